@@ -20,8 +20,8 @@ from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import Shell
 from ralx.runtime.streams import FileSink
 from ralx_workers.cancellation import Cancellation
-from ralx_workers.distrust import one_line
 from ralx_workers.port import LastWord, Port, TaskFailed
+from ralx_workers.wire.untrusted import one_line
 
 if TYPE_CHECKING:
     from ralx.agent.providers.endpoint import Endpoint
@@ -51,7 +51,7 @@ class Delegate:
     """Given its session, and what draws a breadcrumb."""
 
     def __call__(self, port: Port, scope: Cancellation) -> LastWord:
-        from ralx_workers.worker_boundary import WorkerBoundary
+        from ralx_workers.worker.boundary import WorkerBoundary
 
         orphans.adopt()
         tab, shell = _Tab(scope), self.shell

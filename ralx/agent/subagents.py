@@ -12,11 +12,11 @@ from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.host.notices import boundary_turn, show_duration
 from ralx.host.session import Session
-from ralx_workers.buffers import TAIL_BYTES
 from ralx_workers.cancellation import Cancellation, Cancelled
-from ralx_workers.distrust import one_line
 from ralx_workers.events import Delivery, WorkerInfo
 from ralx_workers.port import Handle, Port, Refused, Report
+from ralx_workers.state.buffers import TAIL_BYTES
+from ralx_workers.wire.untrusted import one_line
 
 if TYPE_CHECKING:
     from ralx.agent.providers.endpoint import Endpoint

@@ -18,15 +18,15 @@ from ralx.library.catalogue import FAMILIES
 from ralx.runtime.streams import ready
 from ralx_workers.cancellation import Bell, Cancellation, Cause
 from ralx_workers.events import Died, Event, Output
-from ralx_workers.frames import READ_SIZE, FrameReader, read_control
+from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.port import Outcome, Refused, Team
-from ralx_workers.supervisor import Supervisor
+from ralx_workers.wire.frames import READ_SIZE, FrameReader, read_control
 
 SCRIPT_GRACE = 3 * GRACE
 """For the foreground's cleanups and then its workers', within the 7.5 s that GitHub gives a cancelled job."""
 
 _NO_TIMEOUT = 366 * 24 * 3600.0
-_PRELOAD = ("ralx.ci.script", "ralx.runtime.processes", "ralx_workers.host_side", *FAMILIES)
+_PRELOAD = ("ralx.ci.script", "ralx.runtime.processes", "ralx_workers.host.port", *FAMILIES)
 
 
 class Plan(NamedTuple):

@@ -26,11 +26,11 @@ from ralx.runtime.streams import FileSink
 from ralx.syntax.source import Source
 from ralx.ui.terminal import Terminal, write_all
 from ralx_workers.cancellation import Cancellation, Cancelled
-from ralx_workers.codec import encode
 from ralx_workers.data import Data
 from ralx_workers.events import Abandoned, Born, Died, Event, Observed, Output
-from ralx_workers.frames import control_frame
 from ralx_workers.port import Handle, Port
+from ralx_workers.wire.codec import encode
+from ralx_workers.wire.frames import control_frame
 
 
 @dataclass

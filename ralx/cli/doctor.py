@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import click
 
-from ralx_workers.sandbox import landlock
-from ralx_workers.sandbox.kernel import Unenforceable
-from ralx_workers.sandbox.probe import findings
+from ralx_workers.sandbox.linux import landlock
+from ralx_workers.sandbox.linux.probe import findings
+from ralx_workers.sandbox.linux.syscalls import Unenforceable
 
 _STRICTER_BELOW = {
     landlock.REFER_ABI: "a confined command cannot rename or link a file into another folder",

@@ -33,8 +33,8 @@ class SessionFlags(NamedTuple):
         """Under `workspace` unless the user chose. If this machine cannot enforce it, say so and exit."""
         if self.capabilities:
             return self
-        from ralx_workers.sandbox import landlock
-        from ralx_workers.sandbox.kernel import Unenforceable
+        from ralx_workers.sandbox.linux import landlock
+        from ralx_workers.sandbox.linux.syscalls import Unenforceable
 
         try:
             landlock.abi()

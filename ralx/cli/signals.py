@@ -63,6 +63,6 @@ def _install(handle: Callable[[int, object], None]) -> None:
 
 def end_descendants() -> None:
     """Kill whatever this process has started, including what commands left in the background."""
-    from ralx_workers.linux import sweep
+    from ralx_workers.system.linux import sweep
 
     sweep(os.getpid())

@@ -14,8 +14,8 @@ from ralx.runtime.values import Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
+from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.sandbox.policy import Grant, Layer
-from ralx_workers.supervisor import Supervisor
 
 READY = ("read-only", "workspace", "offline")
 

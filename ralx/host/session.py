@@ -23,15 +23,15 @@ from ralx.runtime.values import Map, Value
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Event, WorkerInfo
+from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.port import Port, Surfaced, Via
-from ralx_workers.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from ralx.host.bus import Bus
     from ralx.host.eventlog import Log
     from ralx.runtime.foreground import Foreground
     from ralx_workers.sandbox.policy import Grant
-    from ralx_workers.worker_boundary import WorkerBoundary
+    from ralx_workers.worker.boundary import WorkerBoundary
 
 CEILING = 3600.0
 GRACE = 2.0

@@ -6,9 +6,9 @@ from ralx.runtime import orphans
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import Variant
-from ralx_workers.sandbox import forker_link
-from ralx_workers.sandbox.command import Command
-from ralx_workers.sandbox.kernel import Unenforceable
+from ralx_workers.sandbox.forker import client as forker_link
+from ralx_workers.sandbox.forker.request import Command
+from ralx_workers.sandbox.linux.syscalls import Unenforceable
 
 orphans.standing.append(forker_link.close)
 

@@ -16,7 +16,7 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.streams import CHUNK, CaptureSink, Edge, Sink, pending, ready
 from ralx.runtime.values import Variant
 from ralx_workers.cancellation import Cancellation, Cause
-from ralx_workers.linux import children
+from ralx_workers.system.linux import children
 
 if TYPE_CHECKING:
     from ralx.runtime.foreground import Child, Foreground

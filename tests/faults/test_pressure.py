@@ -12,7 +12,7 @@ import pytest
 
 from faults.watching import drain, logged, payloads, value
 from harness import RALX
-from ralx_workers.buffers import MAX_BYTES
+from ralx_workers.state.buffers import MAX_BYTES
 from workers.rig import wait_gone
 
 

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Variant
-from ralx_workers.flags import Flags
 from ralx_workers.port import Refused, TaskFailed
+from ralx_workers.wire.joined_flags import Flags
 
 STEPS = ("answered", "holding the lock", "claimed")
 

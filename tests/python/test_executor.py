@@ -18,7 +18,7 @@ import pytest
 
 import ralx
 from leaks import alive
-from ralx_workers.record import Record
+from ralx_workers.state.record import Record
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import click
 import pytest
 
 from harness import ROOT, Ran
-from ralx_workers.sandbox import landlock
+from ralx_workers.sandbox.linux import landlock
 
 NOBODY = 65534
 PYTHON = "/usr/bin/python3"

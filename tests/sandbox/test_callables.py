@@ -13,9 +13,9 @@ from ralx.host import cards
 from ralx.host.python import callee
 from ralx.ui import layout
 from ralx_workers.data import Variant
-from ralx_workers.frames import CONTROL, HEADER
-from ralx_workers.parcel import WorkerHandle
 from ralx_workers.port import Surfaced
+from ralx_workers.wire.frames import CONTROL, HEADER
+from ralx_workers.wire.pickling import WorkerHandle
 
 
 @pytest.fixture

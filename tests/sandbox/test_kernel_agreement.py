@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from ralx_workers.sandbox import forker_link
-from ralx_workers.sandbox.command import Command
+from ralx_workers.sandbox.forker import client as forker_link
+from ralx_workers.sandbox.forker.request import Command
 from ralx_workers.sandbox.policy import FileRules, Files, Layer, Programs, judge_program
 from sandbox.machines import Machine, Site
 

@@ -12,9 +12,9 @@ import pytest
 
 from harness import RALX, ralx, run
 from leaks import alive
-from ralx_workers.sandbox import forker_link
-from ralx_workers.sandbox.command import Command
-from ralx_workers.sandbox.enforce import Unenforceable, confine
+from ralx_workers.sandbox.forker import client as forker_link
+from ralx_workers.sandbox.forker.request import Command
+from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
 from ralx_workers.sandbox.policy import Layer
 
 OFFLINE = (Layer(offline=True),)

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Born, Died, Output
-from ralx_workers.supervisor import Supervisor
+from ralx_workers.host.supervisor import Supervisor
 
 PATIENCE = 30
 

@@ -8,10 +8,10 @@ import subprocess
 import threading
 import tracemalloc
 
-from ralx_workers.buffers import MAX_BYTES, MAX_VALUES
 from ralx_workers.data import Variant
 from ralx_workers.events import Died, Output
-from ralx_workers.frames import control_frame
+from ralx_workers.state.buffers import MAX_BYTES, MAX_VALUES
+from ralx_workers.wire.frames import control_frame
 from workers.rig import PATIENCE, idle, say, summary, surfacing
 
 MEGABYTE = bytes(1_000_000)

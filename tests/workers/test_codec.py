@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ralx_workers.codec import MAX_DEPTH, Malformed, decode, encode
 from ralx_workers.data import Variant
-from ralx_workers.frames import CARD, GARBLED, HEADER, MAX_VALUE, FrameReader, value_frame
 from ralx_workers.port import Refused
+from ralx_workers.wire.codec import MAX_DEPTH, Malformed, decode, encode
+from ralx_workers.wire.frames import CARD, GARBLED, HEADER, MAX_VALUE, FrameReader, value_frame
 
 seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 data = st.recursive(

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
-from ralx_workers.flags import Flags
 from ralx_workers.port import Refused, Surfaced
+from ralx_workers.wire.joined_flags import Flags
 from workers.rig import forged, idle, say, summary, surfacing, wait_stopped
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from ralx_workers.data import Variant
 from ralx_workers.events import Born, Died, Observed, Output
-from ralx_workers.frames import CARD, CONTROL, HEADER, control_frame, value_frame
 from ralx_workers.port import Outcome, Refused, Surfaced, TaskFailed
+from ralx_workers.wire.frames import CARD, CONTROL, HEADER, control_frame, value_frame
 from workers.rig import idle, say, summary, surfacing, wait_gone
 
 

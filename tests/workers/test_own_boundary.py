@@ -10,7 +10,7 @@ from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.events import Born, Dropped
 from ralx_workers.port import LastWord, Refused
 from ralx_workers.sandbox.policy import Layer
-from ralx_workers.worker_boundary import WorkerBoundary
+from ralx_workers.worker.boundary import WorkerBoundary
 from workers.rig import forged, idle, say, summary, surfacing, take_all
 
 

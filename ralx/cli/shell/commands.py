@@ -12,7 +12,7 @@ from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
 from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers import linux
+from ralx_workers.system import linux
 
 SUMMARIES = {
     "/jobs": "list the running workers",

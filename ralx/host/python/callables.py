@@ -16,9 +16,9 @@ from ralx.host.python.callee import Call, Surroundings, is_confined, own_port
 from ralx_workers import port
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.limits import Limits, parse_size
-from ralx_workers.parcel import Parcel, pack
 from ralx_workers.port import Outcome, Port, Refused
 from ralx_workers.sandbox.policy import Grant
+from ralx_workers.wire.pickling import Parcel, pack
 
 T = TypeVar("T")
 

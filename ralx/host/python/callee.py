@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, cast
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Data
-from ralx_workers.parcel import Parcel, WorkerHandle, pack
 from ralx_workers.port import Port, Refused, TaskFailed
+from ralx_workers.wire.pickling import Parcel, WorkerHandle, pack
 
 _LONGEST_TEXT = 16_000
 """Characters. The texts of one exception then fit in a confined worker's frame, at four bytes each."""

@@ -17,8 +17,8 @@ from ralx.host.python.callables import Profiles
 from ralx.host.python.callee import call_each
 from ralx.host.python.pool import Pool
 from ralx_workers.limits import Limits
-from ralx_workers.parcel import pack_grant
 from ralx_workers.sandbox.policy import Grant
+from ralx_workers.wire.pickling import pack_grant
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -15,13 +15,13 @@ from typing import Any, TypeVar, cast
 
 from ralx.host.python import callables, prints
 from ralx.host.python.callee import Call, Surroundings
-from ralx_workers.errands import Errands
 from ralx_workers.events import Event, Output
+from ralx_workers.host.event_loop import report_fault
+from ralx_workers.host.supervisor import Supervisor
+from ralx_workers.host.task_queue import Errands
 from ralx_workers.limits import Limits
-from ralx_workers.loop import report_fault
-from ralx_workers.parcel import Parcel, Snapshot, pack, search_path
 from ralx_workers.port import Port, Refused
-from ralx_workers.supervisor import Supervisor
+from ralx_workers.wire.pickling import Parcel, Snapshot, pack, search_path
 
 T = TypeVar("T")
 

@@ -1,0 +1,123 @@
+"""Starting confined commands through this process's forkers.
+
+They belong to the whole process, as its children do. There is one for each footing that has been needed.
+"""
+
+import marshal
+import os
+import pickle
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from threading import Lock
+
+from ralx_workers.sandbox import trees
+from ralx_workers.sandbox.forker.request import HEADER, Command
+from ralx_workers.sandbox.linux.base_rules import Footing, footing_of
+from ralx_workers.sandbox.linux.syscalls import Unenforceable
+
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from ralx_workers.sandbox.forker.main import main; main()"
+_PACKAGES = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
+
+
+class _Forker:
+    def __init__(self, footing: Footing) -> None:
+        self.socket, far = socket.socketpair()
+        self.socket.setblocking(True)
+        # -I and -S: it may open any file, so it loads nothing that the environment or the cwd offers.
+        python = [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
+        try:
+            pid = os.posix_spawn(
+                sys.executable,
+                [*python, "-c", _BOOT, _PACKAGES, *map(str, footing)],
+                os.environ,
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, far.fileno(), 0),
+                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+                    (os.POSIX_SPAWN_DUP2, 1, 2),
+                ],
+                setsigmask=signal.valid_signals(),
+            )
+            self.pidfd = os.pidfd_open(pid)
+        except BaseException:
+            self.socket.close()
+            raise
+        finally:
+            far.close()
+
+    def send(self, request: bytes, fds: list[int]) -> None:
+        signal.pidfd_send_signal(self.pidfd, signal.SIGCONT)
+        socket.send_fds(self.socket, [HEADER.pack(len(request))], fds)
+        self.socket.sendall(request)
+
+    def close(self) -> None:
+        """It first serves the requests that other threads have sent."""
+        self.socket.close()
+        try:
+            with suppress(ProcessLookupError, ChildProcessError):  # Reaped already, among the orphans.
+                signal.pidfd_send_signal(self.pidfd, signal.SIGCONT)
+                os.waitid(os.P_PIDFD, self.pidfd, os.WEXITED)
+        finally:
+            os.close(self.pidfd)
+
+
+_lock = Lock()
+_forkers: dict[Footing, _Forker] = {}
+
+
+def start(command: Command, streams: Sequence[int]) -> int:
+    """The pid of a new child of this process. If it raises `OSError` or `Unenforceable`, nothing ran."""
+    files = trees.fold(command.grant)
+    reader, writer = os.pipe()
+    with open(reader, "rb", buffering=0) as pipe:
+        try:
+            _send(footing_of(command.grant, files), pickle.dumps((command, files)), [writer, *streams])
+        finally:
+            os.close(writer)
+        report = pipe.readall()
+    if not report:
+        raise Unenforceable("the process that starts confined commands ended unexpectedly")
+    pid: int = HEADER.unpack_from(report)[0]
+    if len(report) == HEADER.size:
+        return pid
+    if pid:
+        os.waitpid(pid, 0)
+    match marshal.loads(report[HEADER.size :]):
+        case (number, filename):
+            raise OSError(number, os.strerror(number), filename)
+        case why:
+            raise Unenforceable(why)
+
+
+def _send(footing: Footing, request: bytes, fds: list[int]) -> None:
+    with _lock:
+        if footing in _forkers:
+            try:
+                _forkers[footing].send(request, fds)
+                return
+            except (ProcessLookupError, ConnectionError):  # Something killed it while it was idle.
+                _forkers.pop(footing).close()
+        _forkers[footing] = _Forker(footing)
+        _forkers[footing].send(request, fds)
+
+
+def close() -> None:
+    """End the forkers. Running commands do not need them, and the next command starts another."""
+    with _lock:
+        while _forkers:
+            _forkers.popitem()[1].close()
+
+
+def _disown() -> None:
+    """A fork must neither keep its parent's forkers alive nor ask them for children."""
+    global _lock
+    _lock = Lock()
+    while _forkers:
+        _, forker = _forkers.popitem()
+        forker.socket.close()
+        os.close(forker.pidfd)
+
+
+os.register_at_fork(after_in_child=_disown)

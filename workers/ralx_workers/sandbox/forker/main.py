@@ -1,0 +1,102 @@
+"""The standing process that starts confined commands, which its owner, having threads, cannot safely fork.
+
+Each command is made a child of the owner, so it is waited for, torn down and swept like any other.
+A forker serves one footing, which it takes itself and its commands inherit. It ends when its socket does.
+"""
+
+import gc
+import marshal
+import os
+import pickle
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from ralx_workers.sandbox.forker.request import HEADER, Command
+from ralx_workers.sandbox.linux import seccomp
+from ralx_workers.sandbox.linux.base_rules import Footing
+from ralx_workers.sandbox.linux.enforce import Confinement, Unenforceable, close_all_but, stand_on
+from ralx_workers.sandbox.linux.syscalls import call, syscall
+from ralx_workers.sandbox.trees import Trees
+
+_CLONE_PARENT, _SIG_SETMASK, _NO_SIGNALS = 0x8000, 2, bytes(128)
+
+
+def main() -> NoReturn:
+    """It starts with every signal blocked, so what the terminal sends to its group passes it by."""
+    close_all_but(())
+    os.chdir("/")
+    _restore_signals()
+    owner = socket.socket(fileno=0)
+    owner.setblocking(True)
+    refusal = None
+    try:
+        stand_on(Footing(*(word == "True" for word in sys.argv[2:])))
+    except Unenforceable as error:
+        refusal = error
+    gc.freeze()
+    while True:
+        header, fds, _, _ = socket.recv_fds(owner, HEADER.size, 4)
+        if not header:
+            os._exit(0)
+        (size,) = HEADER.unpack(header)
+        body = b""
+        while len(body) < size and (part := owner.recv(size - len(body))):
+            body += part
+        if refusal is None:
+            command, files = pickle.loads(body)
+            _start(command, files, *fds)
+        else:
+            _tell(fds[0], 0, refusal)
+        for fd in fds:
+            os.close(fd)
+
+
+def _restore_signals() -> None:
+    """Commands would inherit what Python ignores, and the two of glibc's own that `posix_spawn` does."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with suppress(Unenforceable):  # Each command will be told.
+        for reserved in (32, 33):
+            syscall(seccomp.number("rt_sigaction") or 0, reserved, bytes(32), None, 8)
+
+
+def _start(command: Command, files: Trees | None, report: int, *streams: int) -> None:
+    try:
+        confinement = Confinement(command.grant, files, command.path, streams)
+        try:
+            if syscall(seccomp.number("clone") or 0, _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) == 0:
+                _become(command, confinement, report, streams)
+        finally:
+            confinement.close()
+    except (Unenforceable, OSError) as error:
+        _tell(report, 0, error)
+
+
+def _become(command: Command, confinement: Confinement, report: int, streams: tuple[int, ...]) -> NoReturn:
+    """Report this pid, and then why the program did not start. Its start closes `report`."""
+    try:
+        os.write(report, HEADER.pack(os.getpid()))
+        os.set_inheritable(report, False)
+        if command.group is not None:
+            os.setpgid(0, command.group)
+        for target, fd in enumerate(streams):
+            os.dup2(fd, target)
+        os.chdir(command.cwd)
+        confinement.enter([report])
+        call("sigprocmask", _SIG_SETMASK, _NO_SIGNALS, None)
+        os.execve(command.path, command.argv, command.env)
+    except BaseException as error:
+        _tell(report, None, error)
+    finally:
+        os._exit(126)
+
+
+def _tell(report: int, pid: int | None, error: BaseException) -> None:
+    why = (error.errno, error.filename) if isinstance(error, OSError) else str(error)
+    with suppress(OSError):
+        os.write(report, (b"" if pid is None else HEADER.pack(pid)) + marshal.dumps(why))

@@ -1,0 +1,159 @@
+"""Confining a process to a grant, for good. Either all of it is enforced, or `Unenforceable` is raised."""
+
+import fcntl
+import os
+import resource
+import stat
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from ralx_workers.sandbox import executables, trees
+from ralx_workers.sandbox.linux import filters, landlock, namespaces, seccomp
+from ralx_workers.sandbox.linux.base_rules import Footing, footing_of
+from ralx_workers.sandbox.linux.landlock import (
+    EXECUTE,
+    IOCTL_DEV,
+    READ,
+    READ_FILE,
+    TRUNCATE,
+    WRITE,
+    WRITE_FILE,
+)
+from ralx_workers.sandbox.linux.syscalls import Unenforceable, call, syscall
+from ralx_workers.sandbox.policy import Grant
+
+__all__ = ["Confinement", "Unenforceable", "close_all_but", "confine", "stand_on"]
+
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
+_PR_SET_NO_NEW_PRIVS, _CLOSE_RANGE = 38, 436
+_CAPABILITIES_OF_SELF, _NO_CAPABILITIES = struct.pack("Ii", 0x20080522, 0), bytes(24)
+_GENERATIONS = 8
+
+
+def confine(grant: Grant, *, keep: Iterable[int] = (), again: bool = False) -> None:
+    """Confine this process, which must have one thread, and close every descriptor but 0-2 and `keep`.
+
+    `again` says that it is confined already, and so can mount nothing.
+    After `Unenforceable` the process is partly confined, and fit only to report that and exit.
+    """
+    if len(os.listdir("/proc/self/task")) > 1:
+        raise Unenforceable("a process with several threads cannot be confined: confine it before they start")
+    files = trees.fold(grant)
+    if again and files and files.masked:
+        raise Unenforceable(
+            f"a confined callable cannot add a `deny` inside an allowed tree ({files.masked[0]}): "
+            "put it in the outermost spawn's capabilities, or allow only the folders beside it"
+        )
+    stand_on(footing_of(grant, files))
+    Confinement(grant, files).enter(keep)
+
+
+def stand_on(footing: Footing) -> None:
+    """The first half, which forks inherit. Installing a filter costs about as much as running a program."""
+    with _or_unenforceable():
+        abi = landlock.abi()
+        program = filters.program(footing, abi, _ancestry() if abi < landlock.SCOPE_ABI else ())
+        if footing.masks:
+            namespaces.gain_right_to_mount()
+        # Without new privileges, not even root regains a capability by running a program.
+        call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        seccomp.install(program)
+
+
+class Confinement:
+    """The second half: made ready in one process, to be entered by that process or by a fork of it."""
+
+    def __init__(
+        self,
+        grant: Grant,
+        files: trees.Trees | None,
+        program: str | None = None,
+        streams: Sequence[int] = (0, 1, 2),
+    ) -> None:
+        self._masks = (files.masked, files.pinned) if files and files.masked else None
+        self._needs_own_process = files is not None and not trees.inside("/proc", files.read + files.denied)
+        with _or_unenforceable():
+            programs = executables.runnable(grant, program)
+            # Even with no file to judge, a domain keeps ptrace and /proc/PID/mem away from other processes.
+            handled = landlock.MAKE_DEVICE | landlock.REFER | (0 if programs is None else EXECUTE)
+            self._ruleset = landlock.Ruleset(handled if files is None else handled | READ | WRITE)
+            try:
+                for path in programs or ():
+                    self._ruleset.allow(path, EXECUTE)
+                if files is None:
+                    self._ruleset.allow("/", landlock.REFER)
+                else:
+                    self._allow_files(files, streams)
+            except BaseException:
+                self.close()
+                raise
+
+    def _allow_files(self, files: trees.Trees, streams: Sequence[int]) -> None:
+        for path in files.read:
+            self._ruleset.allow(path, READ)
+        for path in files.write:
+            self._ruleset.allow(path, WRITE)
+        for path in _DEVICES:
+            if path == os.devnull or not trees.inside(path, files.denied):
+                self._ruleset.allow(path, READ_FILE | WRITE_FILE | IOCTL_DEV)
+        for fd in streams:
+            if rights := _reopening(fd):
+                self._ruleset.allow_open(fd, rights)
+
+    def enter(self, keep: Iterable[int] = ()) -> None:
+        with _or_unenforceable():
+            if self._masks:
+                namespaces.hide(*self._masks)
+            if self._needs_own_process:
+                self._ruleset.allow_own_process()
+            call("capset", _CAPABILITIES_OF_SELF, _NO_CAPABILITIES)
+            self._ruleset.enforce()
+            close_all_but(keep)
+
+    def close(self) -> None:
+        """For a process that does not enter it."""
+        os.close(self._ruleset.fd)
+
+
+def close_all_but(keep: Iterable[int]) -> None:
+    first = 3
+    for fd in (*sorted(keep), 2**31):
+        if first < fd:
+            syscall(_CLOSE_RANGE, first, fd - 1, 0)
+        first = max(first, fd + 1)
+
+
+def _reopening(fd: int) -> int:
+    """The rights that a standard stream already carries, so that /dev/stdout and the like can be opened."""
+    try:
+        flags, mode = fcntl.fcntl(fd, fcntl.F_GETFL), os.fstat(fd).st_mode
+    except OSError:
+        return 0
+    if flags & os.O_PATH or not (stat.S_ISREG(mode) or stat.S_ISCHR(mode)):
+        return 0
+    reads, writes = READ_FILE | IOCTL_DEV, WRITE_FILE | TRUNCATE | IOCTL_DEV
+    return {os.O_RDONLY: reads, os.O_WRONLY: writes, os.O_RDWR: reads | writes}.get(flags & os.O_ACCMODE, 0)
+
+
+def _ancestry() -> tuple[int, ...]:
+    """The processes above this one, ralx's own among them, and their groups, as `kill` names them."""
+    targets, pid = {os.getppid()}, os.getppid()
+    with suppress(OSError):
+        for _ in range(_GENERATIONS):
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                parent, group = map(int, file.read().rpartition(b")")[2].split()[1:3])
+            targets |= {pid, -group}
+            pid = parent
+    return tuple(sorted(targets))
+
+
+@contextmanager
+def _or_unenforceable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unenforceable(
+            f"the sandbox could not be set up ({error}): `ralx doctor` shows what this machine allows"
+        ) from None

@@ -1,0 +1,85 @@
+"""Which system calls a confined process is refused: whatever would get around Landlock on this kernel."""
+
+import os
+from collections.abc import Iterator
+from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
+from stat import S_ISUID
+
+from ralx_workers.sandbox.linux import landlock, seccomp
+from ralx_workers.sandbox.linux.base_rules import Footing
+from ralx_workers.sandbox.linux.namespaces import CLONE_NEWUSER
+from ralx_workers.sandbox.linux.seccomp import Rule
+
+_TIOCSTI, _TIOCLINUX, _TIOCSPGRP, _TIOCSETD = 0x5412, 0x541C, 0x5410, 0x5423
+_FIOSETOWN, _SIOCSPGRP, _F_SETOWN, _F_SETOWN_EX = 0x8901, 0x8902, 8, 15
+_FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
+_AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET, _SOCK_TYPE = 1, 1, 5, 0xF
+_MODE_ARGUMENTS = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2}
+_OWNERS_AND_TIMES = ("chown", "fchown", "lchown", "fchownat", "utime", "utimes", "futimesat", "utimensat")
+_ATTRIBUTES = (
+    *("setxattr", "lsetxattr", "fsetxattr", "setxattrat", "file_setattr"),
+    *("removexattr", "lremovexattr", "fremovexattr", "removexattrat"),
+)
+
+
+def program(footing: Footing, abi: int, guarded: tuple[int, ...]) -> bytes:
+    offline, files, writes, _ = footing
+    rules = [*_always()]
+    if files:
+        rules += _metadata(writes)
+    if files and abi < landlock.TRUNCATE_ABI:
+        rules += _truncation()
+    if offline or (files and abi < landlock.UNIX_ABI):
+        rules += _sockets(offline)
+    if abi < landlock.SCOPE_ABI:
+        rules += _signals(guarded)
+    return seccomp.assemble(rules)
+
+
+def _always() -> Iterator[Rule]:
+    # A filter cannot see what these two are asked to do. ENOSYS sends their users to the older calls.
+    yield from (Rule(name, ENOSYS) for name in ("io_uring_setup", "clone3"))
+    yield from (Rule(name) for name in ("add_key", "request_key", "keyctl", "setns", "open_by_handle_at"))
+    yield from (Rule(name) for name in ("bpf", "perf_event_open", "userfaultfd"))
+    # A user namespace would give the capabilities back.
+    yield from (Rule(name, EPERM, 0, (CLONE_NEWUSER,), CLONE_NEWUSER) for name in ("clone", "unshare"))
+    # Typing into the terminal, and taking it from ralx, which would stop at its next read.
+    yield Rule("ioctl", EPERM, 1, (_TIOCSTI, _TIOCLINUX, _TIOCSPGRP, _TIOCSETD))
+    # Lowering another process's CPU limit kills it.
+    yield Rule("prlimit64", EPERM, 0, (0,), unless=True)
+
+
+def _metadata(writes: bool) -> Iterator[Rule]:
+    """Landlock judges none of these. Compilers and git need modes and times wherever they write."""
+    yield from (Rule(name, EOPNOTSUPP) for name in _ATTRIBUTES)
+    yield Rule("ioctl", EOPNOTSUPP, 1, (_FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR))
+    if writes:
+        yield from (Rule(name, EPERM, at, (S_ISUID,), S_ISUID) for name, at in _MODE_ARGUMENTS.items())
+    else:
+        yield from (Rule(name) for name in (*_MODE_ARGUMENTS, *_OWNERS_AND_TIMES))
+
+
+def _truncation() -> Iterator[Rule]:
+    """Leave only the ways that open the file for writing, which every ABI judges."""
+    mask = os.O_TRUNC | os.O_ACCMODE
+    yield Rule("truncate", EACCES)
+    yield Rule("openat2", ENOSYS)
+    yield Rule("open", EACCES, 1, (os.O_TRUNC | os.O_RDONLY, mask), mask)
+    yield Rule("openat", EACCES, 2, (os.O_TRUNC | os.O_RDONLY, mask), mask)
+
+
+def _sockets(offline: bool) -> Iterator[Rule]:
+    """A datagram pair can send to any address, and a connected pair only to its other end."""
+    yield Rule("socket", EACCES) if offline else Rule("socket", EACCES, 0, (_AF_UNIX,))
+    yield Rule("socketpair", EACCES, 0, (_AF_UNIX,), unless=True)
+    yield Rule("socketpair", EACCES, 1, (_SOCK_STREAM, _SOCK_SEQPACKET), _SOCK_TYPE, unless=True)
+
+
+def _signals(guarded: tuple[int, ...]) -> Iterator[Rule]:
+    """A filter cannot tell a child from a stranger, so it guards the given targets and the broadcasts."""
+    yield Rule("kill", EPERM, 0, (0, -1, *guarded))
+    for name in ("tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo"):
+        yield Rule(name, EPERM, 0, guarded)
+    yield Rule("pidfd_send_signal", ENOSYS)
+    yield Rule("fcntl", EPERM, 1, (_F_SETOWN, _F_SETOWN_EX))
+    yield Rule("ioctl", EPERM, 1, (_FIOSETOWN, _SIOCSPGRP))

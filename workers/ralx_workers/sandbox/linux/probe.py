@@ -1,0 +1,83 @@
+"""What this machine can enforce, found by confining real processes and watching what they are refused."""
+
+import errno
+import os
+import signal
+import socket
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
+from ralx_workers.sandbox.policy import Files, Layer, Programs
+
+
+class Finding(NamedTuple):
+    subject: str
+    problem: str | None
+    """None if it is enforced."""
+    is_essential: bool
+    """Whether the ready profiles, or a plain grant, are refused without it."""
+
+
+def findings() -> list[Finding]:
+    """It forks, so the caller must have one thread."""
+    with tempfile.TemporaryDirectory(prefix="ralx-doctor-") as made:
+        folder = os.path.realpath(made)
+        file = Path(folder, "file")
+        file.touch(0o700)
+        no_files, offline = Layer(fs=Files()), Layer(offline=True)
+        carved = Layer(fs=Files(read=(folder,), deny=(str(file),)))
+
+        def run() -> None:
+            os.execv(file, [str(file)])  # Empty, so where it is not refused it fails for its format.
+
+        return [
+            Finding("fs: read", _attempt(no_files, file.read_bytes), True),
+            Finding("fs: write", _attempt(no_files, lambda: file.write_bytes(b"")), True),
+            Finding("exec", _attempt(Layer(exec=Programs()), run), True),
+            Finding("net: offline", _attempt(offline, socket.socket), True),
+            Finding("fs: deny inside an allowed tree", _attempt(carved, file.read_bytes), False),
+            Finding("signals to other processes", _signalling(offline), False),
+        ]
+
+
+def _signalling(layer: Layer) -> str | None:
+    if (bystander := os.fork()) == 0:
+        try:
+            signal.pause()
+        finally:
+            os._exit(0)
+    try:
+        return _attempt(
+            layer,
+            lambda: os.kill(bystander, 0),
+            "only ralx's own process ids are guarded; guarding all needs Landlock ABI 6 (Linux 6.12)",
+        )
+    finally:
+        os.kill(bystander, signal.SIGKILL)
+        os.waitpid(bystander, 0)
+
+
+def _attempt(layer: Layer, act: Callable[[], object], if_allowed: str = "it was not refused") -> str | None:
+    """Why `act` was not refused to a process under `layer`."""
+    reader, writer = os.pipe()
+    if (pid := os.fork()) == 0:
+        status = 1
+        try:
+            confine((layer,), keep=[writer])
+            act()
+            os.write(writer, if_allowed.encode())
+        except PermissionError:
+            status = 0
+        except (Unenforceable, OSError) as error:
+            was_allowed = isinstance(error, OSError) and error.errno == errno.ENOEXEC
+            os.write(writer, os.fsencode(if_allowed if was_allowed else str(error)))
+        finally:
+            os._exit(status)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        problem = os.fsdecode(pipe.read())
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return None if code == 0 else problem or f"the trial process ended with status {code}"

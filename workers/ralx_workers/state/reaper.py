@@ -1,0 +1,74 @@
+"""The reaper: each worker's next deadline, and the signals that stop it (D11). No I/O."""
+
+import heapq
+from collections.abc import Callable
+from signal import SIGCONT, SIGKILL, SIGTERM, SIGURG
+from typing import Literal, TypeAlias
+
+from ralx_workers.cancellation import Cause
+from ralx_workers.state.record import Record
+
+_Step: TypeAlias = Literal["ceiling", "nudge", "kill"]
+
+_NUDGE = 0.05
+"""Python runs a handler only between bytecodes, so a SIGTERM that lands just before a blocking call goes
+unheard until that call returns. A second, harmless signal this much later makes it return."""
+
+_KILL_AGAIN = 1.0
+
+
+class Reaper:
+    def __init__(self, grace: float, clock: Callable[[], float], send: Callable[[Record, int], None]) -> None:
+        self._grace = grace
+        self._clock = clock
+        self._send = send
+        self._next: dict[int, tuple[float, _Step, Record]] = {}
+        self._heap: list[tuple[float, int]] = []
+
+    def watch(self, record: Record) -> None:
+        """Take on a worker that was just born, and may have been told to stop before that."""
+        if record.cause is None:
+            self._plan(record, record.fix_deadline(), "ceiling")
+        else:
+            self._terminate(record)
+
+    def forget(self, record: Record) -> None:
+        self._next.pop(record.id, None)
+        if len(self._heap) > 2 * len(self._next) + 64:
+            self._heap = sorted((when, id) for id, (when, _, _) in self._next.items())
+
+    def stop(self, record: Record, cause: Cause) -> None:
+        if record.cause is None:
+            record.cause = cause
+            if record.state == "running":
+                self._terminate(record)
+
+    def reap(self) -> float | None:
+        """Take the steps that are due, and return how long it is until the next."""
+        while self._heap:
+            when, id = self._heap[0]
+            planned = self._next.get(id)
+            if planned is not None and planned[0] == when and (left := when - self._clock()) > 0:
+                return left
+            heapq.heappop(self._heap)
+            if planned is None or planned[0] != when:
+                continue
+            _, step, record = planned
+            if step == "ceiling":
+                self.stop(record, Cause.TIMED_OUT)
+            elif step == "nudge":
+                self._plan(record, when + self._grace - min(_NUDGE, self._grace), "kill")
+                self._send(record, SIGURG)
+            else:
+                self._plan(record, self._clock() + _KILL_AGAIN, "kill")
+                self._send(record, SIGKILL)
+        return None
+
+    def _terminate(self, record: Record) -> None:
+        self._plan(record, self._clock() + min(_NUDGE, self._grace), "nudge")
+        self._send(record, SIGTERM)
+        self._send(record, SIGCONT)
+
+    def _plan(self, record: Record, when: float, step: _Step) -> None:
+        self._next[record.id] = when, step, record
+        heapq.heappush(self._heap, (when, record.id))

@@ -1,0 +1,1 @@
+"""The calls that differ between operating systems. Any process uses them."""

@@ -1,0 +1,161 @@
+"""Handles, and the pickles that carry them. A pickle lists its handles, so the host knows who holds each."""
+
+import io
+import marshal
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache
+from types import CodeType
+from typing import Any, NamedTuple, TypeAlias
+
+from ralx_workers.port import Handle, Outcome, Refused
+from ralx_workers.sandbox.policy import Grant
+from ralx_workers.wire.codec import Bytes, decode
+
+Owner: TypeAlias = Callable[[int], object]
+"""Told the id of each of its handles that is finalised, so from anywhere: it must take no lock."""
+
+_travelling: ContextVar[dict[int, "WorkerHandle"]] = ContextVar("travelling")
+_HOLDS_A_CLASS = re.compile(b"_class_setstate").search
+
+
+class WorkerHandle:
+    """One counted reference to a worker."""
+
+    __slots__ = ("id", "owner")
+
+    def __init__(self, id: int, owner: Owner) -> None:
+        self.id = id
+        self.owner = owner
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, WorkerHandle) and (self.id, self.owner) == (other.id, other.owner)
+
+    def __hash__(self) -> int:
+        return self.id
+
+    def __repr__(self) -> str:
+        return f"<handle of worker {self.id}>"
+
+    def __reduce__(self) -> tuple[Callable[[int], "WorkerHandle"], tuple[int]]:
+        handles = _travelling.get(None)
+        if handles is None:
+            raise TypeError("a handle can only be pickled on its way to or from a worker")
+        handles[self.id] = self
+        return _arrive, (self.id,)
+
+    def __del__(self) -> None:
+        self.owner(self.id)
+
+
+def _arrive(id: int) -> WorkerHandle:
+    return _travelling.get()[id]
+
+
+def id_of(handle: Handle, owner: Owner) -> int:
+    if isinstance(handle, WorkerHandle) and handle.owner != owner:
+        raise Refused(f"the handle of worker {handle.id} belongs to another session: use it there")
+    return handle.id
+
+
+def describe(fault: BaseException) -> str:
+    return f"{type(fault).__name__}: {fault}".removesuffix(": ")
+
+
+def search_path() -> list[str]:
+    """`sys.path` for another process. Relative entries go last, so a stray file shadows no module."""
+    entries = [entry for entry in sys.path if isinstance(entry, str)]
+    return sorted(entries, key=lambda entry: not entry.startswith(os.sep))
+
+
+class Parcel(NamedTuple):
+    """A pickle, which keeps the handles inside it alive."""
+
+    body: Bytes
+    handles: dict[int, WorkerHandle]
+
+    def open(self) -> object:
+        import pickle
+
+        token = _travelling.set(self.handles)
+        try:
+            return _load_sparing_classes(self.body) if _HOLDS_A_CLASS(self.body) else pickle.loads(self.body)
+        finally:
+            _travelling.reset(token)
+
+
+def _load_sparing_classes(body: Bytes) -> object:
+    """Load a pickle that carries classes by value, leaving as they are those that this process already has.
+
+    cloudpickle would overwrite their attributes, and their methods with copies cut off from their globals.
+    """
+    import pickle
+
+    from cloudpickle import cloudpickle
+
+    with cloudpickle._DYNAMIC_CLASS_TRACKER_LOCK:
+        known = {id(class_): class_ for class_ in cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS}
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            found = super().find_class(module, name)
+            if found is cloudpickle._class_setstate:
+                return lambda class_, state: class_ if id(class_) in known else found(class_, state)
+            return found
+
+    return Unpickler(io.BytesIO(body)).load()
+
+
+@cache
+def _pickler() -> type:
+    """cloudpickle strips code of its file name, which a traceback needs. `marshal` keeps it."""
+    import cloudpickle
+
+    reducers = {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))}
+    table = cloudpickle.Pickler.dispatch_table.new_child(reducers)
+    return type("Pickler", (cloudpickle.Pickler,), {"dispatch_table": table})
+
+
+def pack(value: object, what: str, owner: Owner | None) -> Parcel:
+    """Pickle `value`, or raise `Refused`, which calls it `what`. A parcel for another has no `owner`."""
+    handles: dict[int, WorkerHandle] = {}
+    token = _travelling.set(handles)
+    try:
+        _pickler()(file := io.BytesIO()).dump(value)
+    except Exception as fault:
+        deep = isinstance(fault, RecursionError) or isinstance(fault.__cause__, RecursionError)
+        why = "it is nested too deeply" if deep else describe(fault)
+        raise Refused(f"{what} cannot be sent to another process: {why}") from fault
+    finally:
+        _travelling.reset(token)
+    if owner is not None:
+        for handle in handles.values():
+            id_of(handle, owner)
+    return Parcel(file.getvalue(), handles)
+
+
+def pack_grant(grant: Grant) -> bytes:
+    """Empty if the kernel has nothing to enforce."""
+    return bytes(pack(grant, "the grant", None).body) if any(layer.confines for layer in grant) else b""
+
+
+class Snapshot(NamedTuple):
+    """The `Report` that both ports give."""
+
+    outcome: Outcome | None
+    stdout: bytes
+    stderr: bytes
+    result: Parcel
+    confined: bool
+    """By the host's record. Then the result is never taken for a pickle, whatever the worker sent."""
+
+    def value(self) -> object:
+        if self.outcome is None or self.outcome.kind != "ok":
+            raise Refused("the worker has returned no value: look at its outcome first")
+        try:
+            return decode(self.result.body)[0] if self.confined else self.result.open()
+        except Exception as fault:
+            raise Refused(f"the worker's return value cannot be loaded here: {describe(fault)}") from fault

@@ -1,0 +1,1 @@
+"""The part of the executor that runs in a worker."""

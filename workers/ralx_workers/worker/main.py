@@ -1,0 +1,114 @@
+"""A worker's life: receive one task, run it on the main thread, report how it ended, and exit."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn, cast
+
+from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers.limits import show_size
+from ralx_workers.port import LastWord, Outcome, Refused, Task, TaskFailed
+from ralx_workers.sandbox.policy import Grant
+from ralx_workers.wire.codec import encode
+from ralx_workers.wire.frames import FrameReader, control_frame, read_control, sendable
+from ralx_workers.wire.joined_flags import Flags
+from ralx_workers.wire.pickling import Parcel, describe, pack
+from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
+from ralx_workers.worker.connection import Pipe
+from ralx_workers.worker.port import WorkerPort
+
+_NOTHING = Parcel(b"", {})
+
+
+class Worker:
+    """Made once, in the launcher, where SIGTERM is blocked. Each forked process runs its own copy."""
+
+    def __init__(self, flags: Flags) -> None:
+        self._flags = flags
+        self._scope = Cancellation()
+        self._slot: int | None = None
+        signal.signal(signal.SIGTERM, self._stop)
+
+    def _stop(self, number: int, frame: object) -> None:
+        # A confined worker cannot see why. The host puts the true cause in its outcome.
+        self._scope.cancel(Cause.TERMINATED if self._slot is None else self._flags.cause(self._slot))
+
+    def run(self, fd: int) -> NoReturn:
+        pipe, flags, scope = Pipe(fd), self._flags, self._scope
+        (_, slot, path, handles, grants), body = pipe.receive_task()
+        self._slot = None if grants else slot
+        parcels = [Parcel(body, pipe.handles(handles))]
+        del body
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        try:
+            if grants:
+                _confine(grants, fd, flags)
+            sys.path[:] = path
+            # Popped, so that a large pickle is freed as soon as it has been read.
+            value = cast(Task, parcels.pop().open())(WorkerPort(pipe, None if grants else flags), scope)
+        except BaseException as fault:
+            outcome, result = _failure(fault), _NOTHING
+        else:
+            try:
+                outcome = Outcome("ok", 0)
+                if isinstance(value, LastWord):
+                    outcome, value = Outcome("ok", 0, value.message), None
+                result = _plain(value) if grants else pack(value, "the return value", pipe.owner)
+            except Refused as refusal:
+                outcome, result = Outcome("err", 1, str(refusal)), _NOTHING
+        if scope.cause is Cause.TIMED_OUT and outcome.cause is not Cause.TIMED_OUT:
+            outcome, result = _failure(Cancelled(Cause.TIMED_OUT)), _NOTHING
+        if grants:
+            outcome = outcome._replace(message=outcome.message[: MAX_LINE + 1])
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        with suppress(Refused):
+            pipe.send(["result", [*outcome], [*result.handles]], result.body)
+        os._exit(0)
+
+
+def rehearse() -> None:
+    """Go through what every worker does, until Python has filled its caches and specialised the code.
+
+    Each worker would otherwise begin on that itself, and copy the pages that it writes to.
+    """
+    outcome = Outcome("ok", 0)
+    for _ in range(10):
+        closure = pack(lambda: outcome, "the rehearsal", None)
+        frame = b"".join(control_frame(["result", [*outcome], []], closure.body))
+        for _, body in FrameReader().feed(frame):
+            Parcel(read_control(body)[1], {}).open()
+        signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+
+def _confine(grants: list[bytes], pipe: int, flags: Flags) -> None:
+    """Only the first grant is sure to come from someone unconfined, so each is opened under those before."""
+    from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
+
+    flags.close()
+    os.chdir("/")
+    for depth, grant in enumerate(grants):
+        try:
+            confine(cast(Grant, Parcel(grant, {}).open()), keep=(pipe,), again=depth > 0)
+        except Unenforceable as refusal:
+            raise TaskFailed(126, str(refusal)) from None
+
+
+def _plain(value: object) -> Parcel:
+    try:
+        body = encode(value)
+    except Refused as refusal:
+        raise Refused(f"a confined worker can return only plain data, and {refusal}") from None
+    if len(body) > MAX_PAYLOAD:
+        raise Refused(f"a confined worker can return at most {show_size(MAX_PAYLOAD)}: write more to a file")
+    return Parcel(body, {})
+
+
+def _failure(fault: BaseException) -> Outcome:
+    if isinstance(fault, Cancelled):
+        return Outcome("err", fault.cause.status, fault.cause.message, fault.cause)
+    if not isinstance(fault, TaskFailed):
+        return Outcome("panic", 1, describe(fault))
+    return sendable(Outcome("err", fault.status, fault.message, fault.cause, detail=fault.detail))
