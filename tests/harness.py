@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralx.host.session import Session, Streams
-from ralx.runtime.streams import PrefixSink
+from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 from ralx.ui.diagnostics import diagnostic_lines

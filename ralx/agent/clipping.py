@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from threading import Lock
 
-from ralx.runtime.streams import Sink
-from ralx.runtime.text import to_text
+from ralx.runtime.process.streams import Sink
 from ralx.runtime.values import BARE, MAPS, Handle, List, Value, Variant
+from ralx.runtime.values.text import to_text
 from ralx.ui.layout import Line
 from ralx.ui.notation import label
 from ralx_workers.cancellation import Cancellation

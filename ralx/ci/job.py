@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
-from ralx.ci.finding import Script
+from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case, ScriptResult
-from ralx.ci.script import ScriptTask
-from ralx.ci.tally import Books, Stop, Tally
+from ralx.ci.script_process import ScriptTask
+from ralx.ci.script_state import Books, Stop, Tally
 from ralx.host.notices import show_duration
 from ralx.host.session import GRACE
 from ralx.library.catalogue import FAMILIES
-from ralx.runtime.streams import ready
+from ralx.runtime.process.streams import ready
 from ralx_workers.cancellation import Bell, Cancellation, Cause
 from ralx_workers.events import Died, Event, Output
 from ralx_workers.host.supervisor import Supervisor
@@ -26,7 +26,7 @@ SCRIPT_GRACE = 3 * GRACE
 """For the foreground's cleanups and then its workers', within the 7.5 s that GitHub gives a cancelled job."""
 
 _NO_TIMEOUT = 366 * 24 * 3600.0
-_PRELOAD = ("ralx.ci.script", "ralx.runtime.processes", "ralx_workers.host.port", *FAMILIES)
+_PRELOAD = ("ralx.ci.script_process", "ralx.runtime.process.processes", "ralx_workers.host.port", *FAMILIES)
 
 
 class Plan(NamedTuple):

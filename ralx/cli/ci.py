@@ -9,15 +9,16 @@ from time import monotonic
 
 import click
 
-from ralx.ci import finding, github
+from ralx.ci import discovery as finding
 from ralx.ci.job import Job, Plan, unrun
 from ralx.ci.masking import Mask
-from ralx.ci.outlets import outlet
+from ralx.ci.report import github
+from ralx.ci.report.console import outlet
 from ralx.ci.results import ScriptResult
-from ralx.ci.tally import Books
+from ralx.ci.script_state import Books
 from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
-from ralx.host.eventlog import EventLog
+from ralx.host.log.writer import EventLog
 from ralx.host.notices import parse_duration
 from ralx.ui.terminal import Terminal
 from ralx_workers.cancellation import Cancellation, Cause
@@ -158,7 +159,7 @@ def _write_reports(results: Sequence[ScriptResult], junit_path: str | None) -> l
     """Returns what went wrong."""
     problems = []
     if junit_path is not None:
-        from ralx.ci import junit
+        from ralx.ci.report import junit
 
         try:
             junit.write(results, junit_path)

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 import click
 
-from ralx.host import logbook, replay
 from ralx.host.display import BoundaryTurn
+from ralx.host.log import files as logbook
+from ralx.host.log import reader as replay
 from ralx.ui.console import Console
 from ralx.ui.layout import lines_of, visible
 from ralx.ui.terminal import Terminal

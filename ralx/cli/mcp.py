@@ -4,11 +4,11 @@ import os
 
 import click
 
-from ralx.agent.mcp.keeper import fork_server
-from ralx.cli.batch import complain
+from ralx.agent.mcp.relay import fork_server
+from ralx.cli.script_run import complain
 from ralx.cli.session_flags import SessionFlags, with_session_flags
 from ralx.cli.signals import end_descendants
-from ralx.runtime import orphans
+from ralx.runtime.process import orphans
 from ralx_workers.system.linux import children, kill_trees
 
 

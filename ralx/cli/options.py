@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import ralx
-from ralx.cli.batch import Batch, complain
+from ralx.cli.script_run import Batch, complain
 from ralx.cli.session_flags import with_recursion_limit, with_session_flags
 from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source

@@ -6,8 +6,8 @@ These say what there is to show and nothing of how it looks.
 import sys
 from typing import NamedTuple, TypeAlias
 
-from ralx.runtime.text import to_text
 from ralx.runtime.values import from_data
+from ralx.runtime.values.text import to_text
 from ralx_workers.data import Data, Variant
 from ralx_workers.port import Surfaced
 

@@ -4,7 +4,7 @@ import re
 
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
-from ralx.runtime.commands import signal_name
+from ralx.runtime.process.commands import signal_name
 from ralx_workers.cancellation import Cause
 from ralx_workers.events import Delivery
 from ralx_workers.port import Outcome

@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 
 from ralx.library.catalogue import NATIVES, SIGNATURES
-from ralx.runtime import environment, layers
+from ralx.runtime import environment
 from ralx.runtime.bindings import Bindings
+from ralx.runtime.compile.programs import Program
 from ralx.runtime.context import Context, Shell
 from ralx.runtime.errors import RECOVERABLE, Exit, caught
-from ralx.runtime.programs import Program
-from ralx.runtime.streams import FileSink
+from ralx.runtime.grants import decode as layers
+from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source

@@ -8,17 +8,18 @@ from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from ralx.host.cards import Card, Io, decode
+from ralx.host.dispatch import Herald
 from ralx.host.display import Display
-from ralx.host.herald import Herald
-from ralx.host.hints import missing_command
+from ralx.host.not_found import missing_command
 from ralx.library.catalogue import FAMILIES, NATIVES, SIGNATURES
-from ralx.runtime import environment, orphans
+from ralx.runtime import environment
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
+from ralx.runtime.compile.programs import Program
 from ralx.runtime.context import RECURSION_LIMIT, Context, Shell
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, cancellation, caught
-from ralx.runtime.programs import Program
-from ralx.runtime.streams import Sink
+from ralx.runtime.process import orphans
+from ralx.runtime.process.streams import Sink
 from ralx.runtime.values import Map, Value
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
@@ -28,15 +29,18 @@ from ralx_workers.port import Port, Surfaced, Via
 
 if TYPE_CHECKING:
     from ralx.host.bus import Bus
-    from ralx.host.eventlog import Log
-    from ralx.runtime.foreground import Foreground
+    from ralx.host.log.writer import Log
+    from ralx.runtime.terminal.foreground import Foreground
     from ralx_workers.sandbox.policy import Grant
     from ralx_workers.worker.boundary import WorkerBoundary
 
 CEILING = 3600.0
 GRACE = 2.0
 
-_PRELOAD = tuple(f"ralx.runtime.{name}" for name in ("control", "operators", "pipelines", "processes"))
+_PRELOAD = tuple(
+    f"ralx.runtime.{name}"
+    for name in ("control", "values.operators", "process.pipelines", "process.processes")
+)
 """What generated code calls besides builtins, so that no worker imports it for itself."""
 
 
@@ -112,7 +116,7 @@ class Session:
             clock=clock,
         )
         if events is not None:
-            from ralx.host import eventlog
+            from ralx.host.log import writer as eventlog
 
             self._herald.log = eventlog.EventLog(events, display.warn)
 

@@ -5,9 +5,9 @@ from ralx.library.registry import builtin
 from ralx.library.strings import split_words
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.streams import without_terminator
-from ralx.runtime.text import to_text
+from ralx.runtime.process.streams import without_terminator
 from ralx.runtime.values import List, Value
+from ralx.runtime.values.text import to_text
 
 
 @builtin("from-bytes", "Bytes", "The input, byte for byte.", decoder=True)

@@ -6,8 +6,8 @@ from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.spawning import failure_of, start, to_data
-from ralx.runtime.text import block_opening
 from ralx.runtime.values import Handle, List, Map, Value, Variant
+from ralx.runtime.values.text import block_opening
 from ralx_workers.port import Refused, Report, Team
 
 

@@ -8,10 +8,10 @@ from ralx.library.paths import name_text
 from ralx.library.regexes import re_match
 from ralx.library.registry import builtin
 from ralx.runtime.bindings import Bindings
-from ralx.runtime.commands import find_program
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.handlers import find_catch_all
+from ralx.runtime.process.commands import find_program
 
 
 class Topic(NamedTuple):

@@ -9,7 +9,7 @@ from ralx.library.paths import locate, name_text
 from ralx.library.reading import not_utf8
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
-from ralx.runtime.streams import chunks
+from ralx.runtime.process.streams import chunks
 from ralx.runtime.values import List, Map, Value, Variant, option
 
 _ENTRY = "name: String, type: FileKind, size: Int, mtime: Int"
@@ -58,7 +58,7 @@ def list_dir(cx: Context, path: str) -> List:
     with cx.readable(locate(cx, path, "list-dir")) as directory:
         names = os.listdir(directory)
         if cx.grant:
-            from ralx.runtime.access import Gate
+            from ralx.runtime.grants.file_access import Gate
 
             gate, real = Gate(cx), os.readlink(directory)
             names = [name for name in names if not gate.judge("read", os.path.join(real, name))]

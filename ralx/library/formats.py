@@ -7,10 +7,10 @@ from ralx.library import jsontext
 from ralx.library.reading import document, refuse_terminal, split_lines
 from ralx.library.registry import builtin
 from ralx.library.strings import excerpt
-from ralx.runtime.admission import admit
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Value, describe
+from ralx.runtime.values.type_check import admit
 
 _KEYS_SHOWN = 20
 

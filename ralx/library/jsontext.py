@@ -7,8 +7,8 @@ from typing import Any, Final, NoReturn
 
 from ralx.runtime.environment import is_text
 from ralx.runtime.errors import Failure
-from ralx.runtime.text import float_text, to_text
 from ralx.runtime.values import BARE, MAX_INT, MIN_INT, List, Value, Variant, describe
+from ralx.runtime.values.text import float_text, to_text
 
 MAX_DEPTH: Final = 128
 """How deeply a document that is read may nest. Writing has no limit."""

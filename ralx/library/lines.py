@@ -3,8 +3,8 @@
 from ralx.library.reading import input_lines
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
-from ralx.runtime.text import to_text
 from ralx.runtime.values import Value
+from ralx.runtime.values.text import to_text
 
 
 @builtin(

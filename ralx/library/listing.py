@@ -28,7 +28,7 @@ class GrantedTree(Tree):
     """A glob may pass through an unreadable directory to a granted place, and learns no other name in it."""
 
     def __init__(self, cx: Context) -> None:
-        from ralx.runtime import access
+        from ralx.runtime.grants import file_access as access
 
         self._access = access
         self._gate = access.Gate(cx)

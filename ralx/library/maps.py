@@ -2,8 +2,8 @@
 
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
-from ralx.runtime.maps import updated
 from ralx.runtime.values import List, Map, Value
+from ralx.runtime.values.maps import updated
 
 
 @builtin("length", "z -> Int", "How many characters, bytes, items or keys a value has.")

@@ -4,17 +4,17 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from ralx.library.registry import builtin
-from ralx.runtime.admission import admit_module
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import Context
 from ralx.runtime.environment import expand, lookup
 from ralx.runtime.errors import RECOVERABLE, Failure, caught
 from ralx.runtime.values import Map
+from ralx.runtime.values.type_check import admit_module
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 
 if TYPE_CHECKING:
-    from ralx.runtime.programs import Program
+    from ralx.runtime.compile.programs import Program
 
 _DEPTH_LIMIT = 100
 
@@ -80,7 +80,7 @@ def _find(cx: Context, path: str, containing_file: str) -> str:
 def _compile(cx: Context, module: _Module) -> "Program":
     """The compiler is imported only here, so that the launcher boots without it."""
     from ralx.library.catalogue import NATIVES, SIGNATURES
-    from ralx.runtime.programs import Program
+    from ralx.runtime.compile.programs import Program
 
     file = module.file
     try:

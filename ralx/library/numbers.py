@@ -7,9 +7,9 @@ from ralx.library.registry import builtin
 from ralx.library.strings import WHITESPACE, excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.operators import overflow
-from ralx.runtime.text import float_text
 from ralx.runtime.values import MAX_INT, MIN_INT, List
+from ralx.runtime.values.operators import overflow
+from ralx.runtime.values.text import float_text
 from ralx.syntax.words import word_value
 
 

@@ -14,7 +14,7 @@ from ralx.runtime.values import List, Map, Value
 @builtin("cd", "String -> Unit", "Change the working directory.")
 def cd(cx: Context, path: str) -> None:
     if cx.grant:
-        from ralx.runtime.denials import check_chdir
+        from ralx.runtime.grants.denials import check_chdir
 
         check_chdir(cx)
     cx.cwd = cx.directory(path, "cd")
@@ -64,7 +64,7 @@ def nproc(cx: Context) -> int:
 def alias(cx: Context, name: str, arm: Value) -> None:
     check_arm(arm, f"alias: the handler for `{name}`", "args")
     if cx.grant:
-        from ralx.runtime.grants import bound_by
+        from ralx.runtime.grants.form import bound_by
 
         arm = bound_by(cx.grant, arm)  # An alias outlives the grant that it was made under.
     cx.handlers = (*without(cx.handlers, find_alias(cx.handlers, name)), Frame({name: arm}, is_alias=True))

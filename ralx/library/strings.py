@@ -8,8 +8,8 @@ from ralx.library.reading import split_lines
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.text import to_text
 from ralx.runtime.values import List, Value
+from ralx.runtime.values.text import to_text
 
 WHITESPACE: Final = (
     "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"

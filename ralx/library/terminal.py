@@ -8,7 +8,7 @@ from ralx.library.registry import builtin
 from ralx.library.strings import excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.streams import FileSink, chunks, without_terminator
+from ralx.runtime.process.streams import FileSink, chunks, without_terminator
 
 _STYLES: Final = {
     "reset": "0",

@@ -13,13 +13,13 @@ from ralx.runtime import environment
 from ralx.runtime.calls import caller
 from ralx.runtime.errors import Failure
 from ralx.runtime.handlers import Frame
-from ralx.runtime.streams import Sink, chunks
+from ralx.runtime.process.streams import Sink, chunks
 from ralx.runtime.values import Map, Value
 from ralx_workers.cancellation import Cancellation, Cause
 from ralx_workers.port import Port
 
 if TYPE_CHECKING:
-    from ralx.runtime.foreground import Foreground
+    from ralx.runtime.terminal.foreground import Foreground
     from ralx_workers.sandbox.policy import Access, Grant
 
 RECURSION_LIMIT = 100_000
@@ -129,7 +129,7 @@ class Context:
         """
         if not self.grant:
             return nullcontext(path)
-        from ralx.runtime.access import Gate, held_file, held_name, unfollowed
+        from ralx.runtime.grants.file_access import Gate, held_file, held_name, unfollowed
 
         real = Gate(self).check("read", os.path.realpath(path) if follow else unfollowed(path))
         return held_file(real) if follow else held_name(real)
@@ -138,7 +138,7 @@ class Context:
         """Likewise, to write or create. If it yields another path, no link may be followed there."""
         if not self.grant:
             return nullcontext(path)
-        from ralx.runtime.access import Gate, held_name
+        from ralx.runtime.grants.file_access import Gate, held_name
 
         return held_name(Gate(self).check("write", os.path.realpath(path)))
 
@@ -146,7 +146,7 @@ class Context:
         """Whether the grant admits a resolved path. Only asking is no denial, so nothing is recorded."""
         if not self.grant:
             return True
-        from ralx.runtime.access import Gate
+        from ralx.runtime.grants.file_access import Gate
 
         return Gate(self).judge(access, real) is None
 

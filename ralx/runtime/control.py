@@ -6,9 +6,9 @@ from ralx.runtime.calls import apply, written_arity
 from ralx.runtime.context import Context
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
 from ralx.runtime.handlers import Frame, check_arm, without
-from ralx.runtime.streams import CaptureSink, without_terminator
-from ralx.runtime.text import to_text
+from ralx.runtime.process.streams import CaptureSink, without_terminator
 from ralx.runtime.values import MAPS, Map, Value, describe
+from ralx.runtime.values.text import to_text
 
 
 def poll(cx: Context) -> None:

@@ -1,11 +1,12 @@
 """A block on its way to a worker, and its outcome on the way back."""
 
-from ralx.runtime import audit, orphans
+from ralx.runtime import audit
 from ralx.runtime.calls import apply
-from ralx.runtime.commands import signal_name
 from ralx.runtime.context import Context, Shell
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, cancellation, caught, here
-from ralx.runtime.streams import FileSink
+from ralx.runtime.process import orphans
+from ralx.runtime.process.commands import signal_name
+from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import MAPS, Handle, List, Value, Variant, describe
 from ralx.syntax.source import Location
 from ralx_workers.cancellation import Cancellation

@@ -25,7 +25,7 @@ from prompt_toolkit.styles import Style
 
 from ralx.host.bus import Bus
 from ralx.host.session import Session
-from ralx.runtime.streams import ready
+from ralx.runtime.process.streams import ready
 from ralx.ui import strip
 from ralx.ui.console import Console
 from ralx.ui.editing.completion import complete

@@ -5,7 +5,7 @@ import sys
 from typing import TypeAlias
 
 from ralx.host.cards import Card, Diff, Fields, Io, Mark, Measure, Raw, Text
-from ralx.runtime.text import to_text
+from ralx.runtime.values.text import to_text
 from ralx_workers.cancellation import Cause
 from ralx_workers.port import Outcome
 

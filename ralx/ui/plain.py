@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Protocol
 
-from ralx.runtime.streams import ready
+from ralx.runtime.process.streams import ready
 from ralx.ui.console import Console
 from ralx.ui.layout import Line
 from ralx.ui.terminal import write_all

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from math import ceil
 
-from ralx.host.replay import History, Life
+from ralx.host.log.reader import History, Life
 from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
 from ralx_workers.cancellation import Cause
 

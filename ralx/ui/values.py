@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from heapq import nsmallest
 from itertools import islice
 
-from ralx.runtime.text import to_text
 from ralx.runtime.values import BARE, MAPS, Handle, List, Map, Value, Variant
+from ralx.runtime.values.text import to_text
 from ralx.ui import layout
 from ralx.ui.layout import Line, lines_of, visible
 from ralx.ui.notation import label, quoted

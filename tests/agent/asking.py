@@ -1,7 +1,7 @@
 """Asks a Model for one reply, and keeps what its listener hears."""
 
 from ralx.agent.conversation import Prompt, Tool
-from ralx.agent.providers.remote import PAUSES, RemoteModel
+from ralx.agent.providers.retrying import PAUSES, RemoteModel
 from ralx_workers.cancellation import Cancellation
 
 RAL = Tool("ral", "Run code.", {"type": "object", "properties": {"cmd": {"type": "string"}}}, None)

@@ -10,7 +10,7 @@ from agent.scripted import DROP, PROVIDERS, Gate, Refuse, Say, Scripted, Use
 from ralx.agent.conversation import Answer, ModelError, Prompt, Tool
 from ralx.agent.loop import Agent, OutOfSteps
 from ralx.agent.ral_tool import ral_tool
-from ralx.agent.transcript import Transcript
+from ralx.cli.agent.display import Transcript
 from ralx.host.session import Session
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 

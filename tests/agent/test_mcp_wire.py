@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from harness import RALX
-from ralx.agent.mcp.mail import CROSSING, Item, Mail
-from ralx.agent.mcp.wire import Wire
-from ralx.runtime.streams import ready
+from ralx.agent.mcp.pending_notices import CROSSING, Item, Mail
+from ralx.agent.mcp.transport import Wire
+from ralx.runtime.process.streams import ready
 
 
 def encoded(method, id=None, **params):

@@ -16,7 +16,7 @@ from agent.asking import RAL, Heard, ask, hasty
 from agent.scripted import DROP, END, KEY, PROVIDERS, Fault, Gate, Raw, Refuse, Say, Scripted, Use
 from ralx.agent.conversation import Answer, Call, ContextFull, ModelError, Prompt, Reply
 from ralx.agent.providers.endpoint import Endpoint
-from ralx.agent.providers.remote import PAUSES, RemoteModel
+from ralx.agent.providers.retrying import PAUSES, RemoteModel
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 
 

@@ -8,7 +8,7 @@ from agent.asking import Heard, ask, hasty
 from agent.scripted import PROVIDERS, Fault, Raw, Refuse, Say, Scripted, Think, Use
 from ralx.agent.conversation import Answer, ContextFull, ModelError, Prompt
 from ralx.agent.providers.endpoint import Endpoint
-from ralx.agent.providers.setbacks import Setback
+from ralx.agent.providers.errors import Setback
 
 
 def delta(**fields):

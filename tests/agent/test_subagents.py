@@ -10,13 +10,14 @@ from contextlib import ExitStack
 import pytest
 
 from agent.scripted import KEY, Gate, Refuse, Say, Scripted, Use, by_prompt
-from ralx.agent import subagents
 from ralx.agent.conversation import Misuse, Prompt
 from ralx.agent.ral_tool import ral_tool
-from ralx.host import profiles, replay
+from ralx.agent.subagent import tools as subagents
+from ralx.host import profiles
 from ralx.host.bus import Bus
 from ralx.host.cards import Card
 from ralx.host.display import BoundaryTurn
+from ralx.host.log import reader as replay
 from ralx.host.session import Session
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from workers.rig import PATIENCE, wait_readable
@@ -31,7 +32,7 @@ class Parent:
         self.announce, self.show = self.turns.append, self.shown.append
         self.tabs, self.warn = {}, pytest.fail
         # Each sub-agent would otherwise spend most of its test on importing the SDK.
-        preload = [server.provider, "ralx.agent.subagents"]
+        preload = [server.provider, "ralx.agent.subagent.tools"]
         self.session = Session(self, bus=self.bus, preload=preload, **settings)
         tools = subagents.tools(self.session, server.endpoint, self.breadcrumbs.append, max_steps=max_steps)
         self.tools = {tool.name: tool for tool in [ral_tool(self.session), *tools]}

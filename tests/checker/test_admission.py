@@ -8,9 +8,9 @@ import pytest
 
 from checker.checking import assert_refused, checked, nodes, schemes
 from ralx.checker import core
-from ralx.runtime.admission import admit, admit_module
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Variant, from_data
+from ralx.runtime.values.type_check import admit, admit_module
 
 
 def sites(program):

@@ -3,7 +3,7 @@
 import pytest
 
 from ci.jobs import blocks, ci, suites, verdicts, write
-from ralx.ci.finding import Shard, find
+from ralx.ci.discovery import Shard, find
 
 
 def test_folders_are_searched_in_order_and_each_script_is_found_once(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harness import ralx
-from ralx.ci import github
+from ralx.ci.report import github
 from ralx.ci.results import Case, ScriptResult
 from ralx.host.cards import Card, Text
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 
 from harness import ralx
-from ralx.ci import junit
+from ralx.ci.report import junit
 from ralx.ci.results import Case, ScriptResult
 
 OUTCOME = ("", "type message", "")

@@ -4,7 +4,7 @@ import pytest
 
 from ci.jobs import OFF_RUNNER, blocks, ci, started, suites, write
 from harness import ralx, read_events
-from ralx.ci import transcript
+from ralx.ci import capture as transcript
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case
 from shell.gates import Gate

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import ralx, run
-from ralx.runtime.access import Gate
+from ralx.runtime.grants.file_access import Gate
 
 
 @pytest.mark.parametrize("swapped", ["dir", "dir/file"])
@@ -44,5 +44,5 @@ def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path, monkeypatch
 def test_nothing_of_the_sandbox_is_imported_without_a_grant(tmp_path):
     code = "echo x > f; cat < f; cd .; glob '*'; list-dir .; exists f"
     ran = ralx("-c", code, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert ran.stdout == "x\n" and "ralx.runtime.redirects" in ran.stderr
+    assert ran.stdout == "x\n" and "ralx.runtime.process.redirects" in ran.stderr
     assert "sandbox" not in ran.stderr and "runtime.access" not in ran.stderr

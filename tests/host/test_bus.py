@@ -7,7 +7,7 @@ import pytest
 
 from ralx.host.bus import ENDED_KEPT, OUTPUT_KEPT, Bus
 from ralx.host.session import Session, Streams
-from ralx.runtime.streams import PrefixSink, ready
+from ralx.runtime.process.streams import PrefixSink, ready
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.port import Outcome

@@ -19,7 +19,7 @@ from proof.model import HOST, World
 from proof.puppet import STEPS, ending_of, round_trip
 from proof.stage import PATIENCE, account, values_in
 from ralx.host.session import Streams
-from ralx.runtime.streams import PrefixSink
+from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
 

@@ -145,7 +145,7 @@ def test_an_interrupt_ends_any_wait_and_loses_nothing(tmp_path):
 def test_d5_an_interrupt_between_showing_and_logging_repeats_no_turn(tmp_path):
     program = """
     import json, os, signal, threading, ralx
-    from ralx.host.eventlog import EventLog
+    from ralx.host.log.writer import EventLog
     heard, write = threading.Event(), EventLog.write
 
     def interrupt(*_):

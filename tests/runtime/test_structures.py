@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import run
-from ralx.runtime.lists import List
-from ralx.runtime.maps import updated
+from ralx.runtime.values.lists import List
+from ralx.runtime.values.maps import updated
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 recent = st.sampled_from([1, 1, 1, 2, 5])

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import ralx
+from ralx.api import in_worker as callee
 from ralx.host import cards
-from ralx.host.python import callee
 from ralx.ui import layout
 from ralx_workers.data import Variant
 from ralx_workers.port import Surfaced

@@ -12,7 +12,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
 from ralx.host.session import Session, Streams
-from ralx.runtime.streams import CaptureSink
+from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.source import Source
 from ralx.ui.editing.completion import RalCompleter
 from ralx.ui.editing.entry import is_unfinished

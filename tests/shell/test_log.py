@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import RALX, ralx
-from ralx.host.logbook import KEPT_BYTES, KEPT_LOGS
-from ralx.host.shapes import restored, shapes_of
+from ralx.host.log.files import KEPT_BYTES, KEPT_LOGS
+from ralx.host.log.type_hints import restored, shapes_of
 from ralx.library.jsontext import encode
 from ralx.ui.layout import width
 from ralx_workers.data import Variant
@@ -171,7 +171,7 @@ def test_a_shell_replays_its_own_private_log_and_others_the_latest(tmp_path):
 
 @pytest.mark.parametrize(("old", "size", "kept"), [(150, 0, KEPT_LOGS - 1), (5, KEPT_BYTES // 3, 3)])
 def test_old_logs_are_pruned_but_never_a_live_one(tmp_path, old, size, kept):
-    program = [sys.executable, "-c", "from ralx.host.logbook import new_log; print(new_log()); input()"]
+    program = [sys.executable, "-c", "from ralx.host.log.files import new_log; print(new_log()); input()"]
     env = {**os.environ, "XDG_STATE_HOME": str(tmp_path), "PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(
         program, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -7,7 +7,7 @@ import pytest
 from ralx.cli.shell import startup
 from ralx.host import profiles
 from ralx.host.session import Session, Streams
-from ralx.runtime.streams import CaptureSink
+from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 from ralx.ui.terminal import Terminal

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
+from ralx.runtime.compile.programs import Program
 from ralx.runtime.context import Context, Shell
-from ralx.runtime.programs import Program
 from ralx.runtime.values import List, Variant, equal, from_data
 from ralx.syntax.source import Source
 from ralx.ui import layout

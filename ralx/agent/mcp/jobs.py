@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from threading import Lock
 
 from ralx.agent.clipping import Ends, plain
-from ralx.agent.mcp.mail import Item
+from ralx.agent.mcp.pending_notices import Item
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.host.notices import notice

@@ -14,9 +14,9 @@ from mcp.shared.exceptions import MCPError
 import ralx
 from ralx.agent.conversation import Misuse
 from ralx.agent.guide import guide
-from ralx.agent.mcp.desk import THEN, WAIT, Desk
-from ralx.agent.mcp.keeper import SIGNALS
-from ralx.agent.mcp.wire import Wire
+from ralx.agent.mcp.relay import SIGNALS
+from ralx.agent.mcp.tools import THEN, WAIT, Desk
+from ralx.agent.mcp.transport import Wire
 from ralx.agent.ral_tool import ral_tool, refuse_unknown
 from ralx.host.session import Session
 

@@ -48,7 +48,7 @@ class Endpoint:
 
     def connect(self) -> Model:
         """The model. It holds no connection, thread or descriptor between replies, so needs no closing."""
-        from ralx.agent.providers.remote import RemoteModel
+        from ralx.agent.providers.retrying import RemoteModel
 
         return RemoteModel(self)
 

@@ -5,9 +5,9 @@ import click
 from ralx.agent.conversation import ModelError
 from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
-from ralx.cli.agent.setting import Setting
+from ralx.cli.agent.setup import Setting
 from ralx.cli.agent.tty import disown_terminal
-from ralx.cli.batch import complain
+from ralx.cli.script_run import complain
 from ralx.cli.session_flags import SessionFlags, with_session_flags
 from ralx.host.notices import parse_duration
 from ralx.runtime.environment import is_text

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from ralx.agent.conversation import ContextFull, ModelError, Reply
 from ralx.agent.loop import Agent, OutOfSteps
-from ralx.agent.transcript import Transcript, as_text
-from ralx.cli.agent.setting import Setting
+from ralx.cli.agent.display import Transcript, as_text
+from ralx.cli.agent.setup import Setting
 from ralx.cli.shell.commands import still_running
 from ralx.cli.signals import cancel_on_signals, end_descendants
 from ralx.host.session import GRACE
-from ralx.runtime import orphans
+from ralx.runtime.process import orphans
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 
 

@@ -3,18 +3,18 @@
 import os
 from typing import TYPE_CHECKING
 
-from ralx.agent.backstage import Backstage
 from ralx.agent.conversation import ContextFull, ModelError
 from ralx.agent.loop import Agent, OutOfSteps
-from ralx.agent.transcript import Transcript
-from ralx.cli.agent.setting import Setting
+from ralx.cli.agent.display import Transcript
+from ralx.cli.agent.setup import Setting
+from ralx.cli.agent.turn_thread import Backstage
 from ralx.cli.shell.commands import SUMMARIES, Commands, Misused, slash_command, still_running
 from ralx.cli.shell.loop import is_editor_wanted, logged
 from ralx.cli.signals import ShellSignals, end_descendants
 from ralx.host.bus import Bus
 from ralx.host.session import GRACE, Session
-from ralx.runtime import orphans
 from ralx.runtime.environment import is_text
+from ralx.runtime.process import orphans
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import Tabs

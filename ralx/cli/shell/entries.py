@@ -5,8 +5,8 @@ from contextlib import nullcontext
 
 from ralx.cli.shell.startup import Settings
 from ralx.host.session import Result, Session, Streams
-from ralx.runtime.foreground import Foreground
-from ralx.runtime.streams import FileSink
+from ralx.runtime.process.streams import FileSink
+from ralx.runtime.terminal.foreground import Foreground
 from ralx.runtime.values import Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source

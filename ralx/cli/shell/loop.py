@@ -10,10 +10,10 @@ from ralx.cli.shell.entries import run_entry
 from ralx.cli.shell.startup import Settings, boot
 from ralx.cli.signals import ShellSignals, end_descendants
 from ralx.host.bus import Bus
-from ralx.host.logbook import OWN_LOG, new_log
+from ralx.host.log.files import OWN_LOG, new_log
 from ralx.host.session import Session
-from ralx.runtime import orphans
 from ralx.runtime.environment import is_text
+from ralx.runtime.process import orphans
 from ralx.ui.console import Console
 from ralx.ui.editing.entry import is_unfinished
 from ralx.ui.layout import Line, clipped, visible

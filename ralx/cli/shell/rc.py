@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from ralx.runtime.calls import written_arity
-from ralx.runtime.text import to_text
 from ralx.runtime.values import BLOCKS, MAPS, Map, Value, describe
+from ralx.runtime.values.text import to_text
 from ralx.ui.notation import quoted
 
 _Rule: TypeAlias = tuple[str, Callable[[Value], bool]]

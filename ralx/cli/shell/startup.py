@@ -20,12 +20,12 @@ from ralx.cli.shell import rc
 from ralx.host.session import Result, Session, Streams
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
+from ralx.runtime.compile.programs import Program
 from ralx.runtime.environment import expand
 from ralx.runtime.errors import Failure
-from ralx.runtime.programs import Program
-from ralx.runtime.streams import CaptureSink, FileSink, without_terminator
-from ralx.runtime.text import to_text
+from ralx.runtime.process.streams import CaptureSink, FileSink, without_terminator
 from ralx.runtime.values import BLOCKS, Map, Value, describe
+from ralx.runtime.values.text import to_text
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 from ralx.syntax.words import RESERVED, is_name

@@ -1,0 +1,72 @@
+"""The lines between the SDK and the client. Only here is it known whether a reply really goes out."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from ralx.agent.mcp.pending_notices import Mail
+from ralx.runtime.process.streams import CHUNK
+
+
+class Wire:
+    """Stands for both files of the SDK's stdio transport, and adds a call's news as its reply is written."""
+
+    def __init__(self, line: socket.socket, mail: Mail) -> None:
+        self._socket = line
+        self._mail = mail
+        self._loop = asyncio.get_running_loop()
+        self._partial = bytearray()
+        self._lines: asyncio.Queue[str | None] = asyncio.Queue()
+        self.ended = asyncio.Event()
+        line.setblocking(False)
+        self._loop.add_reader(line, self._read)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while (line := await self._lines.get()) is not None:
+            yield line
+
+    async def write(self, line: str) -> None:
+        self._read()  # A cancellation may have arrived that the loop has yet to hear of.
+        match message := json.loads(line):
+            case {"id": request, "result": {"content": [{"text": str(text)} as block]}}:
+                block["text"] = "\n\n".join(filter(None, [text, *self._mail.send(str(request))]))
+                line = json.dumps(message, ensure_ascii=False) + "\n"
+            case {"id": request, "error": _}:
+                self._mail.withdraw(str(request))
+        try:
+            await self._loop.sock_sendall(self._socket, line.encode(errors="replace"))
+        except OSError:
+            self.end()
+
+    async def flush(self) -> None:
+        """Nothing is buffered."""
+
+    def end(self) -> None:
+        self._loop.remove_reader(self._socket)
+        self._lines.put_nowait(None)
+        self.ended.set()
+
+    def _read(self) -> None:
+        try:
+            while not self.ended.is_set() and (chunk := self._socket.recv(CHUNK)):
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    self._hear((self._partial + end).decode(errors="replace"))
+                    self._partial.clear()
+                self._partial += rest
+        except BlockingIOError:
+            return
+        except OSError:
+            pass
+        self.end()
+
+    def _hear(self, line: str) -> None:
+        with suppress(ValueError, RecursionError):  # The SDK answers what is malformed.
+            match json.loads(line):
+                case {"method": "tools/call", "id": request}:
+                    self._mail.open(str(request))
+                case {"method": "notifications/cancelled", "params": {"requestId": request}}:
+                    self._mail.withdraw(str(request))
+        self._lines.put_nowait(line)

@@ -1,0 +1,140 @@
+"""Anthropic's Messages protocol."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import anthropic
+
+from ralx.agent.conversation import Answer, Call, Message, ModelError, Prompt, Reply, Tool
+from ralx.agent.providers.base import Dialect, Draft, Json
+from ralx.agent.providers.errors import Setback, Trouble
+from ralx.agent.providers.history import NO_TEXT, arguments_of, mended, parsed
+
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_REASONING = ("thinking", "redacted_thinking")
+_SHORTEST_USEFUL_REPLY = 1024
+
+
+class Messages(Dialect):
+    sdk = anthropic
+    _longest_reply = 32_000
+    """In tokens. The protocol wants a figure, and a model that allows less says so."""
+
+    def client(self, **options: Any) -> Any:
+        return anthropic.AsyncAnthropic(**options)
+
+    async def send(self, client: Any, **request: Any) -> Any:
+        return await client.messages.create(**request)
+
+    def request(self, system: str, tools: Sequence[Tool], messages: Sequence[Message]) -> Json:
+        turns: list[Json] = []
+        for message in messages:
+            role = "assistant" if isinstance(message, Reply) else "user"
+            if not turns or turns[-1]["role"] != role:
+                turns.append({"role": role, "content": []})
+            turns[-1]["content"] += _blocks(message)
+        # The last mark caches this request. The one before finds the previous request's entry, which the
+        # server would miss if it lay more than 20 blocks back.
+        for turn in turns[::2][-2:]:
+            turn["content"][-1] |= _CACHED
+        request: Json = {"model": self.endpoint.model, "max_tokens": self._longest_reply, "messages": turns}
+        if system.strip():
+            request["system"] = [{"type": "text", "text": system, **_CACHED}]
+        if tools:
+            request["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+                for tool in tools
+            ]
+        return request
+
+    def draft(self, messages: Sequence[Message]) -> Draft:
+        return _Draft()
+
+    def ask_for_less(self, request: Json, complaint: str) -> bool:
+        room = 0
+        if most := re.search(r"max_tokens: \d+ > (\d+)", complaint):
+            room = self._longest_reply = int(most[1])
+        elif sizes := re.search(r"exceed context limit: (\d+) \+ \d+ > (\d+)", complaint):
+            room = int(sizes[2]) - int(sizes[1])
+        if not _SHORTEST_USEFUL_REPLY <= room < request["max_tokens"]:
+            return False
+        request["max_tokens"] = room
+        return True
+
+
+def _blocks(message: Message) -> list[Json]:
+    if isinstance(message, Prompt):
+        return [{"type": "text", "text": message.text}]
+    if isinstance(message, Answer):
+        text = message.text if message.text.strip() else NO_TEXT if message.is_error else ""
+        result = {"type": "tool_result", "tool_use_id": message.call, "is_error": message.is_error}
+        return [result | {"content": text} if text else result]
+    if isinstance(message.native, list):
+        return message.native
+    return [{"type": "text", "text": message.text}] * bool(message.text.strip()) + [*map(_use, message.calls)]
+
+
+def _use(call: Call) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}
+
+
+class _Draft:
+    def __init__(self) -> None:
+        self._blocks: dict[int, Json] = {}
+        self._usage: dict[str, int] = {}
+        self._stop: str | None = None
+        self._is_whole = False
+
+    def add(self, event: Json) -> str:
+        usage, text = None, ""
+        match event["type"]:
+            case "message_start":
+                usage = event["message"].get("usage")
+            case "content_block_start":
+                block = self._blocks[event["index"]] = event["content_block"]
+                text = block.get("text") or ""
+                if block["type"] == "tool_use":
+                    block.update(id=str(block["id"]), name=str(block["name"]))
+            case "content_block_delta":
+                block, delta = self._blocks[event["index"]], event["delta"]
+                for field in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+                    block[field] = (block.get(field) or "") + delta[field]
+                text = delta.get("text", "")
+            case "message_delta":
+                usage, self._stop = event.get("usage"), event["delta"].get("stop_reason") or self._stop
+            case "message_stop":
+                self._is_whole = True
+        self._usage |= {name: count for name, count in (usage or {}).items() if isinstance(count, int)}
+        return text
+
+    def finish(self) -> Reply:
+        if not self._is_whole:
+            raise Setback(Trouble.DROPPED)
+        if self._stop == "model_context_window_exceeded":
+            raise Setback(413)
+        if self._stop == "refusal":
+            raise ModelError("the model declined to reply: reword the request, or try another --model")
+        blocks = list(self._blocks.values())
+        is_cut_short = self._stop == "max_tokens"
+        last = blocks[-1] if blocks else {}
+        if is_cut_short and last.get("type") == "tool_use" and parsed(last.get("partial_json", "")) is None:
+            blocks.pop()
+        # Signed reasoning has to go back unchanged, and in its place among the other blocks.
+        native: list[Json] = []
+        calls = []
+        for block in blocks:
+            if block["type"] == "tool_use":
+                arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
+                calls.append(Call(block["id"], block["name"], mended(arguments)))
+                native.append(_use(calls[-1]))
+            elif block["type"] in _REASONING:
+                native.append(block)
+            elif (block.get("text") or "").strip():
+                native.append({"type": "text", "text": block["text"]})
+        while native and native[-1]["type"] in _REASONING:
+            native.pop()
+        text = mended("".join(block.get("text") or "" for block in blocks))
+        read = sum(count for name, count in self._usage.items() if name.endswith("input_tokens"))
+        return Reply(text, tuple(calls), is_cut_short, read, self._usage.get("output_tokens", 0), native)

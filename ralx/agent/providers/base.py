@@ -1,0 +1,133 @@
+"""One streamed request through either SDK. The two are built alike, and differ in what they carry."""
+
+import json
+import ssl
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from types import ModuleType
+from typing import Any, Protocol
+
+import httpx2
+
+from ralx.agent.conversation import Message, ModelError, Reply, Tool
+from ralx.agent.providers.endpoint import Endpoint
+from ralx.agent.providers.errors import Setback, Trouble
+from ralx.agent.providers.history import alternating, mended
+
+Json = dict[str, Any]
+
+CONNECT_SECONDS = 10
+
+
+class Draft(Protocol):
+    """A reply as its events arrive."""
+
+    def add(self, event: Json) -> str:
+        """Returns the text that the event adds."""
+
+    def finish(self) -> Reply:
+        """Raises `Setback` if the stream ended before the reply did."""
+
+
+class Dialect(ABC):
+    sdk: ModuleType
+
+    def __init__(self, endpoint: Endpoint, silence: float) -> None:
+        self.endpoint = endpoint
+        self._silence = silence
+        self._tls: ssl.SSLContext | None = None
+        """Kept, since reading the certificates takes longer than the rest of making a request."""
+
+    @abstractmethod
+    def client(self, **options: Any) -> Any: ...
+
+    @abstractmethod
+    async def send(self, client: Any, **request: Any) -> Any: ...
+
+    @abstractmethod
+    def request(self, system: str, tools: Sequence[Tool], messages: Sequence[Message]) -> Json: ...
+
+    @abstractmethod
+    def draft(self, messages: Sequence[Message]) -> Draft: ...
+
+    @abstractmethod
+    def ask_for_less(self, request: Json, complaint: str) -> bool:
+        """Cut from a rejected request what this server lacks, if the complaint names it."""
+
+    async def attempt(
+        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], token: Callable[[str], None]
+    ) -> Reply:
+        request = self.request(system, tools, alternating(messages))
+        request = json.loads(mended(json.dumps(request, ensure_ascii=False)))
+        while True:
+            try:
+                return await self._read(request, self.draft(messages), token)
+            except Setback as setback:
+                if setback.kind not in (400, 422) or not self.ask_for_less(request, setback.text):
+                    raise
+
+    async def _read(self, request: Json, draft: Draft, token: Callable[[str], None]) -> Reply:
+        async with aclosing(self._tokens(request, draft)) as tokens:
+            async for text in tokens:
+                token(mended(text))
+        return draft.finish()
+
+    async def _tokens(self, request: Json, draft: Draft) -> AsyncGenerator[str, None]:
+        sdk = self.sdk
+        headers = {} if self.endpoint.key else {"Authorization": sdk.Omit()}
+        try:
+            async with (
+                self._open() as client,
+                await self.send(client, **request, stream=True, extra_headers=headers) as stream,
+            ):
+                media = stream.response.headers.get("content-type", "")
+                if media.startswith(("text/html", "application/json")):
+                    raise Setback(Trouble.NO_STREAM, (await stream.response.aread()).decode(errors="replace"))
+                async for event in stream:
+                    if text := draft.add(event.to_dict(warnings=False)):
+                        yield text
+        except (sdk.APIConnectionError, httpx2.RequestError) as error:
+            raise _broken(error) from None
+        except sdk.APIError as error:
+            if isinstance(error, sdk.APIStatusError) and error.status_code != 200:
+                raise Setback(error.status_code, error.body, error.response.headers) from None
+            raise Setback.in_stream(error.body) from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            # The SDKs do not validate events, so a server's can have any shape.
+            raise Setback(Trouble.GARBLED, f"{type(error).__name__}: {error}") from None
+
+    def _open(self) -> Any:
+        """A client for one request, so that no connection lies idle, to be found dead an hour later."""
+        try:
+            self._tls = self._tls or httpx2.create_ssl_context()
+            if self.endpoint.is_local:
+                # No proxy can reach our loopback, and a client that is given a transport uses none.
+                http = httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(verify=self._tls))
+            else:
+                http = self.sdk.DefaultAsyncHttpxClient(verify=self._tls)
+            return self.client(
+                # Given no key, an SDK would look for credentials of its own, and send them to this server.
+                api_key=self.endpoint.key or "none",
+                base_url=self.endpoint.base_url,
+                max_retries=0,
+                timeout=httpx2.Timeout(self._silence, connect=CONNECT_SECONDS),
+                http_client=http,
+            )
+        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+            summary = Setback(Trouble.UNREACHABLE, str(error)).summary(self.endpoint)
+            raise ModelError(f"{summary}: check --base-url, and the proxy and SSL_CERT variables") from None
+
+
+def _broken(error: BaseException) -> Setback:
+    """The SDKs say only "Connection error", and the reason is further down the chain."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    unreachable = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+    if any(isinstance(link, unreachable) for link in chain):
+        reasons = (str(link) for link in reversed(chain) if isinstance(link, OSError | httpx2.ProxyError))
+        is_refused = isinstance(chain[-1], ConnectionRefusedError)
+        return Setback(Trouble.UNREACHABLE, "connection refused" if is_refused else next(reasons, ""))
+    is_silent = any(isinstance(link, httpx2.TimeoutException) for link in chain)
+    return Setback(Trouble.SILENT if is_silent else Trouble.DROPPED)

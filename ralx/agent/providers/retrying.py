@@ -1,0 +1,103 @@
+"""A model behind an endpoint: one whole reply, however many attempts that takes, unless it is cancelled."""
+
+import asyncio
+import random
+from collections.abc import Callable, Coroutine, Sequence
+from typing import TYPE_CHECKING
+
+from ralx.agent.conversation import Listener, Message, ModelError, Reply, Tool
+from ralx.agent.providers.endpoint import INSTALL, Endpoint
+from ralx.agent.providers.errors import Setback
+from ralx_workers.cancellation import Cancellation
+
+if TYPE_CHECKING:
+    from ralx.agent.providers.base import Dialect
+
+PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0)
+"""The most seconds before each retry, unless the server names a time."""
+
+SILENCE = 600.0
+"""Seconds without a byte before a stream counts as dead. A local model can be that slow to read a prompt."""
+
+
+class RemoteModel:
+    def __init__(
+        self, endpoint: Endpoint, pauses: Sequence[float] = PAUSES, silence: float = SILENCE
+    ) -> None:
+        self._endpoint = endpoint
+        self._pauses = pauses
+        self._silence = silence
+        self._dialect: Dialect | None = None
+        self._has_replied = False
+
+    def reply(
+        self,
+        system: str,
+        tools: Sequence[Tool],
+        messages: Sequence[Message],
+        listener: Listener,
+        scope: Cancellation,
+    ) -> Reply:
+        scope.check()
+        return _until_cancelled(lambda: self._persist(system, tools, messages, listener), scope)
+
+    async def _persist(
+        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], listener: Listener
+    ) -> Reply:
+        if self._dialect is None:
+            # An SDK takes a second or more to load, and Ctrl-C should not wait for that.
+            self._dialect = await asyncio.to_thread(self._load)
+        retries = 0
+        while True:
+            try:
+                reply = await self._dialect.attempt(system, tools, messages, listener.token)
+            except Setback as setback:
+                if retries == len(self._pauses) or not setback.may_pass(retries, self._has_replied):
+                    raise setback.verdict(self._endpoint, retries) from None
+                # The jitter keeps sub-agents that were refused together from returning together.
+                seconds = max(setback.retry_after, self._pauses[retries] * random.uniform(0.75, 1))
+                listener.retrying(setback.summary(self._endpoint), seconds)
+            else:
+                self._has_replied = True
+                return reply
+            retries += 1
+            await asyncio.sleep(seconds)
+
+    def _load(self) -> "Dialect":
+        try:
+            if self._endpoint.provider == "anthropic":
+                from ralx.agent.providers.anthropic_messages import Messages
+
+                return Messages(self._endpoint, self._silence)
+            from ralx.agent.providers.openai_chat import Completions
+
+            return Completions(self._endpoint, self._silence)
+        except ImportError as error:
+            raise ModelError(f"the {self._endpoint.provider} SDK lacks {error.name}: {INSTALL}") from None
+
+
+def _until_cancelled(work: Callable[[], Coroutine[None, None, Reply]], scope: Cancellation) -> Reply:
+    """A task can be stopped at any stage, its socket closed, where a blocking call could only be abandoned.
+
+    This is not `asyncio.run`, which would wait for a thread that is stuck looking up a name.
+    """
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work())
+    try:
+        with scope.child() as own:
+
+            def stop() -> None:
+                loop.remove_reader(own.fileno())
+                task.cancel()
+
+            loop.add_reader(own.fileno(), stop)
+            try:
+                loop.run_until_complete(asyncio.wait([task]))
+            finally:
+                stop()
+    finally:
+        loop.run_until_complete(asyncio.gather(task, return_exceptions=True))
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.close()
+    scope.check()
+    return task.result()

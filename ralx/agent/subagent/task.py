@@ -1,0 +1,117 @@
+"""A sub-agent's life in its worker: a session on a snapshot, a conversation, and a tab to talk into.
+
+The process is not confined, since it must reach the provider. Its commands and spawns are, by the grant in
+the snapshot. The key is in this task, and nothing that the process starts is given the task.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ralx.agent.conversation import Answer, Call, ModelError, Tool
+from ralx.agent.guide import guide
+from ralx.agent.loop import Agent, Notices, OutOfSteps
+from ralx.agent.ral_tool import ral_tool
+from ralx.host.cards import Card, Io
+from ralx.host.display import BoundaryTurn
+from ralx.host.session import Session
+from ralx.runtime.bindings import Bindings
+from ralx.runtime.context import Shell
+from ralx.runtime.process import orphans
+from ralx.runtime.process.streams import FileSink
+from ralx_workers.cancellation import Cancellation
+from ralx_workers.port import LastWord, Port, TaskFailed
+from ralx_workers.wire.untrusted import one_line
+
+if TYPE_CHECKING:
+    from ralx.agent.providers.endpoint import Endpoint
+
+_ROLE = """\
+# You are a sub-agent
+
+Another agent gave you the task below. It cannot answer questions, and of all that you write it reads only \
+your last answer, so make that complete in itself. You have a copy of its bindings and its directory; what \
+you bind is yours alone. You finish when you end a turn with none of your own spawns or agents running, so \
+cancel any that would run for ever."""
+
+_CALL_SHOWN = 200
+
+
+@dataclass
+class Delegate:
+    """What the worker runs."""
+
+    prompt: str
+    endpoint: "Endpoint"
+    shell: Shell
+    bindings: Bindings
+    ceiling: float
+    max_steps: int
+    more_tools: Callable[[Session, Callable[[BoundaryTurn], None]], list[Tool]]
+    """Given its session, and what draws a breadcrumb."""
+
+    def __call__(self, port: Port, scope: Cancellation) -> LastWord:
+        from ralx_workers.worker.boundary import WorkerBoundary
+
+        orphans.adopt()
+        tab, shell = _Tab(scope), self.shell
+        session = Session(
+            tab, ceiling=self.ceiling, grant=shell.grant, shell=shell, boundary=WorkerBoundary(port)
+        )
+        session.bindings = self.bindings
+        tools = [ral_tool(session), *self.more_tools(session, tab.breadcrumb)]
+        try:
+            model, system = self.endpoint.connect(), f"{guide()}\n{_ROLE}"
+            agent = Agent(session, model, system, tools, tab, tab.notices, max_steps=self.max_steps)
+            return LastWord(agent.finish(self.prompt, scope))
+        except (ModelError, OutOfSteps) as stop:
+            raise TaskFailed(1, str(stop)) from None
+        finally:
+            session.close(deliver=False)
+
+
+class _Tab:
+    """The session's display and the loop's view. It is all bytes on stdout, which the host may draw (D2)."""
+
+    def __init__(self, scope: Cancellation) -> None:
+        self.notices = Notices()
+        self._scope = scope
+        self._out = FileSink(1)
+        self._is_mid_line = False
+
+    def announce(self, turn: BoundaryTurn) -> None:
+        # One that is being stopped would never read it, so it is left for the boundary above.
+        self._scope.check()
+        self.breadcrumb(turn)
+        self.notices.hear(turn)
+
+    def breadcrumb(self, turn: BoundaryTurn) -> None:
+        self.warn(turn.notice)
+
+    def show(self, item: Card | Io) -> None:
+        raise AssertionError("a worker has no live frame")
+
+    def watched(self, lines: bytes) -> None:
+        raise AssertionError("watched lines go to the host")
+
+    def warn(self, message: str) -> None:
+        self.replied()
+        self.token(f"{message}\n")
+
+    def token(self, text: str) -> None:
+        if text:
+            self._is_mid_line = not text.endswith("\n")
+            self._out.write(text.encode(errors="backslashreplace"), Cancellation())
+
+    def replied(self) -> None:
+        if self._is_mid_line:
+            self.token("\n")
+
+    def retrying(self, why: str, seconds: float) -> None:
+        self.warn(f"{why}; asking again in {seconds:.2g}s")
+
+    def calling(self, call: Call) -> None:
+        self.warn(one_line(f"▸ {call.name} {call.subject()}", _CALL_SHOWN))
+
+    def answered(self, call: Call, answer: Answer) -> None:
+        self.warn(one_line("  " + answer.text.partition("\n")[0], _CALL_SHOWN))

@@ -1,0 +1,176 @@
+"""The tools with which a model starts, lists and stops sub-agents."""
+
+import json
+from collections.abc import Callable, Mapping
+from time import monotonic
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ralx.agent.conversation import Misuse, Tool
+from ralx.agent.ral_tool import refuse_unknown
+from ralx.agent.subagent.task import Delegate
+from ralx.host.cards import Card, Io
+from ralx.host.display import BoundaryTurn
+from ralx.host.notices import boundary_turn, show_duration
+from ralx.host.session import Session
+from ralx_workers.cancellation import Cancellation, Cancelled
+from ralx_workers.events import Delivery, WorkerInfo
+from ralx_workers.port import Handle, Port, Refused, Report
+from ralx_workers.state.buffers import TAIL_BYTES
+from ralx_workers.wire.untrusted import one_line
+
+if TYPE_CHECKING:
+    from ralx.agent.providers.endpoint import Endpoint
+
+MAX_DEPTH = 2
+MAX_AGENTS = 8
+"""An agent that has this many running below it, at any depth, can start no more."""
+
+_LONGEST_TITLE = 60
+
+_START = """\
+Give a task to a sub-agent: a model like you, in its own process, with a copy of your bindings and directory \
+but none of this conversation. You get only its last answer. With mode sync that is this call's result. With \
+mode async the call returns at once: start as many as you need, end your turn, and each reply wakes you as \
+`[agent 'TITLE' finished]` and its text. Never poll. For a mere command, use `spawn`."""
+
+
+def _schema(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*required],
+        "additionalProperties": False,
+    }
+
+
+_START_SCHEMA = _schema(
+    "prompt",
+    "title",
+    prompt={"type": "string", "description": "The whole task, with all that it needs to know."},
+    title={"type": "string", "description": "A few words that name it."},
+    mode={"type": "string", "enum": ["sync", "async"], "description": "Default sync."},
+)
+_CANCEL_SCHEMA = _schema("id", id={"type": "integer", "description": "As `agent` or `agents` gave it."})
+
+
+def tools(
+    session: Session,
+    endpoint: "Endpoint",
+    breadcrumb: Callable[[BoundaryTurn], None],
+    *,
+    max_steps: int,
+) -> list[Tool]:
+    """`agent`, `agents` and `agent_cancel`, to be performed inside a turn of `session`.
+
+    An async agent ends in a boundary turn. A sync one ends in the same turn, given to `breadcrumb` during
+    the call: draw it as any other, but wake no model for it. Each agent may call the model `max_steps` times.
+    """
+    return _Terms(endpoint, max_steps, depth=0).tools(session, breadcrumb)
+
+
+class _Terms(NamedTuple):
+    """What an agent passes on to those that it starts."""
+
+    endpoint: "Endpoint"
+    max_steps: int
+    depth: int
+
+    def tools(self, session: Session, breadcrumb: Callable[[BoundaryTurn], None]) -> list[Tool]:
+        crew = _Crew(self, session, breadcrumb)
+        return [
+            Tool("agent", _START, _START_SCHEMA, crew.start),
+            Tool("agents", "List the sub-agents that are running.", _schema(), crew.describe),
+            Tool("agent_cancel", "Stop a sub-agent. What it spawned goes on.", _CANCEL_SCHEMA, crew.cancel),
+        ]
+
+
+class _Crew:
+    def __init__(self, terms: _Terms, session: Session, breadcrumb: Callable[[BoundaryTurn], None]) -> None:
+        self._terms = terms
+        self._session = session
+        self._breadcrumb = breadcrumb
+
+    def start(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
+        prompt, title, is_sync = _request(arguments)
+        session, (endpoint, max_steps, depth) = self._session, self._terms
+        if depth >= MAX_DEPTH:
+            raise Misuse(f"not started: agents nest only {MAX_DEPTH} deep, so do this task yourself")
+        if len(self._running()) >= MAX_AGENTS:
+            raise Misuse(
+                f"not started: {MAX_AGENTS} agents are running, which is the limit. "
+                "End your turn and start this one when another has finished, or cancel one"
+            )
+        below = self._terms._replace(depth=depth + 1)
+        task = Delegate(
+            prompt, endpoint, session.shell, session.bindings, session.ceiling, max_steps, below.tools
+        )
+        items: list[Card | Io] = []
+        port = session.port(items.append)
+        try:
+            handle = port.spawn(task, title, held=is_sync, scope=scope, own_boundary=True)
+        except Refused as refusal:
+            raise Misuse(f"not started: {refusal}") from None
+        if not is_sync:
+            return f"Agent {handle.id}, '{title}', has started. End your turn, and its reply will wake you."
+        began = monotonic()
+        report = _see_out(port, handle, scope)
+        outcome, tail = report.outcome, report.stderr[-TAIL_BYTES:]
+        ending = Delivery(handle.id, title, outcome, [], monotonic() - began, tail, session.ceiling, True)
+        self._breadcrumb(turn := boundary_turn(ending, items))
+        if outcome is None or outcome.kind != "ok":
+            scope.check()
+            raise Misuse(turn.notice)
+        return turn.reply or f"{turn.notice} It gave no answer."
+
+    def describe(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
+        refuse_unknown(arguments, _schema())
+        return self._listing()
+
+    def cancel(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
+        refuse_unknown(arguments, _CANCEL_SCHEMA)
+        given = arguments.get("id")
+        for agent in self._running():
+            if str(given) == str(agent.id):
+                self._session.cancel(agent.id)
+                return f"Agent {agent.id}, '{agent.label}', has been told to stop."
+        raise Misuse(f"no running agent has the `id` {json.dumps(given)[:80]}.\n{self._listing()}")
+
+    def _running(self) -> list[WorkerInfo]:
+        return [worker for worker in self._session.running() if worker.has_boundary]
+
+    def _listing(self) -> str:
+        agents = self._running()
+        ids = {agent.id for agent in agents}
+        lines = [
+            f"{agent.id}: '{agent.label}', {'stopping' if agent.cancelled else 'running'}, "
+            f"{show_duration(max(1, round(monotonic() - agent.born)))} old"
+            + (f", started by agent {agent.parent}" if agent.parent in ids else "")
+            for agent in agents
+        ]
+        return "\n".join(lines) or "No agent is running."
+
+
+def _request(arguments: Mapping[str, Any]) -> tuple[str, str, bool]:
+    refuse_unknown(arguments, _START_SCHEMA)
+    prompt, title, mode = (arguments.get(name) for name in ("prompt", "title", "mode"))
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise Misuse("`prompt` must be the task, as a string")
+    if not isinstance(title, str | None):
+        raise Misuse("`title` must be a few words, as a string")
+    if mode not in (None, "sync", "async"):
+        raise Misuse(f'`mode` must be "sync" or "async", not {json.dumps(mode)[:80]}')
+    words = (title or "").split() or prompt.split()
+    return prompt, one_line(" ".join(words), _LONGEST_TITLE), mode != "async"
+
+
+def _see_out(port: Port, handle: Handle, scope: Cancellation) -> Report:
+    """Wait for an agent, which is cancelled if `scope` is. A second cancel leaves its end to the boundary."""
+    try:
+        try:
+            return port.join([handle], scope)[1]
+        except Cancelled:
+            port.cancel(handle)
+            with scope.child(shielded=True) as patience:
+                return port.join([handle], patience)[1]
+    finally:
+        port.release(handle)

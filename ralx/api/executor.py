@@ -1,0 +1,118 @@
+"""`ralx.Executor`: the `concurrent.futures` interface, with a process for each task."""
+
+import concurrent.futures
+import copy
+import os
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from types import TracebackType
+from typing import Any, Literal, ParamSpec, Self, TypeVar
+
+from ralx.api import handle as callables
+from ralx.api.futures import Pool
+from ralx.api.handle import Profiles
+from ralx.api.in_worker import call_each
+from ralx_workers.limits import Limits
+from ralx_workers.sandbox.policy import Grant
+from ralx_workers.wire.pickling import pack_grant
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Executor(concurrent.futures.Executor):
+    """Runs each task in a process of its own, so a task that crashes fails only its own future."""
+
+    def __init__(
+        self,
+        max_workers: int | None = None,
+        *,
+        ceiling: float = 3600,
+        memory: int | str | None = None,
+        max_processes: int | None = None,
+        capabilities: Profiles = (),
+        preload: Sequence[str] = (),
+    ) -> None:
+        """`max_workers` tasks run at once, by default one for each CPU. The rest is as in `Session`."""
+        if max_workers is None:
+            max_workers = len(os.sched_getaffinity(0))
+        if not isinstance(max_workers, int) or max_workers < 1:
+            raise ValueError(f"max_workers must be a whole number above 0, not {max_workers!r}")
+        self._limits = Limits(ceiling, callables.size_of(memory), max_processes).checked()
+        self._confine(callables.grant_of(capabilities))
+        self._pool = Pool(max_workers, callables.modules_of(preload))
+        self._lease = _Lease()
+        weakref.finalize(self._lease, self._pool.retire).atexit = False
+
+    def with_options(
+        self,
+        *,
+        timeout: float | None = None,
+        memory: int | str | None = None,
+        max_processes: int | None = None,
+        capabilities: Profiles = (),
+    ) -> Self:
+        """This executor, with the same queue and the same `shutdown`, but other terms for what it is given.
+
+        The limits replace the executor's, and `timeout` counts from a task's start. Capabilities narrow.
+        """
+        view = copy.copy(self)
+        view._limits = Limits(timeout, callables.size_of(memory), max_processes).checked().over(self._limits)
+        view._confine(self._grant + callables.grant_of(capabilities))
+        return view
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        """Queue `fn(*args, **kwargs)`, with the arguments, directory and environment as they are now."""
+        return self._pool.submit(fn, args, kwargs, self._limits, self._packed_grant)
+
+    def map(
+        self,
+        fn: Callable[..., T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+    ) -> Iterator[T]:
+        """The results in order. Each `chunksize` calls are one task, in one process, and fail together."""
+        if not hasattr(chunksize, "__index__") or chunksize < 1:
+            raise ValueError(f"chunksize must be a whole number above 0, not {chunksize!r}")
+        if chunksize == 1:
+            return super().map(fn, *iterables, timeout=timeout)
+        rows = zip(*iterables, strict=False)
+        chunks = iter(lambda: list(islice(rows, chunksize)), [])
+        results: Any = super().map(partial(call_each, fn), chunks, timeout=timeout)
+        return _flattened(results)
+
+    def kill(self, future: Future[Any]) -> None:
+        """Cancel a task that is queued. Stop one that runs, with its tree: it fails with `WorkerError`."""
+        self._pool.kill(future)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Take no more tasks. If the wait is interrupted, every task is stopped."""
+        self._pool.shutdown(wait, cancel_futures)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, fault: BaseException | None, frames: TracebackType | None
+    ) -> Literal[False]:
+        if isinstance(fault, KeyboardInterrupt):
+            # The terminal's Ctrl-C does not reach workers, each of which is in a session of its own.
+            self._pool.abort()
+        self.shutdown()
+        return False
+
+    def _confine(self, grant: Grant) -> None:
+        self._grant = grant
+        self._packed_grant = pack_grant(callables.able_to_import(grant))
+
+
+class _Lease:
+    """Shared by an executor and its views. When the last has gone, the pool ends with its last task."""
+
+
+def _flattened(chunks: Generator[list[T], None, None]) -> Iterator[T]:
+    with closing(chunks):
+        for chunk in chunks:
+            yield from chunk

@@ -1,0 +1,227 @@
+"""Behind an executor: its futures, the one thread that completes them, and how it ends.
+
+The collector starts each task as a seat comes free. Loading a result and running callbacks is the program's
+own code, which may be slow, so it has another thread and delays no task.
+"""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar, cast
+
+from ralx.api import forward_output as prints
+from ralx.api import handle as callables
+from ralx.api.in_worker import Call, Surroundings
+from ralx_workers.events import Event, Output
+from ralx_workers.host.event_loop import report_fault
+from ralx_workers.host.supervisor import Supervisor
+from ralx_workers.host.task_queue import Errands
+from ralx_workers.limits import Limits
+from ralx_workers.port import Port, Refused
+from ralx_workers.wire.pickling import Parcel, Snapshot, pack, search_path
+
+T = TypeVar("T")
+
+
+class _Future(Future[T]):
+    """A future that knows its task, until that ends."""
+
+    _task: "_Task | None" = None
+
+    def cancel(self) -> bool:
+        """As for any future, this succeeds only while the task is queued."""
+        task = self._task
+        if not super().cancel():
+            return False
+        # At once, so that `wait` need not wait for its turn in the queue.
+        if task is not None and task.errands.remove(task):
+            task.begin()
+        return True
+
+
+class _Task:
+    """An errand. While it is queued it costs its pickle, and shares the rest with its neighbours."""
+
+    __slots__ = ("_call", "_results", "errands", "future", "grant", "label", "limits", "path")
+
+    def __init__(
+        self,
+        errands: Errands,
+        results: "_Results",
+        call: Call,
+        label: str,
+        path: list[str],
+        limits: Limits,
+        grant: bytes,
+    ) -> None:
+        self.errands = errands
+        self._results = results
+        self._call: Call | None = call
+        self.label, self.path, self.limits, self.grant = label, path, limits, grant
+        self.future: _Future[Any] = _Future()
+        self.future._task = self
+
+    def begin(self) -> Parcel | None:
+        call, self._call = self._call, None
+        # The program may have given it a result itself, as a watchdog does.
+        is_answered = self.future.done() and not self.future.cancelled()
+        if not is_answered and self.future.set_running_or_notify_cancel():
+            return pack(call, "the task", self.errands.owner)
+        self.future._task = None
+        return None
+
+    def end(self, report: Snapshot | Refused) -> None:
+        self.future._task = None
+        self._results.put((self.future, report))
+
+
+_Results = SimpleQueue[tuple[Future[Any], Snapshot | Refused] | None]
+
+
+class Pool:
+    """Any thread may use it. Nothing is started until the first task."""
+
+    def __init__(self, seats: int, preload: list[str]) -> None:
+        self._seats = seats
+        self._supervisor = Supervisor(observe=_observe, preload=preload)
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._errands: Errands | None = None
+        self._results: _Results = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._ended = threading.Event()
+        self._is_shut = False
+        self._latest: tuple[Surroundings, list[str]] | None = None
+
+    def submit(
+        self,
+        function: Callable[..., T],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        limits: Limits,
+        grant: bytes,
+    ) -> Future[T]:
+        errands = self._open()
+        try:
+            work, here = callables.packed(function, args, kwargs), Surroundings.here()
+        except (TypeError, FileNotFoundError) as fault:
+            failed: Future[T] = _Future()
+            failed.set_exception(fault)
+            return failed
+        if (latest := self._latest) is None or latest[0] != here:
+            latest = self._latest = here, search_path()
+        label = callables.label_of(function)
+        task = _Task(errands, self._results, Call(work, latest[0]), label, latest[1], limits, grant)
+        with self._lock:
+            self._open().add(task)
+        return task.future
+
+    def kill(self, future: Future[Any]) -> None:
+        if not isinstance(future, _Future):
+            raise TypeError(f"kill takes a future from a ralx.Executor's submit, not {future!r}")
+        if not future.cancel() and (task := future._task) is not None:
+            task.errands.stop(task)
+
+    def shutdown(self, wait: bool, cancel_futures: bool) -> None:
+        if os.getpid() != self._pid:
+            return
+        try:
+            self._shut(cancel_futures)
+            if wait:
+                self._wait()
+        except BaseException:
+            self.abort()
+            self._wait()
+            raise
+
+    def abort(self) -> None:
+        """Cancel what is queued, and stop what runs."""
+        if os.getpid() == self._pid:
+            self._shut(cancel_futures=True)
+            if self._errands is not None:
+                self._errands.stop()
+
+    def retire(self) -> None:
+        """End after the last task. A finaliser may call this."""
+        if self._errands is not None and os.getpid() == self._pid:
+            results = self._results
+            self._errands.finish(lambda: results.put(None))
+
+    def _shut(self, cancel_futures: bool) -> None:
+        with self._lock:
+            self._is_shut = True
+        self.retire()
+        if cancel_futures and self._errands is not None:
+            # From the back, so that a seat which comes free meanwhile is the most that is lost.
+            for task in reversed(self._errands.waiting()):
+                cast(_Task, task).future.cancel()
+
+    def _wait(self) -> None:
+        # A callback cannot wait for its own thread.
+        if self._errands is not None and self._thread not in (None, threading.current_thread()):
+            self._ended.wait()
+
+    def _at_exit(self) -> None:
+        """Tasks left to finish by `shutdown(wait=False)` do so, as `concurrent.futures` promises."""
+        with suppress(KeyboardInterrupt):
+            if not self._is_shut:
+                self.abort()
+            self.shutdown(wait=True, cancel_futures=False)
+
+    def _open(self) -> Errands:
+        if os.getpid() != self._pid:
+            raise RuntimeError("this executor belongs to the process that made it: make another after a fork")
+        with self._lock:
+            if self._is_shut:
+                raise RuntimeError("cannot schedule new futures after shutdown")
+            if self._errands is None:
+                try:
+                    errands = self._supervisor.errands(self._seats)
+                except Refused as refusal:
+                    raise RuntimeError(str(refusal)) from None
+                thread = threading.Thread(target=self._serve, name="ralx-results", daemon=True)
+                # It goes ahead only if it finds itself here, so an interrupt cannot leave two.
+                thread.start()
+                self._thread, self._errands = thread, errands
+                atexit.register(self._at_exit)
+            return self._errands
+
+    def _serve(self) -> None:
+        with self._lock:
+            if self._thread is not threading.current_thread():
+                return
+        try:
+            while ending := self._results.get():
+                try:
+                    self._complete(*ending)
+                except BaseException:  # A callback's `sys.exit`, which must not strand the other futures.
+                    report_fault()
+                del ending
+            self._supervisor.close()
+        finally:
+            atexit.unregister(self._at_exit)
+            self._ended.set()
+
+    def _complete(self, future: Future[Any], report: Snapshot | Refused) -> None:
+        if isinstance(report, Refused):
+            future.set_exception(RuntimeError(str(report)))
+            return
+        try:
+            value = callables.value_of(report, self._connect)
+        except BaseException as fault:
+            # Without our frames, which would keep the future and its pickle in a cycle.
+            future.set_exception(fault.with_traceback(None))
+        else:
+            future.set_result(value)
+
+    def _connect(self, cards: list[Any]) -> Port:
+        return self._supervisor.port(lambda surfaced, via: None)
+
+
+def _observe(event: Event) -> None:
+    if isinstance(event, Output) and event.watched:
+        prints.write(event.stream, event.data)

@@ -1,0 +1,263 @@
+"""Spawning a Python callable, from the host or from another, and the handle that gives its result."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial
+from threading import TIMEOUT_MAX, Timer
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
+
+import ralx
+import ralx_workers
+from ralx.api import forward_output as prints
+from ralx.api.in_worker import Call, Surroundings, is_confined, own_port
+from ralx_workers import port
+from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers.limits import Limits, parse_size
+from ralx_workers.port import Outcome, Port, Refused
+from ralx_workers.sandbox.policy import Grant
+from ralx_workers.wire.pickling import Parcel, pack
+
+T = TypeVar("T")
+
+Profiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Connect: TypeAlias = Callable[[list[Any]], Port]
+"""Gives a port whose `join` adds the cards that it pulls forward to that list."""
+
+_receiver: ContextVar[Connect] = ContextVar("receiver")
+
+
+class WorkerError(Exception):
+    """A worker failed without an exception that could come back as itself.
+
+    It crashed, was stopped or passed a limit; or it raised, and was confined or its exception cannot be
+    unpickled. Only if it raised are `type_name` and `traceback` set, and only if a signal
+    killed it unasked is `signal`.
+    """
+
+    __module__ = "ralx"
+
+    def __init__(
+        self,
+        message: str,
+        status: int,
+        type_name: str | None = None,
+        traceback: str | None = None,
+        signal: int | None = None,
+    ) -> None:
+        super().__init__(message, status, type_name, traceback, signal)
+        self.signal = signal
+        self.message = message
+        self.status = status
+        self.type_name = type_name
+        self.traceback = traceback
+        if traceback:
+            self.add_note(f"In the worker:\n{traceback.rstrip()}")
+
+    def __str__(self) -> str:
+        return f"{self.type_name}: {self.message}".removesuffix(": ") if self.type_name else self.message
+
+
+class Handle(Generic[T]):
+    """One spawned callable. It may be passed to another, or returned by one that is not confined."""
+
+    def __init__(self, connect: Connect, worker: port.Handle) -> None:
+        self._connect = connect
+        self._worker = worker
+        self._has_printed = False
+        self.cards: list[Any] = []
+        """What `result` pulled forward in the host. In a worker, that joins the worker's own batch."""
+
+    @property
+    def pid(self) -> int:
+        with self._port() as port:
+            return port.pid(self._worker)
+
+    def poll(self) -> Literal["ok", "err", "panic"] | None:
+        """The outcome, or None while it runs. The worker still gets its turn at the boundary."""
+        with self._port() as port:
+            outcome = port.poll(self._worker).outcome if port.has_settled(self._worker) else None
+        return None if outcome is None else outcome.kind
+
+    def cancel(self) -> None:
+        """Ask it to stop, without waiting. After a short grace for `finally`, its tree is killed."""
+        with self._port() as port:
+            port.cancel(self._worker)
+
+    def result(self, timeout: float | None = None) -> T:
+        """Wait for its value, or raise its exception or `WorkerError`.
+
+        After `timeout` seconds this raises `TimeoutError`, and the worker goes on.
+        """
+        with self._port() as port:
+            report = _join(port, self._worker, timeout)
+        if not self._has_printed:
+            # Only what a confined callable spawns has its output kept, and not passed on as it comes.
+            self._has_printed = True
+            prints.write("stdout", report.stdout)
+            prints.write("stderr", report.stderr)
+        return cast(T, value_of(report, self._connect))
+
+    def __repr__(self) -> str:
+        return f"<ralx.Handle of worker {self._worker.id}>"
+
+    def __reduce__(self) -> tuple[Callable[[port.Handle], "Handle[Any]"], tuple[port.Handle]]:
+        return _arrive, (self._worker,)
+
+    @contextmanager
+    def _port(self) -> Iterator[Port]:
+        try:
+            yield self._connect(self.cards)
+        except Refused as refusal:
+            raise RuntimeError(str(refusal)) from None
+
+
+def _arrive(worker: port.Handle) -> Handle[Any]:
+    return Handle(_receiver.get(_from_worker), worker)
+
+
+def _from_worker(cards: list[Any]) -> Port:
+    return own_port("ralx.spawn")
+
+
+def _join(port: Port, worker: port.Handle, timeout: float | None) -> port.Report:
+    scope = Cancellation()
+    if timeout is None or port.has_settled(worker):
+        return port.join([worker], scope)[1]
+    timer = Timer(min(timeout, TIMEOUT_MAX), scope.cancel, [Cause.TIMED_OUT])
+    timer.daemon = True
+    try:
+        timer.start()
+        return port.join([worker], scope)[1]
+    except Cancelled:
+        raise TimeoutError(f"the worker is still running after {timeout:g} seconds") from None
+    finally:
+        timer.cancel()
+
+
+def value_of(report: port.Report, connect: Connect) -> object:
+    """What a settled worker returned. Or raise what it raised, or `WorkerError`."""
+    assert report.outcome is not None
+    if report.outcome.kind != "ok":
+        raise _exception(report.outcome)
+    token = _receiver.set(connect)
+    try:
+        return report.value()
+    except Refused as refusal:
+        raise WorkerError(str(refusal), 1) from refusal.__cause__
+    finally:
+        _receiver.reset(token)
+
+
+def _exception(outcome: Outcome) -> BaseException:
+    match outcome.detail:
+        case {"type": str(name), "message": str(message), "traceback": str(trace)}:
+            stand_in = WorkerError(message, outcome.status, name, trace)
+        case _:
+            return WorkerError(outcome.message, outcome.status, signal=outcome.signal)
+    # The host keeps only text of a confined worker's detail, so these bytes are never such a worker's.
+    if isinstance(body := outcome.detail.get("pickle"), bytes):
+        with suppress(Exception):
+            if isinstance(original := Parcel(body, {}).open(), BaseException):
+                original.__cause__ = stand_in
+                return original
+    return stand_in
+
+
+def spawn(
+    function: Callable[..., T],
+    /,
+    *args: Any,
+    label: str | None = None,
+    timeout: float | None = None,
+    memory: int | str | None = None,
+    max_processes: int | None = None,
+    capabilities: Profiles = (),
+) -> Handle[T]:
+    """`Session.spawn` from inside a callable. The limits and capabilities can only narrow its own."""
+    limits = Limits(timeout, size_of(memory), max_processes)
+    return start(_from_worker, function, args, label_of(function, label), limits, grant_of(capabilities))
+
+
+def start(
+    connect: Connect,
+    function: Callable[..., T],
+    args: tuple[Any, ...],
+    label: str,
+    limits: Limits,
+    grant: Grant,
+) -> Handle[T]:
+    port = connect([])
+    call = Call(packed(function, args, {}), Surroundings.here())
+    watched = connect is not _from_worker or not is_confined()
+    try:
+        worker = port.spawn(call, label, watched=watched, limits=limits, grant=able_to_import(grant))
+    except Refused as refusal:
+        raise RuntimeError(str(refusal)) from None
+    return Handle(connect, worker)
+
+
+def label_of(function: object, label: str | None = None) -> str:
+    if label is None:
+        while isinstance(function, partial):
+            function = function.func
+        return str(getattr(function, "__name__", type(function).__name__))
+    if not isinstance(label, str):
+        raise TypeError(f"a label must be a string, not a value of type {type(label).__name__}")
+    return label
+
+
+def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Parcel:
+    if not callable(function):
+        raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
+    try:
+        return pack((function, args, kwargs), "the callable or one of its arguments", None)
+    except Refused as refusal:
+        raise TypeError(str(refusal)) from refusal.__cause__
+
+
+def modules_of(preload: Sequence[str]) -> list[str]:
+    """What a launcher of callables imports."""
+    names = list(preload)
+    if isinstance(preload, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"preload takes a list of module names, such as ['numpy'], not {preload!r}")
+    return [*names, __name__]
+
+
+def size_of(memory: int | str | None) -> int | None:
+    return None if memory is None else parse_size(str(memory))
+
+
+def grant_of(capabilities: Profiles) -> Grant:
+    """A string lists profiles by comma, as the flag does. An empty one is an error, never no confinement."""
+    if isinstance(capabilities, str):
+        names = [name.strip() for name in capabilities.split(",")]
+    elif isinstance(capabilities, os.PathLike):
+        names = [os.fspath(capabilities)]
+    elif not (names := [os.fspath(name) for name in capabilities or ()]):
+        return ()
+    from ralx.host import profiles
+
+    return profiles.load(names, os.getcwd())
+
+
+def able_to_import(grant: Grant) -> Grant:
+    return tuple(
+        layer._replace(fs=layer.fs._replace(read=(*layer.fs.read, *_installation()))) if layer.fs else layer
+        for layer in grant
+    )
+
+
+@cache
+def _installation() -> tuple[str, ...]:
+    """What every callable may read: Python's own libraries, the packages installed for it, and ralx."""
+    import sysconfig
+
+    paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
+        # There the standard library links to an OpenSSL, an SQLite and a zlib that lie beside it.
+        paths.append(os.path.join(sys.base_prefix, "lib"))
+    paths += [*ralx.__path__, *ralx_workers.__path__]
+    return tuple(dict.fromkeys(map(os.path.realpath, paths)))

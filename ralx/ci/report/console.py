@@ -1,0 +1,133 @@
+"""Where a job shows itself: a log with a heartbeat, GitHub's folding log, or a terminal with live progress.
+
+One thread writes, a whole block at a time, so scripts that run together are never jumbled.
+"""
+
+import os
+import select
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ralx.ci.masking import Mask
+from ralx.ci.report import github
+from ralx.ci.report import summary as pages
+from ralx.ci.report.text import plain
+from ralx.ci.results import ScriptResult
+from ralx.ci.script_state import Tally
+from ralx.runtime.process.streams import ready
+from ralx.ui.layout import Line, fitted
+from ralx.ui.terminal import STYLES, Terminal, columns_now
+from ralx_workers.cancellation import Cancellation
+
+_PATIENCE = 1.0
+_FRAME = 0.1
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_ERASE_BELOW = b"\r\x1b[J"
+
+
+class Log(Terminal):
+    _fd = 1
+
+    def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
+        """Once `scope` is cancelled, a reader that has stalled is soon given up on."""
+        super().__init__()
+        self._mask = mask
+        self._heartbeat = heartbeat
+        self._scope = scope
+        self._patience = _PATIENCE
+        self._last_write = time.monotonic()
+
+    def finished(self, result: ScriptResult) -> None:
+        self.paint([pages.heading(result), *pages.block(result, self._mask, columns_now(1))])
+
+    def waiting(self, running: Sequence[Tally], queued: int) -> float:
+        if time.monotonic() - self._last_write >= self._heartbeat:
+            line: Line = [("muted", "still running: ")]
+            for tally in running:
+                line += [("muted", "; " if line[1:] else ""), *pages.activity(tally, time.time())]
+            self.paint([[*line, ("muted", f"; {queued} more to start" if queued else "")]])
+        return min(self._last_write + self._heartbeat - time.monotonic(), 3600)
+
+    def conclude(self, results: Sequence[ScriptResult], elapsed: float) -> None:
+        self.paint(pages.summary(results, elapsed, self._mask, columns_now(1)))
+
+    def _styled(self, line: Line) -> str:
+        """Span by span, and unwrapped: a block may have a great many lines."""
+        return "".join(self._coloured(role, text) for role, text in line)
+
+    def _coloured(self, role: str, text: str) -> str:
+        if not (role and text) or os.environ.get("NO_COLOR") or self._console.color_system is None:
+            return text
+        return self._console.get_style(STYLES[role]).render(text)
+
+    def _write(self, fd: int, data: bytes) -> None:
+        """A reader that has left stops no script: the reports and the exit status still count."""
+        done = 0
+        with suppress(OSError):
+            while done < len(data) and self._has_room():
+                done += os.write(1, data[done : done + select.PIPE_BUF])
+        self._last_write = time.monotonic()
+
+    def _has_room(self) -> bool:
+        if 1 in ready(self._scope.fileno(), writable=1) or ready(writable=1, timeout=self._patience):
+            return True
+        self._patience = 0
+        return False
+
+
+class GitHubLog(Log):
+    def finished(self, result: ScriptResult) -> None:
+        title = " ".join(plain([pages.heading(result)]).split())
+        lines = plain(pages.block(result, self._mask, columns_now(1)))
+        self._send(github.group(title, lines) + github.annotations(result))
+
+    def paint(self, lines: list[Line], *, fd: int | None = None) -> None:
+        self._send(github.defused(plain(lines)) + "\n")
+
+    def _send(self, text: str) -> None:
+        self._write(1, text.encode(errors="backslashreplace"))
+
+
+class Progress(Log):
+    """The cursor rests at the top of the live lines, so a resized window cannot make erasing miss them."""
+
+    def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
+        super().__init__(mask, heartbeat, scope)
+        self._done = self._failed = 0
+        self._next_frame = 0.0
+
+    def finished(self, result: ScriptResult) -> None:
+        self._done += 1
+        self._failed += bool(result.failures)
+        super().finished(result)
+
+    def waiting(self, running: Sequence[Tally], queued: int) -> float:
+        if (now := time.monotonic()) >= self._next_frame:
+            columns, rows = shutil.get_terminal_size()
+            spinner = ("path", _SPINNER[int(now / _FRAME) % len(_SPINNER)] + " ")
+            lines = [[spinner, *pages.activity(tally, time.time())] for tally in running[: max(rows - 2, 0)]]
+            total = self._done + len(running) + queued
+            lines.append(
+                [
+                    ("muted", f"{self._done} of {total} done, {len(running)} running"),
+                    ("bad", f", {self._failed} failed" if self._failed else ""),
+                ]
+            )
+            text = "".join(self._styled(fitted(line, columns - 1)) + "\n" for line in lines)
+            self._write(1, f"{text}\x1b[{len(lines)}A".encode(errors="replace"))
+            self._next_frame = now + _FRAME
+        return self._next_frame - now
+
+    def _write(self, fd: int, data: bytes) -> None:
+        super()._write(fd, _ERASE_BELOW + data)
+        self._next_frame = 0.0
+
+
+def outlet(mask: Mask, heartbeat: float, scope: Cancellation) -> Log:
+    """Some runners give a job a terminal, and keep what it shows as a log. They all set `CI`."""
+    if github.is_active():
+        return GitHubLog(mask, heartbeat, scope)
+    is_live = os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
+    return (Progress if is_live else Log)(mask, heartbeat, scope)

@@ -1,0 +1,39 @@
+"""What both modes of `ralx agent` start from: a model, and the agent that it makes of a session."""
+
+from typing import NamedTuple
+
+from ralx.agent.conversation import Model
+from ralx.agent.guide import guide
+from ralx.agent.loop import Agent
+from ralx.agent.providers.endpoint import Endpoint
+from ralx.agent.ral_tool import ral_tool
+from ralx.agent.subagent import tools as subagents
+from ralx.cli.agent.display import Transcript
+from ralx.cli.session_flags import SessionFlags
+from ralx.host.session import Session
+
+_INTERACTIVE = "A person reads your replies in a terminal, as plain text, and sees the cards."
+_HEADLESS = (
+    "Nobody can answer a question. Your last reply is the whole result, so make it complete. The session "
+    "ends once you have ended your turn and no worker is running, so cancel any that would never end."
+)
+
+
+class Setting(NamedTuple):
+    flags: SessionFlags
+    endpoint: Endpoint
+    model: Model
+    max_steps: int
+
+    def agent(self, session: Session, transcript: Transcript, *, is_headless: bool) -> Agent:
+        confinement = ", ".join(self.flags.capabilities) if session.grant else "none"
+        system = (
+            f"{guide()}\n## This session\n\n"
+            f"It starts in {session.shell.cwd!r}. Capability profiles in force: {confinement}. "
+            f"{_HEADLESS if is_headless else _INTERACTIVE}\n"
+        )
+        delegating = subagents.tools(session, self.endpoint, transcript.breadcrumb, max_steps=self.max_steps)
+        tools = [ral_tool(session), *delegating]
+        return Agent(
+            session, self.model, system, tools, transcript, transcript.notices, max_steps=self.max_steps
+        )

@@ -1,0 +1,79 @@
+"""The thread that runs an agent's turns and boundaries, so that the prompt and the tabs never stand still."""
+
+from collections import deque
+from collections.abc import Callable
+from threading import Thread
+
+from ralx.cli.agent.display import Transcript
+from ralx.host.session import Session
+from ralx.runtime.process.streams import ready
+from ralx.ui.layout import Line, fitted
+from ralx.ui.terminal import columns_now
+from ralx_workers.cancellation import Bell, Cancellation, Cause
+
+
+class Backstage:
+    """It is the editor's `Activity`. Only the editor's thread calls it."""
+
+    def __init__(
+        self, session: Session, transcript: Transcript, attend: Callable[[str, Cancellation], None]
+    ) -> None:
+        """`attend` lets the boundary come, and then has the exchange that its text or a notice calls for."""
+        self._session = session
+        self._transcript = transcript
+        self._attend = attend
+        self._queue: deque[str] = deque()
+        self._bell = Bell()
+        self._scope: Cancellation | None = None
+        self.start()
+
+    def start(self) -> None:
+        self._life = Cancellation()
+        self._thread = Thread(target=self._serve, name="ralx-agent", daemon=True)
+        self._thread.start()
+
+    def stop(self, cause: Cause, patience: float) -> None:
+        """Drop what is queued and end the thread. A cleanup that outlasts `patience` is stopped too."""
+        self._queue.clear()
+        while self._thread.is_alive():
+            self._life.cancel(cause)
+            self._thread.join(patience)
+
+    def say(self, text: str) -> None:
+        self._queue.append(text)
+        self._bell.ring()
+
+    def is_busy(self) -> bool:
+        return self._scope is not None or bool(self._queue)
+
+    def interrupt(self) -> None:
+        if (scope := self._scope) is not None:
+            scope.cancel(Cause.INTERRUPTED)
+
+    def lines(self) -> list[Line]:
+        if not self.is_busy():
+            return []
+        queued = f" · {len(self._queue)} queued" if self._queue else ""
+        status: Line = [("muted", f"… {self._transcript.doing}{queued} · Ctrl-C stops")]
+        row = self._transcript.unfinished
+        return [*([[("", row)]] if row else []), fitted(status, columns_now() - 1)]
+
+    def _serve(self) -> None:
+        waits = self._bell.fd, self._session.fileno(), self._life.fileno()
+        while True:
+            if self._bell.fd in ready(*waits, timeout=0 if self._queue else None):
+                self._bell.silence()
+            if self._life.cause is not None:
+                return
+            with self._life.child() as self._scope:
+                text = self._next()
+                self._transcript.redraw()
+                self._attend(text, self._scope)
+            self._scope = None
+            self._transcript.redraw()
+
+    def _next(self) -> str:
+        try:
+            return self._queue.popleft()
+        except IndexError:
+            return ""

@@ -1,0 +1,139 @@
+"""A batch run: one script as one turn, then the boundary, then the close."""
+
+import os
+import select
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from time import perf_counter
+from typing import TYPE_CHECKING, NamedTuple
+
+from ralx.cli.session_flags import SessionFlags
+from ralx.cli.signals import cancel_on_signals, end_descendants
+from ralx.host.session import Result, Session, Streams
+from ralx.library.catalogue import families_for
+from ralx.runtime.audit import report
+from ralx.runtime.compile.programs import Program
+from ralx.runtime.errors import Failure
+from ralx.runtime.process import orphans
+from ralx.runtime.process.streams import FileSink
+from ralx.runtime.values import Map, Variant
+from ralx.syntax.diagnostics import StaticError
+from ralx.syntax.source import Source
+from ralx.ui.terminal import Terminal
+from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+
+if TYPE_CHECKING:
+    from ralx.runtime.terminal.foreground import Foreground
+
+_LABELS_SHOWN = 5
+
+
+class Batch(NamedTuple):
+    session_flags: SessionFlags
+    wait: bool
+    check: bool
+    dump_ast: bool
+    dump_ir: bool
+    audit: bool
+    pretty: bool
+    recursion_limit: int
+
+    def run(self, source: Source, args: Sequence[str]) -> int:
+        """The process's exit status."""
+        terminal = Terminal(verbose=self.session_flags.verbose)
+        session = self.session_flags.open(
+            terminal, args=args, recursion_limit=self.recursion_limit, families=families_for(source.text)
+        )
+        scope = Cancellation()
+        try:
+            status = self._perform(session, source, terminal, scope)
+        except StaticError as refusal:
+            terminal.diagnose(refusal.diagnostics)
+            status = refusal.status
+        finally:
+            session.close(deliver=True)
+            if scope.cause is not None:
+                end_descendants()
+        return status if scope.cause is None else scope.cause.status
+
+    def _perform(self, session: Session, source: Source, terminal: Terminal, scope: Cancellation) -> int:
+        if self.dump_ast or self.dump_ir:
+            from ralx.cli.dumps import dump
+
+            terminal.verbatim(dump(source, elaborated=self.dump_ir))
+            return 0
+        with _timed("compile", terminal):
+            program = session.compile(source)
+        terminal.diagnose(program.warnings, is_warning=True)
+        if self.check:
+            return 0
+        cancel_on_signals(scope)
+        orphans.adopt()
+        with _timed("run", terminal):
+            result = self._turn(session, program, terminal, scope)
+        with _timed("deliver", terminal), suppress(Cancelled):
+            while session.boundary(None if self.wait else 0, scope) and self.wait:
+                scope.check()
+        if scope.cause is None and (
+            left := [worker.label for worker in session.running() if not worker.cancelled]
+        ):
+            terminal.warn(_abandoning(left))
+        return min(max(result.status, 1 if result.failure else 0), 255)
+
+    def _turn(self, session: Session, program: Program, terminal: Terminal, scope: Cancellation) -> Result:
+        trail: list[Map] | None = [] if self.audit else None
+        with session.turn(program.source.text), _foreground() as lent:
+            result = session.run(program, Streams(0, FileSink(1), FileSink(2), lent), scope, trail)
+        if lent is not None and lent.key is not None:
+            scope.cancel(lent.key)
+        if trail is not None:
+            from ralx.library.jsontext import encode
+
+            outcome = (
+                Variant("err", result.failure.record()) if result.failure else Variant("ok", result.value)
+            )
+            terminal.verbatim(encode(report(outcome, trail), lossy=True, indent=2 if self.pretty else None))
+        elif result.failure is not None and not _is_closed_stdout(result.failure):
+            terminal.diagnose(result.failure.diagnostics())
+        return result
+
+
+def complain(message: str) -> None:
+    Terminal().warn(message)
+
+
+def _foreground() -> "AbstractContextManager[Foreground | None]":
+    """Only a ralx that is a job by itself lends the terminal. A caller or pager beside it would lose it."""
+    if not (os.isatty(0) and os.isatty(1) and os.getpgrp() == os.getpid()):
+        return nullcontext()
+    from ralx.runtime.terminal.foreground import Foreground
+
+    return Foreground(1)
+
+
+@contextmanager
+def _timed(phase: str, terminal: Terminal) -> Iterator[None]:
+    start = perf_counter()
+    try:
+        yield
+    finally:
+        if "RAL_TIMING" in os.environ:
+            terminal.verbatim(f"[timing] {phase:7} {(perf_counter() - start) * 1000:9.3f} ms")
+
+
+def _abandoning(labels: list[str]) -> str:
+    named = ", ".join(f"'{label}'" for label in labels[:_LABELS_SHOWN]) + (
+        ", …" if labels[_LABELS_SHOWN:] else ""
+    )
+    count = "1 worker" if len(labels) == 1 else f"{len(labels)} workers"
+    return f"the script has ended: cancelling {count} still running ({named}); --wait lets workers finish"
+
+
+def _is_closed_stdout(failure: Failure) -> bool:
+    """Whether the run ended because its reader left, which is no news to the person who arranged that."""
+    if failure.cause is not Cause.READER_GONE and failure.status != 128 + signal.SIGPIPE:
+        return False
+    poller = select.poll()
+    poller.register(1, 0)
+    return bool(poller.poll(0))

@@ -1,0 +1,1 @@
+"""The event log: writing it, finding it and reading it back."""

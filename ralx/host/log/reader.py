@@ -1,0 +1,186 @@
+"""Reading an event log back: as what its sessions showed, or as the lives of their workers."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+from ralx.host.cards import Card, Io, Text, decode
+from ralx.host.display import BoundaryTurn
+from ralx.host.log.type_hints import restored
+from ralx.host.log.writer import FORMAT
+from ralx_workers.cancellation import Cause
+from ralx_workers.data import Data
+from ralx_workers.port import Outcome, Surfaced
+
+_LONGEST_OPENING = 2**16
+_LAST_TIME = 2**37
+"""Within the years that a date can be printed for."""
+
+
+class Unreadable(Exception):
+    """Why a file cannot be replayed, in words that follow its name."""
+
+
+class Opened(NamedTuple):
+    time: float
+
+
+class Entered(NamedTuple):
+    text: str
+
+
+class Started(NamedTuple):
+    worker: int
+    label: str
+    parent: int | None
+
+
+class Settled(NamedTuple):
+    worker: int
+    outcome: Outcome
+
+
+class Unshown(NamedTuple):
+    worker: int | None
+    why: str
+
+
+class _Delivered(NamedTuple):
+    item: Card | Io
+
+
+class _Done(NamedTuple):
+    outcome: Outcome
+
+
+Shown: TypeAlias = Opened | Entered | BoundaryTurn | Card | Io | Unshown
+Record: TypeAlias = Shown | Started | Settled | _Delivered | _Done
+
+
+@dataclass
+class Life:
+    label: str
+    parent: int | None
+    start: float
+    end: float | None = None
+    outcome: Outcome | None = None
+
+
+@dataclass
+class History:
+    """One session's workers, in order of birth."""
+
+    opened: float
+    last: float
+    lives: dict[int, Life] = field(default_factory=dict)
+
+
+def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[float, Record]]:
+    """Each known record with its time. `damaged` hears the number of each line that is passed over."""
+    number, is_log, script = 0, False, None
+    while data := file.readline(-1 if is_log else _LONGEST_OPENING):
+        number += 1
+        if not (line := data.decode("utf-8-sig", "replace").strip()):
+            continue
+        try:
+            fields = json.loads(line)
+            time, record = fields["time"], _record(fields["kind"], fields)
+            if not 0 <= time < _LAST_TIME:
+                raise ValueError(time)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+            if not is_log and not line.startswith('{"seq":'):
+                raise Unreadable(f"is not a ralx event log: line {number} is no record of one") from None
+            damaged(number)
+        else:
+            # A CI job's scripts share one session, and take turns in its log.
+            if isinstance(name := fields.get("script"), str):
+                if isinstance(record, Started):
+                    record = record._replace(label=f"{name}: {record.label}")
+                elif name != script and isinstance(record, (Entered, BoundaryTurn, Card, Unshown)):
+                    script = name
+                    yield time, Card([Text([("path", f"── {name}")])], name)
+            if record is not None:
+                yield time, record
+        is_log = True
+    if not is_log:
+        raise Unreadable("is empty")
+
+
+def shown(log: Iterable[tuple[float, Record]]) -> Iterator[Shown]:
+    """What there was to see, with each boundary turn put together again."""
+    turn: BoundaryTurn | None = None
+    for _, record in log:
+        if isinstance(record, (Started, Settled)):
+            continue
+        if isinstance(record, _Done):
+            if turn is not None:
+                yield turn._replace(outcome=record.outcome)
+            turn = None
+        elif isinstance(record, _Delivered):
+            if turn is None:
+                yield record.item
+            else:
+                turn.items.append(record.item)
+        else:
+            if turn is not None:
+                yield turn
+            turn = record if isinstance(record, BoundaryTurn) else None
+            if turn is None:
+                yield record
+    if turn is not None:
+        yield turn
+
+
+def histories(log: Iterable[tuple[float, Record]]) -> list[History]:
+    sessions: list[History] = []
+    for time, record in log:
+        if isinstance(record, Opened) or not sessions:
+            sessions.append(History(time, time))
+        session = sessions[-1]
+        session.last = max(session.last, time)  # The clock may have been set back.
+        if isinstance(record, Started):
+            session.lives[record.worker] = Life(record.label, record.parent, session.last)
+        elif isinstance(record, Settled) and (life := session.lives.get(record.worker)):
+            life.end, life.outcome = session.last, record.outcome
+    return sessions
+
+
+def _record(kind: str, fields: dict[str, Data]) -> Record | None:
+    """None for a kind that this release does not know. A malformed record raises."""
+    match kind, fields:
+        case "session", {"format": int(version)}:
+            if version > FORMAT:
+                raise Unreadable(f"is in format {version}, and this ralx reads format {FORMAT}: upgrade ralx")
+            return Opened(fields["time"])
+        case "turn", {"source": "boundary", "text": str(text)}:
+            elapsed = float(fields.get("elapsed", 0))
+            if not 0 <= elapsed < _LAST_TIME:
+                raise ValueError(elapsed)
+            stderr = fields.get("stderr", "").encode(errors="replace")
+            reply = str(fields.get("reply", ""))
+            return BoundaryTurn(text, fields.get("worker"), "", None, [], elapsed, stderr, reply)
+        case "turn", {"text": str(text)}:
+            return Entered(text)
+        case "born", {"worker": int(worker), "label": str(label), "parent": int() | None as parent}:
+            return Started(worker, label, parent)
+        case "died", {"worker": int(worker)}:
+            return Settled(worker, _outcome(fields))
+        case "done", _:
+            return _Done(_outcome(fields))
+        case "card" | "io", {"value": document}:
+            value = restored(document, fields.get("shapes", {}))
+            item = decode(Surfaced(worker=fields.get("worker"), value=value, io=kind == "io"))
+            return _Delivered(item) if fields.get("via") == "boundary" else item
+        case "dropped", {"worker": int() | None as owner, "why": str(why)}:
+            return Unshown(owner, why)
+        case "session" | "turn" | "born" | "died" | "card" | "io" | "dropped", _:
+            raise ValueError(kind)
+    return None
+
+
+def _outcome(fields: dict[str, Data]) -> Outcome:
+    if not isinstance(status := fields["status"], int):
+        raise TypeError(status)
+    cause = next((cause for cause in Cause if cause.message == fields.get("cause")), None)
+    return Outcome(fields["outcome"], status, cause=cause)

@@ -1,0 +1,75 @@
+"""The event log, format 1: JSON Lines, each record written whole as it happens."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from itertools import count
+from threading import Lock
+from typing import Protocol
+
+from ralx.host.log.type_hints import shapes_of
+from ralx.library.jsontext import encode
+from ralx_workers.data import Data
+
+FORMAT = 1
+
+
+class Log(Protocol):
+    """Where a session's records go. Any thread may write."""
+
+    def write(self, kind: str, **fields: Data) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class EventLog:
+    """Appends to `path`. Opening raises `OSError`; a later failure is reported once, through `warn`."""
+
+    def __init__(self, path: str | os.PathLike[str], warn: Callable[[str], None]) -> None:
+        self._path = os.fspath(path)
+        self._warn = warn
+        self._lock = Lock()
+        self._serials = count(1)
+        self._fd: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self._opening = "\n" if _ends_mid_line(self._path) else ""
+        self.write("session", format=FORMAT)
+
+    def write(self, kind: str, **fields: Data) -> None:
+        if shapes := shapes_of(fields.get("value")):
+            fields["shapes"] = shapes
+        body = "".join(
+            f',"{name}":{encode(value) if name == "value" else json.dumps(value, ensure_ascii=False)}'
+            for name, value in fields.items()
+        )
+        with self._lock:
+            if self._fd is None:
+                return
+            head = f'"seq":{next(self._serials)},"time":{time.time():.6f},"kind":"{kind}"'
+            line = f"{self._opening}{{{head}{body}}}\n"
+            self._opening = ""
+            try:
+                data = line.encode(errors="replace")
+                while data:
+                    data = data[os.write(self._fd, data) :]
+                return
+            except OSError as error:
+                problem = error.strerror
+                os.close(self._fd)
+                self._fd = None
+        self._warn(f"cannot write the event log {self._path}: {problem}; going on without it")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._fd is not None:
+                os.close(self._fd)
+                self._fd = None
+
+
+def _ends_mid_line(path: str) -> bool:
+    """A killed session may have left a torn record, which must not swallow the next one."""
+    if not os.path.isfile(path) or not os.path.getsize(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read(1) != b"\n"

@@ -1,0 +1,1 @@
+"""Compiling a checked program to Python closures."""

@@ -1,0 +1,307 @@
+"""The typed tree as Python code: bindings, blocks, calls and control.
+
+A block becomes a function of `(cx, depth, *params)` and a binding a variable with a name of its own, so
+closures are Python's. A run's top level is module code, whose variables are globals.
+"""
+
+import ast
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from ralx.checker import core
+from ralx.runtime import audit, control
+from ralx.runtime.bindings import Bindings
+from ralx.runtime.calls import apply
+from ralx.runtime.compile.expressions import Expressions
+from ralx.runtime.process import commands
+from ralx.runtime.process.pipelines import pipeline
+from ralx.runtime.process.redirects import Redirects, redirect
+from ralx.runtime.values import BARE, Native, operators
+from ralx.runtime.values.text import block_doc
+from ralx.syntax.source import Source
+
+RESULT = "result"
+
+_OPENING = 32
+
+
+class Compiler(Expressions):
+    def __init__(self, source: Source, natives: Mapping[str, Native], bindings: Bindings) -> None:
+        super().__init__(source)
+        self._text = source.text
+        self._natives = natives
+        self._bindings = bindings
+        self._arities: dict[core.Binder, int] = {}
+
+    def program(self, body: core.Sequence) -> ast.Module:
+        """Module code that leaves the run's value in the global `RESULT`."""
+        self.py.assign(RESULT, self.value(self._lead_up(body, is_top=True)))
+        return ast.Module(self.py.statements, [])
+
+    def deliver(self, term: core.Term, target: str | None) -> None:
+        """Put a term's value in the variable `target` or, in tail position, return it or a tail call."""
+        py = self.py
+        while isinstance(term := _inlined(term), core.Sequence):
+            term = self._lead_up(term)
+        outer = py.at
+        py.move_to(term.span)
+        if isinstance(term, core.If):
+            self._choose(term, target)
+        elif isinstance(term, core.Case):
+            self._match(term, target)
+        elif target is not None:
+            py.assign(target, self.value(term))
+        elif isinstance(term, (core.Apply, core.Force, core.Try, core.Fallback)):
+            py.give_back(getattr(self, f"_{type(term).__name__.lower()}")(term, is_tail=True))
+        else:
+            py.give_back(self.value(term))
+        py.at = outer
+
+    # Bindings and blocks
+
+    def _lead_up(self, sequence: core.Sequence, *, is_top: bool = False) -> core.Term:
+        """Emit all but the term that gives a sequence its value, and return that."""
+        py = self.py
+        for statement in sequence.statements:
+            if isinstance(statement, (core.Let, core.LetRec)):
+                for binder in self._let(statement):
+                    if is_top and binder.name != "_":
+                        facts = (
+                            py.literal(binder.name),
+                            py.known(binder.scheme),
+                            py.name(self.variable(binder)),
+                        )
+                        py.discard(py.call(Bindings.define, py.known(self._bindings), *facts))
+            elif statement is sequence.statements[-1]:
+                return statement
+            else:
+                py.discard(self.value(statement))
+                if not isinstance(statement, core.Exec):
+                    is_cancelled = py.compare(py.attribute(py.name("cx"), "limit"), ast.Lt(), py.literal(0))
+                    with py.into(py.branch(is_cancelled).body):
+                        py.discard(py.call(control.poll, py.name("cx")))
+        return core.Const(sequence.span, None)
+
+    def _let(self, let: core.Let | core.LetRec) -> list[core.Binder]:
+        pairs = let.bindings if isinstance(let, core.LetRec) else [(let.pattern, let.value)]
+        for pattern, term in pairs:
+            if isinstance(pattern, core.Binder) and isinstance(term, core.Block):
+                self._arities[pattern] = len(term.params)
+        return [binder for pattern, term in pairs for binder in self._bind(pattern, self.value(term))]
+
+    def _bind(self, pattern: core.Pattern, value: ast.expr) -> list[core.Binder]:
+        py = self.py
+        if isinstance(pattern, core.Binder):
+            py.assign(self.variable(pattern), value)
+            return [pattern]
+        outer = py.at
+        py.move_to(pattern.span)
+        parts: list[tuple[core.Pattern, ast.expr]]
+        if isinstance(pattern, core.ListPattern):
+            shape = py.literal(len(pattern.items)), py.literal(pattern.rest is not None)
+            items = py.atom(py.call(operators.unpack, value, *shape))
+            inner = [*pattern.items, *([pattern.rest] if pattern.rest else [])]
+            parts = [(part, py.item(items, at)) for at, part in enumerate(inner)]
+        else:
+            value = py.atom(value)
+            parts = [(part, py.call(operators.index, value, py.literal(key))) for key, part in pattern.fields]
+        py.at = outer
+        return [binder for part, item in parts for binder in self._bind(part, item)]
+
+    def _block(self, block: core.Block) -> ast.expr:
+        py = self.py
+        names = [self.variable(p) if isinstance(p, core.Binder) else py.fresh() for p in block.params]
+        written = [self._excerpt(param.span.start, param.span.end) for param in block.params]
+        doc = block_doc(written, self._opening(block))
+        definition = py.function(["cx", "depth", *names], doc)
+        with py.into(definition.body):
+            for param, name in zip(block.params, names, strict=True):
+                if not isinstance(param, core.Binder):
+                    self._bind(param, py.name(name))
+            self.deliver(block.body, None)
+        return py.name(definition.name)
+
+    def _excerpt(self, start: int, end: int) -> str:
+        return " ".join(self._text[start : min(end, start + 400)].split())
+
+    def _opening(self, block: core.Block) -> str:
+        text = self._excerpt(*block.span)
+        if text.startswith("{"):
+            text = text[1:].removesuffix("}").strip()
+        return text if len(text) <= _OPENING else text[: _OPENING - 1].rstrip() + "…"
+
+    def _suspended(self, term: core.Term) -> ast.expr:
+        return self._block(core.Block(term.span, [], term))
+
+    # Calls
+
+    def _form(self, function: Callable[..., Any], *args: ast.expr) -> ast.expr:
+        """Call a function of `(cx, depth, …)`, one level deeper."""
+        return self.py.call(function, self.py.name("cx"), self._deeper(), *args)
+
+    def _deeper(self) -> ast.expr:
+        return ast.BinOp(self.py.name("depth"), ast.Add(), self.py.literal(1), **self.py.at)
+
+    def _followed(self, value: ast.expr, is_tail: bool) -> ast.expr:
+        """`value` may be a tail call. Outside tail position, follow it."""
+        py = self.py
+        if is_tail:
+            return value
+        py.assign(name := py.fresh(), value)
+        is_call = py.compare(py.call(py.name("type"), py.name(name)), ast.Is(), py.name("tuple"))
+        with py.into(py.branch(is_call).body):
+            py.assign(name, self._form(apply, py.item(py.name(name), 0), py.item(py.name(name), 1)))
+        return py.name(name)
+
+    def _force(self, term: core.Force, is_tail: bool = False) -> ast.expr:
+        if (inner := _inlined(term)) is not term:
+            return self.value(inner)
+        return self._call(term.value, [], is_tail)
+
+    def _apply(self, term: core.Apply, is_tail: bool = False) -> ast.expr:
+        return self._call(term.function, term.args, is_tail)
+
+    def _call(self, function: core.Term, terms: list[core.Term], is_tail: bool) -> ast.expr:
+        py = self.py
+        if isinstance(function, core.Builtin) and (native := self._native(function)).arity == len(terms):
+            args = [py.atom(arg) for arg in self._values(terms)]
+            py.set_attribute(py.name("cx"), "depth", py.name("depth"))
+            return py.call(native.function, py.name("cx"), *args)
+        callee, *args = self._values([function, *terms])
+        if is_tail:
+            return py.tuple_of([callee, py.tuple_of(args)])
+        if not isinstance(function, core.Var) or self._arities.get(function.binder) != len(terms):
+            return self._form(apply, callee, py.tuple_of(args))
+        args = [py.atom(arg) for arg in args]
+        has_room = py.compare(py.name("depth"), ast.Lt(), py.attribute(py.name("cx"), "limit"))
+        direct = py.call(callee, py.name("cx"), self._deeper(), *args)
+        deferred = py.tuple_of([callee, py.tuple_of(args)])
+        return self._followed(ast.IfExp(has_room, direct, deferred, **py.at), False)
+
+    def _native(self, term: core.Builtin) -> Native:
+        native = self._natives[term.name]
+        if not native.extras:
+            return native
+        supplied = {"site": term.site, "bindings": self._bindings}
+        function = partial(native.function, **{name: supplied[name] for name in native.extras})
+        return Native(native.name, function, native.arity)
+
+    def _builtin(self, term: core.Builtin) -> ast.expr:
+        return self.py.known(self._native(term))
+
+    def _exec(self, term: core.Exec) -> ast.expr:
+        if term.bare:
+            return self._form(commands.dispatch, *self._command_line(term))
+        return self.py.call(commands.external, self.py.name("cx"), *self._command_line(term))
+
+    def _command_line(self, term: core.Exec) -> tuple[ast.expr, ast.expr]:
+        py = self.py
+        head, *args = self._values([term.head, *term.args])
+        return head, py.list_of(
+            [py.starred(a) if isinstance(t, core.Spread) else a for t, a in zip(term.args, args, strict=True)]
+        )
+
+    # Control
+
+    def _sequence(self, term: core.Term) -> ast.expr:
+        self.deliver(term, name := self.py.fresh())
+        return self.py.name(name)
+
+    _if = _case = _sequence
+
+    def _choose(self, term: core.If, target: str | None) -> None:
+        """Branches follow each other and never nest, however many `elsif`s there are."""
+        py = self.py
+        if target is None:
+            for condition, body in term.branches:
+                with py.into(py.branch(self.value(condition)).body):
+                    self.deliver(body, None)
+            self.deliver(term.otherwise, None)
+            return
+        py.assign(undecided := py.fresh(), py.literal(True))
+        for condition, body in term.branches:
+            with py.into(py.branch(py.name(undecided)).body), py.into(py.branch(self.value(condition)).body):
+                py.assign(undecided, py.literal(False))
+                self.deliver(body, target)
+        with py.into(py.branch(py.name(undecided)).body):
+            self.deliver(term.otherwise, target)
+
+    def _match(self, term: core.Case, target: str | None) -> None:
+        py = self.py
+        subject = py.atom(self.value(term.subject))
+        given = py.attribute(subject, "payload")
+        is_bare = py.compare(given, ast.Is(), py.literal(BARE))
+        payload = core.Binder("payload", term.span)
+        self._bind(payload, ast.IfExp(is_bare, py.literal(None), given, **py.at))
+        read = core.Var(term.span, payload)
+        for tag, arm in term.arms:
+            with py.into(py.branch(py.compare(py.attribute(subject, "tag"), ast.Eq(), py.literal(tag))).body):
+                if isinstance(arm, core.Block) and len(arm.params) == 1:
+                    self._bind(arm.params[0], self.value(read))
+                    self.deliver(arm.body, target)
+                else:
+                    self.deliver(core.Apply(arm.span, arm, [read]), target)
+
+    def _try(self, term: core.Try, is_tail: bool = False) -> ast.expr:
+        return self._followed(self._form(control.recover, *self._values([term.body, term.handler])), is_tail)
+
+    def _fallback(self, term: core.Fallback, is_tail: bool = False) -> ast.expr:
+        return self._followed(
+            self._form(control.fall_back, *map(self._suspended, term.alternatives)), is_tail
+        )
+
+    def _guard(self, term: core.Guard) -> ast.expr:
+        return self._form(control.guard, *self._values([term.body, term.cleanup]))
+
+    def _within(self, term: core.Within) -> ast.expr:
+        options = core.RecordOf(term.span, None, term.options)
+        return self._form(control.within, *self._values([options, term.body]))
+
+    def _grant(self, term: core.Grant) -> ast.expr:
+        from ralx.runtime.grants.form import grant
+
+        return self._form(grant, *self._values([core.RecordOf(term.span, None, term.options), term.body]))
+
+    def _audit(self, term: core.Audit) -> ast.expr:
+        return self._form(audit.audit, self.value(term.body))
+
+    def _capture(self, term: core.Capture) -> ast.expr:
+        return self._form(control.capture, self._suspended(term.body))
+
+    def _pipeline(self, term: core.Pipeline) -> ast.expr:
+        return self._form(pipeline, *map(self._suspended, term.stages))
+
+    def _redirect(self, term: core.Redirect) -> ast.expr:
+        """A command's arguments are evaluated before its targets, and outside them."""
+        py, body = self.py, term.body
+        if isinstance(body, core.Exec):
+            head, args = map(py.atom, self._command_line(body))
+            return self._form(commands.redirected, head, args, py.literal(body.bare), self._targets(term))
+        if isinstance(body, core.Apply):
+            body = core.Apply(body.span, self._early(body.function), [self._early(arg) for arg in body.args])
+        targets = self._targets(term)
+        return self._form(redirect, self._suspended(body), targets)
+
+    def _targets(self, term: core.Redirect) -> ast.expr:
+        py = self.py
+        streams = (term.stdin, term.stdout, term.stderr)
+        paths = iter(self._values([stream[1] for stream in streams if stream]))
+        targets = [
+            py.tuple_of([py.literal(s[0]), py.atom(next(paths))]) if s else py.literal(None) for s in streams
+        ]
+        return py.call(Redirects, *targets, py.literal(term.merge))
+
+    def _early(self, operand: core.Term) -> core.Term:
+        """Evaluate an operand now, and give a term that reads the result."""
+        if isinstance(operand, (core.Const, core.Var, core.Builtin)):
+            return operand
+        self._bind(binder := core.Binder("operand", operand.span), self.value(operand))
+        return core.Var(operand.span, binder)
+
+
+def _inlined(term: core.Term) -> core.Term:
+    """A block that is forced where it is written is just its body: its bindings have names of their own."""
+    while isinstance(term, core.Force) and isinstance(term.value, core.Block) and not term.value.params:
+        term = term.value.body
+    return term

@@ -1,0 +1,1 @@
+"""The `grant` form, and the checks that ralx makes itself under a grant."""

@@ -1,0 +1,102 @@
+"""What a grant refused, as the audit trail records it and as a person is told."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from ralx.runtime import audit
+from ralx.runtime.context import Context
+from ralx.runtime.errors import Failure
+from ralx.runtime.grants.paths import on_host_path, word
+from ralx.runtime.values import Variant
+from ralx_workers.sandbox.policy import Access, Denial, Grant, Layer, judge_program
+
+_PLACES_SHOWN = 4
+
+
+def of_file(cx: Context, access: Access, denial: Denial) -> Failure:
+    layer, path, entry = denial
+    audit.check(cx, "fs", "denied", op=access, path=_legible(path))
+    if entry is None:
+        hint = f"to allow it, add {_place(path)} to `fs: [{access}: […]]` in {layer.origin}"
+    else:
+        hint = f"it is under {_place(entry)}, which is in `fs: [deny: […]]` in {layer.origin}"
+    return Failure(_legible(f"cannot {access} {path}: denied by {layer.origin}"), hint=_legible(hint))
+
+
+def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
+    """The failure of a command that the grant does not admit."""
+    if (denial := judge_program(cx.grant, path)) is None:
+        return None
+    (layer, real, entry), name = denial, argv[0]
+    audit.check(cx, "exec", "denied", name=name, resolved=_legible(real), args=shlex.join(argv[1:]))
+    if entry is None:
+        is_named = "/" not in name and on_host_path(name) == real
+        target = f"`name {word(name)}" if is_named else _place(real)
+        hint = f"to allow it, add {target} to `exec: [allow: […]]` in {layer.origin}"
+    else:
+        hint = f"it matches {_veto(layer, entry)}, which is in `exec: [deny: […]]` in {layer.origin}"
+    return Failure(
+        _legible(f"cannot run {name} ({real}): denied by {layer.origin}"),
+        status=126,
+        reason=Variant("not-runnable"),
+        hint=_legible(hint),
+    )
+
+
+def check_chdir(cx: Context) -> None:
+    for layer in cx.grant:
+        if "chdir" not in layer.shell:
+            raise Failure(
+                f"cd: denied by {layer.origin}",
+                hint=f"to allow it, add `chdir to `shell: […]` in {layer.origin}; or use `within [dir: …]`",
+            )
+
+
+def in_force(grant: Grant) -> str | None:
+    """A hint for a command that failed. The kernel does not say what it refused, if anything."""
+    lines = [f"it ran under {layer.origin}: {_summary(layer)}" for layer in grant if layer.confines]
+    return _legible("\n".join(lines)) or None
+
+
+def _summary(layer: Layer) -> str:
+    clauses = []
+    if (files := layer.fs) is not None:
+        if "/" not in files.read:
+            clauses.append(f"reads only {_listed((*files.read, 'system files'))}")
+        if "/" not in files.write:
+            places = [
+                path if os.path.exists(path) else f"{path} (which must exist first)" for path in files.write
+            ]
+            clauses.append(f"writes only {_listed(places)}" if places else "no writes")
+        if files.deny:
+            clauses.append(f"nothing in {_listed(files.deny)}")
+    if (programs := layer.exec) is not None:
+        clauses.append(f"runs only {_listed((*programs.files, *programs.dirs))}")
+        if vetoes := (*programs.denied_names, *programs.denied_files, *programs.denied_dirs):
+            clauses.append(f"never runs {_listed(vetoes)}")
+    if layer.offline:
+        clauses.append("no network (net: `offline)")
+    return "; ".join(clauses) or "any file"
+
+
+def _listed(paths: Sequence[str]) -> str:
+    more = len(paths) - _PLACES_SHOWN
+    return ", ".join(paths[:_PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def _veto(layer: Layer, entry: str) -> str:
+    assert layer.exec is not None
+    for name in layer.exec.denied_names:
+        if entry in (name, on_host_path(name)):
+            return f"`name {word(name)}"
+    return ("`dir " if entry in layer.exec.denied_dirs else "") + _place(entry)
+
+
+def _place(path: str) -> str:
+    """Always absolute: the script may have moved since the layer's `cwd was frozen."""
+    return f"`absolute {word(path)}"
+
+
+def _legible(text: str) -> str:
+    return os.fsencode(text).decode(errors="replace")

@@ -1,0 +1,91 @@
+"""ralx's own use of files under a grant.
+
+A command running beside ralx can swap a link at any instant. So a path is resolved once, that result is
+judged, and its directory is held open and seen to be the one that was judged. The work is then done through
+the descriptor, and follows no further link.
+"""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ralx.runtime.context import Context
+from ralx.runtime.errors import Failure
+from ralx.runtime.grants import denials
+from ralx_workers.sandbox.policy import Access, FileRules, is_under, readable
+
+_HELD = "/proc/self/fd"
+
+
+class Gate(FileRules):
+    """The grant in force, for the length of one operation."""
+
+    def __init__(self, cx: Context) -> None:
+        super().__init__(cx.grant)
+        self._cx = cx
+
+    def leads_on(self, real: str) -> bool:
+        """Whether a path is readable, or is on the way to a place that the grant itself names."""
+        return not self.judge("read", real) or any(
+            is_under(prefix, real) and not self.judge("read", prefix)
+            for layer, _, _ in self._layers
+            for prefix in readable(layer)
+        )
+
+    def check(self, access: Access, real: str) -> str:
+        """Return a resolved path, or record its denial and fail."""
+        if denial := self.judge(access, real):
+            raise denials.of_file(self._cx, access, denial)
+        # ralx is not itself confined, so whoever held its memory would be out of every grant.
+        if re.fullmatch(r"/proc/\d+/(task/\d+/)?mem", real):
+            raise Failure(f"cannot {access} {real}: no grant admits the memory of a process")
+        return real
+
+
+def unfollowed(path: str) -> str:
+    """A path resolved in all but its last component."""
+    directory, name = os.path.split(path)
+    if name in ("", ".", ".."):
+        return os.path.realpath(path)
+    return os.path.join(os.path.realpath(directory), name)
+
+
+@contextmanager
+def held_name(real: str) -> Iterator[str]:
+    """A path to the name `real` whose directory cannot change. Use it only in calls that follow no link."""
+    directory, name = os.path.split(real)
+    try:
+        fd = os.open(directory, os.O_PATH | os.O_DIRECTORY)
+    except OSError as error:
+        error.filename = real
+        raise
+    try:
+        if os.readlink(f"{_HELD}/{fd}") != directory:
+            raise _swapped(real)
+        yield f"{_HELD}/{fd}/{name or '.'}"
+    except OSError as error:
+        if str(error.filename).startswith(_HELD):
+            error.filename = real
+        raise
+    finally:
+        os.close(fd)
+
+
+@contextmanager
+def held_file(real: str) -> Iterator[str]:
+    """A path to the very file that is at `real` now."""
+    with held_name(real) as name:
+        fd = os.open(name, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            if stat.S_ISLNK(os.fstat(fd).st_mode):
+                raise _swapped(real)
+            yield f"{_HELD}/{fd}"
+        finally:
+            os.close(fd)
+
+
+def _swapped(real: str) -> OSError:
+    return OSError(errno.ELOOP, "a link on the way loops, or changed while it was being followed", real)

@@ -1,0 +1,1 @@
+"""External commands, and the pipes and files that they read and write."""

@@ -1,0 +1,182 @@
+"""A command with an argument list: through the handlers, to `echo`, or to a program on disk."""
+
+import os
+import signal
+from contextlib import nullcontext
+
+from ralx.runtime import audit, environment
+from ralx.runtime.calls import apply
+from ralx.runtime.context import Context
+from ralx.runtime.errors import RECOVERABLE, Failure, caught
+from ralx.runtime.handlers import Frame, find_catch_all, find_named, without
+from ralx.runtime.process.redirects import Redirects, bound
+from ralx.runtime.process.streams import PrefixSink, Sink
+from ralx.runtime.values import List, Value, Variant, describe, option
+from ralx.runtime.values.text import to_text
+
+
+def dispatch(cx: Context, depth: int, name: str, args: list[Value]) -> Value:
+    """Run a bare head that no binding claimed."""
+    cx.scope.check()
+    try:
+        if cx.handlers and (frame := find_named(cx.handlers, name)):
+            return _masked(cx, depth, frame, frame.named[name], List(_rendered(name, args)))
+        if name == "echo":
+            return cx.write(f"{' '.join(_rendered(name, args))}\n".encode())
+        if cx.handlers and (frame := find_catch_all(cx.handlers)):
+            return _masked(cx, depth, frame, frame.catch_all, name, List(_rendered(name, args)))
+    except RECOVERABLE as error:
+        raise _stamped(error, name) from None
+    return external(cx, name, args)
+
+
+def redirected(
+    cx: Context, depth: int, name: str, args: list[Value], is_bare: bool, redirects: Redirects
+) -> Value:
+    """Redirects are part of a command: one that cannot be opened or committed is that command's failure."""
+    if not is_bare or not (name == "echo" or find_named(cx.handlers, name) or find_catch_all(cx.handlers)):
+        return external(cx, name, args, redirects)
+    try:
+        cx.scope.check()
+        with bound(cx, redirects):
+            return dispatch(cx, depth, name, args)
+    except RECOVERABLE as error:
+        raise _stamped(error, name) from None
+
+
+def _masked(cx: Context, depth: int, frame: Frame, arm: Value, *args: Value) -> Value:
+    """Run a handler with its own frame out of the way."""
+    position = next(at for at, other in enumerate(cx.handlers) if other is frame)
+    cx.handlers = without(cx.handlers, frame)
+    try:
+        return apply(cx, depth, arm, args)
+    finally:
+        cx.handlers = (*cx.handlers[:position], frame, *cx.handlers[position:])
+
+
+def _rendered(name: str, args: list[Value]) -> list[str]:
+    if None in args:
+        raise Failure(
+            f"{name}: () is not a word, so it cannot be an argument", hint="write '()' for that text"
+        )
+    return [to_text(arg) for arg in args]
+
+
+def _stamped(error: BaseException, name: str) -> Failure:
+    failure = caught(error)
+    failure.cmd = failure.cmd or name
+    return failure
+
+
+def external(cx: Context, name: str, args: list[Value], redirects: Redirects | None = None) -> None:
+    """Run a program, and fail unless it succeeds. No target is opened for one that is not found."""
+    cx.scope.check()
+    argv = [name, *_os_arguments(name, args)]
+    start = audit.now()
+    out, err = PrefixSink(audit.OUTPUT_KEPT), PrefixSink(audit.OUTPUT_KEPT)
+    failure = denial = None
+    try:
+        path = _locate(cx, name)
+        if cx.grant:
+            from ralx.runtime.grants.denials import check_program
+
+            if denial := check_program(cx, path, argv):
+                raise denial
+        with bound(cx, redirects) if redirects else nullcontext():
+            if cx.trail is None:
+                _run(cx, path, argv, cx.stdout, cx.stderr)
+            else:
+                out, err = PrefixSink(audit.OUTPUT_KEPT, cx.stdout), PrefixSink(audit.OUTPUT_KEPT, cx.stderr)
+                # Merged streams share one pipe, or watching them would change their order.
+                _run(cx, path, argv, out, out if cx.stderr is cx.stdout else err)
+    except RECOVERABLE as error:
+        failure = _stamped(error, name)
+    status = failure.status if failure else 0
+    if cx.trail is not None:
+        audit.observe(
+            cx,
+            start,
+            "command",
+            argv=List(argv.copy()),
+            status=status,
+            origin=Variant("external"),
+            stdout=bytes(out.data),
+            stdout_total=out.total,
+            stderr=bytes(err.data),
+            stderr_total=err.total,
+            error=option(failure and failure.message),
+        )
+    refusal = {"denied": denial.message} if denial else {}
+    cx.port.surface(Variant("exec", {"argv": argv, "status": status, **refusal}), io=True)
+    if failure:
+        raise failure
+
+
+def _os_arguments(name: str, args: list[Value]) -> list[str]:
+    for arg in args:
+        if arg is not None and not isinstance(arg, (str, int, float, Variant)):
+            hint = (
+                "spread it, as `...$list`" if isinstance(arg, List) else "pipe it in, or convert it to text"
+            )
+            raise Failure(f"cannot pass {describe(arg)} to external command '{name}'", hint=hint, cmd=name)
+    words = _rendered(name, args)
+    if any("\0" in word for word in words):
+        raise Failure(
+            f"{name}: an argument contains a NUL character", hint="send it through a pipe", cmd=name
+        )
+    return words
+
+
+def _run(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -> None:
+    from ralx.runtime.process.processes import run_process
+
+    name = argv[0]
+    code = run_process(cx, path, argv, out, err)
+    hint = None
+    if code and cx.grant:
+        from ralx.runtime.grants.denials import in_force
+
+        hint = in_force(cx.grant)
+    if code > 0:
+        message = f"{name}: exited with status {code}"
+        raise Failure(message, status=code, reason=Variant("exited", code), hint=hint)
+    if code < 0:
+        raise Failure(
+            f"{name}: killed by signal {-code} ({signal_name(-code)})",
+            status=128 - code,
+            reason=Variant("signaled", -code),
+            hint=hint,
+        )
+
+
+def signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"SIG{number}")
+
+
+def find_program(cx: Context, name: str) -> str | None:
+    """The file that a command names. One that cannot be run is taken only if nothing else is found."""
+    if "/" in name:
+        path = os.path.join(cx.cwd, environment.expand(name, cx.env))
+        return path if os.path.exists(path) else None
+    unusable = None
+    for directory in cx.env.get("PATH", "").split(":"):
+        path = f"{directory}/{name}" if directory.startswith("/") else os.path.join(cx.cwd, directory, name)
+        if os.access(path, os.F_OK) and not os.path.isdir(path):
+            if os.access(path, os.X_OK):
+                return path
+            unusable = unusable or path
+    return unusable
+
+
+def _locate(cx: Context, name: str) -> str:
+    path = None if "\0" in name else find_program(cx, name)
+    if path is None:
+        raise Failure(f"{name}: command not found", status=127, reason=Variant("not-found"))
+    if not os.access(path, os.X_OK):
+        raise Failure(
+            f"{name}: permission denied" + ("" if "/" in name else f" ({path} is not executable)"),
+            status=126,
+            reason=Variant("not-runnable"),
+            hint="make it executable with `chmod +x`",
+        )
+    return path

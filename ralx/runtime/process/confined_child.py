@@ -1,0 +1,46 @@
+"""Starting a command under a grant. Only scripts that make one load this."""
+
+import os
+
+from ralx.runtime.context import Context
+from ralx.runtime.errors import Failure
+from ralx.runtime.process import orphans
+from ralx.runtime.values import Variant
+from ralx_workers.sandbox.forker import client as forker_link
+from ralx_workers.sandbox.forker.request import Command
+from ralx_workers.sandbox.linux.syscalls import Unenforceable
+
+orphans.standing.append(forker_link.close)
+
+
+class Child:
+    """A confined command, which is this process's own child."""
+
+    def __init__(
+        self,
+        cx: Context,
+        path: str,
+        argv: list[str],
+        env: dict[str, str],
+        stdout: int,
+        stderr: int,
+        group: int | None,
+    ) -> None:
+        stdin = os.open(os.devnull, os.O_RDWR) if cx.stdin is None else cx.stdin
+        try:
+            self.pid = forker_link.start(
+                Command(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
+            )
+        except Unenforceable as error:
+            raise Failure(
+                f"{argv[0]}: not started, because the grant cannot be enforced: {error}",
+                status=126,
+                reason=Variant("not-runnable"),
+                hint="`ralx doctor` shows what this machine can enforce",
+            ) from None
+        finally:
+            if cx.stdin is None:
+                os.close(stdin)
+
+    def wait(self) -> int:
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])

@@ -1,0 +1,72 @@
+"""Stages joined by pipes. Each runs on its own thread, over its own copy of the context."""
+
+from contextlib import ExitStack
+from functools import partial
+
+from ralx.runtime.calls import Strand, apply
+from ralx.runtime.context import Context
+from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
+from ralx.runtime.process.streams import Edge
+from ralx.runtime.values import Value
+from ralx_workers.cancellation import Cause
+
+
+def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
+    cx.scope.check()
+    with ExitStack() as stack:
+        scope = stack.enter_context(cx.scope.child())
+        edges: list[Edge] = []
+        for _ in stages[1:]:
+            edges.append(Edge())
+            stack.callback(edges[-1].close)
+
+        runs = []
+        for stage, before, after in zip(stages, [None, *edges], [*edges, None], strict=True):
+            own = Context(
+                cx.shell(),
+                cx.port,
+                stack.enter_context(scope.child()),
+                cx.stdin if before is None else before.reader,
+                after or cx.stdout,
+                cx.stderr,
+            )
+            own.trail, own.terminal = cx.trail, cx.terminal
+            own.is_stage = True
+            if after is None:
+                own.set_limit(cx.limit)  # The last stage goes on with this thread's stack.
+            runs.append(partial(_run_stage, own, depth, stage, before, after))
+
+        strands: list[Strand] = []
+        try:
+            for run in runs[:-1]:
+                strands.append(Strand(run, scope))
+            last = runs[-1]()
+        except BaseException:
+            scope.cancel(Cause.INTERRUPTED)
+            for strand in strands:
+                strand.result()
+            raise
+        outcomes = [*[strand.result() for strand in strands], last]
+
+    for kind in (Exit, Failure):
+        for outcome in outcomes:
+            if isinstance(outcome, kind):
+                raise outcome
+    return last
+
+
+def _run_stage(cx: Context, depth: int, stage: Value, before: Edge | None, after: Edge | None) -> Value:
+    """The stage's value, or the failure or exit that stopped it."""
+    try:
+        return apply(cx, depth, stage)
+    except Exit as escape:
+        return escape
+    except RECOVERABLE as error:
+        failure = caught(error)
+        is_forgiven = after is not None and after.is_cut and failure.cause is Cause.READER_GONE
+        return None if is_forgiven else failure
+    finally:
+        if after is not None:
+            after.end_writer()
+        if before is not None:
+            before.end_reader()

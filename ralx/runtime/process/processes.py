@@ -1,0 +1,233 @@
+"""One external program, from launch to reaping: its output pumped, its tree ended on cancellation."""
+
+import errno
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from functools import partial
+from threading import Thread
+from typing import TYPE_CHECKING
+
+from ralx.runtime.context import Context
+from ralx.runtime.errors import Failure
+from ralx.runtime.process import orphans
+from ralx.runtime.process.streams import CHUNK, CaptureSink, Edge, Sink, pending, ready
+from ralx.runtime.values import Variant
+from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers.system.linux import children
+
+if TYPE_CHECKING:
+    from ralx.runtime.terminal.foreground import Child, Foreground
+
+GRACE = 0.5
+"""Seconds between asking a cancelled command to stop and killing it."""
+
+_BRIEF = 0.05
+_LOADER_VARIABLES = ("LD_", "DYLD_", "GCONV_PATH")
+
+
+def run_process(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -> int:
+    """Run a program to its end. The result is its exit status, or minus the signal that killed it."""
+    pumps: dict[int, Sink] = {}
+    try:
+        process = _launch(cx, path, argv, out, err, pumps)
+        try:
+            edge = next((sink for sink in (out, err) if isinstance(sink, Edge)), None)
+            process.follow(pumps, edge, cx.scope)
+            if cx.terminal is not None:
+                process.reap()  # Take the terminal back, so that Ctrl-C can end a wait for leftovers.
+            _drain(pumps, cx.scope)
+        except BaseException:
+            process.tear_down(cx.scope.cause)
+            raise
+        finally:
+            code = process.reap()
+    finally:
+        for pipe in pumps:
+            os.close(pipe)
+    if edge is not None and process.was_cut and code == -signal.SIGKILL:
+        raise edge.cut(cx.scope)
+    if code < 0:
+        cx.scope.check()  # The terminal signals the command and ralx at once.
+    return code
+
+
+def _launch(
+    cx: Context, path: str, argv: list[str], out: Sink, err: Sink, pumps: dict[int, Sink]
+) -> "_Process":
+    ends: dict[Sink, int] = {}
+    try:
+        for sink in (out, err):
+            if sink.fd is None and sink not in ends:
+                pipe, ends[sink] = os.pipe()
+                pumps[pipe] = sink
+        stdout, stderr = (ends[sink] if sink.fd is None else sink.fd for sink in (out, err))
+        with orphans.Launch() as launch:
+            start = partial(_start, cx, path, argv, stdout, stderr)
+            if cx.terminal is None:
+                child = start(None)
+            else:
+                is_part = cx.is_stage or isinstance(cx.stdout, CaptureSink)
+                child = cx.terminal.launch(start, path, stops_at_any_key=is_part)
+            launch.started(child.pid)
+    except OSError as error:
+        raise _not_runnable(argv[0], cx.cwd, error) from None
+    finally:
+        for end in ends.values():
+            os.close(end)
+    return _Process(child, cx.terminal)
+
+
+def _start(cx: Context, path: str, argv: list[str], stdout: int, stderr: int, group: int | None) -> "Child":
+    if orphans.are_statuses_lost():
+        # A failure would pass for a success.
+        message = f"{argv[0]}: its exit status would be lost, because the host program ignores SIGCHLD"
+        raise Failure(message, status=126, reason=Variant("not-runnable"), hint="run it inside a `spawn`")
+    env = {**cx.env, "PWD": cx.cwd}
+    if any(layer.restricts for layer in cx.grant):
+        env = {name: value for name, value in env.items() if not name.startswith(_LOADER_VARIABLES)}
+    if any(layer.confines for layer in cx.grant):
+        from ralx.runtime.process import confined_child as confined
+
+        return confined.Child(cx, path, argv, env, stdout, stderr, group)
+    stdin = subprocess.DEVNULL if cx.stdin is None else cx.stdin
+    return subprocess.Popen(
+        argv,
+        executable=path,
+        cwd=cx.cwd,
+        env=env,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        process_group=group,
+    )
+
+
+def _not_runnable(name: str, cwd: str, error: OSError) -> Failure:
+    why, hint = str(error.strerror).lower(), None
+    if error.filename == cwd:
+        why = f"cannot enter the working directory {cwd}: {why}"
+    elif error.errno == errno.ENOEXEC:
+        hint = "a script needs a first line such as `#!/bin/sh`"
+    elif error.errno == errno.ENOENT:
+        why, hint = (
+            "its interpreter was not found",
+            "check its `#!` line, and that its lines do not end in CRLF",
+        )
+    return Failure(f"{name}: {why}", status=126, reason=Variant("not-runnable"), hint=hint)
+
+
+class _Process:
+    def __init__(self, child: "Child", terminal: "Foreground | None") -> None:
+        self._child = child
+        self._terminal = terminal
+        self._code: int | None = None
+        self._resumer: Thread | None = None
+        self.was_cut = False
+
+    def follow(self, pumps: dict[int, Sink], edge: Edge | None, scope: Cancellation) -> None:
+        """Wait for the exit, copying output meanwhile, and kill the program if it writes to a dead edge."""
+        exit_fd = os.pidfd_open(self._child.pid)
+        try:
+            watched = {exit_fd, scope.fileno(), *pumps, *([edge.death] if edge else [])}
+            while exit_fd not in (woken := ready(*watched, timeout=None if self._resumer else _BRIEF)):
+                scope.check()
+                if not woken:
+                    self._resumer = _resume_when_stopped(self._child.pid)
+                for fd in woken:
+                    if fd in pumps:
+                        if not _pump(fd, pumps[fd], CHUNK, scope):
+                            watched.remove(fd)
+                    elif edge is not None and fd == edge.death:
+                        watched ^= {edge.death, edge.reader}
+                    elif edge is not None and fd == edge.reader:
+                        watched.remove(fd)
+                        self.was_cut = True
+                        os.kill(self._child.pid, signal.SIGKILL)
+        finally:
+            os.close(exit_fd)
+
+    def tear_down(self, cause: Cause | None) -> None:
+        """End the program and all below it. A cancelled one is asked first, and given a moment."""
+        if self._code is not None:
+            return
+        tree = self._open_tree()
+        try:
+            if cause not in (None, Cause.READER_GONE):
+                _signal(tree, signal.SIGINT if cause is Cause.INTERRUPTED else signal.SIGTERM)
+                _wait(tree, GRACE)
+                tree += self._open_tree()
+            _signal(tree, signal.SIGKILL)
+            _wait(tree, GRACE)
+        finally:
+            for pidfd in tree:
+                os.close(pidfd)
+            os.kill(self._child.pid, signal.SIGKILL)
+
+    def _open_tree(self) -> list[int]:
+        """Descriptors, so that a process which ends meanwhile cannot pass its signal to a stranger."""
+        tree, pids = [], [self._child.pid]
+        while pids:
+            with suppress(OSError):
+                tree.append(os.pidfd_open(pid := pids.pop()))
+                pids += children(pid)
+        return tree
+
+    def reap(self) -> int:
+        if self._code is not None:
+            return self._code
+        if self._resumer is not None and self._resumer.ident is not None:
+            self._resumer.join()
+        code = self._code = self._child.wait()
+        orphans.reaped(self._child.pid)
+        if self._terminal is not None:
+            self._terminal.ended(self._child.pid, -code if code < 0 and not self.was_cut else None)
+        return code
+
+
+def _drain(pumps: dict[int, Sink], scope: Cancellation) -> None:
+    for fd, sink in pumps.items():
+        if isinstance(sink, CaptureSink):
+            # A value is everything that was written, by whatever the program left running too.
+            while fd in ready(fd, scope.fileno()) and _pump(fd, sink, CHUNK, scope):
+                scope.check()
+            scope.check()
+        elif count := pending(fd):
+            _pump(fd, sink, count, scope)
+
+
+def _pump(pipe: int, sink: Sink, count: int, scope: Cancellation) -> bool:
+    data = os.read(pipe, count)
+    sink.write(data, scope)
+    return bool(data)
+
+
+def _signal(tree: list[int], number: int) -> None:
+    for pidfd in tree:
+        with suppress(ProcessLookupError, PermissionError):
+            signal.pidfd_send_signal(pidfd, number)
+
+
+def _wait(tree: list[int], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for pidfd in tree:
+        ready(pidfd, timeout=deadline - time.monotonic())
+
+
+def _resume_when_stopped(pid: int) -> Thread:
+    """ral never suspends a command. A pidfd reports no stops, so a thread hears those of a long one."""
+
+    def resume() -> None:
+        while (event := os.waitid(os.P_PID, pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)) is not None:
+            if event.si_code != os.CLD_STOPPED:
+                return
+            # Ctrl-Z stops a whole job: the command's children too.
+            group = os.getpgid(pid)
+            os.kill(pid if group == os.getpgrp() else -group, signal.SIGCONT)
+
+    thread = Thread(target=resume, name="ral-resume", daemon=True)
+    with suppress(RuntimeError):  # Out of threads: the command still runs.
+        thread.start()
+    return thread

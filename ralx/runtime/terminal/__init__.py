@@ -1,0 +1,1 @@
+"""Lending the terminal to a foreground command, and taking it back."""

@@ -1,0 +1,145 @@
+"""How each kind of ral value is held in Python.
+
+| ral | Python |
+|---|---|
+| Unit, Bool, Int, Float, String, Bytes | None, bool, int, float, str, bytes |
+| list | `List` |
+| record, map | a dict or a `GrownMap`, never mutated, in no particular order: sort the keys to iterate |
+| variant | `Variant` |
+| block | a generated function of `(cx, depth, *params)`, a `Native`, or a `Partial` of either |
+| handle | `Handle` |
+
+No value is a tuple: generated code returns a tuple to ask for a tail call.
+"""
+
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any, Final, TypeAlias
+
+from ralx.runtime.values.lists import List
+from ralx.runtime.values.maps import GrownMap
+from ralx_workers import port
+from ralx_workers.data import BARE, Data, Variant
+
+__all__ = [
+    "BARE",
+    "BLOCKS",
+    "MAPS",
+    "MAX_INT",
+    "MIN_INT",
+    "Handle",
+    "List",
+    "Map",
+    "Native",
+    "Partial",
+    "Value",
+    "Variant",
+    "describe",
+    "equal",
+    "from_data",
+    "option",
+]
+
+Value: TypeAlias = Any
+Map: TypeAlias = Mapping[str, Value]
+
+MIN_INT: Final = -(2**63)
+MAX_INT: Final = 2**63 - 1
+
+
+class Native:
+    """A builtin: `function(cx, *args)`, of exactly `arity` arguments.
+
+    `extras` names the keyword arguments that the compiler supplies: `site` and `bindings`.
+    """
+
+    __slots__ = ("arity", "extras", "function", "name")
+
+    def __init__(
+        self, name: str, function: Callable[..., Value], arity: int, extras: tuple[str, ...] = ()
+    ) -> None:
+        self.name = name
+        self.function = function
+        self.arity = arity
+        self.extras = extras
+
+
+class Partial:
+    """A block or builtin that has some of its arguments."""
+
+    __slots__ = ("args", "function")
+
+    def __init__(self, function: FunctionType | Native, args: tuple[Value, ...]) -> None:
+        self.function = function
+        self.args = args
+
+
+class Handle:
+    """A worker, with the words that show it."""
+
+    __slots__ = ("title", "worker")
+
+    def __init__(self, worker: port.Handle, title: str) -> None:
+        self.worker = worker
+        self.title = title
+
+
+MAPS: Final = (dict, GrownMap)
+BLOCKS: Final = (FunctionType, Native, Partial)
+
+_KINDS: Final[dict[type, str]] = {
+    type(None): "()",
+    bool: "a Bool",
+    int: "an Int",
+    float: "a Float",
+    str: "text",
+    bytes: "bytes",
+    List: "a list",
+    Variant: "a variant",
+    Handle: "a handle",
+    **dict.fromkeys(MAPS, "a record or map"),
+    **dict.fromkeys(BLOCKS, "a block"),
+}
+
+
+def describe(value: Value) -> str:
+    """The value's kind, as a message names it."""
+    return _KINDS[type(value)]
+
+
+def option(value: Value) -> Variant:
+    """`` `none `` for None, else `` `some `` of the value."""
+    return Variant("none") if value is None else Variant("some", value)
+
+
+def from_data(data: Data) -> Value:
+    """The ral value that plain data stands for."""
+    if isinstance(data, list):
+        return List([from_data(item) for item in data])
+    if isinstance(data, dict):
+        return {key: from_data(item) for key, item in data.items()}
+    if isinstance(data, Variant):
+        return Variant(data.tag, from_data(data.payload))
+    return data
+
+
+def equal(left: Value, right: Value) -> bool:
+    """Structural equality, to any depth. Python's own would take `true` for 1."""
+    pairs = [(left, right)]
+    while pairs:
+        left, right = pairs.pop()
+        if isinstance(left, List):
+            if not isinstance(right, List) or len(left) != len(right):
+                return False
+            pairs.extend(zip(left, right, strict=True))
+        elif isinstance(left, MAPS):
+            if not isinstance(right, MAPS) or left.keys() != right.keys():
+                return False
+            pairs.extend((item, right[key]) for key, item in left.items())
+        elif isinstance(left, Variant):
+            if not isinstance(right, Variant) or left.tag != right.tag:
+                return False
+            pairs.append((left.payload, right.payload))
+        elif left != right or isinstance(left, bool) != isinstance(right, bool):
+            return False
+    return True
