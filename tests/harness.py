@@ -9,7 +9,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
-from ralx.host.session import Session, Streams
+from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
@@ -60,14 +60,12 @@ def run(source, *, cwd=None, stdin=b"", args=()):
     with chdir(cwd or "."), tempfile.TemporaryFile() as feed, Cancellation() as scope:
         feed.write(stdin)
         feed.seek(0)
-        session = Session(seen, args=args)
+        session = HostSession(seen, args=args)
         try:
             program = session.compile(Source(source, "script.ral", is_file=True))
             seen.diagnose(program.warnings, is_warning=True)
             with session.turn(source):
-                status, _, failure, _ = session.run(
-                    program, Streams(feed.fileno(), seen.out, seen.err), scope
-                )
+                status, _, failure, _ = session.run(program, Stdio(feed.fileno(), seen.out, seen.err), scope)
             seen.diagnose(failure.diagnostics() if failure else ())
             while session.boundary(None):
                 pass

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from threading import Lock
 
 from ralx.runtime.process.streams import Sink
-from ralx.runtime.values import BARE, MAPS, Handle, List, Value, Variant
+from ralx.runtime.values import BARE, MAPS, HandleValue, List, Value, Variant
 from ralx.runtime.values.text import to_text
 from ralx.ui.layout import Line
 from ralx.ui.notation import label
@@ -138,7 +138,7 @@ def _key(key: str) -> str:
 
 
 def _leaf(value: Value) -> str:
-    if isinstance(value, Handle):
+    if isinstance(value, HandleValue):
         return f"<worker {value.worker.id}>"
     return _quoted(to_text(value)) if isinstance(value, (str, bytes)) else to_text(value)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from ralx_workers.cancellation import Cancellation
 
 
-class Misuse(Exception):
+class ToolError(Exception):
     """A tool cannot do what a call asks. The text tells the model why, and what to do."""
 
 
@@ -17,7 +17,7 @@ class Tool(NamedTuple):
     schema: dict[str, Any]
     """The JSON Schema of its arguments."""
     perform: Callable[[Mapping[str, Any], Cancellation], str]
-    """Gives the result's text, or raises `Misuse`. If cancelled, it reports that or raises `Cancelled`."""
+    """Gives the result's text, or raises `ToolError`. If cancelled, it reports that or raises `Cancelled`."""
 
 
 class Call(NamedTuple):

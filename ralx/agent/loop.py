@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from ralx.agent.conversation import Answer, Call, Listener, Message, Misuse, Model, Prompt, Reply, Tool
+from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
 from ralx.host.display import BoundaryTurn
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 
@@ -143,7 +143,7 @@ class Agent:
         self._view.calling(call)
         try:
             answer = Answer(call.id, self._perform(call, scope))
-        except Misuse as mistake:
+        except ToolError as mistake:
             answer = Answer(call.id, str(mistake), is_error=True)
         except Cancelled as stop:
             answer = Answer(call.id, f"stopped before it finished: {stop.cause.message}", is_error=True)
@@ -154,11 +154,11 @@ class Agent:
 
     def _perform(self, call: Call, scope: Cancellation) -> str:
         if call.name not in self._tools:
-            raise Misuse(f"there is no tool {call.name!r}; the tools are {', '.join(self._tools)}")
+            raise ToolError(f"there is no tool {call.name!r}; the tools are {', '.join(self._tools)}")
         try:
             arguments = json.loads(call.arguments or "{}")
         except (ValueError, RecursionError) as error:
-            raise Misuse(f"not run: the arguments are not valid JSON ({error}); call again") from None
+            raise ToolError(f"not run: the arguments are not valid JSON ({error}); call again") from None
         if not isinstance(arguments, dict):
-            raise Misuse("not run: the arguments must be a JSON object; call again")
+            raise ToolError("not run: the arguments must be a JSON object; call again")
         return self._tools[call.name].perform(arguments, scope)

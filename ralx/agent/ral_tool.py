@@ -7,8 +7,8 @@ from threading import TIMEOUT_MAX, Event, Thread
 from typing import Any
 
 from ralx.agent.clipping import Ends, clipped, plain, value_text
-from ralx.agent.conversation import Misuse, Tool
-from ralx.host.session import GRACE, Session, Streams
+from ralx.agent.conversation import Tool, ToolError
+from ralx.host.session import GRACE, HostSession, Stdio
 from ralx.runtime.environment import is_text
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
@@ -38,7 +38,7 @@ _SCHEMA = {
 }
 
 
-def ral_tool(session: Session, *, then: str = "end your turn", port: Port | None = None) -> Tool:
+def ral_tool(session: HostSession, *, then: str = "end your turn", port: Port | None = None) -> Tool:
     """Each call is one run of the caller's current `session.turn`, on the calling thread.
 
     Cards and io events go to the session's display, or to `port`. A cancelled call says so in its result.
@@ -49,9 +49,9 @@ def ral_tool(session: Session, *, then: str = "end your turn", port: Port | None
         refuse_unknown(arguments, _SCHEMA)
         code = arguments.get("cmd")
         if not isinstance(code, str) or not code.strip():
-            raise Misuse('`cmd` must be the script to run, as a string: {"cmd": "ls -l"}')
+            raise ToolError('`cmd` must be the script to run, as a string: {"cmd": "ls -l"}')
         if not is_text(code):
-            raise Misuse("`cmd` holds half of a surrogate pair, which is not text")
+            raise ToolError("`cmd` holds half of a surrogate pair, which is not text")
         return _run(session, code, seconds(arguments, TIMEOUT), scope, then, port)
 
     return Tool("ral", _DESCRIPTION.format(then=then), _SCHEMA, perform)
@@ -61,7 +61,7 @@ def refuse_unknown(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> N
     for name in arguments:
         if name not in schema["properties"]:
             known = " and ".join(f"`{known}`" for known in schema["properties"]) or "none"
-            raise Misuse(f"there is no argument {json.dumps(name[:80])}: this tool takes {known}")
+            raise ToolError(f"there is no argument {json.dumps(name[:80])}: this tool takes {known}")
 
 
 def seconds(arguments: Mapping[str, Any], default: float, *, may_be_zero: bool = False) -> float:
@@ -70,12 +70,12 @@ def seconds(arguments: Mapping[str, Any], default: float, *, may_be_zero: bool =
     if given is None:
         return default
     if type(given) not in (int, float) or not (given > 0 or (may_be_zero and given == 0)):
-        raise Misuse(f"`timeout` must be a number of seconds above 0, not {json.dumps(given)[:80]}")
+        raise ToolError(f"`timeout` must be a number of seconds above 0, not {json.dumps(given)[:80]}")
     return float(min(given, TIMEOUT_MAX))
 
 
 def _run(
-    session: Session, code: str, timeout: float, outer: Cancellation, then: str, port: Port | None
+    session: HostSession, code: str, timeout: float, outer: Cancellation, then: str, port: Port | None
 ) -> str:
     try:
         program = session.compile(Source(code, "cmd"))
@@ -83,7 +83,7 @@ def _run(
         return f"status: {refusal.status} (nothing was run)\n{_described(refusal.diagnostics)}".rstrip("\n")
     out, err = Ends(), Ends()
     with outer.child() as scope, _limited(scope, timeout):
-        result = session.run(program, Streams(None, out, err), scope, port=port)
+        result = session.run(program, Stdio(None, out, err), scope, port=port)
     failure = result.failure
     value = "" if result.value is None else value_text(result.value)
     parts = [f"status: {result.status}\n", _described(program.warnings, is_warning=True)]

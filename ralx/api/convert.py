@@ -7,7 +7,7 @@ from typing import Any
 
 from ralx.checker import types as t
 from ralx.checker.schemes import Scheme, freeze
-from ralx.runtime.values import BARE, MAPS, MAX_INT, MIN_INT, Handle, List, Value, Variant
+from ralx.runtime.values import BARE, MAPS, MAX_INT, MIN_INT, HandleValue, List, Value, Variant
 from ralx.syntax.words import RESERVED, first_surrogate, is_name
 
 _SCALARS = {type(None): t.UNIT, bool: t.BOOL, int: t.INT, float: t.FLOAT, str: t.STRING, bytes: t.BYTES}
@@ -80,7 +80,7 @@ class _Opaque:
     __slots__ = ("_kind",)
 
     def __init__(self, value: object) -> None:
-        self._kind = "handle" if isinstance(value, Handle) else "block"
+        self._kind = "handle" if isinstance(value, HandleValue) else "block"
 
     def __repr__(self) -> str:
         return f"<ral {self._kind}>"

@@ -12,7 +12,7 @@ from itertools import islice
 from types import TracebackType
 from typing import Any, Literal, ParamSpec, Self, TypeVar
 
-from ralx.api import handle as callables
+from ralx.api import handle
 from ralx.api.futures import Pool
 from ralx.api.handle import Profiles
 from ralx.api.in_worker import call_each
@@ -42,9 +42,9 @@ class Executor(concurrent.futures.Executor):
             max_workers = len(os.sched_getaffinity(0))
         if not isinstance(max_workers, int) or max_workers < 1:
             raise ValueError(f"max_workers must be a whole number above 0, not {max_workers!r}")
-        self._limits = Limits(ceiling, callables.size_of(memory), max_processes).checked()
-        self._confine(callables.grant_of(capabilities))
-        self._pool = Pool(max_workers, callables.modules_of(preload))
+        self._limits = Limits(ceiling, handle.size_of(memory), max_processes).checked()
+        self._confine(handle.grant_of(capabilities))
+        self._pool = Pool(max_workers, handle.modules_of(preload))
         self._lease = _Lease()
         weakref.finalize(self._lease, self._pool.retire).atexit = False
 
@@ -61,8 +61,8 @@ class Executor(concurrent.futures.Executor):
         The limits replace the executor's, and `timeout` counts from a task's start. Capabilities narrow.
         """
         view = copy.copy(self)
-        view._limits = Limits(timeout, callables.size_of(memory), max_processes).checked().over(self._limits)
-        view._confine(self._grant + callables.grant_of(capabilities))
+        view._limits = Limits(timeout, handle.size_of(memory), max_processes).checked().over(self._limits)
+        view._confine(self._grant + handle.grant_of(capabilities))
         return view
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
@@ -105,7 +105,7 @@ class Executor(concurrent.futures.Executor):
 
     def _confine(self, grant: Grant) -> None:
         self._grant = grant
-        self._packed_grant = pack_grant(callables.able_to_import(grant))
+        self._packed_grant = pack_grant(handle.able_to_import(grant))
 
 
 class _Lease:

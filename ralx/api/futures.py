@@ -13,16 +13,15 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
-from ralx.api import forward_output as prints
-from ralx.api import handle as callables
-from ralx.api.in_worker import Call, Surroundings
+from ralx.api import forward_output, handle
+from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx_workers.events import Event, Output
 from ralx_workers.host.event_loop import report_fault
 from ralx_workers.host.supervisor import Supervisor
-from ralx_workers.host.task_queue import Errands
+from ralx_workers.host.task_queue import TaskQueue
 from ralx_workers.limits import Limits
 from ralx_workers.port import Port, Refused
-from ralx_workers.wire.pickling import Parcel, Snapshot, pack, search_path
+from ralx_workers.wire.pickling import Pickled, WorkerReport, pack, search_path
 
 T = TypeVar("T")
 
@@ -50,9 +49,9 @@ class _Task:
 
     def __init__(
         self,
-        errands: Errands,
+        errands: TaskQueue,
         results: "_Results",
-        call: Call,
+        call: CallableTask,
         label: str,
         path: list[str],
         limits: Limits,
@@ -60,12 +59,12 @@ class _Task:
     ) -> None:
         self.errands = errands
         self._results = results
-        self._call: Call | None = call
+        self._call: CallableTask | None = call
         self.label, self.path, self.limits, self.grant = label, path, limits, grant
         self.future: _Future[Any] = _Future()
         self.future._task = self
 
-    def begin(self) -> Parcel | None:
+    def begin(self) -> Pickled | None:
         call, self._call = self._call, None
         # The program may have given it a result itself, as a watchdog does.
         is_answered = self.future.done() and not self.future.cancelled()
@@ -74,12 +73,12 @@ class _Task:
         self.future._task = None
         return None
 
-    def end(self, report: Snapshot | Refused) -> None:
+    def end(self, report: WorkerReport | Refused) -> None:
         self.future._task = None
         self._results.put((self.future, report))
 
 
-_Results = SimpleQueue[tuple[Future[Any], Snapshot | Refused] | None]
+_Results = SimpleQueue[tuple[Future[Any], WorkerReport | Refused] | None]
 
 
 class Pool:
@@ -90,12 +89,12 @@ class Pool:
         self._supervisor = Supervisor(observe=_observe, preload=preload)
         self._pid = os.getpid()
         self._lock = threading.RLock()
-        self._errands: Errands | None = None
+        self._errands: TaskQueue | None = None
         self._results: _Results = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._ended = threading.Event()
         self._is_shut = False
-        self._latest: tuple[Surroundings, list[str]] | None = None
+        self._latest: tuple[CallerEnvironment, list[str]] | None = None
 
     def submit(
         self,
@@ -107,15 +106,15 @@ class Pool:
     ) -> Future[T]:
         errands = self._open()
         try:
-            work, here = callables.packed(function, args, kwargs), Surroundings.here()
+            work, here = handle.packed(function, args, kwargs), CallerEnvironment.here()
         except (TypeError, FileNotFoundError) as fault:
             failed: Future[T] = _Future()
             failed.set_exception(fault)
             return failed
         if (latest := self._latest) is None or latest[0] != here:
             latest = self._latest = here, search_path()
-        label = callables.label_of(function)
-        task = _Task(errands, self._results, Call(work, latest[0]), label, latest[1], limits, grant)
+        label = handle.label_of(function)
+        task = _Task(errands, self._results, CallableTask(work, latest[0]), label, latest[1], limits, grant)
         with self._lock:
             self._open().add(task)
         return task.future
@@ -172,7 +171,7 @@ class Pool:
                 self.abort()
             self.shutdown(wait=True, cancel_futures=False)
 
-    def _open(self) -> Errands:
+    def _open(self) -> TaskQueue:
         if os.getpid() != self._pid:
             raise RuntimeError("this executor belongs to the process that made it: make another after a fork")
         with self._lock:
@@ -206,12 +205,12 @@ class Pool:
             atexit.unregister(self._at_exit)
             self._ended.set()
 
-    def _complete(self, future: Future[Any], report: Snapshot | Refused) -> None:
+    def _complete(self, future: Future[Any], report: WorkerReport | Refused) -> None:
         if isinstance(report, Refused):
             future.set_exception(RuntimeError(str(report)))
             return
         try:
-            value = callables.value_of(report, self._connect)
+            value = handle.value_of(report, self._connect)
         except BaseException as fault:
             # Without our frames, which would keep the future and its pickle in a cycle.
             future.set_exception(fault.with_traceback(None))
@@ -224,4 +223,4 @@ class Pool:
 
 def _observe(event: Event) -> None:
     if isinstance(event, Output) and event.watched:
-        prints.write(event.stream, event.data)
+        forward_output.write(event.stream, event.data)

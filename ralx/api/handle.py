@@ -11,14 +11,14 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 import ralx
 import ralx_workers
-from ralx.api import forward_output as prints
-from ralx.api.in_worker import Call, Surroundings, is_confined, own_port
+from ralx.api import forward_output
+from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, own_port
 from ralx_workers import port
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.limits import Limits, parse_size
 from ralx_workers.port import Outcome, Port, Refused
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.wire.pickling import Parcel, pack
+from ralx_workers.wire.pickling import Pickled, pack
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class WorkerError(Exception):
 class Handle(Generic[T]):
     """One spawned callable. It may be passed to another, or returned by one that is not confined."""
 
-    def __init__(self, connect: Connect, worker: port.Handle) -> None:
+    def __init__(self, connect: Connect, worker: port.WorkerRef) -> None:
         self._connect = connect
         self._worker = worker
         self._has_printed = False
@@ -96,14 +96,14 @@ class Handle(Generic[T]):
         if not self._has_printed:
             # Only what a confined callable spawns has its output kept, and not passed on as it comes.
             self._has_printed = True
-            prints.write("stdout", report.stdout)
-            prints.write("stderr", report.stderr)
+            forward_output.write("stdout", report.stdout)
+            forward_output.write("stderr", report.stderr)
         return cast(T, value_of(report, self._connect))
 
     def __repr__(self) -> str:
         return f"<ralx.Handle of worker {self._worker.id}>"
 
-    def __reduce__(self) -> tuple[Callable[[port.Handle], "Handle[Any]"], tuple[port.Handle]]:
+    def __reduce__(self) -> tuple[Callable[[port.WorkerRef], "Handle[Any]"], tuple[port.WorkerRef]]:
         return _arrive, (self._worker,)
 
     @contextmanager
@@ -114,7 +114,7 @@ class Handle(Generic[T]):
             raise RuntimeError(str(refusal)) from None
 
 
-def _arrive(worker: port.Handle) -> Handle[Any]:
+def _arrive(worker: port.WorkerRef) -> Handle[Any]:
     return Handle(_receiver.get(_from_worker), worker)
 
 
@@ -122,7 +122,7 @@ def _from_worker(cards: list[Any]) -> Port:
     return own_port("ralx.spawn")
 
 
-def _join(port: Port, worker: port.Handle, timeout: float | None) -> port.Report:
+def _join(port: Port, worker: port.WorkerRef, timeout: float | None) -> port.Report:
     scope = Cancellation()
     if timeout is None or port.has_settled(worker):
         return port.join([worker], scope)[1]
@@ -160,7 +160,7 @@ def _exception(outcome: Outcome) -> BaseException:
     # The host keeps only text of a confined worker's detail, so these bytes are never such a worker's.
     if isinstance(body := outcome.detail.get("pickle"), bytes):
         with suppress(Exception):
-            if isinstance(original := Parcel(body, {}).open(), BaseException):
+            if isinstance(original := Pickled(body, {}).open(), BaseException):
                 original.__cause__ = stand_in
                 return original
     return stand_in
@@ -190,7 +190,7 @@ def start(
     grant: Grant,
 ) -> Handle[T]:
     port = connect([])
-    call = Call(packed(function, args, {}), Surroundings.here())
+    call = CallableTask(packed(function, args, {}), CallerEnvironment.here())
     watched = connect is not _from_worker or not is_confined()
     try:
         worker = port.spawn(call, label, watched=watched, limits=limits, grant=able_to_import(grant))
@@ -209,7 +209,7 @@ def label_of(function: object, label: str | None = None) -> str:
     return label
 
 
-def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Parcel:
+def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pickled:
     if not callable(function):
         raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
     try:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Data
 from ralx_workers.port import Port, Refused, TaskFailed
-from ralx_workers.wire.pickling import Parcel, WorkerHandle, pack
+from ralx_workers.wire.pickling import Pickled, WorkerHandle, pack
 
 _LONGEST_TEXT = 16_000
 """Characters. The texts of one exception then fit in a confined worker's frame, at four bytes each."""
@@ -27,7 +27,7 @@ class Stopped(BaseException):
     """Unwinds a callable that is cancelled or out of time. `except Exception` lets it pass."""
 
 
-class Surroundings(NamedTuple):
+class CallerEnvironment(NamedTuple):
     """What a callable finds as its caller had it."""
 
     cwd: str
@@ -36,13 +36,13 @@ class Surroundings(NamedTuple):
     argv: list[str]
 
     @staticmethod
-    def here() -> "Surroundings":
+    def here() -> "CallerEnvironment":
         try:
             cwd = os.getcwd()
         except FileNotFoundError:
             raise FileNotFoundError(2, "it has been removed", "the working directory") from None
         path = [entry for entry in sys.path if isinstance(entry, str)]
-        return Surroundings(cwd, _environment(), path, [*sys.argv])
+        return CallerEnvironment(cwd, _environment(), path, [*sys.argv])
 
     def enter(self) -> None:
         os.chdir(self.cwd)
@@ -69,15 +69,15 @@ _INHERITED = _environment()
 
 
 @dataclass(slots=True)
-class Call:
+class CallableTask:
     """The task. `work` is opened in the caller's surroundings, which imports may need."""
 
-    work: Parcel
-    surroundings: Surroundings
+    work: Pickled
+    caller: CallerEnvironment
 
-    def __reduce__(self) -> tuple[Callable[..., "Call"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., "CallableTask"], tuple[object, ...]]:
         # Flat, because to name a class in a pickle costs more than all the rest of this.
-        return _call, (*self.work, *self.surroundings)
+        return _call, (*self.work, *self.caller)
 
     def __call__(self, port: Port, scope: Cancellation) -> object:
         global _port
@@ -105,7 +105,7 @@ class Call:
         return value
 
     def _run(self) -> object:
-        self.surroundings.enter()
+        self.caller.enter()
         if generator := sys.modules.get("numpy.random"):
             # Unlike `random`, it would give every worker of one launcher the same numbers.
             generator.seed()
@@ -114,8 +114,8 @@ class Call:
         return function(*args, **kwargs)
 
 
-def _call(body: bytes, handles: dict[int, WorkerHandle], *surroundings: Any) -> Call:
-    return Call(Parcel(body, handles), Surroundings(*surroundings))
+def _call(body: bytes, handles: dict[int, WorkerHandle], *caller: Any) -> CallableTask:
+    return CallableTask(Pickled(body, handles), CallerEnvironment(*caller))
 
 
 def call_each(function: Callable[..., object], rows: list[tuple[object, ...]]) -> list[object]:

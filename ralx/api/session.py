@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from threading import TIMEOUT_MAX, RLock, Timer
 from typing import Any, Literal, Self, TypeVar
 
-from ralx.api import convert as bound
-from ralx.api import forward_output as prints
-from ralx.api import handle as callables
+from ralx.api import convert, forward_output, handle
 from ralx.api.handle import Handle, Profiles
-from ralx.api.turn_thread import Shelter
+from ralx.api.turn_thread import TurnThread
 from ralx.host import session
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
@@ -72,7 +70,7 @@ class Session:
         """
         self._inbox = _Collected()
         self._turn = RLock()
-        self._shelter = Shelter()
+        self._turn_thread = TurnThread()
         self._is_closed = False
         self._running: Cancellation | None = None
         self._pid = os.getpid()
@@ -81,10 +79,10 @@ class Session:
             ceiling=ceiling,
             events=events,
             max_workers=max_workers,
-            memory=callables.size_of(memory),
+            memory=handle.size_of(memory),
             max_processes=max_processes,
-            grant=callables.grant_of(capabilities),
-            preload=callables.modules_of(preload),
+            grant=handle.grant_of(capabilities),
+            preload=handle.modules_of(preload),
         )
 
     def run(self, code: str, *, timeout: float | None = None) -> Run:
@@ -93,11 +91,11 @@ class Session:
             raise TypeError(f"ral code must be a string, not a value of type {type(code).__name__}")
         with self._turn:
             self._check_open()
-            return self._shelter.call(lambda scope: self._run(code, timeout, scope), unwinds=True)
+            return self._turn_thread.call(lambda scope: self._run(code, timeout, scope), unwinds=True)
 
     def bind(self, name: str, value: object) -> None:
         """Give later runs `$name`: a copy of a scalar, path or bytes, or of lists and dicts of them."""
-        scheme, held = bound.binding(name, value)
+        scheme, held = convert.binding(name, value)
         with self._turn:
             self._check_open()
             self._session.bindings.define(name, scheme, held)
@@ -118,10 +116,10 @@ class Session:
         `timeout`, `memory` and `max_processes` replace the session's ceiling and limits for this worker.
         `capabilities` can only narrow the session's.
         """
-        limits = Limits(timeout, callables.size_of(memory), max_processes)
-        grant = self._session.grant + callables.grant_of(capabilities)
-        label = _CallableLabel(callables.label_of(function, label))
-        return callables.start(self._connect, function, args, label, limits, grant)
+        limits = Limits(timeout, handle.size_of(memory), max_processes)
+        grant = self._session.grant + handle.grant_of(capabilities)
+        label = _CallableLabel(handle.label_of(function, label))
+        return handle.start(self._connect, function, args, label, limits, grant)
 
     def boundary(self, timeout: float | None = 0) -> list[Turn]:
         """The turns that are due. If none is and a worker is live, wait up to `timeout` for the first."""
@@ -131,7 +129,7 @@ class Session:
             if not self._is_closed:
                 self._session.boundary(0 if inbox.turns else timeout, scope)
 
-        self._shelter.call(gather, unwinds=False)
+        self._turn_thread.call(gather, unwinds=False)
         turns: list[Turn] = []
         try:
             with inbox.lock:
@@ -155,7 +153,7 @@ class Session:
                 with self._turn:  # Its cleanups may still need workers and the log.
                     pass
         finally:
-            self._shelter.close()
+            self._turn_thread.close()
             self._session.close(deliver=False)
 
     def __enter__(self) -> Self:
@@ -180,14 +178,14 @@ class Session:
                 self._check_open()
                 if timer is not None:
                     timer.start()
-                result = self._session.run(program, session.Streams(None, out, err), scope)
+                result = self._session.run(program, session.Stdio(None, out, err), scope)
             finally:
                 self._running = None
                 if timer is not None and timer.is_alive():
                     timer.cancel()
                     timer.join()
         error = _described(result.failure.diagnostics()) if result.failure else None
-        return Run(result.status, bound.to_python(result.value), _kept(out), _kept(err), error, cards)
+        return Run(result.status, convert.to_python(result.value), _kept(out), _kept(err), error, cards)
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -201,7 +199,7 @@ class _CallableLabel(str):
     """Tells a callable from a block when it is born, which is before `spawn` has its id."""
 
 
-class _Host(session.Session):
+class _Host(session.HostSession):
     """Passes on what callables print as it is, where a `watch`ed block's lines get its label."""
 
     def __init__(self, display: "_Collected", **settings: Any) -> None:
@@ -214,7 +212,7 @@ class _Host(session.Session):
                 self._callables.add(event.worker)
                 event = event._replace(label=str(event.label))
             case Output(watched=True) if event.worker in self._callables:
-                prints.write(event.stream, event.data)
+                forward_output.write(event.stream, event.data)
                 return
             case Died():
                 self._callables.discard(event.worker)
@@ -240,14 +238,14 @@ class _Collected:
             self.turns.append(Turn(turn.notice, str(turn.label), outcome, _cards(turn.items)))
 
     def watched(self, lines: bytes) -> None:
-        prints.write("stdout", lines)
+        forward_output.write("stdout", lines)
 
     def warn(self, message: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _cards(items: list[Card | Io]) -> list[Any]:
-    return [bound.to_python(item.value) for item in items if isinstance(item, Card)]
+    return [convert.to_python(item.value) for item in items if isinstance(item, Card)]
 
 
 def _kept(sink: PrefixSink) -> bytes:

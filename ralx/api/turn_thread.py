@@ -19,7 +19,7 @@ _LOOK_UP = 0.1
 the main thread without waking that, so during a run it wakes this often."""
 
 
-class Shelter:
+class TurnThread:
     """One thread, started when first needed, so a job that was interrupted ends before the next begins."""
 
     def __init__(self) -> None:

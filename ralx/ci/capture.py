@@ -51,7 +51,7 @@ class _Ends:
         return b"".join((self._head, b"\n[output truncated: %d bytes lost]\n" % lost if lost else b"", tail))
 
 
-class Transcript:
+class CapturedOutput:
     def __init__(self, mask: Mask, budget: Budget) -> None:
         self._masks = {stream: mask.stream() for stream in ("stdout", "stderr")}
         self._ends = {name: _Ends(budget) for name in ("stdout", "stderr", "output")}
@@ -75,7 +75,7 @@ class Transcript:
             self._open = None if data.endswith(b"\n") else stream
 
 
-class Deck:
+class CardBuffer:
     """One case's cards."""
 
     def __init__(self, budget: Budget) -> None:

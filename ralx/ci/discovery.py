@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ralx.runtime.compile.programs import Program
+from ralx.runtime.compile.programs import CompiledProgram
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Location, Source
 
@@ -56,7 +56,7 @@ def find(paths: Sequence[str]) -> list[str]:
     return [path.removeprefix("./") if path[2:3] != "/" else path for path in found.values()]
 
 
-def check(path: str, compile: Callable[[Source], Program]) -> Script:
+def check(path: str, compile: Callable[[Source], CompiledProgram]) -> Script:
     """The text is kept, so that what runs is what was checked."""
     try:
         with open(path, "rb") as file:

@@ -11,12 +11,12 @@ from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case, ScriptResult
 from ralx.ci.script_process import ScriptTask
-from ralx.ci.script_state import Books, Stop, Tally
+from ralx.ci.script_state import CiContext, ScriptState, Stop
 from ralx.host.notices import show_duration
 from ralx.host.session import GRACE
 from ralx.library.catalogue import FAMILIES
 from ralx.runtime.process.streams import ready
-from ralx_workers.cancellation import Bell, Cancellation, Cause
+from ralx_workers.cancellation import Cancellation, Cause, Wakeup
 from ralx_workers.events import Died, Event, Output
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.port import Outcome, Refused, Team
@@ -40,15 +40,15 @@ class Plan(NamedTuple):
 class Audience(Protocol):
     def finished(self, result: ScriptResult) -> None: ...
 
-    def waiting(self, running: Sequence[Tally], queued: int) -> float:
+    def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
         """The job is about to wait. Returns how long it may do so before calling this again."""
 
 
 class _Run:
     """One script's process, and the pipe that its news comes by."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+    def __init__(self, state: ScriptState) -> None:
+        self.state = state
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.reader, False)
         self._frames = FrameReader()
@@ -60,7 +60,7 @@ class _Run:
         except BlockingIOError:
             return False
         for _, body in self._frames.feed(data):
-            self.tally.hear(read_control(body)[0])
+            self.state.hear(read_control(body)[0])
         return True
 
     def close(self) -> None:
@@ -68,12 +68,12 @@ class _Run:
         os.close(self.writer)
 
 
-class Job:
-    def __init__(self, plan: Plan, books: Books, audience: Audience) -> None:
+class CiRun:
+    def __init__(self, plan: Plan, context: CiContext, audience: Audience) -> None:
         self._plan = plan
-        self._books = books
+        self._context = context
         self._audience = audience
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._runs: dict[str, _Run] = {}
         """By the label of each one's worker."""
         self._labels: dict[int, str] = {}
@@ -88,7 +88,7 @@ class Job:
         """One result a script, in order. `scope` stops them all, and `hurry` cuts their cleanups short."""
         queue = deque(enumerate(scripts))
         for signalled in (scope, hurry):
-            signalled.subscribe(lambda _: self._bell.ring())
+            signalled.subscribe(lambda _: self._wakeup.ring())
         try:
             while self._runs or (queue and self._stop is None):
                 if scope.cause is not None:
@@ -106,16 +106,16 @@ class Job:
             self._supervisor.close()
         why = self._stop.message if self._stop else ""
         return [
-            self._results.get(str(index)) or unrun(script, why, self._books.mask)
+            self._results.get(str(index)) or unrun(script, why, self._context.mask)
             for index, script in enumerate(scripts)
         ]
 
     def _start(self, label: str, script: Script) -> None:
-        tally = Tally(script, self._books)
+        state = ScriptState(script, self._context)
         try:
-            run = self._runs[label] = _Run(tally)
+            run = self._runs[label] = _Run(state)
             news = f"/proc/{os.getpid()}/fd/{run.writer}"
-            wants_io = self._books.verbose or self._books.log is not None
+            wants_io = self._context.verbose or self._context.log is not None
             task = ScriptTask(script.path, script.text, dict(os.environ), self._plan.settings, news, wants_io)
             # In a team, a worker's output is passed on without being buffered as well.
             worker = self._supervisor.port(lambda *_: None).spawn(task, label, team=Team(0))
@@ -124,17 +124,17 @@ class Job:
             if unborn := self._runs.pop(label, None):
                 unborn.close()
             self._finish(
-                label, tally.result(Outcome("panic", 1), Stop("crashed", f"it could not start: {error}"))
+                label, state.result(Outcome("panic", 1), Stop("crashed", f"it could not start: {error}"))
             )
 
     def _wait(self, queued: int) -> None:
         runs = {run.reader: run for run in self._runs.values()}
-        patience = self._audience.waiting([run.tally for run in runs.values()], queued)
-        for fd in ready(self._bell.fd, *runs, timeout=patience):
+        patience = self._audience.waiting([run.state for run in runs.values()], queued)
+        for fd in ready(self._wakeup.fd, *runs, timeout=patience):
             if fd not in runs:
-                self._bell.silence()
-            elif runs[fd].read() and runs[fd].tally.is_doomed:
-                self._failed(runs[fd].tally.path)
+                self._wakeup.silence()
+            elif runs[fd].read() and runs[fd].state.is_doomed:
+                self._failed(runs[fd].state.path)
         while self._deaths:
             self._collect(self._deaths.popleft())
 
@@ -148,7 +148,7 @@ class Job:
         stop = self._stop if death.stopped is not None else None
         if Cause.TIMED_OUT in (death.stopped, death.outcome.cause):
             stop = Stop("timed out", f"timed out after {show_duration(self._plan.timeout or _NO_TIMEOUT)}")
-        self._finish(label, run.tally.result(death.outcome, stop))
+        self._finish(label, run.state.result(death.outcome, stop))
 
     def _finish(self, label: str, result: ScriptResult) -> None:
         self._results[label] = result
@@ -176,10 +176,10 @@ class Job:
         match event:
             case Output(_, label, stream, data):
                 if run := self._runs.get(label):
-                    run.tally.output.add(stream, data)
+                    run.state.output.add(stream, data)
             case Died():
                 self._deaths.append(event)
-                self._bell.ring()
+                self._wakeup.ring()
 
 
 def unrun(script: Script, why: str, mask: Mask) -> ScriptResult:

@@ -18,7 +18,7 @@ from typing import Any, cast
 
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
-from ralx.host.session import Result, Session, Streams
+from ralx.host.session import HostSession, Result, Stdio
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.errors import here
 from ralx.runtime.process import orphans
@@ -28,7 +28,7 @@ from ralx.ui.terminal import Terminal, write_all
 from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.data import Data
 from ralx_workers.events import Abandoned, Born, Died, Event, Observed, Output
-from ralx_workers.port import Handle, Port
+from ralx_workers.port import Port, WorkerRef
 from ralx_workers.wire.codec import encode
 from ralx_workers.wire.frames import control_frame
 
@@ -39,7 +39,7 @@ class ScriptTask:
     text: str
     environ: Mapping[str, str]
     settings: Mapping[str, Any]
-    """For its `Session`."""
+    """For its `HostSession`."""
     news: str
     """The path of a pipe to the job. Unlike `notify`, a pipe waits for its reader and never drops."""
     wants_io: bool
@@ -49,7 +49,7 @@ class ScriptTask:
         os.environ.update(self.environ)
         orphans.adopt()
         wire = _Wire(os.open(self.news, os.O_WRONLY), self.wants_io)
-        session = Session(wire, listen=wire.hear, log=wire, **self.settings)
+        session = HostSession(wire, listen=wire.hear, log=wire, **self.settings)
         try:
             self._run(session, wire, scope)
             # With the foreground's handles gone, a failure that no worker can observe is known as one now.
@@ -64,11 +64,11 @@ class ScriptTask:
         finally:
             session.close(deliver=True)
 
-    def _run(self, session: Session, wire: "_Wire", scope: Cancellation) -> None:
+    def _run(self, session: HostSession, wire: "_Wire", scope: Cancellation) -> None:
         program = session.compile(Source(self.text, self.path, is_file=True))
         port = cast(Port, _SitedPort(session.port(wire.show), wire))
         with session.turn(program.source.text):
-            wire.ran(session.run(program, Streams(None, FileSink(1), FileSink(2)), scope, port=port), scope)
+            wire.ran(session.run(program, Stdio(None, FileSink(1), FileSink(2)), scope, port=port), scope)
 
 
 class _SitedPort:
@@ -81,7 +81,7 @@ class _SitedPort:
     def __getattr__(self, name: str) -> object:
         return getattr(self._port, name)
 
-    def spawn(self, *args: Any, **options: Any) -> Handle:
+    def spawn(self, *args: Any, **options: Any) -> WorkerRef:
         handle = self._port.spawn(*args, **options)
         if place := here():
             self._wire.send("site", handle.id, [*place])

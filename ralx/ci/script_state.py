@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ralx.ci import verdicts
-from ralx.ci.capture import Budget, Deck, Transcript
+from ralx.ci.capture import Budget, CapturedOutput, CardBuffer
 from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case, ScriptResult, Verdict
@@ -25,7 +25,7 @@ from ralx_workers.wire.frames import read_outcome
 _SWEPT = Outcome("panic", 137, "killed with its script", signal=9)
 
 
-class Books(NamedTuple):
+class CiContext(NamedTuple):
     """What the scripts of one job share."""
 
     mask: Mask
@@ -43,20 +43,20 @@ class Stop(NamedTuple):
     message: str
 
 
-class Tally:
-    def __init__(self, script: Script, books: Books) -> None:
+class ScriptState:
+    def __init__(self, script: Script, context: CiContext) -> None:
         self._script = script
-        self._books = books
+        self._context = context
         self._budget = Budget()
-        self.path = books.mask(script.path)
+        self.path = context.mask(script.path)
         self.own = Case(self.path, "not run", started=time.time())
-        self.output = Transcript(books.mask, Budget())
+        self.output = CapturedOutput(context.mask, Budget())
         """The foreground's. Another thread adds to it, until the script's process has settled."""
         self.workers: dict[int, Case] = {}
-        self.running: dict[int, Transcript] = {}
-        self._decks: defaultdict[int | None, Deck] = defaultdict(lambda: Deck(self._budget))
-        self._numbers: defaultdict[int, int] = defaultdict(books.number)
-        self._witness = verdicts.Witness()
+        self.running: dict[int, CapturedOutput] = {}
+        self._cards: defaultdict[int | None, CardBuffer] = defaultdict(lambda: CardBuffer(self._budget))
+        self._numbers: defaultdict[int, int] = defaultdict(context.number)
+        self._observed = verdicts.ObservedFailures()
         self._cut_short: list[int] = []
         """The workers that ended only because the script did."""
         self._parents: dict[int | None, int | None] = {}
@@ -66,7 +66,7 @@ class Tally:
         """It will fail, whatever its remaining workers do."""
 
     def hear(self, message: Data) -> None:
-        mask = self._books.mask
+        mask = self._context.mask
         match message:
             case ["output", id, stream, data] if id in self.running:
                 self.running[id].add(stream, data)
@@ -74,13 +74,13 @@ class Tally:
                 for record in records:
                     self._record(*record)
             case ["born", at, id, label, parent, team]:
-                self._parents[id], self._witness.teams[id] = parent, team
+                self._parents[id], self._observed.teams[id] = parent, team
                 self.workers[id] = Case(mask(label), "not run", id, at)
-                self.running[id] = Transcript(mask, self._budget)
+                self.running[id] = CapturedOutput(mask, self._budget)
             case ["died", at, id, fields, stopped]:
                 self._settle(id, at, read_outcome(fields), stopped and Cause(stopped))
             case ["observed", id, by]:
-                self._witness.seen[by].append(id)
+                self._observed.seen[by].append(id)
             case ["abandoned", id]:
                 self.is_doomed |= self.workers[id].has_failed
             case ["site", id, place]:
@@ -109,7 +109,7 @@ class Tally:
         own = self.own
         if not self._is_finished or (stop is None and outcome.kind != "ok"):
             why = outcome.message if outcome.kind != "ok" else "terminated by a signal"
-            stop = stop or Stop("crashed", self._books.mask(f"the script's process ended early: {why}"))
+            stop = stop or Stop("crashed", self._context.mask(f"the script's process ended early: {why}"))
             if own.verdict != "failed":
                 own = own._replace(
                     verdict=stop.verdict,
@@ -120,15 +120,15 @@ class Tally:
             for id in self._cut_short:
                 self.workers[id] = _with_script(self.workers[id], stop)
         workers = [
-            self._placed(case)._replace(cards=self._decks[case.worker].cards())
-            for case in self._witness.excused(own, self.workers)
+            self._placed(case)._replace(cards=self._cards[case.worker].cards())
+            for case in self._observed.excused(own, self.workers)
         ]
         return ScriptResult(
             self.path,
-            self.output.sealed(own)._replace(cards=self._decks[None].cards()),
+            self.output.sealed(own)._replace(cards=self._cards[None].cards()),
             tuple(workers),
             elapsed,
-            warnings=self._books.mask(self._script.warnings),
+            warnings=self._context.mask(self._script.warnings),
         )
 
     def _placed(self, case: Case) -> Case:
@@ -142,28 +142,28 @@ class Tally:
         return case._replace(location=self._sites.get(root), hint=case.hint or hint)
 
     def _settle(self, id: int, at: float, outcome: Outcome, stopped: Cause | None) -> None:
-        case, mask = self.workers[id], self._books.mask
-        case = verdicts.settled(case, outcome, stopped, self._books.ceiling)._replace(
+        case, mask = self.workers[id], self._context.mask
+        case = verdicts.settled(case, outcome, stopped, self._context.ceiling)._replace(
             elapsed=max(at - case.started, 0)
         )
         case = case._replace(message=mask(case.message), hint=mask(case.hint), location=mask(case.location))
         self.workers[id] = self.running.pop(id).sealed(case)
         if case.has_failed:
-            self._witness.raises[id] = mask(failure_of(outcome).message)
+            self._observed.raises[id] = mask(failure_of(outcome).message)
         elif case.verdict == "cancelled" and stopped is Cause.TERMINATED:
             self._cut_short.append(id)
 
     def _record(self, kind: str, fields: dict[str, Data], body: bytes | None) -> None:
-        mask, log, worker = self._books.mask, self._books.log, fields.get("worker")
-        is_wanted = body is not None and (kind == "card" or self._books.verbose)
-        is_kept = is_wanted and self._decks[worker].has_room(len(body or b""))
+        mask, log, worker = self._context.mask, self._context.log, fields.get("worker")
+        is_wanted = body is not None and (kind == "card" or self._context.verbose)
+        is_kept = is_wanted and self._cards[worker].has_room(len(body or b""))
         if body is not None and (is_kept or log is not None):
             fields["value"] = mask(decode(body)[0])
         if is_kept:
             item = cards.decode(Surfaced(worker, fields["value"], kind == "io"))
             if isinstance(item, cards.Io):
                 item = cards.Card([cards.Text(io_line(item)[1:])], fields["value"])
-            self._decks[worker].add(item)
+            self._cards[worker].add(item)
         if log is None:
             return
         for name, field in fields.items():

@@ -31,7 +31,7 @@ def settled(case: Case, outcome: Outcome, stopped: Cause | None, ceiling: float)
     )
 
 
-class Witness:
+class ObservedFailures:
     """Who has observed which failures, and what that excuses."""
 
     def __init__(self) -> None:

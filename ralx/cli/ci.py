@@ -9,13 +9,13 @@ from time import monotonic
 
 import click
 
-from ralx.ci import discovery as finding
-from ralx.ci.job import Job, Plan, unrun
+from ralx.ci import discovery
+from ralx.ci.job import CiRun, Plan, unrun
 from ralx.ci.masking import Mask
 from ralx.ci.report import github
 from ralx.ci.report.console import outlet
 from ralx.ci.results import ScriptResult
-from ralx.ci.script_state import Books
+from ralx.ci.script_state import CiContext
 from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
@@ -35,7 +35,9 @@ _SAME_SIGNAL = 0.25
     "--timeout", type=parse_duration, metavar="TIME", help="How long a script may take, workers included."
 )
 @click.option("--fail-fast", is_flag=True, help="At the first failure, cancel whatever else there is.")
-@click.option("--shard", type=finding.parse_shard, metavar="K/N", help="Run only the Kth of N equal shares.")
+@click.option(
+    "--shard", type=discovery.parse_shard, metavar="K/N", help="Run only the Kth of N equal shares."
+)
 @click.option("--junit", "junit_path", metavar="FILE", help="Write a JUnit XML report to FILE.")
 @click.option(
     "--mask-env", multiple=True, metavar="NAME", help="Show this variable's value as *** everywhere."
@@ -55,7 +57,7 @@ def ci(
     jobs: int | None,
     timeout: float | None,
     fail_fast: bool,
-    shard: finding.Shard | None,
+    shard: discovery.Shard | None,
     junit_path: str | None,
     mask_env: tuple[str, ...],
     heartbeat: float,
@@ -78,12 +80,12 @@ def ci(
 
     checker = session_flags._replace(events=None).open(terminal)
     try:
-        found = finding.find(paths)
+        found = discovery.find(paths)
         _refuse_clashes(found, junit_path, session_flags.events)
         if junit_path is not None:
             _empty(junit_path)
         log = None if session_flags.events is None else EventLog(session_flags.events, complain)
-    except finding.NotFound as error:
+    except discovery.NotFound as error:
         complain(str(error))
         return 2
     except OSError as error:
@@ -99,7 +101,8 @@ def ci(
     scope, hurry = _signals()
     shown = outlet(mask, heartbeat, scope)
     scripts = [
-        finding.Script(path, "") if scope.cause else finding.check(path, checker.compile) for path in found
+        discovery.Script(path, "") if scope.cause else discovery.check(path, checker.compile)
+        for path in found
     ]
     if any(script.errors for script in scripts):
         results = [unrun(script, "another script has errors", mask) for script in scripts]
@@ -111,8 +114,8 @@ def ci(
         settings = {name: getattr(session_flags, name) for name in limits}
         settings |= {"grant": checker.grant, "recursion_limit": recursion_limit}
         plan = Plan(jobs or len(os.sched_getaffinity(0)), timeout, fail_fast, settings)
-        books = Books(mask, log, count(1).__next__, session_flags.ceiling, session_flags.verbose)
-        results = Job(plan, books, shown).run(scripts, scope, hurry)
+        context = CiContext(mask, log, count(1).__next__, session_flags.ceiling, session_flags.verbose)
+        results = CiRun(plan, context, shown).run(scripts, scope, hurry)
     if log is not None:
         log.close()
     unwritten = _write_reports(results, junit_path)

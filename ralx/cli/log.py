@@ -9,8 +9,7 @@ from collections.abc import Iterable
 import click
 
 from ralx.host.display import BoundaryTurn
-from ralx.host.log import files as logbook
-from ralx.host.log import reader as replay
+from ralx.host.log import files, reader
 from ralx.ui.console import Console
 from ralx.ui.layout import lines_of, visible
 from ralx.ui.terminal import Terminal
@@ -48,23 +47,23 @@ def log(file: str | None, as_timeline: bool, verbose: bool) -> int:
     """
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     complain = Terminal().warn
-    if (path := logbook.latest() if file is None else file) is None:
-        complain(f"there is no log in {logbook.folder()} yet; name a file that --events wrote")
+    if (path := files.latest() if file is None else file) is None:
+        complain(f"there is no log in {files.folder()} yet; name a file that --events wrote")
         return 1
     damaged: list[int] = []
     try:
         with open(0 if path == "-" else path, "rb") as stream:
-            records, page = replay.records(stream, damaged.append), _Page(verbose=verbose)
+            records, page = reader.records(stream, damaged.append), _Page(verbose=verbose)
             if as_timeline:
-                for history in replay.histories(records):
+                for history in reader.histories(records):
                     page.heading(history.opened)
                     page.paint(timeline(history, shutil.get_terminal_size().columns, fold=not verbose))
             else:
-                _replay(replay.shown(records), page)
+                _replay(reader.shown(records), page)
     except OSError as error:
         complain(f"cannot read {path}: {error.strerror}")
         return 1
-    except replay.Unreadable as error:
+    except reader.Unreadable as error:
         complain(f"{path} {error}")
         return 1
     if damaged:
@@ -73,12 +72,12 @@ def log(file: str | None, as_timeline: bool, verbose: bool) -> int:
     return 0
 
 
-def _replay(things: Iterable[replay.Shown], page: _Page) -> None:
+def _replay(things: Iterable[reader.Shown], page: _Page) -> None:
     for thing in things:
         match thing:
-            case replay.Opened(opened):
+            case reader.Opened(opened):
                 page.heading(opened)
-            case replay.Entered(text):
+            case reader.Entered(text):
                 first, *others = lines_of([("strong", text)])
                 page.paint(
                     [
@@ -86,7 +85,7 @@ def _replay(things: Iterable[replay.Shown], page: _Page) -> None:
                         *[[("muted", "… "), *line] for line in others],
                     ]
                 )
-            case replay.Unshown(worker, why):
+            case reader.Unshown(worker, why):
                 whose = "the foreground" if worker is None else f"worker {worker}"
                 page.paint([[("muted", f"[not shown, from {whose}: {visible(why)}]")]])
             case BoundaryTurn():

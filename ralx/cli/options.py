@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import ralx
-from ralx.cli.script_run import Batch, complain
+from ralx.cli.script_run import ScriptRun, complain
 from ralx.cli.session_flags import with_recursion_limit, with_session_flags
 from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source
@@ -70,7 +70,7 @@ def _command(
     Standard output is the script's alone; cards, notices and errors go to standard error. The exit status is
     the script's, or 2 for a parse error and 1 for a type error.
     """
-    batch = Batch(**flags)
+    batch = ScriptRun(**flags)
     if inline and not words:
         raise click.UsageError("-c needs the code to run, as in: ralx -c 'echo hi'")
     if batch.check + batch.dump_ast + batch.dump_ir > 1:

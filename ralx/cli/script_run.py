@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ralx.cli.session_flags import SessionFlags
 from ralx.cli.signals import cancel_on_signals, end_descendants
-from ralx.host.session import Result, Session, Streams
+from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.catalogue import families_for
 from ralx.runtime.audit import report
-from ralx.runtime.compile.programs import Program
+from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.errors import Failure
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _LABELS_SHOWN = 5
 
 
-class Batch(NamedTuple):
+class ScriptRun(NamedTuple):
     session_flags: SessionFlags
     wait: bool
     check: bool
@@ -57,7 +57,7 @@ class Batch(NamedTuple):
                 end_descendants()
         return status if scope.cause is None else scope.cause.status
 
-    def _perform(self, session: Session, source: Source, terminal: Terminal, scope: Cancellation) -> int:
+    def _perform(self, session: HostSession, source: Source, terminal: Terminal, scope: Cancellation) -> int:
         if self.dump_ast or self.dump_ir:
             from ralx.cli.dumps import dump
 
@@ -81,10 +81,12 @@ class Batch(NamedTuple):
             terminal.warn(_abandoning(left))
         return min(max(result.status, 1 if result.failure else 0), 255)
 
-    def _turn(self, session: Session, program: Program, terminal: Terminal, scope: Cancellation) -> Result:
+    def _turn(
+        self, session: HostSession, program: CompiledProgram, terminal: Terminal, scope: Cancellation
+    ) -> Result:
         trail: list[Map] | None = [] if self.audit else None
         with session.turn(program.source.text), _foreground() as lent:
-            result = session.run(program, Streams(0, FileSink(1), FileSink(2), lent), scope, trail)
+            result = session.run(program, Stdio(0, FileSink(1), FileSink(2), lent), scope, trail)
         if lent is not None and lent.key is not None:
             scope.cancel(lent.key)
         if trail is not None:

@@ -9,7 +9,7 @@ import click
 
 from ralx.host.display import Display
 from ralx.host.notices import parse_duration
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
 from ralx_workers.limits import parse_size
@@ -46,7 +46,7 @@ class SessionFlags(NamedTuple):
             raise click.exceptions.Exit(2) from None
         return self._replace(capabilities=("workspace",))
 
-    def open(self, display: Display, **settings: Any) -> Session:
+    def open(self, display: Display, **settings: Any) -> HostSession:
         """A session with these flags and any further `settings`. If there can be none, say why and exit."""
         try:
             given = (name.strip() for listed in self.capabilities for name in listed.split(","))
@@ -58,7 +58,7 @@ class SessionFlags(NamedTuple):
                 except profiles.ProfileError as error:
                     Terminal().diagnose(error.diagnostics)
                     raise click.exceptions.Exit(2) from None
-            return Session(
+            return HostSession(
                 display,
                 ceiling=self.ceiling,
                 events=self.events,

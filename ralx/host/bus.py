@@ -9,7 +9,7 @@ from threading import Lock
 from time import monotonic
 from typing import NamedTuple
 
-from ralx_workers.cancellation import Bell
+from ralx_workers.cancellation import Wakeup
 from ralx_workers.port import Outcome
 
 OUTPUT_KEPT = 64 * 1024
@@ -45,7 +45,7 @@ class Bus:
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._is_rung = False
         self._was_cleared = False
         self._live: dict[int, tuple[str, float]] = {}
@@ -57,7 +57,7 @@ class Bus:
 
     def fileno(self) -> int:
         """Readable while there is something to take."""
-        return self._bell.fd
+        return self._wakeup.fd
 
     def take(self) -> Taken:
         with self._lock:
@@ -67,7 +67,7 @@ class Bus:
             self._known.difference_update(news.worker for news in taken.news if news.outcome)
             if self._is_rung:
                 self._is_rung = False
-                self._bell.silence()
+                self._wakeup.silence()
         return taken
 
     def born(self, worker: int, label: str) -> None:
@@ -111,4 +111,4 @@ class Bus:
     def _ring(self) -> None:
         if not self._is_rung:
             self._is_rung = True
-            self._bell.ring()
+            self._wakeup.ring()

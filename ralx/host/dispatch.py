@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ralx.host.log.writer import Log
 
 
-class Herald:
+class EventDispatcher:
     def __init__(
         self, display: Display, bus: "Bus | None", log: "Log | None", listen: Callable[[Event], None] | None
     ) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime import environment
 from ralx.runtime.bindings import Bindings
-from ralx.runtime.compile.programs import Program
-from ralx.runtime.context import Context, Shell
+from ralx.runtime.compile.programs import CompiledProgram
+from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import RECOVERABLE, Exit, caught
 from ralx.runtime.grants import decode as layers
 from ralx.runtime.process.streams import FileSink
@@ -40,9 +40,11 @@ def load(names: Sequence[str], cwd: str) -> Grant:
 def _layer(name: str, cwd: str) -> Layer:
     path = os.path.join(_READY_DIRECTORY, f"{name}.ral") if name in READY else os.path.join(cwd, name)
     source = _read(name, path)
-    shell = Shell(cwd, environment.seed(os.environ), loading=(os.path.realpath(path),))
+    shell = ShellState(cwd, environment.seed(os.environ), loading=(os.path.realpath(path),))
     try:
-        record = _evaluate(Program(source, Bindings(), (), SIGNATURES, NATIVES, is_profile=True), shell)
+        record = _evaluate(
+            CompiledProgram(source, Bindings(), (), SIGNATURES, NATIVES, is_profile=True), shell
+        )
         return layers.decode({} if record is None else record, f"the profile {name}", cwd, shell.env)
     except StaticError as refusal:
         raise ProfileError(name, refusal.diagnostics[0].message, causes=refusal.diagnostics) from None
@@ -70,7 +72,7 @@ def _read(name: str, path: str) -> Source:
         raise ProfileError(name, "it is not valid UTF-8", "save it as UTF-8") from None
 
 
-def _evaluate(program: Program, shell: Shell) -> Value:
+def _evaluate(program: CompiledProgram, shell: ShellState) -> Value:
     """Standard input and output belong to the script that comes after, and no worker outlives the profile."""
     supervisor = Supervisor(observe=lambda _: None)
     try:

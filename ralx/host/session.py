@@ -8,15 +8,15 @@ from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from ralx.host.cards import Card, Io, decode
-from ralx.host.dispatch import Herald
+from ralx.host.dispatch import EventDispatcher
 from ralx.host.display import Display
 from ralx.host.not_found import missing_command
 from ralx.library.catalogue import FAMILIES, NATIVES, SIGNATURES
 from ralx.runtime import environment
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
-from ralx.runtime.compile.programs import Program
-from ralx.runtime.context import RECURSION_LIMIT, Context, Shell
+from ralx.runtime.compile.programs import CompiledProgram
+from ralx.runtime.context import RECURSION_LIMIT, Context, ShellState
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, cancellation, caught
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import Sink
@@ -44,7 +44,7 @@ _PRELOAD = tuple(
 """What generated code calls besides builtins, so that no worker imports it for itself."""
 
 
-class Streams(NamedTuple):
+class Stdio(NamedTuple):
     stdin: int | None
     stdout: Sink
     stderr: Sink
@@ -60,7 +60,7 @@ class Result(NamedTuple):
     exited: bool = False
 
 
-class Session:
+class HostSession:
     """Any thread may use it. One turn runs at a time, and a boundary only between turns."""
 
     def __init__(
@@ -82,7 +82,7 @@ class Session:
         clock: Callable[[], float] = monotonic,
         listen: Callable[[Event], None] | None = None,
         log: "Log | None" = None,
-        shell: Shell | None = None,
+        shell: ShellState | None = None,
         boundary: "WorkerBoundary | None" = None,
     ) -> None:
         """Without a `bus`, the tabs' streams are muted. `grace` and `clock` are the supervisor's.
@@ -94,11 +94,11 @@ class Session:
         In a worker, its `boundary` takes the place of a supervisor. The limits, the log and the bus are then
         the host's, and the display hears only of boundary turns, whose cards are in the worker's batch.
         """
-        self._herald = Herald(display, bus, log, listen)
+        self._dispatcher = EventDispatcher(display, bus, log, listen)
         self.ceiling = ceiling
         self.grant = grant
         """What every run and worker of this session is confined by."""
-        self.shell = shell or Shell(
+        self.shell = shell or ShellState(
             _working_directory(), environment.seed(os.environ), tuple(args), recursion_limit, grant=grant
         )
         """What the next run starts from. A front end may replace it between runs."""
@@ -116,20 +116,20 @@ class Session:
             clock=clock,
         )
         if events is not None:
-            from ralx.host.log import writer as eventlog
+            from ralx.host.log import writer
 
-            self._herald.log = eventlog.EventLog(events, display.warn)
+            self._dispatcher.log = writer.EventLog(events, display.warn)
 
-    def compile(self, source: Source) -> Program:
+    def compile(self, source: Source) -> CompiledProgram:
         """Check a program against the bindings so far. It raises `StaticError`."""
-        return Program(source, self.bindings, self.shell.handlers, SIGNATURES, NATIVES)
+        return CompiledProgram(source, self.bindings, self.shell.handlers, SIGNATURES, NATIVES)
 
     @contextmanager
     def turn(self, text: str) -> Iterator[None]:
         """A user's turn, of any number of runs. No boundary comes until it ends."""
         with self._turn_lock:
-            self._herald.record("turn", source="user", text=text)
-            outer, self._port = self._port, self._supervisor.port(self._herald.show)
+            self._dispatcher.record("turn", source="user", text=text)
+            outer, self._port = self._port, self._supervisor.port(self._dispatcher.show)
             try:
                 yield
             finally:
@@ -137,8 +137,8 @@ class Session:
 
     def run(
         self,
-        program: Program,
-        streams: Streams,
+        program: CompiledProgram,
+        streams: Stdio,
         scope: Cancellation,
         trail: list[Map] | None = None,
         port: Port | None = None,
@@ -166,7 +166,7 @@ class Session:
             return Result(cause.status, failure=cancellation(cause))
         return result
 
-    def aside(self, block: Value, streams: Streams, scope: Cancellation) -> Result:
+    def run_hook(self, block: Value, streams: Stdio, scope: Cancellation) -> Result:
         """Force a block of the front end's own, such as a prompt.
 
         It is no turn, it leaves the shell's state as it was, and its commands are neither shown nor logged.
@@ -174,7 +174,7 @@ class Session:
 
         def frame(surfaced: Surfaced, via: Via) -> None:
             if isinstance(decode(surfaced), Card):
-                self._herald.show(surfaced, via)
+                self._dispatcher.show(surfaced, via)
 
         shell, port = self.shell._replace(loading=("",)), self._supervisor.port(frame)
         with scope.child() as own:
@@ -186,7 +186,7 @@ class Session:
 
         def frame(surfaced: Surfaced, via: Via) -> None:
             show(item := decode(surfaced))
-            self._herald.record_shown(surfaced, item, via)
+            self._dispatcher.record_shown(surfaced, item, via)
 
         return self._supervisor.port(frame)
 
@@ -205,7 +205,7 @@ class Session:
         ):
             try:
                 assert self._port is None, "a boundary is no part of a turn"
-                if count := self._supervisor.deliver(self._herald.receive):
+                if count := self._supervisor.deliver(self._dispatcher.receive):
                     return count
             finally:
                 self._turn_lock.release()
@@ -229,14 +229,14 @@ class Session:
     def close(self, *, deliver: bool) -> None:
         """Stop every worker. Their batches go to the display if `deliver`, and else are logged as dropped."""
         try:
-            self._supervisor.close(self._herald.receive if deliver else None)
+            self._supervisor.close(self._dispatcher.receive if deliver else None)
         finally:
-            orphans.end_standing()
-            if self._herald.log is not None:
-                self._herald.log.close()
+            orphans.close_helpers()
+            if self._dispatcher.log is not None:
+                self._dispatcher.log.close()
 
     def _observe(self, event: Event) -> None:
-        self._herald.observe(event)
+        self._dispatcher.observe(event)
 
     def _result(self, evaluate: Callable[[], Value]) -> Result:
         try:

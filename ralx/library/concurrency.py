@@ -6,33 +6,33 @@ from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.spawning import failure_of, start, to_data
-from ralx.runtime.values import Handle, List, Map, Value, Variant
+from ralx.runtime.values import HandleValue, List, Map, Value, Variant
 from ralx.runtime.values.text import block_opening
 from ralx_workers.port import Refused, Report, Team
 
 
 @builtin("spawn", "{graded a} -> Handle a", "Run a block in a new process; `spawn 'label' { … }` names it.")
-def spawn(cx: Context, body: Value) -> Handle:
+def spawn(cx: Context, body: Value) -> HandleValue:
     return start(cx, block_opening(body), body)
 
 
 @builtin("_spawn-labelled", "String -> {graded a} -> Handle a", "What `spawn` with a label stands for.")
-def spawn_labelled(cx: Context, label: str, body: Value) -> Handle:
+def spawn_labelled(cx: Context, label: str, body: Value) -> HandleValue:
     return start(cx, label, body)
 
 
 @builtin("watch", "String -> {graded a} -> Handle a", "Spawn a block, and print its lines as they come.")
-def watch(cx: Context, label: str, body: Value) -> Handle:
+def watch(cx: Context, label: str, body: Value) -> HandleValue:
     return start(cx, label, body, watched=True)
 
 
 @builtin("defer", "{graded a} -> Handle (Report a)", "Spawn a block under `audit`.", prelude=True)
-def defer(cx: Context, body: Value) -> Handle:
+def defer(cx: Context, body: Value) -> HandleValue:
     return start(cx, block_opening(body), body, audited=True)
 
 
 @builtin("await", "Handle a -> Done a", "Wait for a worker and show its cards now; fail if it failed.")
-def await_(cx: Context, handle: Handle) -> Map:
+def await_(cx: Context, handle: HandleValue) -> Map:
     _, report = cx.port.join([handle.worker], cx.scope)
     _refuse_cancelled(cx, handle)
     return _result(report)
@@ -59,7 +59,7 @@ def race(cx: Context, handles: List) -> Map:
     "settled [stdout: Bytes, stderr: Bytes, outcome: <ok a, err Error>]>",
     "Look at a worker without waiting.",
 )
-def poll(cx: Context, handle: Handle) -> Variant:
+def poll(cx: Context, handle: HandleValue) -> Variant:
     report = cx.port.poll(handle.worker)
     _refuse_cancelled(cx, handle)
     outcome = report.outcome
@@ -72,14 +72,14 @@ def poll(cx: Context, handle: Handle) -> Variant:
 
 
 @builtin("is-done", "Handle a -> Bool", "Whether a worker has settled, well or badly.", prelude=True)
-def is_done(cx: Context, handle: Handle) -> bool:
+def is_done(cx: Context, handle: HandleValue) -> bool:
     has_settled = cx.port.has_settled(handle.worker)
     _refuse_cancelled(cx, handle)
     return has_settled
 
 
 @builtin("cancel", "Handle a -> Unit", "Stop a worker, unless it has settled already.")
-def cancel(cx: Context, handle: Handle) -> None:
+def cancel(cx: Context, handle: HandleValue) -> None:
     cx.port.cancel(handle.worker)
 
 
@@ -92,7 +92,7 @@ def cancel(cx: Context, handle: Handle) -> None:
 def par(cx: Context, f: Value, items: List, jobs: int) -> List:
     """The workers are a team, so the host paces them and stops them. This only collects, in input order."""
     label = block_opening(f)
-    uncollected: deque[Handle] = deque()
+    uncollected: deque[HandleValue] = deque()
     results: list[Value] = []
     failures: list[Failure] = []
 
@@ -147,7 +147,7 @@ def notify(cx: Context, event: Variant) -> None:
     cx.port.notify(to_data(event, "notify"))
 
 
-def _refuse_cancelled(cx: Context, handle: Handle) -> None:
+def _refuse_cancelled(cx: Context, handle: HandleValue) -> None:
     if cx.port.is_cancelled(handle.worker):
         raise Failure(
             "handle is cancelled", hint="put `try` around the `await` of a worker that may be cancelled"

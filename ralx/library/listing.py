@@ -28,10 +28,9 @@ class GrantedTree(Tree):
     """A glob may pass through an unreadable directory to a granted place, and learns no other name in it."""
 
     def __init__(self, cx: Context) -> None:
-        from ralx.runtime.grants import file_access as access
 
-        self._access = access
-        self._gate = access.Gate(cx)
+        self._access = file_access
+        self._gate = file_access.Gate(cx)
 
     def names(self, directory: str) -> list[str]:
         with suppress(OSError), self._access.held_file(real := os.path.realpath(directory)) as held:

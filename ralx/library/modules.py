@@ -14,7 +14,7 @@ from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 
 if TYPE_CHECKING:
-    from ralx.runtime.compile.programs import Program
+    from ralx.runtime.compile.programs import CompiledProgram
 
 _DEPTH_LIMIT = 100
 
@@ -77,16 +77,16 @@ def _find(cx: Context, path: str, containing_file: str) -> str:
     raise Failure(f"{path}: no such file", hint=f"looked in {beside}{elsewhere}")
 
 
-def _compile(cx: Context, module: _Module) -> "Program":
+def _compile(cx: Context, module: _Module) -> "CompiledProgram":
     """The compiler is imported only here, so that the launcher boots without it."""
     from ralx.library.catalogue import NATIVES, SIGNATURES
-    from ralx.runtime.compile.programs import Program
+    from ralx.runtime.compile.programs import CompiledProgram
 
     file = module.file
     try:
         with cx.readable(file) as held, open(held, "rb") as stream:
             text = stream.read().decode()
-        return Program(Source(text, file, is_file=True), module, cx.handlers, SIGNATURES, NATIVES)
+        return CompiledProgram(Source(text, file, is_file=True), module, cx.handlers, SIGNATURES, NATIVES)
     except UnicodeDecodeError as error:
         raise Failure(f"{file}: not valid UTF-8 (at byte {error.start})", hint="save it as UTF-8") from None
     except StaticError as refusal:

@@ -111,12 +111,12 @@ def _on_a_fresh_stack(cx: Context, depth: int, function: Value, args: tuple[Valu
     outer = cx.limit
     cx.set_limit(-1)
     try:
-        return Strand(lambda: apply(cx, depth, function, args), cx.scope).result()
+        return EvalThread(lambda: apply(cx, depth, function, args), cx.scope).result()
     finally:
         cx.set_limit(outer)
 
 
-class Strand:
+class EvalThread:
     """Part of an evaluation, running on a thread of its own."""
 
     def __init__(self, work: Callable[[], Value], scope: Cancellation) -> None:

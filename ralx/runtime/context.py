@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 RECURSION_LIMIT = 100_000
 
 
-class Shell(NamedTuple):
+class ShellState(NamedTuple):
     """The part of a context that a later run, a pipeline stage or a worker starts from."""
 
     cwd: str
@@ -42,7 +42,7 @@ class Context:
     """One thread's evaluation state. Scoped forms replace a field, and put it back when they end."""
 
     __slots__ = (
-        *Shell._fields,
+        *ShellState._fields,
         "depth",
         "limit",
         "port",
@@ -56,7 +56,13 @@ class Context:
     )
 
     def __init__(
-        self, shell: Shell, port: Port, scope: Cancellation, stdin: int | None, stdout: Sink, stderr: Sink
+        self,
+        shell: ShellState,
+        port: Port,
+        scope: Cancellation,
+        stdin: int | None,
+        stdout: Sink,
+        stderr: Sink,
     ) -> None:
         self.cwd, self.env, self.args, self.recursion_limit, self.handlers, self.loading, self.grant = shell
         self.port = port
@@ -75,8 +81,8 @@ class Context:
         """See `calls`. A context starts below zero, so its first call measures the stack."""
         scope.subscribe(self._interrupt)
 
-    def shell(self) -> Shell:
-        return Shell(
+    def shell(self) -> ShellState:
+        return ShellState(
             self.cwd, self.env, self.args, self.recursion_limit, self.handlers, self.loading, self.grant
         )
 

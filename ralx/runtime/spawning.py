@@ -2,12 +2,12 @@
 
 from ralx.runtime import audit
 from ralx.runtime.calls import apply
-from ralx.runtime.context import Context, Shell
+from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, cancellation, caught, here
 from ralx.runtime.process import orphans
 from ralx.runtime.process.commands import signal_name
 from ralx.runtime.process.streams import FileSink
-from ralx.runtime.values import MAPS, Handle, List, Value, Variant, describe
+from ralx.runtime.values import MAPS, HandleValue, List, Value, Variant, describe
 from ralx.syntax.source import Location
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import BARE, Data
@@ -19,7 +19,7 @@ _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 class BlockTask:
     """What a worker runs: a block with its arguments, and the shell as it stood at the spawn."""
 
-    def __init__(self, block: Value, args: tuple[Value, ...], shell: Shell, is_audited: bool) -> None:
+    def __init__(self, block: Value, args: tuple[Value, ...], shell: ShellState, is_audited: bool) -> None:
         self._block = block
         self._args = args
         self._shell = shell
@@ -55,14 +55,14 @@ def start(
     watched: bool = False,
     team: Team | None = None,
     audited: bool = False,
-) -> Handle:
+) -> HandleValue:
     cx.scope.check()
     began = audit.now()
     task = BlockTask(block, args, cx.shell(), audited)
     worker = cx.port.spawn(task, label, held=held, watched=watched, team=team, scope=cx.scope)
     audit.observe(cx, began, "worker", id=worker.id, cmd=label, **{"class": Variant("worker")})
     place = None if watched else here()
-    return Handle(worker, f"block at {place.script}:{place.line}:{place.col}" if place else label)
+    return HandleValue(worker, f"block at {place.script}:{place.line}:{place.col}" if place else label)
 
 
 def failure_of(outcome: Outcome) -> Failure:

@@ -11,7 +11,7 @@ from ralx.host.display import BoundaryTurn
 from ralx.ui.layout import UNBOUNDED, Line, clipped, elapsed_text, outcome_role
 from ralx.ui.output import readable
 from ralx.ui.terminal import Terminal, columns_now, write_all
-from ralx_workers.cancellation import Bell
+from ralx_workers.cancellation import Wakeup
 
 _STDERR_LINES = 5
 _HELD_MOST = 64 * 1024
@@ -27,11 +27,11 @@ class Console(Terminal):
         self._holder: int | None = None
         self._held: list[tuple[int, bytes]] = []
         self._held_size = 0
-        self._bell = Bell()
+        self._wakeup = Wakeup()
 
     def fileno(self) -> int:
         """Readable while output is held."""
-        return self._bell.fd
+        return self._wakeup.fd
 
     @contextmanager
     def holding(self) -> Iterator[None]:
@@ -48,7 +48,7 @@ class Console(Terminal):
     def release(self) -> None:
         with self._lock:
             if self._held:
-                self._bell.silence()
+                self._wakeup.silence()
                 held, self._held, self._held_size = self._held, [], 0
                 for fd, pieces in groupby(held, key=itemgetter(0)):
                     self._put(fd, b"".join(data for _, data in pieces))
@@ -99,7 +99,7 @@ class Console(Terminal):
         else:
             self._held.append((fd, data))
             self._held_size += len(data)
-            self._bell.ring()
+            self._wakeup.ring()
 
     def _put(self, fd: int, data: bytes) -> None:
         if self.is_line_open:

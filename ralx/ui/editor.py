@@ -24,7 +24,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
 from ralx.host.bus import Bus
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui import strip
 from ralx.ui.console import Console
@@ -68,7 +68,7 @@ class Editor:
     def __init__(
         self,
         console: Console,
-        session: Session,
+        session: HostSession,
         bus: Bus,
         tabs: Tabs,
         is_unfinished: Callable[[str], bool],

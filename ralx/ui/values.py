@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from heapq import nsmallest
 from itertools import islice
 
-from ralx.runtime.values import BARE, MAPS, Handle, List, Map, Value, Variant
+from ralx.runtime.values import BARE, MAPS, HandleValue, List, Map, Value, Variant
 from ralx.runtime.values.text import to_text
 from ralx.ui import layout
 from ralx.ui.layout import Line, lines_of, visible
@@ -137,7 +137,7 @@ def _brief(value: Value) -> Line:
         return [("muted", f"[… {_count(len(value), _part(value))}]")]
     if isinstance(value, Variant) and value.payload is not BARE:
         return [("code", f"`{visible(value.tag)} "), ("muted", "…")]
-    if isinstance(value, Handle):  # By the number that the strip shows and `/tab` takes.
+    if isinstance(value, HandleValue):  # By the number that the strip shows and `/tab` takes.
         return [("", f"<worker {value.worker.id}>")]
     return [("", visible(to_text(value)))]
 

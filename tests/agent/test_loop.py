@@ -10,8 +10,8 @@ from agent.scripted import DROP, PROVIDERS, Gate, Refuse, Say, Scripted, Use
 from ralx.agent.conversation import Answer, ModelError, Prompt, Tool
 from ralx.agent.loop import Agent, OutOfSteps
 from ralx.agent.ral_tool import ral_tool
-from ralx.cli.agent.display import Transcript
-from ralx.host.session import Session
+from ralx.cli.agent.display import AgentDisplay
+from ralx.host.session import HostSession
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 
 CARD = """surface `text [spans: [[role: '', text: "made $[6 * 7]"]]]"""
@@ -23,8 +23,8 @@ def ral(cmd):
 
 @contextmanager
 def hosted(script, *tools, provider="openai", **limits):
-    transcript = Transcript(verbose=False, is_headless=False)
-    session = Session(transcript)
+    transcript = AgentDisplay(verbose=False, is_headless=False)
+    session = HostSession(transcript)
     try:
         with Scripted(script, provider) as server, Cancellation() as scope:
             model, tools = server.endpoint.connect(), [ral_tool(session), *tools]

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from harness import RALX
-from ralx.agent.mcp.pending_notices import CROSSING, Item, Mail
-from ralx.agent.mcp.transport import Wire
+from ralx.agent.mcp.pending_notices import CROSSING, Item, PendingNotices
+from ralx.agent.mcp.transport import Transport
 from ralx.runtime.process.streams import ready
 
 
@@ -96,16 +96,16 @@ def test_nothing_that_a_script_writes_or_reads_touches_the_stream(tmp_path):
 def test_d5_news_is_delivered_by_the_writing_of_a_reply(moment):
     async def scenario(client, line):
         now = 0
-        mail = Mail(lambda: None, lambda: now)
-        wire = Wire(line, mail)
-        lines = aiter(wire)
+        mail = PendingNotices(lambda: None, lambda: now)
+        transport = Transport(line, mail)
+        lines = aiter(transport)
 
         async def send(message):
             client.sendall(message)
             await anext(lines)
 
         async def reply(id):
-            await wire.write(json.dumps({"id": id, "result": {"content": [{"text": "result"}]}}) + "\n")
+            await transport.write(json.dumps({"id": id, "result": {"content": [{"text": "result"}]}}) + "\n")
             return json.loads(client.recv(4096))["result"]["content"][0]["text"]
 
         mail.post(Item("notice", True))
@@ -121,7 +121,7 @@ def test_d5_news_is_delivered_by_the_writing_of_a_reply(moment):
         await anext(lines)
         mail.lend("2")
         second = await reply(2)
-        wire.end()
+        transport.end()
         return first, second
 
     client, line = socket.socketpair()

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from ralx.agent import ral_tool as module
 from ralx.agent.clipping import ROOM, Ends, value_text
-from ralx.agent.conversation import Misuse
+from ralx.agent.conversation import ToolError
 from ralx.agent.ral_tool import ral_tool
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx.runtime.values import List, Variant
 from ralx.ui.terminal import Terminal
 from ralx_workers.cancellation import Cancellation, Cause
@@ -20,7 +20,7 @@ from ralx_workers.cancellation import Cancellation, Cause
 @pytest.fixture
 def call(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    session = Session(Terminal())
+    session = HostSession(Terminal())
 
     def perform(cmd=None, scope=None, **arguments):
         with session.turn("test"), scope or Cancellation() as scope:
@@ -94,7 +94,7 @@ def test_only_its_own_timeout_brings_the_advice(call):
     ids=ascii,
 )
 def test_bad_arguments_are_misuse(call, arguments):
-    with pytest.raises(Misuse, match=r"`cmd`|`timeout`"):
+    with pytest.raises(ToolError, match=r"`cmd`|`timeout`"):
         call(**arguments)
 
 

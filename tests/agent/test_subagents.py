@@ -10,15 +10,15 @@ from contextlib import ExitStack
 import pytest
 
 from agent.scripted import KEY, Gate, Refuse, Say, Scripted, Use, by_prompt
-from ralx.agent.conversation import Misuse, Prompt
+from ralx.agent.conversation import Prompt, ToolError
 from ralx.agent.ral_tool import ral_tool
 from ralx.agent.subagent import tools as subagents
 from ralx.host import profiles
 from ralx.host.bus import Bus
 from ralx.host.cards import Card
 from ralx.host.display import BoundaryTurn
-from ralx.host.log import reader as replay
-from ralx.host.session import Session
+from ralx.host.log import reader
+from ralx.host.session import HostSession
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from workers.rig import PATIENCE, wait_readable
 
@@ -33,7 +33,7 @@ class Parent:
         self.tabs, self.warn = {}, pytest.fail
         # Each sub-agent would otherwise spend most of its test on importing the SDK.
         preload = [server.provider, "ralx.agent.subagent.tools"]
-        self.session = Session(self, bus=self.bus, preload=preload, **settings)
+        self.session = HostSession(self, bus=self.bus, preload=preload, **settings)
         tools = subagents.tools(self.session, server.endpoint, self.breadcrumbs.append, max_steps=max_steps)
         self.tools = {tool.name: tool for tool in [ral_tool(self.session), *tools]}
 
@@ -125,7 +125,7 @@ def test_an_async_agent_streams_is_woken_by_its_spawns_and_replies_once(make_par
     assert parent.use("agents") == "No agent is running."
     with open(tmp_path / "events", "rb") as log:
         [logged] = [
-            turn for turn in replay.shown(replay.records(log, print)) if isinstance(turn, BoundaryTurn)
+            turn for turn in reader.shown(reader.records(log, print)) if isinstance(turn, BoundaryTurn)
         ]
     assert (logged.notice, logged.reply, cards(logged)) == (*parent.drain()[0], ["built"])
 
@@ -143,12 +143,14 @@ def test_however_an_agent_ends_its_parent_hears_once_and_inherits_its_spawns(mak
         max_steps=2,
     )
     ids = {name: parent.start(name) for name in (*gates, "refused")}
-    with pytest.raises(Misuse, match=r"\[agent 'endless' failed \(status 1\): .*limit of 2 on model calls\]"):
+    with pytest.raises(
+        ToolError, match=r"\[agent 'endless' failed \(status 1\): .*limit of 2 on model calls\]"
+    ):
         parent.use("agent", prompt="endless", title="endless", mode="sync")
     for gate in gates.values():
         gate.wait()
     workers = {worker.label: worker for worker in parent.session.running()}
-    with pytest.raises(Misuse, match=rf"no running agent(.|\n)*{ids['killed']}: 'killed'"):
+    with pytest.raises(ToolError, match=rf"no running agent(.|\n)*{ids['killed']}: 'killed'"):
         parent.use("agent_cancel", id=workers["left"].id)
     parent.use("agent_cancel", id=ids["cancelled"])
     os.kill(workers["killed"].pid, signal.SIGKILL)
@@ -213,7 +215,7 @@ def test_an_agent_hears_its_own_async_agent_and_the_limits_refuse_clearly(make_p
     gate.wait()
     assert re.search(r"'inner', running, \d+s old, started by agent 1$", parent.use("agents"))
     monkeypatch.setattr(subagents, "MAX_AGENTS", 2)
-    with pytest.raises(Misuse, match="not started: 2 agents are running"):
+    with pytest.raises(ToolError, match="not started: 2 agents are running"):
         parent.start("third")
     parent.tab("outer", "Waiting.")
     gate.open()
@@ -250,6 +252,6 @@ def test_commands_and_spawns_stay_under_the_grant_and_never_see_the_key(make_par
 )
 def test_a_bad_call_starts_nothing(make_parent, tool, arguments, complaint):
     parent = make_parent({})
-    with pytest.raises(Misuse, match=complaint):
+    with pytest.raises(ToolError, match=complaint):
         parent.use(tool, **arguments)
     assert parent.session.running() == []

@@ -4,7 +4,7 @@ import pytest
 
 from ci.jobs import OFF_RUNNER, blocks, ci, started, suites, write
 from harness import ralx, read_events
-from ralx.ci import capture as transcript
+from ralx.ci import capture
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case
 from shell.gates import Gate
@@ -64,10 +64,10 @@ def test_a_terminal_shows_progress_and_keeps_only_the_blocks(tmp_path):
 
 
 def test_a_flood_keeps_its_start_and_its_end_and_counts_the_rest():
-    budget, data = transcript.Budget(), b"".join(b"%07d\n" % number for number in range(200_000))
+    budget, data = capture.Budget(), b"".join(b"%07d\n" % number for number in range(200_000))
     sizes = []
     for _ in range(14):
-        kept = transcript.Transcript(Mask(), budget)
+        kept = capture.Transcript(Mask(), budget)
         for _ in range(2):
             for at in range(0, len(data), 50_000):
                 kept.add("stdout", data[at : at + 50_000])
@@ -78,13 +78,13 @@ def test_a_flood_keeps_its_start_and_its_end_and_counts_the_rest():
         assert len(head) + int(lost) + len(tail) == 2 * len(data)
         sizes.append(len(case.stdout))
         budget.output -= 2**20
-    assert sizes[0] > transcript.HEAD and sizes[-1] < 2 * transcript.SHORT_TAIL
+    assert sizes[0] > capture.HEAD and sizes[-1] < 2 * capture.SHORT_TAIL
 
 
 def test_cards_past_the_cap_are_counted(tmp_path):
-    write(tmp_path, a=f"for !{{range 0 {transcript.CARDS + 5}}} {{ |n| surface `n $n }}")
+    write(tmp_path, a=f"for !{{range 0 {capture.CARDS + 5}}} {{ |n| surface `n $n }}")
     lines = blocks(ci(tmp_path, "a.ral").stdout)["a"][1]
-    assert len(lines) == transcript.CARDS + 1 and lines[-1].startswith("[5 more cards are not shown")
+    assert len(lines) == capture.CARDS + 1 and lines[-1].startswith("[5 more cards are not shown")
 
 
 def test_the_event_log_is_one_session_that_replays(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ralx.host.bus import ENDED_KEPT, OUTPUT_KEPT, Bus
-from ralx.host.session import Session, Streams
+from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import PrefixSink, ready
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
@@ -16,7 +16,7 @@ from ralx_workers.port import Outcome
 class Host:
     def __init__(self):
         self.bus = Bus()
-        self.session = Session(self, bus=self.bus)
+        self.session = HostSession(self, bus=self.bus)
         self.notices, self.lines = [], b""
 
     def show(self, item):
@@ -32,7 +32,7 @@ class Host:
         with self.session.turn(code), Cancellation() as scope:
             sink = PrefixSink(1000)
             program = self.session.compile(Source(code, "test"))
-            result = self.session.run(program, Streams(None, sink, sink), scope)
+            result = self.session.run(program, Stdio(None, sink, sink), scope)
         assert result.failure is None, result.failure.message
 
     def output_until(self, end):

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Variant
 from ralx_workers.port import Refused, TaskFailed
-from ralx_workers.wire.joined_flags import Flags
+from ralx_workers.wire.joined_flags import JoinedFlags
 
 STEPS = ("answered", "holding the lock", "claimed")
 
@@ -105,7 +105,7 @@ class Puppet:
 
     def join_haltingly(self, label, step):
         """Halt at that step of the claim until told to go on."""
-        claim, claimant = Flags.claim, Flags.claimant
+        claim, claimant = JoinedFlags.claim, JoinedFlags.claimant
 
         def reach(here):
             if here == step:
@@ -123,9 +123,9 @@ class Puppet:
             reach("holding the lock")
             return found
 
-        Flags.claim, Flags.claimant = claiming, testing
+        JoinedFlags.claim, JoinedFlags.claimant = claiming, testing
         self.port.join([self.handles[label]], self.scope)
-        Flags.claim, Flags.claimant = claim, claimant
+        JoinedFlags.claim, JoinedFlags.claimant = claim, claimant
         round_trip(self.port)
 
 

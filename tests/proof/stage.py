@@ -14,7 +14,7 @@ import psutil
 from proof.model import Turn
 from proof.puppet import ending_of
 from ralx.host.cards import Card
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 
 PATIENCE = 20
 CEILING = 1e13
@@ -55,7 +55,7 @@ class Stage:
         self.skipped = 0
         self.labels, self.pids, self.endings, self.dropped = {None: ""}, {}, {}, []
         self.unsettled = set()
-        self.session = Session(self, ceiling=CEILING, grace=GRACE, clock=self.now, events=self.log.path)
+        self.session = HostSession(self, ceiling=CEILING, grace=GRACE, clock=self.now, events=self.log.path)
 
     def fifo(self, name):
         lines = Lines(f"{self.folder}/{name}")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ralx
-from ralx.api import in_worker as callee
+from ralx.api import in_worker
 from ralx.host import cards
 from ralx.ui import layout
 from ralx_workers.data import Variant
@@ -93,8 +93,8 @@ def test_confinement_precedes_unpickling_and_binds_nested_spawns(session, tmp_pa
 
 def test_a_confined_worker_has_no_flags_and_only_its_own_handles(session):
     def guess(id):
-        port = callee.own_port("")
-        port.poll(WorkerHandle(id, port._pipe.owner))
+        port = in_worker.own_port("")
+        port.poll(WorkerHandle(id, port._host.owner))
 
     other = session.spawn(lambda: "secret")
     with pytest.raises(ralx.WorkerError, match="holds no handle"):
@@ -113,7 +113,7 @@ def test_a_forged_pickle_is_never_loaded(session, tmp_path, kind):
 
     def forge(body):
         detail = {"type": "E", "message": "", "traceback": "", "pickle": body}
-        callee.own_port("")._pipe.send(["result", [kind, 1 << 99, "a\n\ud800", 3, 9, detail], []], body)
+        in_worker.own_port("")._host.send(["result", [kind, 1 << 99, "a\n\ud800", 3, 9, detail], []], body)
 
     handle = session.spawn(forge, pickle.dumps(Trap()), capabilities="read-only")
     [turn] = session.boundary(20)
@@ -130,7 +130,7 @@ def test_what_is_oversized_or_not_plain_fails_that_worker_alone(session):
 
     header = HEADER.pack(CONTROL, 1 << 30)
     with pytest.raises(ralx.WorkerError, match="frame that cannot be read"):
-        spawn(lambda: callee.own_port("")._pipe.write(header)).result()
+        spawn(lambda: in_worker.own_port("")._host.write(header)).result()
     with pytest.raises(ralx.WorkerError, match="only plain data, and a value of type set"):
         spawn(set).result()
     handle = spawn(lambda: ralx.surface(10**5000))

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from ralx_workers.sandbox.forker import client as forker_link
-from ralx_workers.sandbox.forker.request import Command
+from ralx_workers.sandbox.forker import client
+from ralx_workers.sandbox.forker.request import CommandRequest
 from ralx_workers.sandbox.policy import FileRules, Files, Layer, Programs, judge_program
 from sandbox.machines import Machine, Site
 
@@ -47,8 +47,8 @@ def kernel_admits(grant, action, paths):
     reader, writer = os.pipe()
     with open(reader) as answers, open(os.devnull, "r+") as null:
         with open(writer, "w"):
-            command = Command(grant, SHELL, ["sh", "-c", script, "sh", *paths], {}, "/")
-            pid = forker_link.start(command, (null.fileno(), writer, null.fileno()))
+            command = CommandRequest(grant, SHELL, ["sh", "-c", script, "sh", *paths], {}, "/")
+            pid = client.start(command, (null.fileno(), writer, null.fileno()))
         admitted = [line == "1\n" for line in answers]
     assert os.waitpid(pid, 0)[1] == 0
     return dict(zip(paths, admitted, strict=True))
@@ -59,7 +59,7 @@ def site(request, monkeypatch):
     with Site(Machine(abi=request.param)) as made:
         monkeypatch.setenv("_RALX_LANDLOCK_ABI", str(made.abi))
         yield made
-        forker_link.close()
+        client.close()
 
 
 def test_files(site):

@@ -12,8 +12,8 @@ import pytest
 
 from harness import RALX, ralx, run
 from leaks import alive
-from ralx_workers.sandbox.forker import client as forker_link
-from ralx_workers.sandbox.forker.request import Command
+from ralx_workers.sandbox.forker import client
+from ralx_workers.sandbox.forker.request import CommandRequest
 from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
 from ralx_workers.sandbox.policy import Layer
 
@@ -63,18 +63,18 @@ def test_unconfined_commands_start_no_forker():
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_killed_or_stopped_forker_does_not_hold_up_the_next_command(number):
-    command = Command(OFFLINE, "/bin/true", ["true"], {}, "/", group=0)
+    command = CommandRequest(OFFLINE, "/bin/true", ["true"], {}, "/", group=0)
     before = set(psutil.Process().children())
     try:
-        assert os.waitpid(forker_link.start(command, (0, 1, 2)), 0)[1] == 0
+        assert os.waitpid(client.start(command, (0, 1, 2)), 0)[1] == 0
         (forker,) = set(psutil.Process().children()) - before
         forker.send_signal(number)
         os.waitid(os.P_PID, forker.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
-        pid = forker_link.start(command, (0, 1, 2))
+        pid = client.start(command, (0, 1, 2))
         assert os.getpgid(pid) == pid
         assert os.waitpid(pid, 0)[1] == 0
     finally:
-        forker_link.close()
+        client.close()
 
 
 def test_the_forker_dies_with_its_owner():

@@ -11,7 +11,7 @@ from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
-from ralx.host.session import Session, Streams
+from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.source import Source
 from ralx.ui.editing.completion import RalCompleter
@@ -88,7 +88,7 @@ def session(tmp_path_factory):
     for name in ODD_NAMES:
         (home / "odd" / name).touch()
     (home / "src" / os.fsdecode(b"\xff")).touch()
-    session = Session(Terminal())
+    session = HostSession(Terminal())
     session.shell = session.shell._replace(cwd=str(home), env={"HOME": str(home), "PATH": "/none:bin"})
     run(session, "let r = [name: a, 'two words': 2, inner: [deep: 1], rows: [[cell: 1]]]; let _hidden = 1")
     run(session, "let frobber = { echo }; let k = 'inner'; alias froth { |a| echo }")
@@ -99,7 +99,7 @@ def session(tmp_path_factory):
 def run(session, text):
     with session.turn(text), Cancellation() as scope:
         program = session.compile(Source(text, "test"))
-        result = session.run(program, Streams(None, CaptureSink(), CaptureSink()), scope)
+        result = session.run(program, Stdio(None, CaptureSink(), CaptureSink()), scope)
     assert result.failure is None
     return result.value
 

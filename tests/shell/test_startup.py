@@ -6,7 +6,7 @@ import pytest
 
 from ralx.cli.shell import startup
 from ralx.host import profiles
-from ralx.host.session import Session, Streams
+from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
@@ -17,7 +17,7 @@ from ralx_workers.cancellation import Cancellation
 class Booted:
     def __init__(self, home):
         self.home = home
-        self.session = Session(Terminal(), events=home / "events")
+        self.session = HostSession(Terminal(), events=home / "events")
 
     def __call__(self, rc=None, *, login=False, norc=False, **flags):
         if rc is not None:
@@ -28,7 +28,7 @@ class Booted:
         output = CaptureSink()
         with self.session.turn(text), Cancellation() as scope:
             program = self.session.compile(Source(text, "test"))
-            result = self.session.run(program, Streams(None, output, output), scope)
+            result = self.session.run(program, Stdio(None, output, output), scope)
         return result.failure.message if result.failure else output.data.decode().strip()
 
 

@@ -101,7 +101,7 @@ def test_a_worker_that_never_reads_its_answers_costs_one_answer_and_loses_no_val
 
     def deaf(port, scope):
         polls = [part for ask in range(200) for part in control_frame(["poll", ask, target.id])]
-        port._pipe.write(b"".join(polls))
+        port._host.write(b"".join(polls))
         port.surface("behind the requests")
         say("asked")
         signal.pause()

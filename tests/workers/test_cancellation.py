@@ -8,7 +8,7 @@ def test_a_cleanup_begun_by_the_woken_thread_hears_only_the_next_cancel(monkeypa
     scope, cleanups = Cancellation(), []
     scope.fileno()
     # The ring is the instant at which another thread can run.
-    monkeypatch.setattr(cancellation.Bell, "ring", lambda _: cleanups.append(scope.child(shielded=True)))
+    monkeypatch.setattr(cancellation.Wakeup, "ring", lambda _: cleanups.append(scope.child(shielded=True)))
     scope.cancel(Cause.TERMINATED)
     assert cleanups[0].cause is None
     scope.cancel(Cause.TERMINATED)

@@ -11,7 +11,7 @@ import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.port import Refused, Surfaced
-from ralx_workers.wire.joined_flags import Flags
+from ralx_workers.wire.joined_flags import JoinedFlags
 from workers.rig import forged, idle, say, summary, surfacing, wait_stopped
 
 
@@ -134,7 +134,7 @@ def stopping_awaiter(target, step):
     """A task that awaits `target`, and stops itself at that step of the claim."""
 
     def task(port, scope):
-        lockf, claim = fcntl.lockf, Flags.claim
+        lockf, claim = fcntl.lockf, JoinedFlags.claim
 
         def reach(here):
             if here == step:
@@ -153,7 +153,7 @@ def stopping_awaiter(target, step):
             reach("claimed")
             return won
 
-        fcntl.lockf, Flags.claim = locking, claiming
+        fcntl.lockf, JoinedFlags.claim = locking, claiming
         port.join([target], scope)
         reach("adopted")
 

@@ -147,7 +147,7 @@ def test_d3_half_of_a_large_frame_holds_nobody_up_and_is_discarded(host, gate):
 
     def task(port, scope):
         port.surface("whole")
-        port._pipe.write(header, bytes(50_000_000))
+        port._host.write(header, bytes(50_000_000))
         if not os.fork():
             signal.pause()
         say("half")
@@ -203,7 +203,7 @@ def test_d3_a_complete_result_beats_a_later_kill(host):
 )
 def test_a_malformed_frame_fails_that_worker_alone(host, garbage):
     def task(port, scope):
-        port._pipe.write(value_frame(CARD, "sound") + garbage)
+        port._host.write(value_frame(CARD, "sound") + garbage)
         signal.pause()
 
     outcome = host.join(host.spawn(task)).outcome
@@ -214,7 +214,7 @@ def test_a_malformed_frame_fails_that_worker_alone(host, garbage):
 
 def test_a_value_that_cannot_be_decoded_is_shown_as_such(host):
     frame = HEADER.pack(CARD, 2) + b"??"
-    host.run(lambda port, scope: port._pipe.write(frame))
+    host.run(lambda port, scope: port._host.write(frame))
     assert [value.tag for value, _ in host.shown] == ["unreadable"]
 
 
@@ -222,7 +222,7 @@ def test_a_value_that_cannot_be_decoded_is_shown_as_such(host):
 def test_d3_a_kill_in_mid_frame_loses_only_the_value_whose_call_never_returned(host, written):
     def task(port, scope):
         port.surface("whole")
-        port._pipe.write(value_frame(CARD, "torn")[:written])
+        port._host.write(value_frame(CARD, "torn")[:written])
         os.kill(os.getpid(), signal.SIGKILL)
 
     host.spawn(task)

@@ -42,14 +42,14 @@ class Cancellation:
         self._listeners: dict[Callable[[Cause], object], object] = {}
         """Each with the one `cancel` that it is shielded from, if any."""
         self._latest: object = None
-        self._bell: Bell | None = None
+        self._wakeup: Wakeup | None = None
 
     def cancel(self, cause: Cause) -> None:
         # Another thread may see the cause and start a cleanup before the listeners are told.
         self._latest = this = object()
         self.cause = cause = max(cause, self.cause or cause)
-        if (bell := self._bell) is not None:
-            bell.ring()
+        if (wakeup := self._wakeup) is not None:
+            wakeup.ring()
         for listener, shielded_from in self._listeners.copy().items():
             if shielded_from is not this:
                 listener(cause)
@@ -69,11 +69,11 @@ class Cancellation:
 
     def fileno(self) -> int:
         """A descriptor that is readable once this scope is cancelled. Only the scope's own thread asks."""
-        if self._bell is None:
-            self._bell = Bell()
+        if self._wakeup is None:
+            self._wakeup = Wakeup()
             if self.cause is not None:
-                self._bell.ring()
-        return self._bell.fd
+                self._wakeup.ring()
+        return self._wakeup.fd
 
     def child(self, *, shielded: bool = False) -> "Cancellation":
         """A scope cancelled with this one. A shielded child, for cleanups, hears only later `cancel`s."""
@@ -90,10 +90,10 @@ class Cancellation:
     def __exit__(self, *_: object) -> None:
         if self._parent is not None:
             self._parent.unsubscribe(self.cancel)
-        self._bell = None
+        self._wakeup = None
 
 
-class Bell:
+class Wakeup:
     """An eventfd that closes with its last reference, so a racing `ring` never hits a reused number."""
 
     __slots__ = ("fd",)

@@ -10,7 +10,7 @@ from ralx_workers.port import Refused
 T = TypeVar("T")
 
 
-class Reply(Generic[T]):
+class OneShot(Generic[T]):
     """`SimpleQueue.put` is reentrant, so a signal handler may cancel the wait of its own thread."""
 
     __slots__ = ("_queue", "give")

@@ -41,7 +41,7 @@ class Refused(Exception):
     """A port could not do what was asked. The text names the cause, and the session goes on."""
 
 
-class Handle(Protocol):
+class WorkerRef(Protocol):
     """A reference to one worker. It may be captured by a task or returned from one."""
 
     @property
@@ -109,7 +109,7 @@ class Port(Protocol):
         limits: Limits = UNLIMITED,
         grant: "Grant" = (),
         own_boundary: bool = False,
-    ) -> Handle:
+    ) -> WorkerRef:
         """Start a worker, or raise `Refused`.
 
         The boundary passes over a `held` worker's batch until it is joined or released, its spawner dies or
@@ -124,26 +124,26 @@ class Port(Protocol):
         boundary above (D8). It takes their deliveries through a `WorkerBoundary`, and cannot be confined.
         """
 
-    def join(self, handles: Sequence[Handle], scope: Cancellation) -> tuple[int, Report]:
+    def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
         """Wait for the first to settle, the earliest listed on a tie, and pull its batch into this frame.
 
         Raises `Cancelled` if `scope` is cancelled first, and `Refused` if the wait would close a cycle.
         """
 
-    def poll(self, handle: Handle) -> Report:
+    def poll(self, handle: WorkerRef) -> Report:
         """Look without waiting, and without touching the `joined` flag."""
 
-    def cancel(self, handle: Handle) -> None:
+    def cancel(self, handle: WorkerRef) -> None:
         """Ask a worker to stop, without waiting. From now on `is_cancelled` holds, unless it had settled."""
 
-    def is_cancelled(self, handle: Handle) -> bool: ...
+    def is_cancelled(self, handle: WorkerRef) -> bool: ...
 
-    def has_settled(self, handle: Handle) -> bool:
+    def has_settled(self, handle: WorkerRef) -> bool:
         """Unlike `poll`, this copies no output."""
 
-    def pid(self, handle: Handle) -> int: ...
+    def pid(self, handle: WorkerRef) -> int: ...
 
-    def release(self, handle: Handle) -> None:
+    def release(self, handle: WorkerRef) -> None:
         """Stop holding a worker that was spawned `held`."""
 
     def surface(self, value: Data, *, io: bool = False) -> None:

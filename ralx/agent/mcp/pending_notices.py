@@ -29,7 +29,7 @@ class _Reply:
     """What only this reply would have told, and so falls due if it is never written."""
 
 
-class Mail:
+class PendingNotices:
     """For one thread. `on_return` hears when a call that was cancelled has given something back."""
 
     def __init__(self, on_return: Callable[[], None], clock: Callable[[], float] = monotonic) -> None:

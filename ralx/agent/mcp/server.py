@@ -12,13 +12,13 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 import ralx
-from ralx.agent.conversation import Misuse
+from ralx.agent.conversation import ToolError
 from ralx.agent.guide import guide
 from ralx.agent.mcp.relay import SIGNALS
-from ralx.agent.mcp.tools import THEN, WAIT, Desk
-from ralx.agent.mcp.transport import Wire
+from ralx.agent.mcp.tools import THEN, WAIT, McpTools
+from ralx.agent.mcp.transport import Transport
 from ralx.agent.ral_tool import ral_tool, refuse_unknown
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 
 
 def _tool(name: str, description: str, properties: dict[str, Any], *, only_looks: bool) -> types.Tool:
@@ -54,34 +54,34 @@ _TOOLS = (
 )
 
 
-async def serve(line: socket.socket, open_session: Callable[..., Session], ceiling: float) -> None:
+async def serve(line: socket.socket, open_session: Callable[..., HostSession], ceiling: float) -> None:
     """Until the client goes. `open_session` takes a display and further settings."""
-    desk = Desk(open_session, ceiling)
-    wire = Wire(line, desk.mail)
+    tools = McpTools(open_session, ceiling)
+    transport = Transport(line, tools.mail)
     for number in SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, wire.end)
-    speaking = asyncio.create_task(_speak(_server(desk), wire))
-    speaking.add_done_callback(lambda _: wire.end())
+        asyncio.get_running_loop().add_signal_handler(number, transport.end)
+    speaking = asyncio.create_task(_speak(_server(tools), transport))
+    speaking.add_done_callback(lambda _: transport.end())
     try:
-        await wire.ended.wait()
+        await transport.ended.wait()
         # The last replies may go out, but a client that has stopped reading delays nothing for long.
         await asyncio.wait([speaking], timeout=0.5)
     finally:
-        await desk.close()
+        await tools.close()
     if speaking.done():
         speaking.result()
 
 
-async def _speak(server: Server[Any], wire: Wire) -> None:
-    async with stdio_server(cast(Any, wire), cast(Any, wire)) as (requests, replies):
+async def _speak(server: Server[Any], transport: Transport) -> None:
+    async with stdio_server(cast(Any, transport), cast(Any, transport)) as (requests, replies):
         await server.run(requests, replies, server.create_initialization_options())
 
 
-def _server(desk: Desk) -> Server[Any]:
-    ral = ral_tool(desk.session, then=THEN)
+def _server(tools: McpTools) -> Server[Any]:
+    ral = ral_tool(tools.session, then=THEN)
     listed = [types.Tool(name=ral.name, description=ral.description, input_schema=ral.schema), *_TOOLS]
     schemas = {tool.name: tool.input_schema for tool in listed}
-    performers = {"ral": desk.ral, "wait": desk.wait, "jobs": desk.jobs, "cancel": desk.cancel}
+    performers = {"ral": tools.ral, "wait": tools.wait, "jobs": tools.jobs, "cancel": tools.cancel}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listed)
@@ -95,9 +95,9 @@ def _server(desk: Desk) -> Server[Any]:
         try:
             refuse_unknown(arguments, schemas[call.name])
             text = await performers[call.name](request, arguments)
-        except Misuse as misuse:
+        except ToolError as misuse:
             text, is_error = str(misuse), True
-            desk.lend(request)
+            tools.lend(request)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
 
     return Server(

@@ -9,14 +9,14 @@ from time import monotonic
 from typing import Any, cast
 
 from ralx.agent.clipping import Ends, clipped
-from ralx.agent.conversation import Misuse
+from ralx.agent.conversation import ToolError
 from ralx.agent.mcp.jobs import Cards, Jobs
-from ralx.agent.mcp.pending_notices import Item, Mail
+from ralx.agent.mcp.pending_notices import Item, PendingNotices
 from ralx.agent.ral_tool import ral_tool, seconds
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
-from ralx.host.session import GRACE, Session
-from ralx.runtime.values import Handle
+from ralx.host.session import GRACE, HostSession
+from ralx.runtime.values import HandleValue
 from ralx.ui.layout import elapsed_text, visible
 from ralx.ui.terminal import Terminal
 from ralx_workers import port
@@ -30,11 +30,11 @@ _ENDED_SHOWN = 10
 _WATCHED = 6000
 
 
-class Desk:
+class McpTools:
     """Each tool gives the text of its reply, and has the mail lend that reply what is due."""
 
-    def __init__(self, open_session: Callable[..., Session], ceiling: float) -> None:
-        self.mail = Mail(self._stir)
+    def __init__(self, open_session: Callable[..., HostSession], ceiling: float) -> None:
+        self.mail = PendingNotices(self._stir)
         self._jobs = Jobs(ceiling)
         self._loop = asyncio.get_running_loop()
         self._watched = Ends(_WATCHED)
@@ -93,14 +93,16 @@ class Desk:
     async def cancel(self, request: str, arguments: Mapping[str, Any]) -> str:
         job = arguments.get("job")
         if type(job) not in (int, str):
-            raise Misuse('`job` must be a worker\'s number or label, as `jobs` lists them: {"job": "build"}')
+            raise ToolError(
+                '`job` must be a worker\'s number or label, as `jobs` lists them: {"job": "build"}'
+            )
         running = self.session.running()
         found = [worker for worker in running if str(worker.id) == str(job)] or [
             worker for worker in running if job in (worker.label, f"${self._names.get(worker.id)}")
         ]
         if len(found) != 1:
             problem = "give the number: several workers are" if found else "no running worker is"
-            raise Misuse(f"{problem} called {json.dumps(job)[:80]}\n{self._running()}")
+            raise ToolError(f"{problem} called {json.dumps(job)[:80]}\n{self._running()}")
         worker = found[0]
         self.session.cancel(worker.id)
         await self._until(lambda: worker.id not in self._jobs.live(), 2 * GRACE)
@@ -146,7 +148,9 @@ class Desk:
             with self.session.turn(str(arguments.get("cmd", ""))):
                 text = tool.perform(arguments, scope)
                 bound = self.session.bindings.values.items()
-                self._names = {value.worker.id: name for name, value in bound if isinstance(value, Handle)}
+                self._names = {
+                    value.worker.id: name for name, value in bound if isinstance(value, HandleValue)
+                }
                 return text
 
         async with self._turn:
@@ -218,7 +222,7 @@ class _Witness:
         self._inner = inner
         self.awaited: dict[int, None] = {}
 
-    def join(self, handles: Sequence[port.Handle], scope: Cancellation) -> tuple[int, port.Report]:
+    def join(self, handles: Sequence[port.WorkerRef], scope: Cancellation) -> tuple[int, port.Report]:
         index, report = self._inner.join(handles, scope)
         self.awaited[handles[index].id] = None
         return index, report

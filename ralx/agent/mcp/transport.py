@@ -6,14 +6,14 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from ralx.agent.mcp.pending_notices import Mail
+from ralx.agent.mcp.pending_notices import PendingNotices
 from ralx.runtime.process.streams import CHUNK
 
 
-class Wire:
+class Transport:
     """Stands for both files of the SDK's stdio transport, and adds a call's news as its reply is written."""
 
-    def __init__(self, line: socket.socket, mail: Mail) -> None:
+    def __init__(self, line: socket.socket, mail: PendingNotices) -> None:
         self._socket = line
         self._mail = mail
         self._loop = asyncio.get_running_loop()

@@ -9,7 +9,7 @@ import anthropic
 
 from ralx.agent.conversation import Answer, Call, Message, ModelError, Prompt, Reply, Tool
 from ralx.agent.providers.base import Dialect, Draft, Json
-from ralx.agent.providers.errors import Setback, Trouble
+from ralx.agent.providers.errors import RequestFailed, TransportError
 from ralx.agent.providers.history import NO_TEXT, arguments_of, mended, parsed
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -111,9 +111,9 @@ class _Draft:
 
     def finish(self) -> Reply:
         if not self._is_whole:
-            raise Setback(Trouble.DROPPED)
+            raise RequestFailed(TransportError.DROPPED)
         if self._stop == "model_context_window_exceeded":
-            raise Setback(413)
+            raise RequestFailed(413)
         if self._stop == "refusal":
             raise ModelError("the model declined to reply: reword the request, or try another --model")
         blocks = list(self._blocks.values())

@@ -12,7 +12,7 @@ import httpx2
 
 from ralx.agent.conversation import Message, ModelError, Reply, Tool
 from ralx.agent.providers.endpoint import Endpoint
-from ralx.agent.providers.errors import Setback, Trouble
+from ralx.agent.providers.errors import RequestFailed, TransportError
 from ralx.agent.providers.history import alternating, mended
 
 Json = dict[str, Any]
@@ -27,7 +27,7 @@ class Draft(Protocol):
         """Returns the text that the event adds."""
 
     def finish(self) -> Reply:
-        """Raises `Setback` if the stream ended before the reply did."""
+        """Raises `RequestFailed` if the stream ended before the reply did."""
 
 
 class Dialect(ABC):
@@ -63,7 +63,7 @@ class Dialect(ABC):
         while True:
             try:
                 return await self._read(request, self.draft(messages), token)
-            except Setback as setback:
+            except RequestFailed as setback:
                 if setback.kind not in (400, 422) or not self.ask_for_less(request, setback.text):
                     raise
 
@@ -83,7 +83,9 @@ class Dialect(ABC):
             ):
                 media = stream.response.headers.get("content-type", "")
                 if media.startswith(("text/html", "application/json")):
-                    raise Setback(Trouble.NO_STREAM, (await stream.response.aread()).decode(errors="replace"))
+                    raise RequestFailed(
+                        TransportError.NO_STREAM, (await stream.response.aread()).decode(errors="replace")
+                    )
                 async for event in stream:
                     if text := draft.add(event.to_dict(warnings=False)):
                         yield text
@@ -91,11 +93,11 @@ class Dialect(ABC):
             raise _broken(error) from None
         except sdk.APIError as error:
             if isinstance(error, sdk.APIStatusError) and error.status_code != 200:
-                raise Setback(error.status_code, error.body, error.response.headers) from None
-            raise Setback.in_stream(error.body) from None
+                raise RequestFailed(error.status_code, error.body, error.response.headers) from None
+            raise RequestFailed.in_stream(error.body) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             # The SDKs do not validate events, so a server's can have any shape.
-            raise Setback(Trouble.GARBLED, f"{type(error).__name__}: {error}") from None
+            raise RequestFailed(TransportError.GARBLED, f"{type(error).__name__}: {error}") from None
 
     def _open(self) -> Any:
         """A client for one request, so that no connection lies idle, to be found dead an hour later."""
@@ -115,11 +117,11 @@ class Dialect(ABC):
                 http_client=http,
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
-            summary = Setback(Trouble.UNREACHABLE, str(error)).summary(self.endpoint)
+            summary = RequestFailed(TransportError.UNREACHABLE, str(error)).summary(self.endpoint)
             raise ModelError(f"{summary}: check --base-url, and the proxy and SSL_CERT variables") from None
 
 
-def _broken(error: BaseException) -> Setback:
+def _broken(error: BaseException) -> RequestFailed:
     """The SDKs say only "Connection error", and the reason is further down the chain."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
@@ -128,6 +130,8 @@ def _broken(error: BaseException) -> Setback:
     if any(isinstance(link, unreachable) for link in chain):
         reasons = (str(link) for link in reversed(chain) if isinstance(link, OSError | httpx2.ProxyError))
         is_refused = isinstance(chain[-1], ConnectionRefusedError)
-        return Setback(Trouble.UNREACHABLE, "connection refused" if is_refused else next(reasons, ""))
+        return RequestFailed(
+            TransportError.UNREACHABLE, "connection refused" if is_refused else next(reasons, "")
+        )
     is_silent = any(isinstance(link, httpx2.TimeoutException) for link in chain)
-    return Setback(Trouble.SILENT if is_silent else Trouble.DROPPED)
+    return RequestFailed(TransportError.SILENT if is_silent else TransportError.DROPPED)

@@ -45,7 +45,7 @@ _STREAM_STATUSES = {
 }
 
 
-class Trouble(Enum):
+class TransportError(Enum):
     """A setback that has no HTTP status, and what it says of the server."""
 
     UNREACHABLE = "cannot be reached"
@@ -55,8 +55,10 @@ class Trouble(Enum):
     NO_STREAM = "did not answer with a stream"
 
 
-class Setback(Exception):
-    def __init__(self, kind: int | Trouble, body: object = "", headers: Mapping[str, str] = {}) -> None:
+class RequestFailed(Exception):
+    def __init__(
+        self, kind: int | TransportError, body: object = "", headers: Mapping[str, str] = {}
+    ) -> None:
         self.kind = kind
         self.text = _message(body)
         self.retry_after = _retry_after(headers)
@@ -66,7 +68,7 @@ class Setback(Exception):
         self._is_lasting = self.retry_after > LONGEST_WAIT or bool(_LASTING_LIMIT.search(whole))
 
     @classmethod
-    def in_stream(cls, body: object) -> "Setback":
+    def in_stream(cls, body: object) -> "RequestFailed":
         """An error event comes after a 200, so its body must say what the status would have been."""
         error = body.get("error", body) if isinstance(body, dict) else None
         for name in (str(error.get("code")), str(error.get("type"))) if isinstance(error, dict) else ():
@@ -76,16 +78,16 @@ class Setback(Exception):
 
     def may_pass(self, retries: int, has_replied: bool) -> bool:
         """Whether to try again. A server that has never replied is more likely misnamed than restarting."""
-        if self._is_overflow or self._is_lasting or self.kind is Trouble.NO_STREAM:
+        if self._is_overflow or self._is_lasting or self.kind is TransportError.NO_STREAM:
             return False
         if isinstance(self.kind, int):
             return self.kind in (408, 409, 429) or (self.kind >= 500 and self.kind != 501)
-        if self.kind is Trouble.UNREACHABLE:
+        if self.kind is TransportError.UNREACHABLE:
             return has_replied or retries < 2
-        return self.kind is Trouble.DROPPED or retries < 2
+        return self.kind is TransportError.DROPPED or retries < 2
 
     def summary(self, endpoint: Endpoint) -> str:
-        if isinstance(self.kind, Trouble):
+        if isinstance(self.kind, TransportError):
             what = self.kind.value
         else:
             name = "Overloaded" if self.kind == 529 else responses.get(self.kind, "")
@@ -104,9 +106,9 @@ class Setback(Exception):
                 return f"{'check' if endpoint.key else 'set'} {endpoint.variable}"
             case 404 if endpoint.provider == "openai" and not endpoint.base_url.endswith("/v1"):
                 return "check --model, and --base-url, which usually ends in /v1"
-            case 404 | 405 | Trouble.NO_STREAM | Trouble.GARBLED:
+            case 404 | 405 | TransportError.NO_STREAM | TransportError.GARBLED:
                 return "check --model, --provider and --base-url"
-            case Trouble.UNREACHABLE:
+            case TransportError.UNREACHABLE:
                 return "check --base-url, and that the server is running and the network is up"
             case _ if self.retry_after > LONGEST_WAIT:
                 return f"try again in {self.retry_after / 60:.0f} minutes"

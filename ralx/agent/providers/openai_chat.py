@@ -11,7 +11,7 @@ import openai
 
 from ralx.agent.conversation import Answer, Call, Message, ModelError, Prompt, Reply, Tool
 from ralx.agent.providers.base import Dialect, Draft, Json
-from ralx.agent.providers.errors import Setback, Trouble
+from ralx.agent.providers.errors import RequestFailed, TransportError
 from ralx.agent.providers.history import arguments_of, mended, parsed
 
 
@@ -107,7 +107,7 @@ class _Draft:
             return ""
         choice = event["choices"][0]
         if choice.get("error") or choice.get("finish_reason") == "error":
-            raise Setback.in_stream(choice.get("error"))
+            raise RequestFailed.in_stream(choice.get("error"))
         self._stop = choice.get("finish_reason") or self._stop
         delta = choice.get("delta") or {}
         self._add_reasoning(delta)
@@ -149,13 +149,13 @@ class _Draft:
 
     def finish(self) -> Reply:
         if self._stop is None:
-            raise Setback(Trouble.DROPPED)
+            raise RequestFailed(TransportError.DROPPED)
         if self._stop in ("model_length", "model_context_window_exceeded"):
-            raise Setback(413)
+            raise RequestFailed(413)
         if self._stop == "content_filter":
             raise ModelError("the provider's filter stopped the reply: reword the request")
         if self._stop in ("abort", "insufficient_system_resource"):
-            raise Setback(Trouble.DROPPED, self._stop)
+            raise RequestFailed(TransportError.DROPPED, self._stop)
         is_cut_short = self._stop == "length"
         if is_cut_short and self._calls and parsed(self._calls[-1].arguments) is None:
             self._calls.pop()

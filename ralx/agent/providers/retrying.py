@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ralx.agent.conversation import Listener, Message, ModelError, Reply, Tool
 from ralx.agent.providers.endpoint import INSTALL, Endpoint
-from ralx.agent.providers.errors import Setback
+from ralx.agent.providers.errors import RequestFailed
 from ralx_workers.cancellation import Cancellation
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class RemoteModel:
         while True:
             try:
                 reply = await self._dialect.attempt(system, tools, messages, listener.token)
-            except Setback as setback:
+            except RequestFailed as setback:
                 if retries == len(self._pauses) or not setback.may_pass(retries, self._has_replied):
                     raise setback.verdict(self._endpoint, retries) from None
                 # The jitter keeps sub-agents that were refused together from returning together.

@@ -14,9 +14,9 @@ from ralx.agent.loop import Agent, Notices, OutOfSteps
 from ralx.agent.ral_tool import ral_tool
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx.runtime.bindings import Bindings
-from ralx.runtime.context import Shell
+from ralx.runtime.context import ShellState
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink
 from ralx_workers.cancellation import Cancellation
@@ -38,16 +38,16 @@ _CALL_SHOWN = 200
 
 
 @dataclass
-class Delegate:
+class SubagentTask:
     """What the worker runs."""
 
     prompt: str
     endpoint: "Endpoint"
-    shell: Shell
+    shell: ShellState
     bindings: Bindings
     ceiling: float
     max_steps: int
-    more_tools: Callable[[Session, Callable[[BoundaryTurn], None]], list[Tool]]
+    more_tools: Callable[[HostSession, Callable[[BoundaryTurn], None]], list[Tool]]
     """Given its session, and what draws a breadcrumb."""
 
     def __call__(self, port: Port, scope: Cancellation) -> LastWord:
@@ -55,7 +55,7 @@ class Delegate:
 
         orphans.adopt()
         tab, shell = _Tab(scope), self.shell
-        session = Session(
+        session = HostSession(
             tab, ceiling=self.ceiling, grant=shell.grant, shell=shell, boundary=WorkerBoundary(port)
         )
         session.bindings = self.bindings

@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ralx.agent.conversation import Misuse, Tool
+from ralx.agent.conversation import Tool, ToolError
 from ralx.agent.ral_tool import refuse_unknown
-from ralx.agent.subagent.task import Delegate
+from ralx.agent.subagent.task import SubagentTask
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.host.notices import boundary_turn, show_duration
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.events import Delivery, WorkerInfo
-from ralx_workers.port import Handle, Port, Refused, Report
+from ralx_workers.port import Port, Refused, Report, WorkerRef
 from ralx_workers.state.buffers import TAIL_BYTES
 from ralx_workers.wire.untrusted import one_line
 
@@ -54,7 +54,7 @@ _CANCEL_SCHEMA = _schema("id", id={"type": "integer", "description": "As `agent`
 
 
 def tools(
-    session: Session,
+    session: HostSession,
     endpoint: "Endpoint",
     breadcrumb: Callable[[BoundaryTurn], None],
     *,
@@ -65,18 +65,18 @@ def tools(
     An async agent ends in a boundary turn. A sync one ends in the same turn, given to `breadcrumb` during
     the call: draw it as any other, but wake no model for it. Each agent may call the model `max_steps` times.
     """
-    return _Terms(endpoint, max_steps, depth=0).tools(session, breadcrumb)
+    return SubagentConfig(endpoint, max_steps, depth=0).tools(session, breadcrumb)
 
 
-class _Terms(NamedTuple):
+class SubagentConfig(NamedTuple):
     """What an agent passes on to those that it starts."""
 
     endpoint: "Endpoint"
     max_steps: int
     depth: int
 
-    def tools(self, session: Session, breadcrumb: Callable[[BoundaryTurn], None]) -> list[Tool]:
-        crew = _Crew(self, session, breadcrumb)
+    def tools(self, session: HostSession, breadcrumb: Callable[[BoundaryTurn], None]) -> list[Tool]:
+        crew = SubagentTools(self, session, breadcrumb)
         return [
             Tool("agent", _START, _START_SCHEMA, crew.start),
             Tool("agents", "List the sub-agents that are running.", _schema(), crew.describe),
@@ -84,8 +84,10 @@ class _Terms(NamedTuple):
         ]
 
 
-class _Crew:
-    def __init__(self, terms: _Terms, session: Session, breadcrumb: Callable[[BoundaryTurn], None]) -> None:
+class SubagentTools:
+    def __init__(
+        self, terms: SubagentConfig, session: HostSession, breadcrumb: Callable[[BoundaryTurn], None]
+    ) -> None:
         self._terms = terms
         self._session = session
         self._breadcrumb = breadcrumb
@@ -94,14 +96,14 @@ class _Crew:
         prompt, title, is_sync = _request(arguments)
         session, (endpoint, max_steps, depth) = self._session, self._terms
         if depth >= MAX_DEPTH:
-            raise Misuse(f"not started: agents nest only {MAX_DEPTH} deep, so do this task yourself")
+            raise ToolError(f"not started: agents nest only {MAX_DEPTH} deep, so do this task yourself")
         if len(self._running()) >= MAX_AGENTS:
-            raise Misuse(
+            raise ToolError(
                 f"not started: {MAX_AGENTS} agents are running, which is the limit. "
                 "End your turn and start this one when another has finished, or cancel one"
             )
         below = self._terms._replace(depth=depth + 1)
-        task = Delegate(
+        task = SubagentTask(
             prompt, endpoint, session.shell, session.bindings, session.ceiling, max_steps, below.tools
         )
         items: list[Card | Io] = []
@@ -109,7 +111,7 @@ class _Crew:
         try:
             handle = port.spawn(task, title, held=is_sync, scope=scope, own_boundary=True)
         except Refused as refusal:
-            raise Misuse(f"not started: {refusal}") from None
+            raise ToolError(f"not started: {refusal}") from None
         if not is_sync:
             return f"Agent {handle.id}, '{title}', has started. End your turn, and its reply will wake you."
         began = monotonic()
@@ -119,7 +121,7 @@ class _Crew:
         self._breadcrumb(turn := boundary_turn(ending, items))
         if outcome is None or outcome.kind != "ok":
             scope.check()
-            raise Misuse(turn.notice)
+            raise ToolError(turn.notice)
         return turn.reply or f"{turn.notice} It gave no answer."
 
     def describe(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
@@ -133,7 +135,7 @@ class _Crew:
             if str(given) == str(agent.id):
                 self._session.cancel(agent.id)
                 return f"Agent {agent.id}, '{agent.label}', has been told to stop."
-        raise Misuse(f"no running agent has the `id` {json.dumps(given)[:80]}.\n{self._listing()}")
+        raise ToolError(f"no running agent has the `id` {json.dumps(given)[:80]}.\n{self._listing()}")
 
     def _running(self) -> list[WorkerInfo]:
         return [worker for worker in self._session.running() if worker.has_boundary]
@@ -154,16 +156,16 @@ def _request(arguments: Mapping[str, Any]) -> tuple[str, str, bool]:
     refuse_unknown(arguments, _START_SCHEMA)
     prompt, title, mode = (arguments.get(name) for name in ("prompt", "title", "mode"))
     if not isinstance(prompt, str) or not prompt.strip():
-        raise Misuse("`prompt` must be the task, as a string")
+        raise ToolError("`prompt` must be the task, as a string")
     if not isinstance(title, str | None):
-        raise Misuse("`title` must be a few words, as a string")
+        raise ToolError("`title` must be a few words, as a string")
     if mode not in (None, "sync", "async"):
-        raise Misuse(f'`mode` must be "sync" or "async", not {json.dumps(mode)[:80]}')
+        raise ToolError(f'`mode` must be "sync" or "async", not {json.dumps(mode)[:80]}')
     words = (title or "").split() or prompt.split()
     return prompt, one_line(" ".join(words), _LONGEST_TITLE), mode != "async"
 
 
-def _see_out(port: Port, handle: Handle, scope: Cancellation) -> Report:
+def _see_out(port: Port, handle: WorkerRef, scope: Cancellation) -> Report:
     """Wait for an agent, which is cancelled if `scope` is. A second cancel leaves its end to the boundary."""
     try:
         try:

@@ -11,11 +11,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ralx.ci.masking import Mask
-from ralx.ci.report import github
-from ralx.ci.report import summary as pages
+from ralx.ci.report import github, summary
 from ralx.ci.report.text import plain
 from ralx.ci.results import ScriptResult
-from ralx.ci.script_state import Tally
+from ralx.ci.script_state import ScriptState
 from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
 from ralx.ui.terminal import STYLES, Terminal, columns_now
@@ -40,18 +39,18 @@ class Log(Terminal):
         self._last_write = time.monotonic()
 
     def finished(self, result: ScriptResult) -> None:
-        self.paint([pages.heading(result), *pages.block(result, self._mask, columns_now(1))])
+        self.paint([summary.heading(result), *summary.block(result, self._mask, columns_now(1))])
 
-    def waiting(self, running: Sequence[Tally], queued: int) -> float:
+    def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
         if time.monotonic() - self._last_write >= self._heartbeat:
             line: Line = [("muted", "still running: ")]
-            for tally in running:
-                line += [("muted", "; " if line[1:] else ""), *pages.activity(tally, time.time())]
+            for state in running:
+                line += [("muted", "; " if line[1:] else ""), *summary.activity(state, time.time())]
             self.paint([[*line, ("muted", f"; {queued} more to start" if queued else "")]])
         return min(self._last_write + self._heartbeat - time.monotonic(), 3600)
 
     def conclude(self, results: Sequence[ScriptResult], elapsed: float) -> None:
-        self.paint(pages.summary(results, elapsed, self._mask, columns_now(1)))
+        self.paint(summary.summary(results, elapsed, self._mask, columns_now(1)))
 
     def _styled(self, line: Line) -> str:
         """Span by span, and unwrapped: a block may have a great many lines."""
@@ -79,8 +78,8 @@ class Log(Terminal):
 
 class GitHubLog(Log):
     def finished(self, result: ScriptResult) -> None:
-        title = " ".join(plain([pages.heading(result)]).split())
-        lines = plain(pages.block(result, self._mask, columns_now(1)))
+        title = " ".join(plain([summary.heading(result)]).split())
+        lines = plain(summary.block(result, self._mask, columns_now(1)))
         self._send(github.group(title, lines) + github.annotations(result))
 
     def paint(self, lines: list[Line], *, fd: int | None = None) -> None:
@@ -103,11 +102,13 @@ class Progress(Log):
         self._failed += bool(result.failures)
         super().finished(result)
 
-    def waiting(self, running: Sequence[Tally], queued: int) -> float:
+    def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
         if (now := time.monotonic()) >= self._next_frame:
             columns, rows = shutil.get_terminal_size()
             spinner = ("path", _SPINNER[int(now / _FRAME) % len(_SPINNER)] + " ")
-            lines = [[spinner, *pages.activity(tally, time.time())] for tally in running[: max(rows - 2, 0)]]
+            lines = [
+                [spinner, *summary.activity(state, time.time())] for state in running[: max(rows - 2, 0)]
+            ]
             total = self._done + len(running) + queued
             lines.append(
                 [

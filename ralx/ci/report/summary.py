@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from ralx.ci.masking import Mask
 from ralx.ci.report.text import case_name
 from ralx.ci.results import FAILURES, Case, ScriptResult, Verdict
-from ralx.ci.script_state import Tally
+from ralx.ci.script_state import ScriptState
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import Line, card_lines, clipped, elapsed_text, visible
@@ -54,17 +54,17 @@ def block(result: ScriptResult, mask: Mask, columns: int) -> list[Line]:
     return _indented(lines)
 
 
-def activity(tally: Tally, now: float) -> Line:
+def activity(state: ScriptState, now: float) -> Line:
     """One running script, with the workers that it still has."""
-    names = Counter(tally.workers[id].name for id in tally.running)
+    names = Counter(state.workers[id].name for id in state.running)
     named = [visible(name) + (f" x{count}" if count > 1 else "") for name, count in names.items()]
     workers = ", ".join([*named[:_NAMED], *([f"{len(named) - _NAMED} more"] if named[_NAMED:] else [])])
-    line = [("strong", visible(tally.path)), ("muted", f" ({elapsed_text(max(now - tally.own.started, 0))})")]
-    if tally.is_doomed:
+    line = [("strong", visible(state.path)), ("muted", f" ({elapsed_text(max(now - state.own.started, 0))})")]
+    if state.is_doomed:
         line.append(("bad", " has failed"))
     if workers:
         line += [
-            ("muted", " with " if tally.own.verdict == "not run" else " waiting for "),
+            ("muted", " with " if state.own.verdict == "not run" else " waiting for "),
             ("code", workers),
         ]
     return line

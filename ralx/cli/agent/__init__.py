@@ -5,7 +5,7 @@ import click
 from ralx.agent.conversation import ModelError
 from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
-from ralx.cli.agent.setup import Setting
+from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
 from ralx.cli.script_run import complain
 from ralx.cli.session_flags import SessionFlags, with_session_flags
@@ -59,7 +59,7 @@ def agent(
     try:
         endpoint = choose(provider, model, base_url)
         prompt = None if prompt is None else _prompt_text(prompt)
-        setting = Setting(session_flags.confined_by_default(), endpoint, endpoint.connect(), max_steps)
+        setup = AgentSetup(session_flags.confined_by_default(), endpoint, endpoint.connect(), max_steps)
     except ModelError as error:
         complain(str(error))
         return 2
@@ -67,10 +67,10 @@ def agent(
     if prompt is None:
         from ralx.cli.agent.interactive import run_interactive
 
-        return run_interactive(setting)
+        return run_interactive(setup)
     from ralx.cli.agent.headless import run_headless
 
-    return run_headless(setting, prompt, as_json=output_format == "json", timeout=timeout)
+    return run_headless(setup, prompt, as_json=output_format == "json", timeout=timeout)
 
 
 def _prompt_text(given: str) -> str:

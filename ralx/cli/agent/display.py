@@ -17,7 +17,7 @@ _ANSWER_LINES = 6
 _WIDEST = 400
 
 
-class Transcript(Console):
+class AgentDisplay(Console):
     """The session's display and the loop's view. Headless, it writes to stderr alone, and mutes children."""
 
     def __init__(self, *, verbose: bool, is_headless: bool) -> None:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ralx.agent.conversation import ContextFull, ModelError, Reply
 from ralx.agent.loop import Agent, OutOfSteps
-from ralx.cli.agent.display import Transcript, as_text
-from ralx.cli.agent.setup import Setting
+from ralx.cli.agent.display import AgentDisplay, as_text
+from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.shell.commands import still_running
 from ralx.cli.signals import cancel_on_signals, end_descendants
 from ralx.host.session import GRACE
@@ -24,22 +24,22 @@ class _Ending(NamedTuple):
     error: str | None = None
 
 
-def run_headless(setting: Setting, prompt: str, *, as_json: bool, timeout: float | None) -> int:
+def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: float | None) -> int:
     """The process's exit status."""
-    transcript, scope = Transcript(verbose=setting.flags.verbose, is_headless=True), Cancellation()
-    session = setting.flags.open(transcript)
+    display, scope = AgentDisplay(verbose=setup.flags.verbose, is_headless=True), Cancellation()
+    session = setup.flags.open(display)
     try:
         cancel_on_signals(scope)
         orphans.adopt()
-        agent = setting.agent(session, transcript, is_headless=True)
+        agent = setup.agent(session, display, is_headless=True)
         with _alarm(scope, timeout):
             ending = _finish(agent, prompt, scope)
         abandoned = [worker.label for worker in session.running() if not worker.cancelled]
         if ending.error is not None:
             running = still_running(session)
-            transcript.warn(f"{ending.error}; cancelling {running}" if running else ending.error)
+            display.warn(f"{ending.error}; cancelling {running}" if running else ending.error)
         elif not agent.answer:
-            transcript.warn("the model finished without a word")
+            display.warn("the model finished without a word")
     finally:
         session.close(deliver=True)
         end_descendants()
@@ -53,7 +53,7 @@ def run_headless(setting: Setting, prompt: str, *, as_json: bool, timeout: float
     except BrokenPipeError:
         return ending.status or Cause.READER_GONE.status
     except OSError as error:
-        transcript.warn(f"cannot write the answer: {error.strerror}")
+        display.warn(f"cannot write the answer: {error.strerror}")
         return ending.status or 1
     return ending.status
 

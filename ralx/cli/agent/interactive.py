@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from ralx.agent.conversation import ContextFull, ModelError
 from ralx.agent.loop import Agent, OutOfSteps
-from ralx.cli.agent.display import Transcript
-from ralx.cli.agent.setup import Setting
-from ralx.cli.agent.turn_thread import Backstage
-from ralx.cli.shell.commands import SUMMARIES, Commands, Misused, slash_command, still_running
+from ralx.cli.agent.display import AgentDisplay
+from ralx.cli.agent.setup import AgentSetup
+from ralx.cli.agent.turn_thread import AgentThread
+from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command, still_running
 from ralx.cli.shell.loop import is_editor_wanted, logged
 from ralx.cli.signals import ShellSignals, end_descendants
 from ralx.host.bus import Bus
-from ralx.host.session import GRACE, Session
+from ralx.host.session import GRACE, HostSession
 from ralx.runtime.environment import is_text
 from ralx.runtime.process import orphans
 from ralx.ui.layout import Line, visible
@@ -35,18 +35,18 @@ class _Commands(Commands):
     advice = ([("", "Anything else that you type goes to the model.")],)
 
 
-def run_interactive(setting: Setting) -> int:
+def run_interactive(setup: AgentSetup) -> int:
     """The process's exit status."""
-    transcript, bus = Transcript(verbose=setting.flags.verbose, is_headless=False), Bus()
-    can_edit = is_editor_wanted(transcript)
-    session = logged(setting.flags, transcript).open(transcript, bus=bus if can_edit else None)
+    display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
+    can_edit = is_editor_wanted(display)
+    session = logged(setup.flags, display).open(display, bus=bus if can_edit else None)
     signals = ShellSignals()
     orphans.adopt()
     try:
-        chat = _Chat(setting.agent(session, transcript, is_headless=False), session, transcript, bus, signals)
+        chat = _Chat(setup.agent(session, display, is_headless=False), session, display, bus, signals)
         if os.isatty(0):
-            banner = f" · {', '.join(setting.flags.capabilities)} · /help lists the commands"
-            transcript.paint([[("strong", visible(setting.endpoint.model)), ("muted", visible(banner))]])
+            banner = f" · {', '.join(setup.flags.capabilities)} · /help lists the commands"
+            display.paint([[("strong", visible(setup.endpoint.model)), ("muted", visible(banner))]])
         status = chat.converse(can_edit=can_edit)
     finally:
         session.close(deliver=True)
@@ -58,36 +58,36 @@ class _Chat:
     """With an editor, exchanges run backstage. With plain lines they run in turn with the prompt."""
 
     def __init__(
-        self, agent: Agent, session: Session, transcript: Transcript, bus: Bus, signals: ShellSignals
+        self, agent: Agent, session: HostSession, display: AgentDisplay, bus: Bus, signals: ShellSignals
     ) -> None:
         self._agent = agent
         self._session = session
-        self._transcript = transcript
+        self._display = display
         self._bus = bus
         self._signals = signals
-        self._commands = _Commands(transcript, session, bus)
-        self._backstage: Backstage | None = None
+        self._commands = _Commands(display, session, bus)
+        self._agent_thread: AgentThread | None = None
         self._scope = signals.leaving
         self._is_typed = os.isatty(0)
         self._has_warned = False
         self._has_failed = False
 
     def converse(self, *, can_edit: bool) -> int:
-        prompt = self._editor() if can_edit else PlainPrompt(self._transcript, self, lambda _: False)
+        prompt = self._editor() if can_edit else PlainPrompt(self._display, self, lambda _: False)
         try:
             while self._signals.leaving.cause is None:
                 with self._signals.interruptible() as self._scope:
                     try:
                         entry = prompt.read(_PROMPT, self._scope)
                     except Cancelled:
-                        if self._backstage is not None:
-                            self._backstage.interrupt()
+                        if self._agent_thread is not None:
+                            self._agent_thread.interrupt()
                         continue
                     if (entry is None or self._obey(entry.strip())) and self._may_leave():
                         break
         finally:
-            if self._backstage is not None:
-                self._backstage.stop(Cause.TERMINATED, GRACE)
+            if self._agent_thread is not None:
+                self._agent_thread.stop(Cause.TERMINATED, GRACE)
         return 1 if self._has_failed and not self._is_typed else 0
 
     def fileno(self) -> int:
@@ -103,21 +103,21 @@ class _Chat:
         from ralx.ui.editing.history import open_history
         from ralx.ui.editor import Editor
 
-        self._transcript.has_editor = True
+        self._display.has_editor = True
         self._commands.tabs = Tabs()
-        self._backstage = Backstage(self._session, self._transcript, self._attend)
+        self._agent_thread = AgentThread(self._session, self._display, self._attend)
         return Editor(
-            self._transcript,
+            self._display,
             self._session,
             self._bus,
             self._commands.tabs,
             lambda _: False,
             style={},
-            activity=self._backstage,
+            activity=self._agent_thread,
             completer=RalCompleter(
                 self._session, {name: _REWORDINGS.get(name, note) for name, note in SUMMARIES.items()}
             ),
-            history=open_history(self._transcript.warn, "agent-history"),
+            history=open_history(self._display.warn, "agent-history"),
         )
 
     def _obey(self, entry: str) -> bool:
@@ -125,55 +125,55 @@ class _Chat:
         self._has_warned &= entry in ("", "/exit", "/jobs")
         try:
             if not is_text(entry):
-                raise Misused("that entry is not valid UTF-8")
+                raise CommandError("that entry is not valid UTF-8")
             if entry == "/clear":
                 self._clear()
             elif command := slash_command(entry):
                 self._commands.perform(*command)
-            elif entry and self._backstage is not None:
-                self._backstage.say(entry)
+            elif entry and self._agent_thread is not None:
+                self._agent_thread.say(entry)
             elif entry:
                 self._attend(entry, self._scope)
-        except Misused as mistake:
-            self._transcript.warn(str(mistake))
+        except CommandError as mistake:
+            self._display.warn(str(mistake))
         return entry == "/exit"
 
     def _attend(self, text: str, scope: Cancellation) -> None:
-        transcript = self._transcript
+        display = self._display
         try:
             self._session.boundary()
             if text or self._agent.notices.is_waking:
                 self._agent.exchange(text, scope)
             return
         except Cancelled as stop:
-            if self._backstage is None:
-                transcript.after_key()
-            transcript.paint([[("warn", f"[{stop.cause.message}]")]])
+            if self._agent_thread is None:
+                display.after_key()
+            display.paint([[("warn", f"[{stop.cause.message}]")]])
         except OutOfSteps as limit:
-            transcript.warn(f"{limit} (--max-steps); say something to go on")
+            display.warn(f"{limit} (--max-steps); say something to go on")
         except ContextFull as error:
-            transcript.warn(f"{error}; /clear starts a new conversation")
+            display.warn(f"{error}; /clear starts a new conversation")
         except ModelError as error:
-            transcript.warn(str(error))
+            display.warn(str(error))
         except Exception as fault:  # Hours of workers' time may hang on this session.
-            transcript.warn(f"internal error, please report it: {fault!a}")
+            display.warn(f"internal error, please report it: {fault!a}")
         self._has_failed = True
 
     def _clear(self) -> None:
         """No exchange or boundary is under way meanwhile, so nothing old can follow it in (D10)."""
-        if self._backstage is not None:
-            self._backstage.stop(Cause.INTERRUPTED, GRACE)
+        if self._agent_thread is not None:
+            self._agent_thread.stop(Cause.INTERRUPTED, GRACE)
         self._commands.perform("/clear", "")
         self._agent.forget()
-        if self._backstage is not None:
-            self._backstage.start()
+        if self._agent_thread is not None:
+            self._agent_thread.start()
 
     def _may_leave(self) -> bool:
-        is_busy = self._backstage is not None and self._backstage.is_busy()
+        is_busy = self._agent_thread is not None and self._agent_thread.is_busy()
         unfinished = still_running(self._session) or ("the model is still at work" if is_busy else "")
         if not unfinished or self._has_warned:
             return True
         self._has_warned = self._has_failed = True
         advice = "leave again to cancel" if self._is_typed else "cancelling; -p waits for workers"
-        self._transcript.warn(f"{unfinished}: {advice}")
+        self._display.warn(f"{unfinished}: {advice}")
         return not self._is_typed

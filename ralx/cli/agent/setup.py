@@ -8,9 +8,9 @@ from ralx.agent.loop import Agent
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.ral_tool import ral_tool
 from ralx.agent.subagent import tools as subagents
-from ralx.cli.agent.display import Transcript
+from ralx.cli.agent.display import AgentDisplay
 from ralx.cli.session_flags import SessionFlags
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 
 _INTERACTIVE = "A person reads your replies in a terminal, as plain text, and sees the cards."
 _HEADLESS = (
@@ -19,21 +19,19 @@ _HEADLESS = (
 )
 
 
-class Setting(NamedTuple):
+class AgentSetup(NamedTuple):
     flags: SessionFlags
     endpoint: Endpoint
     model: Model
     max_steps: int
 
-    def agent(self, session: Session, transcript: Transcript, *, is_headless: bool) -> Agent:
+    def agent(self, session: HostSession, display: AgentDisplay, *, is_headless: bool) -> Agent:
         confinement = ", ".join(self.flags.capabilities) if session.grant else "none"
         system = (
             f"{guide()}\n## This session\n\n"
             f"It starts in {session.shell.cwd!r}. Capability profiles in force: {confinement}. "
             f"{_HEADLESS if is_headless else _INTERACTIVE}\n"
         )
-        delegating = subagents.tools(session, self.endpoint, transcript.breadcrumb, max_steps=self.max_steps)
+        delegating = subagents.tools(session, self.endpoint, display.breadcrumb, max_steps=self.max_steps)
         tools = [ral_tool(session), *delegating]
-        return Agent(
-            session, self.model, system, tools, transcript, transcript.notices, max_steps=self.max_steps
-        )
+        return Agent(session, self.model, system, tools, display, display.notices, max_steps=self.max_steps)

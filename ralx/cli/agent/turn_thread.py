@@ -4,26 +4,26 @@ from collections import deque
 from collections.abc import Callable
 from threading import Thread
 
-from ralx.cli.agent.display import Transcript
-from ralx.host.session import Session
+from ralx.cli.agent.display import AgentDisplay
+from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
 from ralx.ui.terminal import columns_now
-from ralx_workers.cancellation import Bell, Cancellation, Cause
+from ralx_workers.cancellation import Cancellation, Cause, Wakeup
 
 
-class Backstage:
+class AgentThread:
     """It is the editor's `Activity`. Only the editor's thread calls it."""
 
     def __init__(
-        self, session: Session, transcript: Transcript, attend: Callable[[str, Cancellation], None]
+        self, session: HostSession, display: AgentDisplay, attend: Callable[[str, Cancellation], None]
     ) -> None:
         """`attend` lets the boundary come, and then has the exchange that its text or a notice calls for."""
         self._session = session
-        self._transcript = transcript
+        self._display = display
         self._attend = attend
         self._queue: deque[str] = deque()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._scope: Cancellation | None = None
         self.start()
 
@@ -41,7 +41,7 @@ class Backstage:
 
     def say(self, text: str) -> None:
         self._queue.append(text)
-        self._bell.ring()
+        self._wakeup.ring()
 
     def is_busy(self) -> bool:
         return self._scope is not None or bool(self._queue)
@@ -54,23 +54,23 @@ class Backstage:
         if not self.is_busy():
             return []
         queued = f" · {len(self._queue)} queued" if self._queue else ""
-        status: Line = [("muted", f"… {self._transcript.doing}{queued} · Ctrl-C stops")]
-        row = self._transcript.unfinished
+        status: Line = [("muted", f"… {self._display.doing}{queued} · Ctrl-C stops")]
+        row = self._display.unfinished
         return [*([[("", row)]] if row else []), fitted(status, columns_now() - 1)]
 
     def _serve(self) -> None:
-        waits = self._bell.fd, self._session.fileno(), self._life.fileno()
+        waits = self._wakeup.fd, self._session.fileno(), self._life.fileno()
         while True:
-            if self._bell.fd in ready(*waits, timeout=0 if self._queue else None):
-                self._bell.silence()
+            if self._wakeup.fd in ready(*waits, timeout=0 if self._queue else None):
+                self._wakeup.silence()
             if self._life.cause is not None:
                 return
             with self._life.child() as self._scope:
                 text = self._next()
-                self._transcript.redraw()
+                self._display.redraw()
                 self._attend(text, self._scope)
             self._scope = None
-            self._transcript.redraw()
+            self._display.redraw()
 
     def _next(self) -> str:
         try:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from time import monotonic
 
 from ralx.host.bus import Bus
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
 from ralx.ui.tabs import Tabs
@@ -33,7 +33,7 @@ _KEYS = {
 }
 
 
-class Misused(Exception):
+class CommandError(Exception):
     """A slash command cannot be carried out, for the reason given."""
 
 
@@ -53,7 +53,7 @@ class Commands:
         [("code", "help"), ("", " lists the language's builtins.")],
     )
 
-    def __init__(self, console: Console, session: Session, bus: Bus) -> None:
+    def __init__(self, console: Console, session: HostSession, bus: Bus) -> None:
         self.tabs: Tabs | None = None
         """Set while there is an editor to draw them."""
         self._console = console
@@ -61,11 +61,11 @@ class Commands:
         self._bus = bus
 
     def perform(self, name: str, argument: str) -> None:
-        """Raises `Misused`. For `/exit` it only checks the usage."""
+        """Raises `CommandError`. For `/exit` it only checks the usage."""
         if name not in SUMMARIES:
-            raise Misused(f"there is no command {name}; /help lists them")
+            raise CommandError(f"there is no command {name}; /help lists them")
         if argument and name not in _TAKE_A_NAME:
-            raise Misused(f"{name} takes no argument")
+            raise CommandError(f"{name} takes no argument")
         match name:
             case "/jobs":
                 self._jobs()
@@ -89,7 +89,7 @@ class Commands:
 
     def _tab(self, name: str) -> None:
         if self.tabs is None:
-            raise Misused("the plain line mode has no tabs; `watch` shows a worker's lines as they come")
+            raise CommandError("the plain line mode has no tabs; `watch` shows a worker's lines as they come")
         self.tabs.hear(self._bus.take())
         kept = {tab.worker: tab for tab in self.tabs.kept()}
         found = _named(name, [(tab.worker, tab.label) for tab in kept.values()], "has a tab")
@@ -100,7 +100,7 @@ class Commands:
         is_all = name == "all" and all(label != name for _, label in running)
         found = [worker for worker, _ in running] if is_all else _named(name, running, "is running")
         if len(found) > 1 and not is_all:
-            raise Misused(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
+            raise CommandError(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
         for worker in found:
             self._session.cancel(worker)
 
@@ -123,7 +123,7 @@ class Commands:
         self._console.paint([*lines, *self.advice])
 
 
-def still_running(session: Session) -> str:
+def still_running(session: HostSession) -> str:
     """The workers that leaving would cancel, or nothing if there are none."""
     labels = [f"'{worker.label}'" for worker in session.running() if not worker.cancelled]
     return f"{workers_text(len(labels))} still running ({clipped(', '.join(labels), 60)})" if labels else ""
@@ -142,7 +142,7 @@ def _named(name: str, workers: Sequence[tuple[int, str]], condition: str) -> lis
         or [worker for worker, label in workers if label.startswith(name) and not name.isdigit()]
     )
     if not found:
-        raise Misused(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
+        raise CommandError(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
     return found
 
 

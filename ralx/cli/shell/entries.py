@@ -4,7 +4,7 @@ import os
 from contextlib import nullcontext
 
 from ralx.cli.shell.startup import Settings
-from ralx.host.session import Result, Session, Streams
+from ralx.host.session import HostSession, Result, Stdio
 from ralx.runtime.process.streams import FileSink
 from ralx.runtime.terminal.foreground import Foreground
 from ralx.runtime.values import Value
@@ -21,7 +21,7 @@ _PIPED_COLUMNS = 100
 
 
 def run_entry(
-    text: str, session: Session, console: Console, settings: Settings, scope: Cancellation
+    text: str, session: HostSession, console: Console, settings: Settings, scope: Cancellation
 ) -> Result:
     source = Source(text, _NAME)
     try:
@@ -31,7 +31,7 @@ def run_entry(
         return Result(refusal.status)
     console.diagnose(program.warnings, is_warning=True)
     with session.turn(text), Foreground(0) if os.isatty(0) else nullcontext() as terminal:
-        result = session.run(program, Streams(0, FileSink(1), FileSink(2), terminal), scope)
+        result = session.run(program, Stdio(0, FileSink(1), FileSink(2), terminal), scope)
     failure = result.failure
     was_interrupted = failure is not None and failure.cause is Cause.INTERRUPTED
     if failure is not None and failure.cause in (Cause.INTERRUPTED, Cause.ABORTED):

@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ralx.cli.session_flags import SessionFlags
-from ralx.cli.shell.commands import SUMMARIES, Commands, Misused, slash_command, still_running
+from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command, still_running
 from ralx.cli.shell.entries import run_entry
 from ralx.cli.shell.startup import Settings, boot
 from ralx.cli.signals import ShellSignals, end_descendants
 from ralx.host.bus import Bus
 from ralx.host.log.files import OWN_LOG, new_log
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
 from ralx.runtime.process import orphans
 from ralx.ui.console import Console
@@ -76,7 +76,7 @@ class _Shell:
     def __init__(
         self,
         console: Console,
-        session: Session,
+        session: HostSession,
         bus: Bus,
         settings: Settings,
         signals: ShellSignals,
@@ -153,7 +153,7 @@ class _Shell:
             return False
         try:
             is_leaving = self._perform(entry)
-        except Misused as mistake:
+        except CommandError as mistake:
             self._console.warn(str(mistake))
             is_leaving, self._status = False, 2
         except Exception as fault:  # Hours of workers' time may hang on this shell.
@@ -164,7 +164,7 @@ class _Shell:
 
     def _perform(self, entry: str) -> bool:
         if not is_text(entry):
-            raise Misused("that entry is not valid UTF-8")
+            raise CommandError("that entry is not valid UTF-8")
         if command := slash_command(entry):
             self._commands.perform(*command)
             self._status = 0

@@ -17,10 +17,10 @@ from threading import Timer
 
 from ralx.checker.schemes import Scheme, of_field, of_result
 from ralx.cli.shell import rc
-from ralx.host.session import Result, Session, Streams
+from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
-from ralx.runtime.compile.programs import Program
+from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.environment import expand
 from ralx.runtime.errors import Failure
 from ralx.runtime.process.streams import CaptureSink, FileSink, without_terminator
@@ -57,7 +57,7 @@ class Settings:
 
 
 def boot(
-    session: Session, terminal: Terminal, *, login: bool, norc: bool, recursion_limit: int | None = None
+    session: HostSession, terminal: Terminal, *, login: bool, norc: bool, recursion_limit: int | None = None
 ) -> Settings:
     """Whatever goes wrong is reported, and the shell starts all the same. Ctrl-C stops the current file."""
     startup = _Startup(session, terminal)
@@ -76,7 +76,7 @@ def boot(
 
 
 class _Startup:
-    def __init__(self, session: Session, terminal: Terminal) -> None:
+    def __init__(self, session: HostSession, terminal: Terminal) -> None:
         self._session = session
         self._terminal = terminal
         self.settings = Settings()
@@ -164,7 +164,7 @@ class _Startup:
                 return result.value, of_result(program.type)
         return None
 
-    def _run(self, program: Program, path: str) -> Result:
+    def _run(self, program: CompiledProgram, path: str) -> Result:
         result = self._evaluate(program, path)
         if result.failure is not None:
             if result.failure.cause is Cause.INTERRUPTED and os.isatty(2):
@@ -172,10 +172,10 @@ class _Startup:
             self._terminal.diagnose(result.failure.diagnostics())
         return result
 
-    def _evaluate(self, program: Program, title: str) -> Result:
+    def _evaluate(self, program: CompiledProgram, title: str) -> Result:
         """The log gets a title and not the text, since startup files hold tokens."""
         # Piped input is the commands to come, which a startup file must not eat.
-        streams = Streams(0 if os.isatty(0) else None, FileSink(1), FileSink(2))
+        streams = Stdio(0 if os.isatty(0) else None, FileSink(1), FileSink(2))
         with self._session.turn(f"# {title}"), _interruptible() as scope:
             return self._session.run(program, streams, scope)
 
@@ -183,7 +183,7 @@ class _Startup:
 class _Prompt:
     """The rc's prompt block. A failure is reported once for as long as it repeats."""
 
-    def __init__(self, session: Session, terminal: Terminal, block: Value) -> None:
+    def __init__(self, session: HostSession, terminal: Terminal, block: Value) -> None:
         self._session = session
         self._terminal = terminal
         self._block = block
@@ -195,7 +195,7 @@ class _Prompt:
             timer = Timer(_PROMPT_SECONDS, scope.cancel, [Cause.TIMED_OUT])
             timer.start()
             try:
-                result = self._session.aside(self._block, Streams(None, output, CaptureSink()), scope)
+                result = self._session.run_hook(self._block, Stdio(None, output, CaptureSink()), scope)
             finally:
                 timer.cancel()
                 timer.join()
@@ -216,7 +216,7 @@ class _Prompt:
         return to_text(result.value)
 
 
-def _existing(paths: tuple[str, ...], session: Session) -> list[str]:
+def _existing(paths: tuple[str, ...], session: HostSession) -> list[str]:
     found = []
     for path in paths:
         with suppress(Failure):  # There is no home directory.
@@ -224,11 +224,11 @@ def _existing(paths: tuple[str, ...], session: Session) -> list[str]:
     return [path for path in found if os.path.lexists(path)]
 
 
-def _over(text: str, name: str, scheme: Scheme, value: Value) -> Program:
+def _over(text: str, name: str, scheme: Scheme, value: Value) -> CompiledProgram:
     """A program that sees the builtins and one binding."""
     bindings = Bindings()
     bindings.define(name, scheme, value)
-    return Program(Source(text, "<rc>"), bindings, (), SIGNATURES, NATIVES)
+    return CompiledProgram(Source(text, "<rc>"), bindings, (), SIGNATURES, NATIVES)
 
 
 @contextmanager

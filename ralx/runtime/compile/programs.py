@@ -17,7 +17,7 @@ from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 
 
-class Program:
+class CompiledProgram:
     """One run or module. Making one raises `StaticError` if it is refused."""
 
     def __init__(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ralx.checker.mismatches import offer
 from ralx.runtime.errors import Failure
-from ralx.runtime.grants import paths as places
+from ralx.runtime.grants import paths
 from ralx.runtime.grants.paths import ANCHORS, SELECTORS, word
 from ralx.runtime.values import BARE, MAPS, List, Map, Value, Variant, describe
 from ralx_workers.sandbox.policy import EDITOR_VERBS, SHELL_VERBS, Files, Layer, Programs
@@ -29,12 +29,14 @@ def decode(record: Value, origin: str, cwd: str, env: Mapping[str, str]) -> Laye
 def _files(value: Value, cwd: str, env: Mapping[str, str]) -> Files:
     table = _table(value, "`fs`", ("read", "write", "deny"))
 
-    def paths(label: str) -> list[str]:
+    def listed(label: str) -> list[str]:
         where = f"`fs: {label}`"
         return [path for item in _items(table, label, where) for path in _place(item, where, cwd, env)]
 
-    denied = paths("deny")
-    return Files(_real(paths("read")), _real(paths("write")), tuple(dict.fromkeys((*denied, *_real(denied)))))
+    denied = listed("deny")
+    return Files(
+        _real(listed("read")), _real(listed("write")), tuple(dict.fromkeys((*denied, *_real(denied))))
+    )
 
 
 def _programs(value: Value, cwd: str, env: Mapping[str, str]) -> Programs:
@@ -57,13 +59,13 @@ def _targets(
         target = _tag(item, where, ("name", "dir", *ANCHORS))
         if target.tag == "name":
             names.append(name := _command_name(_text(target, where), where))
-            files += filter(None, [places.on_host_path(name)])
+            files += filter(None, [paths.on_host_path(name)])
         elif target.tag == "dir":
             if target.payload is BARE:
                 raise Failure(f"{where}: `dir needs a place or a selector", hint="as in `dir `system")
             inner = _tag(target.payload, f"{where}: `dir", (*ANCHORS, *SELECTORS))
             is_selector = inner.tag in SELECTORS
-            dirs += places.selected(_bare(inner, where)) if is_selector else _place(inner, where, cwd, env)
+            dirs += paths.selected(_bare(inner, where)) if is_selector else _place(inner, where, cwd, env)
         else:
             files += (found := _place(target, where, cwd, env))
             if any(map(os.path.isdir, found)):
@@ -95,7 +97,7 @@ def _place(value: Value, where: str, cwd: str, env: Mapping[str, str]) -> list[s
     place = _tag(value, where, ANCHORS)
     text = _text(place, where)
     try:
-        path = places.freeze(place.tag, text, cwd, env)
+        path = paths.freeze(place.tag, text, cwd, env)
     except Failure as failure:
         raise Failure(f"{where}: {failure.message}", hint=failure.hint) from None
     return [] if path is None else [path]

@@ -6,11 +6,11 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.process import orphans
 from ralx.runtime.values import Variant
-from ralx_workers.sandbox.forker import client as forker_link
-from ralx_workers.sandbox.forker.request import Command
+from ralx_workers.sandbox.forker import client
+from ralx_workers.sandbox.forker.request import CommandRequest
 from ralx_workers.sandbox.linux.syscalls import Unenforceable
 
-orphans.standing.append(forker_link.close)
+orphans.helper_closers.append(client.close)
 
 
 class Child:
@@ -28,8 +28,8 @@ class Child:
     ) -> None:
         stdin = os.open(os.devnull, os.O_RDWR) if cx.stdin is None else cx.stdin
         try:
-            self.pid = forker_link.start(
-                Command(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
+            self.pid = client.start(
+                CommandRequest(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
             )
         except Unenforceable as error:
             raise Failure(

@@ -15,7 +15,7 @@ _commands: set[int] = set()
 _is_adopting = False
 _is_subreaper = False
 
-standing: list[Callable[[], None]] = []
+helper_closers: list[Callable[[], None]] = []
 """How to end each child that stays between commands. It starts again when it is next needed."""
 
 
@@ -31,8 +31,8 @@ def are_statuses_lost() -> bool:
     return not _is_adopting and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
 
 
-def end_standing() -> None:
-    for end in standing:
+def close_helpers() -> None:
+    for end in helper_closers:
         end()
 
 

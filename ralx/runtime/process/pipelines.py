@@ -3,10 +3,10 @@
 from contextlib import ExitStack
 from functools import partial
 
-from ralx.runtime.calls import Strand, apply
+from ralx.runtime.calls import EvalThread, apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
-from ralx.runtime.process.streams import Edge
+from ralx.runtime.process.streams import StagePipe
 from ralx.runtime.values import Value
 from ralx_workers.cancellation import Cause
 
@@ -15,9 +15,9 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
     cx.scope.check()
     with ExitStack() as stack:
         scope = stack.enter_context(cx.scope.child())
-        edges: list[Edge] = []
+        edges: list[StagePipe] = []
         for _ in stages[1:]:
-            edges.append(Edge())
+            edges.append(StagePipe())
             stack.callback(edges[-1].close)
 
         runs = []
@@ -36,17 +36,17 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
                 own.set_limit(cx.limit)  # The last stage goes on with this thread's stack.
             runs.append(partial(_run_stage, own, depth, stage, before, after))
 
-        strands: list[Strand] = []
+        threads: list[EvalThread] = []
         try:
             for run in runs[:-1]:
-                strands.append(Strand(run, scope))
+                threads.append(EvalThread(run, scope))
             last = runs[-1]()
         except BaseException:
             scope.cancel(Cause.INTERRUPTED)
-            for strand in strands:
-                strand.result()
+            for thread in threads:
+                thread.result()
             raise
-        outcomes = [*[strand.result() for strand in strands], last]
+        outcomes = [*[thread.result() for thread in threads], last]
 
     for kind in (Exit, Failure):
         for outcome in outcomes:
@@ -55,7 +55,9 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
     return last
 
 
-def _run_stage(cx: Context, depth: int, stage: Value, before: Edge | None, after: Edge | None) -> Value:
+def _run_stage(
+    cx: Context, depth: int, stage: Value, before: StagePipe | None, after: StagePipe | None
+) -> Value:
     """The stage's value, or the failure or exit that stopped it."""
     try:
         return apply(cx, depth, stage)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.process import orphans
-from ralx.runtime.process.streams import CHUNK, CaptureSink, Edge, Sink, pending, ready
+from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
 from ralx.runtime.values import Variant
 from ralx_workers.cancellation import Cancellation, Cause
 from ralx_workers.system.linux import children
@@ -21,7 +21,7 @@ from ralx_workers.system.linux import children
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Child, Foreground
 
-GRACE = 0.5
+COMMAND_GRACE = 0.5
 """Seconds between asking a cancelled command to stop and killing it."""
 
 _BRIEF = 0.05
@@ -34,7 +34,7 @@ def run_process(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -
     try:
         process = _launch(cx, path, argv, out, err, pumps)
         try:
-            edge = next((sink for sink in (out, err) if isinstance(sink, Edge)), None)
+            edge = next((sink for sink in (out, err) if isinstance(sink, StagePipe)), None)
             process.follow(pumps, edge, cx.scope)
             if cx.terminal is not None:
                 process.reap()  # Take the terminal back, so that Ctrl-C can end a wait for leftovers.
@@ -89,9 +89,9 @@ def _start(cx: Context, path: str, argv: list[str], stdout: int, stderr: int, gr
     if any(layer.restricts for layer in cx.grant):
         env = {name: value for name, value in env.items() if not name.startswith(_LOADER_VARIABLES)}
     if any(layer.confines for layer in cx.grant):
-        from ralx.runtime.process import confined_child as confined
+        from ralx.runtime.process import confined_child
 
-        return confined.Child(cx, path, argv, env, stdout, stderr, group)
+        return confined_child.Child(cx, path, argv, env, stdout, stderr, group)
     stdin = subprocess.DEVNULL if cx.stdin is None else cx.stdin
     return subprocess.Popen(
         argv,
@@ -127,7 +127,7 @@ class _Process:
         self._resumer: Thread | None = None
         self.was_cut = False
 
-    def follow(self, pumps: dict[int, Sink], edge: Edge | None, scope: Cancellation) -> None:
+    def follow(self, pumps: dict[int, Sink], edge: StagePipe | None, scope: Cancellation) -> None:
         """Wait for the exit, copying output meanwhile, and kill the program if it writes to a dead edge."""
         exit_fd = os.pidfd_open(self._child.pid)
         try:
@@ -157,10 +157,10 @@ class _Process:
         try:
             if cause not in (None, Cause.READER_GONE):
                 _signal(tree, signal.SIGINT if cause is Cause.INTERRUPTED else signal.SIGTERM)
-                _wait(tree, GRACE)
+                _wait(tree, COMMAND_GRACE)
                 tree += self._open_tree()
             _signal(tree, signal.SIGKILL)
-            _wait(tree, GRACE)
+            _wait(tree, COMMAND_GRACE)
         finally:
             for pidfd in tree:
                 os.close(pidfd)

@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import NamedTuple, TypeAlias
 
 from ralx.runtime import audit
-from ralx.runtime.calls import Strand, apply
+from ralx.runtime.calls import EvalThread, apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.process.streams import Edge, FileSink, Sink
+from ralx.runtime.process.streams import FileSink, Sink, StagePipe
 from ralx.runtime.values import Value, Variant, describe, option
 from ralx.runtime.values.text import to_text
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
@@ -63,7 +63,7 @@ def _here_string(cx: Context, text: Value) -> Iterator[int | None]:
     with ExitStack() as stack:
         # A scope of its own: a feed that stopped with the reader's would look like the end of the text.
         scope = stack.enter_context(Cancellation())
-        pipe = Edge()
+        pipe = StagePipe()
         stack.callback(pipe.close)
 
         def feed() -> None:
@@ -76,7 +76,7 @@ def _here_string(cx: Context, text: Value) -> Iterator[int | None]:
         if len(data) <= select.PIPE_BUF:
             feed()
         else:
-            stack.callback(Strand(feed, scope).result)
+            stack.callback(EvalThread(feed, scope).result)
             stack.callback(scope.cancel, Cause.READER_GONE)
         yield pipe.reader
 

@@ -66,7 +66,7 @@ class FileSink(Sink):
             scope.check()
 
 
-class Edge(FileSink):
+class StagePipe(FileSink):
     """The pipe between two stages.
 
     It keeps its read end open after the reader has ended, so the writer meets no SIGPIPE: it is cut

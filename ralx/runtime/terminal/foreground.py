@@ -13,8 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 from typing import Protocol, Self
 
-from ralx.runtime.terminal import tty_modes as modes
-from ralx.runtime.terminal.signal_probe import Witness
+from ralx.runtime.terminal import tty_modes
+from ralx.runtime.terminal.signal_probe import SignalProbe
 from ralx_workers.cancellation import Cancellation, Cause
 
 _KEYS: dict[int, Cause] = {
@@ -33,7 +33,7 @@ class Child(Protocol):
 
 
 class _Job:
-    def __init__(self, group: int, before: modes.Modes) -> None:
+    def __init__(self, group: int, before: tty_modes.Modes) -> None:
         self.group = group
         self.before = before
         self.began = monotonic()
@@ -42,9 +42,9 @@ class _Job:
         self.is_stty = False
         self.stops_at_any_key = False
         self.has_struck = False
-        self.witness: Witness | None = None
+        self.witness: SignalProbe | None = None
         with suppress(OSError):  # Out of processes: a death by a key's signal is then taken for the key.
-            self.witness = Witness(group)
+            self.witness = SignalProbe(group)
 
 
 class Foreground:
@@ -100,14 +100,14 @@ class Foreground:
             if job.members:
                 # A pager that outlives the key keeps the terminal until it is quit.
                 with suppress(termios.error):
-                    if not modes.is_reading_keys(self._fd):
+                    if not tty_modes.is_reading_keys(self._fd):
                         self._strike(job)
                 return
             self._job = None
             self._hand_over()
             try:
                 with _from_the_background():
-                    modes.mend(
+                    tty_modes.mend(
                         self._fd, job.before, was_killed=bool(job.fatal_signals), is_deliberate=job.is_stty
                     )
                 self._strike(job)
@@ -133,7 +133,7 @@ class Foreground:
             if self._job is not None:
                 self._hand_over()
 
-    def _modes(self) -> modes.Modes | None:
+    def _modes(self) -> tty_modes.Modes | None:
         try:
             return termios.tcgetattr(self._fd)
         except termios.error:

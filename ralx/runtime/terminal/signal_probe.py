@@ -9,7 +9,7 @@ from ralx.runtime.process import orphans
 _EVERY_SIGNAL = signal.valid_signals()
 
 
-class Witness:
+class SignalProbe:
     """An idle member of the group. It blocks every signal, so each one stays pending, where it can be read.
 
     The kernel signals a whole group before any member can be seen to exit, so the answer is never late.

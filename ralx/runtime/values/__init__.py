@@ -7,7 +7,7 @@
 | record, map | a dict or a `GrownMap`, never mutated, in no particular order: sort the keys to iterate |
 | variant | `Variant` |
 | block | a generated function of `(cx, depth, *params)`, a `Native`, or a `Partial` of either |
-| handle | `Handle` |
+| handle | `HandleValue` |
 
 No value is a tuple: generated code returns a tuple to ask for a tail call.
 """
@@ -27,7 +27,7 @@ __all__ = [
     "MAPS",
     "MAX_INT",
     "MIN_INT",
-    "Handle",
+    "HandleValue",
     "List",
     "Map",
     "Native",
@@ -74,12 +74,12 @@ class Partial:
         self.args = args
 
 
-class Handle:
+class HandleValue:
     """A worker, with the words that show it."""
 
     __slots__ = ("title", "worker")
 
-    def __init__(self, worker: port.Handle, title: str) -> None:
+    def __init__(self, worker: port.WorkerRef, title: str) -> None:
         self.worker = worker
         self.title = title
 
@@ -96,7 +96,7 @@ _KINDS: Final[dict[type, str]] = {
     bytes: "bytes",
     List: "a list",
     Variant: "a variant",
-    Handle: "a handle",
+    HandleValue: "a handle",
     **dict.fromkeys(MAPS, "a record or map"),
     **dict.fromkeys(BLOCKS, "a block"),
 }

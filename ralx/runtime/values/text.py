@@ -2,7 +2,7 @@
 
 from types import FunctionType
 
-from ralx.runtime.values import BARE, MAPS, Handle, List, Native, Partial, Value, Variant
+from ralx.runtime.values import BARE, MAPS, HandleValue, List, Native, Partial, Value, Variant
 
 
 def to_text(value: Value) -> str:
@@ -70,7 +70,7 @@ def _leaf(value: Value) -> str:
             return value.decode(errors="replace")
         case List():
             return "[]"
-        case Handle():
+        case HandleValue():
             return f"<handle:{value.title}>"
         case Partial():
             return _block(value.function, len(value.args))

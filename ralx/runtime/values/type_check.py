@@ -10,7 +10,7 @@ from ralx.checker import types as t
 from ralx.checker.schemes import Scheme, Shape, Site, freeze, thaw
 from ralx.checker.unify import Mismatch, Unifier
 from ralx.runtime.errors import Failure
-from ralx.runtime.values import BARE, BLOCKS, MAPS, Handle, List, Value, Variant, describe
+from ralx.runtime.values import BARE, BLOCKS, MAPS, HandleValue, List, Value, Variant, describe
 from ralx.runtime.values.text import to_text
 
 _Part: TypeAlias = tuple[str | int, Value, int]
@@ -25,7 +25,7 @@ _HEADS: dict[type, int] = {
     bytes: t.BIT["Bytes"],
     List: t.BIT[t.LIST],
     Variant: t.BIT[t.VARIANT],
-    Handle: t.BIT[t.HANDLE],
+    HandleValue: t.BIT[t.HANDLE],
     **dict.fromkeys(MAPS, t.BIT[t.RECORD] | t.BIT[t.MAP]),
     **dict.fromkeys(BLOCKS, t.BIT[t.BLOCK]),
 }

@@ -11,7 +11,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from ralx.host.session import Session
+from ralx.host.session import HostSession
 from ralx.library.discovery import topics
 from ralx.runtime.environment import is_text, lookup
 from ralx.runtime.values import BLOCKS, MAPS, List, Value, describe
@@ -37,7 +37,7 @@ class _Offer(NamedTuple):
 class RalCompleter(Completer):
     """Names that start with what was typed or, if there are none, names that have its letters in order."""
 
-    def __init__(self, session: Session, slash_commands: Mapping[str, str]) -> None:
+    def __init__(self, session: HostSession, slash_commands: Mapping[str, str]) -> None:
         """`slash_commands` has each one's help line, under its name with or without the slash."""
         self._session = session
         self._slash_commands = {"/" + name.lstrip("/"): note for name, note in slash_commands.items()}

@@ -7,19 +7,19 @@ from functools import partial
 from signal import SIGKILL, SIGTERM
 from typing import TypeVar
 
-from ralx_workers.cancellation import Bell
+from ralx_workers.cancellation import Wakeup
 from ralx_workers.events import Event
-from ralx_workers.host.event_loop import Loop, report_fault
-from ralx_workers.host.launcher_connection import LauncherLink
-from ralx_workers.host.output import Echo, Streams
-from ralx_workers.host.worker_connection import WorkerLink
-from ralx_workers.one_shot import Reply
+from ralx_workers.host.event_loop import EventLoop, report_fault
+from ralx_workers.host.launcher_connection import LauncherConnection
+from ralx_workers.host.output import OutputReader, WatchThread
+from ralx_workers.host.worker_connection import WorkerConnection
+from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
-from ralx_workers.state.inbox import Notifier
+from ralx_workers.state.inbox import Sender
 from ralx_workers.state.ledger import CLOSED, Ledger, Rules
 from ralx_workers.state.record import Record
 from ralx_workers.system import linux
-from ralx_workers.wire.joined_flags import Flags
+from ralx_workers.wire.joined_flags import JoinedFlags
 
 T = TypeVar("T")
 
@@ -34,20 +34,20 @@ class Collector:
         preload: Sequence[str],
         clock: Callable[[], float],
     ) -> None:
-        self.loop = Loop(self._between)
-        self._flags = Flags()
+        self.loop = EventLoop(self._between)
+        self._flags = JoinedFlags()
         self.ledger = Ledger(self, self._flags, rules, clock)
-        self.foreground = Notifier(None, "", self.ledger.inbox.host, False)
+        self.foreground = Sender(None, "", self.ledger.inbox.host, False)
         self._observe = observe
         self._preload = preload
         self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._launcher: LauncherLink | None = None
-        self._workers: dict[int, tuple[WorkerLink, Streams]] = {}
+        self._launcher: LauncherConnection | None = None
+        self._workers: dict[int, tuple[WorkerConnection, OutputReader]] = {}
         self._started_by: dict[int, int] = {}
         self._dead: set[int] = set()
-        self._echo = Echo()
-        self._due: Bell | None = None
-        self._conditions: dict[Reply[None], Callable[[], object]] = {}
+        self._echo = WatchThread()
+        self._due: Wakeup | None = None
+        self._conditions: dict[OneShot[None], Callable[[], object]] = {}
         self._shutting = False
 
     # For other threads
@@ -59,7 +59,7 @@ class Collector:
             self.loop.post(self._warm)
 
     def call(self, job: Callable[[], T]) -> T:
-        reply: Reply[T] = Reply()
+        reply: OneShot[T] = OneShot()
 
         def run() -> None:
             try:
@@ -73,9 +73,9 @@ class Collector:
         self.loop.submit(run)
         return reply.wait()
 
-    def until(self, condition: Callable[[], object], wait: Callable[[Reply[None]], None]) -> None:
+    def until(self, condition: Callable[[], object], wait: Callable[[OneShot[None]], None]) -> None:
         """Let `wait` wait on a reply that is given once `condition`, which is asked on the loop, holds."""
-        reply: Reply[None] = Reply()
+        reply: OneShot[None] = OneShot()
         try:
             self.loop.submit(self._conditions.__setitem__, reply, condition)
             wait(reply)
@@ -129,8 +129,8 @@ class Collector:
     def born(self, id: int, pid: int, fds: list[int]) -> None:
         record = self.ledger.live[id]
         self._started_by[id] = linux.boot_ticks()
-        link = WorkerLink(self.loop, self.ledger, record, fds[0], self.signal, self.catch_up)
-        self._workers[id] = link, Streams(self.loop, self._echo, self.observe, record, fds[1:])
+        link = WorkerConnection(self.loop, self.ledger, record, fds[0], self.signal, self.catch_up)
+        self._workers[id] = link, OutputReader(self.loop, self._echo, self.observe, record, fds[1:])
         link.start(self.ledger.born(record, pid))
 
     def failed(self, id: int, why: str) -> None:
@@ -139,7 +139,7 @@ class Collector:
 
     def exceeded(self, id: int, why: str) -> None:
         if record := self.ledger.live.get(id):
-            record.excess = why
+            record.limit_exceeded = why
 
     def exited(self, id: int, code: int) -> None:
         if id in self._workers and id not in self._dead:
@@ -183,7 +183,7 @@ class Collector:
             raise Refused("the session is closed")
         if self._due is None:
             try:
-                self._due = Bell()
+                self._due = Wakeup()
             except OSError as fault:
                 raise Refused(f"cannot wait for deliveries: {fault.strerror}") from None
             if self.ledger.inbox.due:
@@ -196,11 +196,13 @@ class Collector:
             if not self.ledger.closed:
                 self._launch()
 
-    def _launch(self) -> LauncherLink:
+    def _launch(self) -> LauncherConnection:
         if self._launcher is None:
             if self._flags.fd < 0:
                 self._flags.create()
-            self._launcher = LauncherLink(self.loop, self, self._flags.fd, self._preload, self._descriptors)
+            self._launcher = LauncherConnection(
+                self.loop, self, self._flags.fd, self._preload, self._descriptors
+            )
         return self._launcher
 
     def _settle(self, id: int, code: int) -> None:

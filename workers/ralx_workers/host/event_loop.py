@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ralx_workers.cancellation import Bell
+from ralx_workers.cancellation import Wakeup
 
 _LONGEST_SLEEP = 86_400.0
 
@@ -27,38 +27,40 @@ def block_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
 
 
-class Loop:
+class EventLoop:
     def __init__(self, between: Callable[[], float | None]) -> None:
         """`between` runs before each sleep, and says how long that may last."""
         self._between = between
         self._jobs: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._handlers: dict[int, Callable[[int], None]] = {}
         self._lock = threading.RLock()
-        self._bell: Bell | None = None
+        self._wakeup: Wakeup | None = None
         self._thread: threading.Thread | None = None
         self._stopping = False
 
     def start(self) -> None:
         with self._lock:
-            if self._bell is None and not self._stopping:
-                bell, self._epoll = Bell(), select.epoll()
-                self._epoll.register(bell.fd, select.EPOLLIN)
-                thread = threading.Thread(target=self._run, args=(bell,), name="ralx-collector", daemon=True)
+            if self._wakeup is None and not self._stopping:
+                wakeup, self._epoll = Wakeup(), select.epoll()
+                self._epoll.register(wakeup.fd, select.EPOLLIN)
+                thread = threading.Thread(
+                    target=self._run, args=(wakeup,), name="ralx-collector", daemon=True
+                )
                 # It goes ahead only if it finds its own bell here, so an interrupt cannot leave two.
                 thread.start()
-                self._thread, self._bell = thread, bell
+                self._thread, self._wakeup = thread, wakeup
 
     def post(self, job: Callable[..., object], *args: object) -> None:
         """Queue a job. This takes no lock, so a finaliser may call it."""
         self._jobs.append((job, args))
-        if (bell := self._bell) is not None:
-            bell.ring()
+        if (wakeup := self._wakeup) is not None:
+            wakeup.ring()
 
     def submit(self, job: Callable[..., object], *args: object) -> None:
         """Queue a job, and see that it runs."""
         self.post(job, *args)
         with self._lock:
-            if self._bell is None:
+            if self._wakeup is None:
                 self._run_jobs()
                 self._between()
             elif threading.current_thread() is self._thread:
@@ -82,10 +84,10 @@ class Loop:
         if self._handlers.pop(fd, None) is not None:
             self._epoll.unregister(fd)
 
-    def _run(self, bell: Bell) -> None:
+    def _run(self, wakeup: Wakeup) -> None:
         block_signals()
         with self._lock:
-            if self._bell is not bell:
+            if self._wakeup is not wakeup:
                 return
         while True:
             self._run_jobs()
@@ -93,13 +95,13 @@ class Loop:
             if self._stopping:
                 break
             for fd, mask in self._epoll.poll(timeout and min(timeout, _LONGEST_SLEEP), 64):
-                if fd == bell.fd:
-                    bell.silence()
+                if fd == wakeup.fd:
+                    wakeup.silence()
                 elif handler := self._handlers.get(fd):
                     self._guarded(handler, mask)
             handler = None
         with self._lock:
-            self._bell = None
+            self._wakeup = None
             self._epoll.close()
             self._run_jobs()
             self._between()

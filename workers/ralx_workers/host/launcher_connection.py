@@ -12,15 +12,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Protocol
 
-from ralx_workers.host.event_loop import Loop
-from ralx_workers.host.send_buffer import Outbox
+from ralx_workers.host.event_loop import EventLoop
+from ralx_workers.host.send_buffer import SendBuffer
 from ralx_workers.limits import Limits
 from ralx_workers.wire.pickling import search_path
 
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from ralx_workers.launcher.main import main; main()"
 
 
-class Listener(Protocol):
+class BackendEvents(Protocol):
     def born(self, id: int, pid: int, fds: list[int]) -> None: ...
 
     def failed(self, id: int, why: str) -> None: ...
@@ -34,9 +34,9 @@ class Listener(Protocol):
         """It has ended, and so has its keeper. `served` is whether it had ever made a worker."""
 
 
-class LauncherLink:
+class LauncherConnection:
     def __init__(
-        self, loop: Loop, listener: Listener, flags: int, preload: Sequence[str], descriptors: int
+        self, loop: EventLoop, listener: BackendEvents, flags: int, preload: Sequence[str], descriptors: int
     ) -> None:
         """`descriptors` is the soft limit for workers, which the host's own may since have outgrown."""
         self._listener = listener
@@ -61,14 +61,14 @@ class LauncherLink:
                 start_new_session=True,
             )
             undo.pop_all()
-        self._outbox = Outbox(loop, self._socket, self._ready, meanwhile=select.EPOLLIN)
+        self._send_buffer = SendBuffer(loop, self._socket, self._ready, meanwhile=select.EPOLLIN)
 
     def fork(self, id: int, limits: Limits) -> None:
-        self._outbox.send(marshal.dumps(("fork", id, tuple(limits))))
+        self._send_buffer.send(marshal.dumps(("fork", id, tuple(limits))))
 
     def signal(self, id: int, number: int) -> None:
         """The launcher sends it, being the only one that knows whether the pid is still the worker's."""
-        self._outbox.send(marshal.dumps(("signal", id, int(number))))
+        self._send_buffer.send(marshal.dumps(("signal", id, int(number))))
 
     def hang_up(self) -> None:
         """Have it kill whatever is left and exit."""
@@ -76,7 +76,7 @@ class LauncherLink:
 
     def _ready(self, mask: int) -> None:
         if mask & select.EPOLLOUT:
-            self._outbox.flush()
+            self._send_buffer.flush()
         fds = array("i")
         try:
             data, extras, _, _ = self._socket.recvmsg(
@@ -87,7 +87,7 @@ class LauncherLink:
             return
         if not data:
             # The launcher and its keeper both hold the socket until they have swept.
-            self._outbox.close()
+            self._send_buffer.close()
             self._process.wait()
             self._listener.launcher_gone(self._served)
             return

@@ -11,7 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from ralx_workers.events import Output, Stream
-from ralx_workers.host.event_loop import Loop, block_signals
+from ralx_workers.host.event_loop import EventLoop, block_signals
 from ralx_workers.state.record import Record
 from ralx_workers.wire.frames import READ_SIZE
 
@@ -20,7 +20,7 @@ _LAST_READS = 16
 """As much as a pipe can be made to hold, yet an end to reading should its writer never stop."""
 
 
-class Echo:
+class WatchThread:
     """The thread on which watched output is observed."""
 
     def __init__(self) -> None:
@@ -46,9 +46,14 @@ class Echo:
             job()
 
 
-class Streams:
+class OutputReader:
     def __init__(
-        self, loop: Loop, echo: Echo, observe: Callable[[Output], None], record: Record, fds: list[int]
+        self,
+        loop: EventLoop,
+        echo: WatchThread,
+        observe: Callable[[Output], None],
+        record: Record,
+        fds: list[int],
     ) -> None:
         self._loop = loop
         self._echo = echo

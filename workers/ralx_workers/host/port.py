@@ -13,14 +13,22 @@ from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.events import Delivery
 from ralx_workers.host.collector import Collector
 from ralx_workers.limits import Limits
-from ralx_workers.one_shot import Reply
-from ralx_workers.port import Handle, Refused, Surfaced, Task, Team, Via
+from ralx_workers.one_shot import OneShot
+from ralx_workers.port import Refused, Surfaced, Task, Team, Via, WorkerRef
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.state.buffers import surfaced
 from ralx_workers.state.inbox import Claim
 from ralx_workers.state.ledger import Ledger
-from ralx_workers.state.record import Order, Record, Wait
-from ralx_workers.wire.pickling import Parcel, Snapshot, WorkerHandle, id_of, pack, pack_grant, search_path
+from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.wire.pickling import (
+    Pickled,
+    WorkerHandle,
+    WorkerReport,
+    id_of,
+    pack,
+    pack_grant,
+    search_path,
+)
 
 
 def spawn(
@@ -35,17 +43,19 @@ def spawn(
     limits: Limits,
     grant: Grant,
     own_boundary: bool,
-) -> Handle:
+) -> WorkerRef:
     parcel, path = pack(task, "the task", collector.owner), search_path()
     ids, packed = [*parcel.handles], pack_grant(grant)
-    reply: Reply[WorkerHandle | None] = Reply()
+    reply: OneShot[WorkerHandle | None] = OneShot()
     placed: list[Record] = []
 
     def answer(id: int | Refused | None) -> None:
         reply.give(WorkerHandle(id, collector.owner) if isinstance(id, int) else id)
 
     def place() -> None:
-        order = Order(label, held, watched, generation, path, ids, parcel.body, answer, team, limits, packed)
+        order = SpawnRequest(
+            label, held, watched, generation, path, ids, parcel.body, answer, team, limits, packed
+        )
         try:
             placed.append(collector.ledger.spawn(None, order._replace(own_boundary=own_boundary)))
         except Refused as refusal:
@@ -66,23 +76,23 @@ def spawn(
     return handle
 
 
-def snapshot(collector: Collector, record: Record) -> Snapshot:
+def snapshot(collector: Collector, record: Record) -> WorkerReport:
     """Runs on the loop, which is where the handles inside the result are counted."""
     collector.catch_up(record)
     outcome, stdout, stderr, value, ids = record.snapshot()
     handles = {id: WorkerHandle(id, collector.owner) for id in collector.ledger.retain(None, ids)}
-    return Snapshot(outcome, stdout, stderr, Parcel(value, handles), record.confined)
+    return WorkerReport(outcome, stdout, stderr, Pickled(value, handles), record.confined)
 
 
 def join(
     collector: Collector,
-    handles: Sequence[Handle],
+    handles: Sequence[WorkerRef],
     scope: Cancellation,
     frame: Callable[[Surfaced, Via], None],
-) -> tuple[int, Snapshot]:
+) -> tuple[int, WorkerReport]:
     ledger, inbox = collector.ledger, collector.ledger.inbox
     ids = [id_of(handle, collector.owner) for handle in handles]
-    reply: Reply[tuple[int, Snapshot]] = Reply()
+    reply: OneShot[tuple[int, WorkerReport]] = OneShot()
     claim = Claim()
 
     def answer(index: int, winner: Record) -> None:
@@ -129,7 +139,7 @@ def _await_news(collector: Collector, timeout: float | None, scope: Cancellation
     ledger = collector.ledger
     with suppress(TimeoutError):
         collector.until(
-            lambda: ledger.inbox.due or _is_idle(ledger), partial(Reply.wait, scope=scope, timeout=timeout)
+            lambda: ledger.inbox.due or _is_idle(ledger), partial(OneShot.wait, scope=scope, timeout=timeout)
         )
 
 

@@ -5,11 +5,11 @@ import socket
 from collections import deque
 from collections.abc import Callable
 
-from ralx_workers.host.event_loop import Loop
+from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.wire.codec import Bytes
 
 
-class Outbox:
+class SendBuffer:
     """Watches `peer` for `handler`, which must call `flush` when the socket is writable.
 
     While it is `backed_up`, the handler is woken only by the events in `meanwhile`, and by room to write.
@@ -18,7 +18,7 @@ class Outbox:
     __slots__ = ("_handler", "_loop", "_meanwhile", "_parts", "_peer", "_waiting", "muted")
 
     def __init__(
-        self, loop: Loop, peer: socket.socket, handler: Callable[[int], None], meanwhile: int = 0
+        self, loop: EventLoop, peer: socket.socket, handler: Callable[[int], None], meanwhile: int = 0
     ) -> None:
         self._meanwhile = meanwhile
         self._loop = loop

@@ -14,12 +14,12 @@ from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Data
 from ralx_workers.events import Delivery, Event, WorkerInfo
 from ralx_workers.limits import UNLIMITED, Limits
-from ralx_workers.port import Handle, Port, Refused, Report, Surfaced, Task, Team, Via
+from ralx_workers.port import Port, Refused, Report, Surfaced, Task, Team, Via, WorkerRef
 from ralx_workers.wire.codec import encode
 
 if TYPE_CHECKING:
     from ralx_workers.host.collector import Collector
-    from ralx_workers.host.task_queue import Errands
+    from ralx_workers.host.task_queue import TaskQueue
     from ralx_workers.sandbox.policy import Grant
     from ralx_workers.state.record import Record
 
@@ -68,13 +68,13 @@ class Supervisor:
         """The host's port for one turn, in the current generation. `frame` runs on the calling thread."""
         return _HostPort(self, frame, self._collector.ledger.inbox.generation if self._collector else 0)
 
-    def errands(self, seats: int) -> "Errands":
+    def errands(self, seats: int) -> "TaskQueue":
         """A line of tasks, of which `seats` run at once. It needs a supervisor without `max_workers`."""
-        from ralx_workers.host.task_queue import Errands
+        from ralx_workers.host.task_queue import TaskQueue
 
         collector = self._start()
         collector.call(collector.start_echo)
-        return Errands(collector, seats)
+        return TaskQueue(collector, seats)
 
     def deliver(
         self,
@@ -193,7 +193,7 @@ class _HostPort:
         limits: Limits = UNLIMITED,
         grant: "Grant" = (),
         own_boundary: bool = False,
-    ) -> Handle:
+    ) -> WorkerRef:
         if scope is not None:
             scope.check()
         collector = self._start()
@@ -202,31 +202,31 @@ class _HostPort:
         terms = held, watched, team, scope, limits.checked(), grant, own_boundary
         return host_side.spawn(collector, self._generation, task, label, *terms)
 
-    def join(self, handles: Sequence[Handle], scope: Cancellation) -> tuple[int, Report]:
+    def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
         scope.check()
         collector = self._open()
         from ralx_workers.host import port as host_side
 
         return host_side.join(collector, handles, scope, self._frame)
 
-    def poll(self, handle: Handle) -> Report:
+    def poll(self, handle: WorkerRef) -> Report:
         from ralx_workers.host import port as host_side
 
         return self._with_record(handle, host_side.snapshot)
 
-    def cancel(self, handle: Handle) -> None:
+    def cancel(self, handle: WorkerRef) -> None:
         self._with_record(handle, lambda collector, record: collector.ledger.cancel(record))
 
-    def is_cancelled(self, handle: Handle) -> bool:
+    def is_cancelled(self, handle: WorkerRef) -> bool:
         return self._with_record(handle, lambda _, record: record.cancelled)
 
-    def has_settled(self, handle: Handle) -> bool:
+    def has_settled(self, handle: WorkerRef) -> bool:
         return self._with_record(handle, lambda _, record: record.outcome is not None)
 
-    def pid(self, handle: Handle) -> int:
+    def pid(self, handle: WorkerRef) -> int:
         return self._with_record(handle, lambda _, record: record.pid)
 
-    def release(self, handle: Handle) -> None:
+    def release(self, handle: WorkerRef) -> None:
         self._with_record(handle, lambda collector, record: collector.ledger.release(record))
 
     def surface(self, value: Data, *, io: bool = False) -> None:
@@ -239,7 +239,7 @@ class _HostPort:
             raise Refused("the session is closed, so it has no boundary to notify")
         collector.call(lambda: collector.ledger.inbox.notify(collector.foreground, self._generation, body, 0))
 
-    def _with_record(self, handle: Handle, job: Callable[["Collector", "Record"], T]) -> T:
+    def _with_record(self, handle: WorkerRef, job: Callable[["Collector", "Record"], T]) -> T:
         from ralx_workers.wire.pickling import id_of
 
         collector = self._open()

@@ -12,13 +12,13 @@ from ralx_workers.host.collector import Collector
 from ralx_workers.host.port import snapshot
 from ralx_workers.limits import Limits
 from ralx_workers.port import Refused
-from ralx_workers.state.record import Order, Record, Wait
-from ralx_workers.wire.pickling import Parcel, Snapshot
+from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.wire.pickling import Pickled, WorkerReport
 
 _NO_GENERATION = -1
 
 
-class Errand(Protocol):
+class QueuedTask(Protocol):
     """Its methods are called on the collector's thread, so they must be quick."""
 
     label: str
@@ -26,13 +26,13 @@ class Errand(Protocol):
     limits: Limits
     grant: bytes
 
-    def begin(self) -> Parcel | None:
+    def begin(self) -> Pickled | None:
         """Its turn has come: give the task, or None if it is no longer wanted. It may raise `Refused`."""
 
-    def end(self, report: Snapshot | Refused) -> None: ...
+    def end(self, report: WorkerReport | Refused) -> None: ...
 
 
-class Errands:
+class TaskQueue:
     """Any thread may call the public methods. None of them waits or takes a lock."""
 
     def __init__(self, collector: Collector, seats: int) -> None:
@@ -41,24 +41,24 @@ class Errands:
         self._ledger = collector.ledger
         self._post = collector.loop.post
         self._seats = seats
-        self._line: OrderedDict[Errand, None] = OrderedDict()
-        self._seated: dict[Errand, Record] = {}
+        self._line: OrderedDict[QueuedTask, None] = OrderedDict()
+        self._seated: dict[QueuedTask, Record] = {}
         self._finished: Callable[[], None] | None = None
 
-    def add(self, errand: Errand) -> None:
+    def add(self, errand: QueuedTask) -> None:
         self._line[errand] = None
         # Otherwise the errand that next gives up its seat will find this one.
         if len(self._seated) < self._seats:
             self._post(self._fill)
 
-    def waiting(self) -> list[Errand]:
+    def waiting(self) -> list[QueuedTask]:
         return list(self._line)
 
-    def remove(self, errand: Errand) -> bool:
+    def remove(self, errand: QueuedTask) -> bool:
         """Take one out of the line. If this is true, it will never be begun."""
         return self._line.pop(errand, self) is None
 
-    def stop(self, errand: Errand | None = None) -> None:
+    def stop(self, errand: QueuedTask | None = None) -> None:
         """Cancel the worker of one that has begun, or of all."""
         self._post(self._stop, errand)
 
@@ -67,7 +67,7 @@ class Errands:
         self._finished = then
         self._post(self._fill)
 
-    def _stop(self, only: Errand | None) -> None:
+    def _stop(self, only: QueuedTask | None) -> None:
         for errand, record in self._seated.items():
             if only is None or only is errand:
                 self._ledger.cancel(record)
@@ -87,9 +87,9 @@ class Errands:
             self._finished = None
             then()
 
-    def _seat(self, errand: Errand, task: Parcel) -> None:
+    def _seat(self, errand: QueuedTask, task: Pickled) -> None:
         answer = partial(self._answered, errand)
-        order = Order(
+        order = SpawnRequest(
             label=errand.label,
             held=False,
             watched=True,
@@ -104,7 +104,7 @@ class Errands:
         )
         self._seated[errand] = self._ledger.spawn(None, order)
 
-    def _answered(self, errand: Errand, answer: int | Refused | None) -> None:
+    def _answered(self, errand: QueuedTask, answer: int | Refused | None) -> None:
         if not isinstance(answer, int):
             errand.end(answer or Refused("the task was withdrawn"))
             self._post(self._vacate, errand)
@@ -117,7 +117,7 @@ class Errands:
 
         self._ledger.join(Wait(None, settled), [answer])
 
-    def _vacate(self, errand: Errand) -> None:
+    def _vacate(self, errand: QueuedTask) -> None:
         record = self._seated.pop(errand)
         if record.outcome is not None:
             for wait in [wait for wait in record.waiters if wait.waiter is None]:

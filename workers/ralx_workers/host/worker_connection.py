@@ -9,14 +9,14 @@ from functools import partial
 from signal import SIGKILL
 
 from ralx_workers.data import Data
-from ralx_workers.host.event_loop import Loop
-from ralx_workers.host.send_buffer import Outbox
+from ralx_workers.host.event_loop import EventLoop
+from ralx_workers.host.send_buffer import SendBuffer
 from ralx_workers.limits import Limits
 from ralx_workers.port import Outcome, Refused, Team
 from ralx_workers.state.ledger import Ledger
-from ralx_workers.state.record import Order, Record, Wait
-from ralx_workers.state.subagent_boundary import BoundaryLink
-from ralx_workers.wire import untrusted as distrust
+from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.state.subagent_boundary import SubagentBoundary
+from ralx_workers.wire import untrusted
 from ralx_workers.wire.codec import Bytes, Malformed
 from ralx_workers.wire.frames import (
     CARD,
@@ -34,10 +34,10 @@ _LAST_READS = 256
 """More than a socket holds, yet an end to reading should something outlive the worker and go on writing."""
 
 
-class WorkerLink:
+class WorkerConnection:
     def __init__(
         self,
-        loop: Loop,
+        loop: EventLoop,
         ledger: Ledger,
         record: Record,
         fd: int,
@@ -50,20 +50,20 @@ class WorkerLink:
         self._signal = signal
         self._catch_up = catch_up
         self._fd = fd
-        self._frames = FrameReader(distrust.MAX_FRAME) if record.confined else FrameReader()
+        self._frames = FrameReader(untrusted.MAX_FRAME) if record.confined else FrameReader()
         self._unheard: deque[tuple[int, Bytes]] = deque()
         self._spawns: dict[int, Record] = {}
         self._waits: dict[int, Wait] = {}
-        self._own = BoundaryLink(ledger, record)
+        self._own = SubagentBoundary(ledger, record)
         peer = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
-        self._outbox = Outbox(loop, peer, self._ready)
+        self._send_buffer = SendBuffer(loop, peer, self._ready)
 
-    def start(self, order: Order) -> None:
+    def start(self, order: SpawnRequest) -> None:
         self._send(["task", self._record.slot, order.path, order.handles, self._record.grants], order.task)
 
     def finish(self) -> None:
         """Read all that a dead worker wrote. Only a torn last frame is lost (D3)."""
-        self._outbox.mute()
+        self._send_buffer.mute()
         self._hear()
         for _ in range(_LAST_READS):
             if not self._read():
@@ -77,15 +77,15 @@ class WorkerLink:
         self._fd = -1
         self._frames = FrameReader()
         self._unheard.clear()
-        self._outbox.close()
+        self._send_buffer.close()
 
     def _send(self, message: list[Data], *tail: Bytes) -> None:
-        self._outbox.send(*control_frame(message, *tail))
+        self._send_buffer.send(*control_frame(message, *tail))
 
     def _ready(self, mask: int) -> None:
-        self._outbox.flush()
+        self._send_buffer.flush()
         self._hear()
-        if not self._outbox.backed_up:
+        if not self._send_buffer.backed_up:
             self._read()
 
     def _read(self) -> bool:
@@ -107,16 +107,14 @@ class WorkerLink:
         """Act on frames only as fast as the worker takes its answers, which would otherwise pile up here."""
         ledger, record = self._ledger, self._record
         try:
-            while self._unheard and not self._outbox.backed_up:
+            while self._unheard and not self._send_buffer.backed_up:
                 kind, body = self._unheard.popleft()
                 if kind in (CARD, IO):
                     record.batch.add(body, kind == IO)
                 elif kind == NOTIFY:
-                    ledger.inbox.notify(
-                        record.notifier, record.generation, body, ledger.clock() - record.born
-                    )
+                    ledger.inbox.notify(record.sender, record.generation, body, ledger.clock() - record.born)
                 elif kind == CONTROL:
-                    self._control(*read_control(body, distrust.MAX_MESSAGE if record.confined else None))
+                    self._control(*read_control(body, untrusted.MAX_MESSAGE if record.confined else None))
                 else:
                     raise Malformed("a bad header")
         except Malformed as fault:
@@ -128,7 +126,9 @@ class WorkerLink:
         ledger, record = self._ledger, self._record
         match message:
             case ["result", outcome, _] if record.confined:
-                ledger.report(record, distrust.vetted(read_outcome(outcome), record.cause), tail, [])
+                ledger.report(
+                    record, untrusted.sanitise_outcome(read_outcome(outcome), record.cause), tail, []
+                )
             case ["result", outcome, handles]:
                 ledger.report(record, read_outcome(outcome), tail, _list_of(int, handles))
             case ["drop", ids]:
@@ -171,14 +171,16 @@ class WorkerLink:
                 path, handles = _list_of(str, path), _list_of(int, handles)
                 answer = partial(self._spawned, ask)
                 team = Team(*team) if team else None
-                order = Order(label, held, watched, record.generation, path, handles, tail, answer, team)
+                order = SpawnRequest(
+                    label, held, watched, record.generation, path, handles, tail, answer, team
+                )
                 order = order._replace(limits=_limits(limits), grant=grant, own_boundary=name != "spawn")
                 self._spawns[ask] = ledger.spawn(record, self._vetted(order) if record.confined else order)
             case ["join", ids] if ask not in self._waits:
                 if record.confined:
                     self._check_held(_list_of(int, ids))
-                    if max(len(self._waits) + 1, len(ids)) > distrust.MAX_WAITS:
-                        raise Refused(f"a confined worker may wait for {distrust.MAX_WAITS} others at once")
+                    if max(len(self._waits) + 1, len(ids)) > untrusted.MAX_WAITS:
+                        raise Refused(f"a confined worker may wait for {untrusted.MAX_WAITS} others at once")
                 self._waits[ask] = wait = Wait(record, partial(self._joined, ask))
                 ledger.join(wait, _list_of(int, ids))
             case ["attend"] if ask not in self._waits:
@@ -215,13 +217,13 @@ class WorkerLink:
             if id not in self._record.holds:
                 raise Refused(f"this worker holds no handle of worker {id}")
 
-    def _vetted(self, order: Order) -> Order:
+    def _vetted(self, order: SpawnRequest) -> SpawnRequest:
         self._check_held(order.handles)
         if order.held or order.watched or order.team:
             raise Refused("a confined worker cannot spawn one that is held, watched or in a team")
-        if order.grant and len(self._record.grants) >= distrust.MAX_STAGES:
-            raise Refused(f"grants cannot nest more than {distrust.MAX_STAGES} deep")
-        return order._replace(label=distrust.one_line(order.label, distrust.MAX_LABEL))
+        if order.grant and len(self._record.grants) >= untrusted.MAX_STAGES:
+            raise Refused(f"grants cannot nest more than {untrusted.MAX_STAGES} deep")
+        return order._replace(label=untrusted.one_line(order.label, untrusted.MAX_LABEL))
 
     def _spawned(self, ask: int, answer: int | Refused | None) -> None:
         self._spawns.pop(ask, None)
@@ -235,7 +237,7 @@ class WorkerLink:
             self._report(ask, winner, lambda report: [index, winner.slot, wait.claim, report])
 
     def _report(self, ask: int, target: Record, wrap: Callable[[Data], Data]) -> None:
-        if self._outbox.muted:
+        if self._send_buffer.muted:
             return
         outcome, stdout, stderr, value, handles = target.snapshot(self._record.id)
         report = [outcome and [*outcome], len(stdout), len(stderr), target.confined]

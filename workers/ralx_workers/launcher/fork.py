@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ralx_workers.launcher.warm_up import postponed
 from ralx_workers.system import linux
-from ralx_workers.wire.joined_flags import Flags
+from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.worker.main import Worker
 
 with postponed("tempfile"):
@@ -31,7 +31,7 @@ class Spare(NamedTuple):
             os.close(fd)
 
 
-class Nursery(BaseProcess):
+class WorkerProcess(BaseProcess):
     """The process object of every worker, which each has a copy of.
 
     It is started by a bare fork, which `multiprocessing` keeps no track of. The stock way holds two
@@ -40,7 +40,7 @@ class Nursery(BaseProcess):
 
     _start_method = None
 
-    def __init__(self, flags: Flags, private: Sequence[int]) -> None:
+    def __init__(self, flags: JoinedFlags, private: Sequence[int]) -> None:
         """`private` are the launcher's descriptors, which no worker may keep."""
         super().__init__(name="ralx-worker")
         self._worker = Worker(flags)

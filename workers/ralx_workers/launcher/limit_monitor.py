@@ -28,7 +28,7 @@ class _Tree:
     def has_run(self) -> bool:
         return not self._cpu or any(linux.cpu_time(pid) != used for pid, used in self._cpu.items())
 
-    def excess(self) -> str | None:
+    def limit_exceeded(self) -> str | None:
         """Which limit the tree is past, as its notice says it."""
         _, memory, processes = self._limits
         parents, unvisited = {self._root: 0}, [self._root]
@@ -75,7 +75,7 @@ def _share(pid: int, parent: int) -> int:
         return linux.resident_size(pid)
 
 
-class Warden:
+class LimitMonitor:
     def __init__(self) -> None:
         self._trees: dict[int, _Tree] = {}
         self._next_round = 0.0
@@ -101,9 +101,9 @@ class Warden:
         started, began = time.monotonic(), time.process_time()
         killed = {}
         for pid, tree in self._trees.items():
-            if tree.has_run() and (excess := tree.excess()):
+            if tree.has_run() and (limit_exceeded := tree.limit_exceeded()):
                 linux.kill_trees({pid})
-                killed[pid] = excess
+                killed[pid] = limit_exceeded
         for pid in killed:
             self.forget(pid)
         rest = min(_REST * (time.process_time() - began), _LONGEST_PAUSE)

@@ -22,18 +22,18 @@ from array import array
 from contextlib import suppress
 from typing import NoReturn
 
-from ralx_workers.launcher.fork import Nursery, Spare
-from ralx_workers.launcher.limit_monitor import Warden
+from ralx_workers.launcher.fork import Spare, WorkerProcess
+from ralx_workers.launcher.limit_monitor import LimitMonitor
 from ralx_workers.launcher.warm_up import postponed
 from ralx_workers.limits import Limits
 from ralx_workers.system import linux
-from ralx_workers.wire.joined_flags import Flags
+from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.pickling import describe
 from ralx_workers.worker.main import rehearse
 
 
 class _Launcher:
-    def __init__(self, control: socket.socket, flags: Flags, host: int, keeper: int) -> None:
+    def __init__(self, control: socket.socket, flags: JoinedFlags, host: int, keeper: int) -> None:
         self._control = control
         self._flags = flags
         self._host = host
@@ -48,7 +48,7 @@ class _Launcher:
         """The list of the keeper's children, which is mostly this process alone."""
         self._alone = b"%d " % os.getpid()
         self._spare: Spare | None = None
-        self._warden = Warden()
+        self._monitor = LimitMonitor()
 
     def prepare(self, preload: list[str]) -> None:
         try:
@@ -61,7 +61,7 @@ class _Launcher:
         except BaseException as fault:
             self._broken = f"the launcher could not prepare: {describe(fault)}"
         private = self._control.fileno(), self._deaths, self._host, self._keeper_fd, self._orphans
-        self._nursery = Nursery(self._flags, private)
+        self._process = WorkerProcess(self._flags, private)
         # Garbage collection would otherwise write to every object that a worker shares with its launcher.
         gc.freeze()
 
@@ -71,9 +71,9 @@ class _Launcher:
         for fd in (self._control.fileno(), self._deaths, self._host, self._keeper_fd):
             events.register(fd, select.POLLIN)
         while True:
-            if self._warden.pause() == 0:
+            if self._monitor.pause() == 0:
                 self._enforce_limits()
-            pause = self._warden.pause()
+            pause = self._monitor.pause()
             ready = dict(events.poll(pause and pause * 1000))
             if self._host in ready or self._keeper_fd in ready:
                 return
@@ -94,7 +94,7 @@ class _Launcher:
         self._control.send(marshal.dumps(message))
 
     def _enforce_limits(self) -> None:
-        for pid, why in self._warden.enforce().items():
+        for pid, why in self._monitor.enforce().items():
             self._tell("exceeded", self._ids[pid], why)
         # A worker that stops being a subreaper sheds its orphans, which would then go uncounted.
         self._sweep()
@@ -108,13 +108,13 @@ class _Launcher:
             self._tell("failed", id, self._broken[:1000])
             return
         try:
-            spare = self._spare = self._spare or self._nursery.fork()
-            self._warden.watch(spare.pid, limits)
+            spare = self._spare = self._spare or self._process.fork()
+            self._monitor.watch(spare.pid, limits)
             born = marshal.dumps(("born", id, spare.pid))
             self._control.sendmsg([born], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", spare.ends))])
         except OSError as fault:
             if self._spare is not None:
-                self._warden.forget(self._spare.pid)
+                self._monitor.forget(self._spare.pid)
             hint = "await some workers, or raise the limit on processes or open files"
             self._tell("failed", id, f"no process could be made ({fault.strerror}): {hint}")
             return
@@ -122,7 +122,7 @@ class _Launcher:
         self._spare = None
         spare.close()
         with suppress(OSError):
-            self._spare = self._nursery.fork()
+            self._spare = self._process.fork()
 
     def _reap(self, pid: int) -> None:
         ended = []
@@ -130,7 +130,7 @@ class _Launcher:
             while (death := os.waitpid(pid, os.WNOHANG))[0]:
                 if (id := self._ids.pop(death[0], None)) is not None:
                     del self._pids[id]
-                    self._warden.forget(death[0])
+                    self._monitor.forget(death[0])
                     ended.append((id, os.waitstatus_to_exitcode(death[1])))
                 elif self._spare is not None and self._spare.pid == death[0]:
                     self._spare.close()
@@ -181,7 +181,7 @@ def main() -> NoReturn:
         if pid := os.fork():
             _keep(pid)
         else:
-            flags = Flags()
+            flags = JoinedFlags()
             flags.attach(shared)
             launcher = _Launcher(control, flags, host, keeper)
             launcher.prepare(preload)

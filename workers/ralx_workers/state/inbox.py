@@ -16,7 +16,7 @@ from ralx_workers.state.buffers import Allowance, Item, overflow, surfaced
 from ralx_workers.wire.codec import Bytes
 
 
-class JoinedFlags(Protocol):
+class Flags(Protocol):
     def claim(self, slot: int, claim: int) -> bool: ...
 
     def claimant(self, slot: int) -> int: ...
@@ -38,7 +38,7 @@ class Boundary:
         """How many unsettled workers, and entries that are not gone, it has yet to hear of."""
 
     @property
-    def heir(self) -> "Boundary":
+    def nearest_open(self) -> "Boundary":
         boundary = self
         while boundary.is_closed and boundary.above is not None:
             boundary = boundary.above
@@ -55,7 +55,7 @@ class Boundary:
         return other is self
 
 
-class Notifier:
+class Sender:
     """One source of `notify`, with its share of the cap and its marker for what did not fit (D14)."""
 
     __slots__ = ("allowance", "boundary", "has_boundary", "label", "marker", "worker")
@@ -78,7 +78,7 @@ class Entry:
         *("passed_over", "slot", "source", "state", "stderr_tail"),
     )
 
-    def __init__(self, source: Notifier, generation: int, items: list[Item], elapsed: float) -> None:
+    def __init__(self, source: Sender, generation: int, items: list[Item], elapsed: float) -> None:
         self.source = source
         self.generation = generation
         self.items = items
@@ -118,7 +118,7 @@ class Claim:
 class Inbox:
     def __init__(
         self,
-        flags: JoinedFlags,
+        flags: Flags,
         observe: Callable[[Event], None],
         on_due: Callable[[bool], None],
         on_gone: Callable[[int], None],
@@ -146,10 +146,10 @@ class Inbox:
 
     def add(self, entry: Entry) -> None:
         entry.order = self.newest = self.newest + 1
-        entry.source.boundary.heir.outstanding += 1
+        entry.source.boundary.nearest_open.outstanding += 1
         self._place(entry)
 
-    def notify(self, source: Notifier, generation: int, body: Bytes, elapsed: float) -> None:
+    def notify(self, source: Sender, generation: int, body: Bytes, elapsed: float) -> None:
         if source.allowance.take(len(body)):
             self.add(Entry(source, generation, [(source.worker, body, False)], elapsed))
         elif (marker := source.marker) and marker.state == "in" and marker.generation == generation:
@@ -173,7 +173,7 @@ class Inbox:
         for entry in entries:
             self._unlist(entry)
         boundary.is_closed = True
-        boundary.heir.outstanding += boundary.outstanding
+        boundary.nearest_open.outstanding += boundary.outstanding
         for entry in entries:
             self._place(entry)
 
@@ -252,7 +252,7 @@ class Inbox:
             return
         self._listed[entry.order] = entry
         if not entry.passed_over:
-            boundary = entry.source.boundary.heir
+            boundary = entry.source.boundary.nearest_open
             boundary.is_sorted &= not boundary.due or next(reversed(boundary.due)) < entry.order
             boundary.due[entry.order] = entry
             if boundary is self.host and len(boundary.due) == 1:
@@ -260,14 +260,14 @@ class Inbox:
 
     def _unlist(self, entry: Entry) -> None:
         del self._listed[entry.order]
-        boundary = entry.source.boundary.heir
+        boundary = entry.source.boundary.nearest_open
         if boundary.due.pop(entry.order, None) and boundary is self.host and not boundary.due:
             self._on_due(False)
 
     def _remove(self, entry: Entry) -> None:
         source, items = entry.source, entry.items
         entry.state, entry.items = "gone", []
-        source.boundary.heir.outstanding -= 1
+        source.boundary.nearest_open.outstanding -= 1
         if entry.slot is not None and source.worker is not None:
             self._on_gone(source.worker)
         elif entry is source.marker:

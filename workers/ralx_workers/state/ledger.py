@@ -13,9 +13,9 @@ from ralx_workers.cancellation import Cause
 from ralx_workers.events import Born, Cleared, Died, Event
 from ralx_workers.limits import Limits
 from ralx_workers.port import Outcome, Refused, Team
-from ralx_workers.state.inbox import Boundary, Entry, Inbox, JoinedFlags
+from ralx_workers.state.inbox import Boundary, Entry, Flags, Inbox
 from ralx_workers.state.reaper import Reaper
-from ralx_workers.state.record import Order, Record, Roster, Wait, closes_cycle
+from ralx_workers.state.record import Record, Roster, SpawnRequest, Wait, closes_cycle
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.joined_flags import SLOTS
 
@@ -43,7 +43,7 @@ class Effects(Protocol):
 
 
 class Ledger:
-    def __init__(self, effects: Effects, flags: JoinedFlags, rules: Rules, clock: Callable[[], float]):
+    def __init__(self, effects: Effects, flags: Flags, rules: Rules, clock: Callable[[], float]):
         self.clock = clock
         self.inbox = Inbox(flags, effects.observe, effects.announce, self._batch_gone)
         self.reaper = Reaper(rules.grace, clock, effects.signal)
@@ -56,7 +56,7 @@ class Ledger:
         self._cap = rules.max_workers
         self._limits = rules.limits
         self._ids = count(1)
-        self._orders: dict[Record, Order] = {}
+        self._orders: dict[Record, SpawnRequest] = {}
         self._seated: set[Record] = set()
         self._queue: OrderedDict[Record, None] = OrderedDict()
         self._resuming: OrderedDict[Wait | Record, Callable[[], None]] = OrderedDict()
@@ -73,7 +73,7 @@ class Ledger:
 
     # Birth and death
 
-    def spawn(self, parent: Record | None, order: Order) -> Record:
+    def spawn(self, parent: Record | None, order: SpawnRequest) -> Record:
         if self.closed:
             raise Refused(CLOSED)
         if self._full and not order.held:
@@ -89,7 +89,7 @@ class Ledger:
         if parent is not None and parent.family is not None:
             parent.family.make_room(self.records)
         record = Record(next(self._ids), order, parent, self._limits, self._effects.observe, self.inbox.host)
-        record.notifier.boundary.heir.outstanding += 1
+        record.sender.boundary.nearest_open.outstanding += 1
         record.slot = self._free_slots.pop() if self._free_slots else next(self._new_slots)
         self.records[record.id] = record
         self._orders[record] = order
@@ -126,7 +126,7 @@ class Ledger:
         self._leave_team(record, failed=False)
         self._fill_seats()
 
-    def born(self, record: Record, pid: int) -> Order:
+    def born(self, record: Record, pid: int) -> SpawnRequest:
         record.pid, record.born = pid, self.clock()
         record.move("running")
         team = record.roster.founder if record.roster else None
@@ -138,7 +138,7 @@ class Ledger:
         else:
             self.retain(parent, [record.id])
             if parent is not None and record.held:
-                parent.wards.add(record)
+                parent.held_children.add(record)
         order = self._orders[record]
         self._answer(record, record.id)
         self._fill_seats()
@@ -157,7 +157,7 @@ class Ledger:
         for buffer in record.output.values():
             buffer.seal()
         self.reaper.forget(record)
-        entry = Entry(record.notifier, record.generation, record.batch.seal(), self.clock() - record.born)
+        entry = Entry(record.sender, record.generation, record.batch.seal(), self.clock() - record.born)
         entry.outcome, entry.stderr_tail, entry.slot = outcome, record.stderr_tail, record.slot
         entry.ceiling = record.limits.ceiling
         entry.passed_over = record.held or bool(record.waiters)
@@ -171,7 +171,7 @@ class Ledger:
             self.leave(wait)
         for spawned in list(record.queued):
             self.withdraw(spawned)
-        for ward in list(record.wards):
+        for ward in list(record.held_children):
             self.release(ward)
         if record.own_boundary is not None:
             self.inbox.pass_up(record.own_boundary)
@@ -375,7 +375,7 @@ class Ledger:
 
     def _vacate(self, record: Record) -> None:
         self.live.pop(record.id, None)
-        record.notifier.boundary.heir.outstanding -= 1
+        record.sender.boundary.nearest_open.outstanding -= 1
         self._seated.discard(record)
         self.drop(record, list(record.holds.elements()))
 
@@ -428,4 +428,4 @@ class Ledger:
     def _unhold(self, record: Record) -> None:
         record.held = False
         if parent := self.records.get(record.parent or 0):
-            parent.wards.discard(record)
+            parent.held_children.discard(record)

@@ -11,7 +11,7 @@ from ralx_workers.events import Abandoned, Event, Observed, Stream, WorkerInfo
 from ralx_workers.limits import UNLIMITED, Limits
 from ralx_workers.port import Outcome, Refused, Team
 from ralx_workers.state.buffers import TAIL_BYTES, Batch, OutputBuffer
-from ralx_workers.state.inbox import Boundary, Entry, Notifier
+from ralx_workers.state.inbox import Boundary, Entry, Sender
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.untrusted import MAX_FAMILY
 
@@ -26,7 +26,7 @@ _MOVES: dict[State, tuple[State, ...]] = {
 }
 
 
-class Order(NamedTuple):
+class SpawnRequest(NamedTuple):
     """A request for a worker."""
 
     label: str
@@ -88,7 +88,7 @@ class Record:
     def __init__(
         self,
         id: int,
-        order: Order,
+        order: SpawnRequest,
         parent: "Record | None",
         defaults: Limits,
         observe: Callable[[Event], None],
@@ -120,7 +120,7 @@ class Record:
         self.cause: Cause | None = None
         """Why it was told to stop. The first cause stands, so that a second cannot cut its cleanups short."""
         self.cancelled = False
-        self.excess: str | None = None
+        self.limit_exceeded: str | None = None
         """The limit for which it was killed."""
         self.reported: Outcome | None = None
         self.reported_unasked = False
@@ -130,8 +130,8 @@ class Record:
         self.value_handles: list[int] = []
 
         self.batch = Batch(id)
-        above = parent.own_boundary or parent.notifier.boundary if parent else host
-        self.notifier: Notifier = Notifier(id, order.label, above, order.own_boundary)
+        above = parent.own_boundary or parent.sender.boundary if parent else host
+        self.sender: Sender = Sender(id, order.label, above, order.own_boundary)
         self.own_boundary: Boundary | None = Boundary(above) if order.own_boundary else None
         self.output = {"stdout": OutputBuffer(), "stderr": OutputBuffer()}
         self.stderr_tail = b""
@@ -141,7 +141,7 @@ class Record:
         self.references = 0
         self.holds: Counter[int] = Counter()
         """The references that this worker's process has, by the worker they refer to."""
-        self.wards: set[Record] = set()
+        self.held_children: set[Record] = set()
         """The workers that it spawned `held`, and holds still."""
         self.waiters: dict[Wait, None] = {}
         self.waits: dict[Wait, None] = {}
@@ -167,7 +167,7 @@ class Record:
 
     @property
     def stopped(self) -> Cause | None:
-        return None if self.reported_unasked or self.excess else self.cause
+        return None if self.reported_unasked or self.limit_exceeded else self.cause
 
     def info(self) -> WorkerInfo:
         has_boundary = self.own_boundary is not None
@@ -203,8 +203,8 @@ class Record:
         """The outcome, given how the process ended: its exit status, or minus its signal."""
         if self.reported is not None:
             return self.reported
-        if self.excess is not None:
-            return Outcome("err", 128 + signal.SIGKILL, self.excess)
+        if self.limit_exceeded is not None:
+            return Outcome("err", 128 + signal.SIGKILL, self.limit_exceeded)
         if self.cause is not None and -code in (signal.SIGTERM, signal.SIGKILL):
             return Outcome("err", self.cause.status, self.cause.message, self.cause)
         if code >= 0:

@@ -10,7 +10,7 @@ from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 
 
-class BoundaryLink:
+class SubagentBoundary:
     def __init__(self, ledger: Ledger, record: Record) -> None:
         self._ledger = ledger
         self._inbox = ledger.inbox
@@ -49,7 +49,7 @@ class BoundaryLink:
     def running(self) -> Data:
         boundary = self.boundary
         records = self._ledger.live.values()
-        return [[*r.info()] for r in records if r.state == "running" and boundary.covers(r.notifier.boundary)]
+        return [[*r.info()] for r in records if r.state == "running" and boundary.covers(r.sender.boundary)]
 
 
 def _fields(entry: Entry) -> Data:

@@ -15,7 +15,7 @@ SLOTS = 1 << 20
 _SIZE = SLOTS * 16
 
 
-class Flags:
+class JoinedFlags:
     def __init__(self) -> None:
         self.fd = -1
         # `lockf` tells processes apart, not threads.

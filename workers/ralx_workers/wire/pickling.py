@@ -11,7 +11,7 @@ from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
-from ralx_workers.port import Handle, Outcome, Refused
+from ralx_workers.port import Outcome, Refused, WorkerRef
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import Bytes, decode
 
@@ -55,7 +55,7 @@ def _arrive(id: int) -> WorkerHandle:
     return _travelling.get()[id]
 
 
-def id_of(handle: Handle, owner: Owner) -> int:
+def id_of(handle: WorkerRef, owner: Owner) -> int:
     if isinstance(handle, WorkerHandle) and handle.owner != owner:
         raise Refused(f"the handle of worker {handle.id} belongs to another session: use it there")
     return handle.id
@@ -71,7 +71,7 @@ def search_path() -> list[str]:
     return sorted(entries, key=lambda entry: not entry.startswith(os.sep))
 
 
-class Parcel(NamedTuple):
+class Pickled(NamedTuple):
     """A pickle, which keeps the handles inside it alive."""
 
     body: Bytes
@@ -119,7 +119,7 @@ def _pickler() -> type:
     return type("Pickler", (cloudpickle.Pickler,), {"dispatch_table": table})
 
 
-def pack(value: object, what: str, owner: Owner | None) -> Parcel:
+def pack(value: object, what: str, owner: Owner | None) -> Pickled:
     """Pickle `value`, or raise `Refused`, which calls it `what`. A parcel for another has no `owner`."""
     handles: dict[int, WorkerHandle] = {}
     token = _travelling.set(handles)
@@ -134,7 +134,7 @@ def pack(value: object, what: str, owner: Owner | None) -> Parcel:
     if owner is not None:
         for handle in handles.values():
             id_of(handle, owner)
-    return Parcel(file.getvalue(), handles)
+    return Pickled(file.getvalue(), handles)
 
 
 def pack_grant(grant: Grant) -> bytes:
@@ -142,13 +142,13 @@ def pack_grant(grant: Grant) -> bytes:
     return bytes(pack(grant, "the grant", None).body) if any(layer.confines for layer in grant) else b""
 
 
-class Snapshot(NamedTuple):
+class WorkerReport(NamedTuple):
     """The `Report` that both ports give."""
 
     outcome: Outcome | None
     stdout: bytes
     stderr: bytes
-    result: Parcel
+    result: Pickled
     confined: bool
     """By the host's record. Then the result is never taken for a pickle, whatever the worker sent."""
 

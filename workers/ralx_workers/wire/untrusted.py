@@ -23,7 +23,7 @@ def one_line(text: str, limit: int) -> str:
     return shown if len(shown) <= limit else shown[: limit - 1] + "…"
 
 
-def vetted(claimed: Outcome, cause: Cause | None) -> Outcome:
+def sanitise_outcome(claimed: Outcome, cause: Cause | None) -> Outcome:
     """A confined worker's account of its end. Only the host knows the `cause` for which it was stopped.
 
     The detail keeps nothing but text, so that no reader can find a pickle in it.

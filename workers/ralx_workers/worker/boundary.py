@@ -17,7 +17,7 @@ class WorkerBoundary:
     def __init__(self, port: Port) -> None:
         assert isinstance(port, WorkerPort), "only a task is given a worker's port"
         self._port = port
-        self._pipe = port._pipe
+        self._host = port._host
 
     def port(self, frame: Callable[[Surfaced, Via], None]) -> Port:
         """The frame is never called: what would reach it joins this worker's batch (D2)."""
@@ -30,7 +30,7 @@ class WorkerBoundary:
         """
         handed = newest = 0
         while True:
-            ask, reply = self._pipe.ask("take", newest)
+            ask, reply = self._host.ask("take", newest)
             taken = 0
             try:
                 newest, entries = reply.wait().value
@@ -38,30 +38,30 @@ class WorkerBoundary:
                     receive(_delivery(fields))
                     taken += 1
             finally:
-                self._pipe.forget(ask)
-                self._pipe.send(["taken", ask, taken])
+                self._host.forget(ask)
+                self._host.send(["taken", ask, taken])
             if not taken:
                 return handed
             handed += taken
 
     def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
         """Wait, with no seat, until a delivery is due. False means that nothing is left to wait for."""
-        ask, reply = self._pipe.ask("attend")
+        ask, reply = self._host.ask("attend")
         try:
             return bool(reply.wait(scope, timeout).value)
         except TimeoutError:
             pass
         finally:
-            self._pipe.forget(ask)
-            self._pipe.send(["leave", ask])
-        return bool(self._pipe.ask("outstanding")[1].wait().value)
+            self._host.forget(ask)
+            self._host.send(["leave", ask])
+        return bool(self._host.ask("outstanding")[1].wait().value)
 
     def running(self) -> list[WorkerInfo]:
         """Those that descend from this worker."""
-        return [WorkerInfo(*fields) for fields in self._pipe.ask("running")[1].wait().value]
+        return [WorkerInfo(*fields) for fields in self._host.ask("running")[1].wait().value]
 
     def cancel(self, worker: int) -> None:
-        self._pipe.send(["cancel", worker])
+        self._host.send(["cancel", worker])
 
     def close(self, receive: Callable[[Delivery], None] | None = None) -> None:
         """Nothing is stopped or dropped: whatever is left passes up when this worker settles."""

@@ -9,7 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ralx_workers.data import Data
-from ralx_workers.one_shot import Reply
+from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.frames import READ_SIZE, FrameReader, control_frame, read_control
@@ -27,7 +27,7 @@ class Answer(NamedTuple):
     tail: memoryview
 
 
-class Pipe:
+class HostConnection:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self._pid = os.getpid()
@@ -38,7 +38,7 @@ class Pipe:
         self.owner = self._dropped.append
         """A finaliser may run in the middle of a write, so the host hears of it with the next request."""
         self._asks = count(1)
-        self._replies: dict[int, Reply[Answer]] = {}
+        self._replies: dict[int, OneShot[Answer]] = {}
         self._starting = threading.Lock()
         self._listening = False
 
@@ -92,7 +92,7 @@ class Pipe:
                 parts = [b"".join(parts)]
         self.write(*parts)
 
-    def ask(self, name: str, *fields: Data, tail: Bytes = b"") -> tuple[int, Reply[Answer]]:
+    def ask(self, name: str, *fields: Data, tail: Bytes = b"") -> tuple[int, OneShot[Answer]]:
         """Send a request, and return its number and its reply. The first one starts the listening thread."""
         with self._starting:
             if not self._listening:
@@ -102,7 +102,7 @@ class Pipe:
                     raise Refused(f"this worker cannot reach the session: {fault}") from None
                 self._listening = True
         ask = next(self._asks)
-        reply = self._replies[ask] = Reply()
+        reply = self._replies[ask] = OneShot()
         self.send([name, ask, *fields], tail)
         return ask, reply
 

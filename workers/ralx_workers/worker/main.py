@@ -12,19 +12,19 @@ from ralx_workers.port import LastWord, Outcome, Refused, Task, TaskFailed
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import encode
 from ralx_workers.wire.frames import FrameReader, control_frame, read_control, sendable
-from ralx_workers.wire.joined_flags import Flags
-from ralx_workers.wire.pickling import Parcel, describe, pack
+from ralx_workers.wire.joined_flags import JoinedFlags
+from ralx_workers.wire.pickling import Pickled, describe, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
-from ralx_workers.worker.connection import Pipe
+from ralx_workers.worker.connection import HostConnection
 from ralx_workers.worker.port import WorkerPort
 
-_NOTHING = Parcel(b"", {})
+_NOTHING = Pickled(b"", {})
 
 
 class Worker:
     """Made once, in the launcher, where SIGTERM is blocked. Each forked process runs its own copy."""
 
-    def __init__(self, flags: Flags) -> None:
+    def __init__(self, flags: JoinedFlags) -> None:
         self._flags = flags
         self._scope = Cancellation()
         self._slot: int | None = None
@@ -35,10 +35,10 @@ class Worker:
         self._scope.cancel(Cause.TERMINATED if self._slot is None else self._flags.cause(self._slot))
 
     def run(self, fd: int) -> NoReturn:
-        pipe, flags, scope = Pipe(fd), self._flags, self._scope
+        pipe, flags, scope = HostConnection(fd), self._flags, self._scope
         (_, slot, path, handles, grants), body = pipe.receive_task()
         self._slot = None if grants else slot
-        parcels = [Parcel(body, pipe.handles(handles))]
+        parcels = [Pickled(body, pipe.handles(handles))]
         del body
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         try:
@@ -79,11 +79,11 @@ def rehearse() -> None:
         closure = pack(lambda: outcome, "the rehearsal", None)
         frame = b"".join(control_frame(["result", [*outcome], []], closure.body))
         for _, body in FrameReader().feed(frame):
-            Parcel(read_control(body)[1], {}).open()
+            Pickled(read_control(body)[1], {}).open()
         signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
 
-def _confine(grants: list[bytes], pipe: int, flags: Flags) -> None:
+def _confine(grants: list[bytes], pipe: int, flags: JoinedFlags) -> None:
     """Only the first grant is sure to come from someone unconfined, so each is opened under those before."""
     from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
 
@@ -91,19 +91,19 @@ def _confine(grants: list[bytes], pipe: int, flags: Flags) -> None:
     os.chdir("/")
     for depth, grant in enumerate(grants):
         try:
-            confine(cast(Grant, Parcel(grant, {}).open()), keep=(pipe,), again=depth > 0)
+            confine(cast(Grant, Pickled(grant, {}).open()), keep=(pipe,), again=depth > 0)
         except Unenforceable as refusal:
             raise TaskFailed(126, str(refusal)) from None
 
 
-def _plain(value: object) -> Parcel:
+def _plain(value: object) -> Pickled:
     try:
         body = encode(value)
     except Refused as refusal:
         raise Refused(f"a confined worker can return only plain data, and {refusal}") from None
     if len(body) > MAX_PAYLOAD:
         raise Refused(f"a confined worker can return at most {show_size(MAX_PAYLOAD)}: write more to a file")
-    return Parcel(body, {})
+    return Pickled(body, {})
 
 
 def _failure(fault: BaseException) -> Outcome:

@@ -14,8 +14,8 @@ from contextlib import suppress
 from threading import Lock
 
 from ralx_workers.sandbox import trees
-from ralx_workers.sandbox.forker.request import HEADER, Command
-from ralx_workers.sandbox.linux.base_rules import Footing, footing_of
+from ralx_workers.sandbox.forker.request import HEADER, CommandRequest
+from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
 from ralx_workers.sandbox.linux.syscalls import Unenforceable
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from ralx_workers.sandbox.forker.main import main; main()"
@@ -23,7 +23,7 @@ _PACKAGES = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
 
 
 class _Forker:
-    def __init__(self, footing: Footing) -> None:
+    def __init__(self, base_rules: BaseRules) -> None:
         self.socket, far = socket.socketpair()
         self.socket.setblocking(True)
         # -I and -S: it may open any file, so it loads nothing that the environment or the cwd offers.
@@ -31,7 +31,7 @@ class _Forker:
         try:
             pid = os.posix_spawn(
                 sys.executable,
-                [*python, "-c", _BOOT, _PACKAGES, *map(str, footing)],
+                [*python, "-c", _BOOT, _PACKAGES, *map(str, base_rules)],
                 os.environ,
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, far.fileno(), 0),
@@ -64,16 +64,16 @@ class _Forker:
 
 
 _lock = Lock()
-_forkers: dict[Footing, _Forker] = {}
+_forkers: dict[BaseRules, _Forker] = {}
 
 
-def start(command: Command, streams: Sequence[int]) -> int:
+def start(command: CommandRequest, streams: Sequence[int]) -> int:
     """The pid of a new child of this process. If it raises `OSError` or `Unenforceable`, nothing ran."""
     files = trees.fold(command.grant)
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as pipe:
         try:
-            _send(footing_of(command.grant, files), pickle.dumps((command, files)), [writer, *streams])
+            _send(base_rules_of(command.grant, files), pickle.dumps((command, files)), [writer, *streams])
         finally:
             os.close(writer)
         report = pipe.readall()
@@ -91,16 +91,16 @@ def start(command: Command, streams: Sequence[int]) -> int:
             raise Unenforceable(why)
 
 
-def _send(footing: Footing, request: bytes, fds: list[int]) -> None:
+def _send(base_rules: BaseRules, request: bytes, fds: list[int]) -> None:
     with _lock:
-        if footing in _forkers:
+        if base_rules in _forkers:
             try:
-                _forkers[footing].send(request, fds)
+                _forkers[base_rules].send(request, fds)
                 return
             except (ProcessLookupError, ConnectionError):  # Something killed it while it was idle.
-                _forkers.pop(footing).close()
-        _forkers[footing] = _Forker(footing)
-        _forkers[footing].send(request, fds)
+                _forkers.pop(base_rules).close()
+        _forkers[base_rules] = _Forker(base_rules)
+        _forkers[base_rules].send(request, fds)
 
 
 def close() -> None:

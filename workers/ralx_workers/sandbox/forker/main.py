@@ -14,10 +14,10 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from ralx_workers.sandbox.forker.request import HEADER, Command
+from ralx_workers.sandbox.forker.request import HEADER, CommandRequest
 from ralx_workers.sandbox.linux import seccomp
-from ralx_workers.sandbox.linux.base_rules import Footing
-from ralx_workers.sandbox.linux.enforce import Confinement, Unenforceable, close_all_but, stand_on
+from ralx_workers.sandbox.linux.base_rules import BaseRules
+from ralx_workers.sandbox.linux.enforce import Confinement, Unenforceable, apply_base_rules, close_all_but
 from ralx_workers.sandbox.linux.syscalls import call, syscall
 from ralx_workers.sandbox.trees import Trees
 
@@ -33,7 +33,7 @@ def main() -> NoReturn:
     owner.setblocking(True)
     refusal = None
     try:
-        stand_on(Footing(*(word == "True" for word in sys.argv[2:])))
+        apply_base_rules(BaseRules(*(word == "True" for word in sys.argv[2:])))
     except Unenforceable as error:
         refusal = error
     gc.freeze()
@@ -65,7 +65,7 @@ def _restore_signals() -> None:
             syscall(seccomp.number("rt_sigaction") or 0, reserved, bytes(32), None, 8)
 
 
-def _start(command: Command, files: Trees | None, report: int, *streams: int) -> None:
+def _start(command: CommandRequest, files: Trees | None, report: int, *streams: int) -> None:
     try:
         confinement = Confinement(command.grant, files, command.path, streams)
         try:
@@ -77,7 +77,9 @@ def _start(command: Command, files: Trees | None, report: int, *streams: int) ->
         _tell(report, 0, error)
 
 
-def _become(command: Command, confinement: Confinement, report: int, streams: tuple[int, ...]) -> NoReturn:
+def _become(
+    command: CommandRequest, confinement: Confinement, report: int, streams: tuple[int, ...]
+) -> NoReturn:
     """Report this pid, and then why the program did not start. Its start closes `report`."""
     try:
         os.write(report, HEADER.pack(os.getpid()))

@@ -9,7 +9,7 @@ HEADER = struct.Struct("Q")
 """The size that goes before a request, and the pid that opens its report."""
 
 
-class Command(NamedTuple):
+class CommandRequest(NamedTuple):
     grant: Grant
     path: str
     argv: list[str]

@@ -7,7 +7,7 @@ from ralx_workers.sandbox.policy import Grant
 from ralx_workers.sandbox.trees import Trees
 
 
-class Footing(NamedTuple):
+class BaseRules(NamedTuple):
     offline: bool
     files: bool
     """Whether files are restricted at all."""
@@ -17,8 +17,8 @@ class Footing(NamedTuple):
     """Whether something must be hidden inside an allowed tree."""
 
 
-def footing_of(grant: Grant, files: Trees | None) -> Footing:
+def base_rules_of(grant: Grant, files: Trees | None) -> BaseRules:
     offline = any(layer.offline for layer in grant)
     if files is None:
-        return Footing(offline, files=False, writes=True, masks=False)
-    return Footing(offline, True, any(map(os.path.isdir, files.write)), bool(files.masked))
+        return BaseRules(offline, files=False, writes=True, masks=False)
+    return BaseRules(offline, True, any(map(os.path.isdir, files.write)), bool(files.masked))

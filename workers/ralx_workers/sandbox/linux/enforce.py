@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from ralx_workers.sandbox import executables, trees
 from ralx_workers.sandbox.linux import filters, landlock, namespaces, seccomp
-from ralx_workers.sandbox.linux.base_rules import Footing, footing_of
+from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
 from ralx_workers.sandbox.linux.landlock import (
     EXECUTE,
     IOCTL_DEV,
@@ -23,7 +23,7 @@ from ralx_workers.sandbox.linux.landlock import (
 from ralx_workers.sandbox.linux.syscalls import Unenforceable, call, syscall
 from ralx_workers.sandbox.policy import Grant
 
-__all__ = ["Confinement", "Unenforceable", "close_all_but", "confine", "stand_on"]
+__all__ = ["Confinement", "Unenforceable", "close_all_but", "confine", "apply_base_rules"]
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
 _PR_SET_NO_NEW_PRIVS, _CLOSE_RANGE = 38, 436
@@ -45,16 +45,16 @@ def confine(grant: Grant, *, keep: Iterable[int] = (), again: bool = False) -> N
             f"a confined callable cannot add a `deny` inside an allowed tree ({files.masked[0]}): "
             "put it in the outermost spawn's capabilities, or allow only the folders beside it"
         )
-    stand_on(footing_of(grant, files))
+    apply_base_rules(base_rules_of(grant, files))
     Confinement(grant, files).enter(keep)
 
 
-def stand_on(footing: Footing) -> None:
+def apply_base_rules(base_rules: BaseRules) -> None:
     """The first half, which forks inherit. Installing a filter costs about as much as running a program."""
     with _or_unenforceable():
         abi = landlock.abi()
-        program = filters.program(footing, abi, _ancestry() if abi < landlock.SCOPE_ABI else ())
-        if footing.masks:
+        program = filters.program(base_rules, abi, _ancestry() if abi < landlock.SCOPE_ABI else ())
+        if base_rules.masks:
             namespaces.gain_right_to_mount()
         # Without new privileges, not even root regains a capability by running a program.
         call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

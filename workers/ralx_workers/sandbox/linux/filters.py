@@ -6,7 +6,7 @@ from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
 from stat import S_ISUID
 
 from ralx_workers.sandbox.linux import landlock, seccomp
-from ralx_workers.sandbox.linux.base_rules import Footing
+from ralx_workers.sandbox.linux.base_rules import BaseRules
 from ralx_workers.sandbox.linux.namespaces import CLONE_NEWUSER
 from ralx_workers.sandbox.linux.seccomp import Rule
 
@@ -22,8 +22,8 @@ _ATTRIBUTES = (
 )
 
 
-def program(footing: Footing, abi: int, guarded: tuple[int, ...]) -> bytes:
-    offline, files, writes, _ = footing
+def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...]) -> bytes:
+    offline, files, writes, _ = base_rules
     rules = [*_always()]
     if files:
         rules += _metadata(writes)
