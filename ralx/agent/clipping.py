@@ -9,7 +9,7 @@ from ralx.runtime.values import BARE, MAPS, HandleValue, List, Value, Variant
 from ralx.runtime.values.text import to_text
 from ralx.ui.layout import Line
 from ralx.ui.notation import label
-from ralx_workers.cancellation import Cancellation
+from ralx_workers import Cancellation
 
 ROOM = 16_000
 """What one stream or value may take: bytes of the first, characters of the second."""

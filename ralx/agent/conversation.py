@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ralx_workers.cancellation import Cancellation
+from ralx_workers import Cancellation
 
 
 class ToolError(Exception):

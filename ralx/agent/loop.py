@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
 from ralx.host.display import BoundaryTurn
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause
 
 MAX_STEPS = 100
 

@@ -13,8 +13,7 @@ from ralx.runtime.environment import is_text
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx_workers.cancellation import Cancellation, Cause
-from ralx_workers.port import Port
+from ralx_workers import Cancellation, Cause, Port
 
 TIMEOUT = 60
 

@@ -16,7 +16,7 @@ from ralx.api import handle
 from ralx.api.futures import Pool
 from ralx.api.handle import Profiles
 from ralx.api.in_worker import call_each
-from ralx_workers.limits import Limits
+from ralx_workers import Limits
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.pickling import pack_grant
 

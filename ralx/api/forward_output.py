@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 
-from ralx_workers.events import Stream
+from ralx_workers import Stream
 
 
 def write(stream: Stream, data: bytes) -> None:

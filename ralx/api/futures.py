@@ -15,12 +15,10 @@ from typing import Any, TypeVar, cast
 
 from ralx.api import forward_output, handle
 from ralx.api.in_worker import CallableTask, CallerEnvironment
-from ralx_workers.events import Event, Output
+from ralx_workers import Event, Limits, Output, Port, Refused
 from ralx_workers.host.event_loop import report_fault
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
-from ralx_workers.limits import Limits
-from ralx_workers.port import Port, Refused
 from ralx_workers.wire.pickling import Pickled, WorkerReport, pack, search_path
 
 T = TypeVar("T")

@@ -13,10 +13,18 @@ import ralx
 import ralx_workers
 from ralx.api import forward_output
 from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, own_port
-from ralx_workers import port
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
-from ralx_workers.limits import Limits, parse_size
-from ralx_workers.port import Outcome, Port, Refused
+from ralx_workers import (
+    Cancellation,
+    Cancelled,
+    Cause,
+    Limits,
+    Outcome,
+    Port,
+    Refused,
+    Report,
+    WorkerRef,
+    parse_size,
+)
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.pickling import Pickled, pack
 
@@ -63,7 +71,7 @@ class WorkerError(Exception):
 class Handle(Generic[T]):
     """One spawned callable. It may be passed to another, or returned by one that is not confined."""
 
-    def __init__(self, connect: Connect, worker: port.WorkerRef) -> None:
+    def __init__(self, connect: Connect, worker: WorkerRef) -> None:
         self._connect = connect
         self._worker = worker
         self._has_printed = False
@@ -103,7 +111,7 @@ class Handle(Generic[T]):
     def __repr__(self) -> str:
         return f"<ralx.Handle of worker {self._worker.id}>"
 
-    def __reduce__(self) -> tuple[Callable[[port.WorkerRef], "Handle[Any]"], tuple[port.WorkerRef]]:
+    def __reduce__(self) -> tuple[Callable[[WorkerRef], "Handle[Any]"], tuple[WorkerRef]]:
         return _arrive, (self._worker,)
 
     @contextmanager
@@ -114,7 +122,7 @@ class Handle(Generic[T]):
             raise RuntimeError(str(refusal)) from None
 
 
-def _arrive(worker: port.WorkerRef) -> Handle[Any]:
+def _arrive(worker: WorkerRef) -> Handle[Any]:
     return Handle(_receiver.get(_from_worker), worker)
 
 
@@ -122,7 +130,7 @@ def _from_worker(cards: list[Any]) -> Port:
     return own_port("ralx.spawn")
 
 
-def _join(port: Port, worker: port.WorkerRef, timeout: float | None) -> port.Report:
+def _join(port: Port, worker: WorkerRef, timeout: float | None) -> Report:
     scope = Cancellation()
     if timeout is None or port.has_settled(worker):
         return port.join([worker], scope)[1]
@@ -137,7 +145,7 @@ def _join(port: Port, worker: port.WorkerRef, timeout: float | None) -> port.Rep
         timer.cancel()
 
 
-def value_of(report: port.Report, connect: Connect) -> object:
+def value_of(report: Report, connect: Connect) -> object:
     """What a settled worker returned. Or raise what it raised, or `WorkerError`."""
     assert report.outcome is not None
     if report.outcome.kind != "ok":

@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
-from ralx_workers.data import Data
-from ralx_workers.port import Port, Refused, TaskFailed
+from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, TaskFailed
 from ralx_workers.wire.pickling import Pickled, WorkerHandle, pack
 
 _LONGEST_TEXT = 16_000

@@ -16,10 +16,7 @@ from ralx.host.display import BoundaryTurn
 from ralx.runtime.process.streams import CAPTURE_LIMIT, PrefixSink
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
-from ralx_workers.cancellation import Cancellation, Cause
-from ralx_workers.events import Born, Cleared, Died, Event, Output
-from ralx_workers.limits import Limits
-from ralx_workers.port import Port
+from ralx_workers import Born, Cancellation, Cause, Cleared, Died, Event, Limits, Output, Port
 
 T = TypeVar("T")
 

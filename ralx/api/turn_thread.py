@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeAlias, TypeVar
 
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers import Cancellation, Cause
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections import deque
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case
 from ralx.host.cards import Card, Text
-from ralx_workers.events import Stream
+from ralx_workers import Stream
 
 HEAD = 2**20
 TAIL = 2**16

@@ -16,10 +16,9 @@ from ralx.host.notices import show_duration
 from ralx.host.session import GRACE
 from ralx.library.catalogue import FAMILIES
 from ralx.runtime.process.streams import ready
-from ralx_workers.cancellation import Cancellation, Cause, Wakeup
-from ralx_workers.events import Died, Event, Output
+from ralx_workers import Cancellation, Cause, Died, Event, Outcome, Output, Refused, Team
 from ralx_workers.host.supervisor import Supervisor
-from ralx_workers.port import Outcome, Refused, Team
+from ralx_workers.system import Wakeup
 from ralx_workers.wire.frames import READ_SIZE, FrameReader, read_control
 
 SCRIPT_GRACE = 3 * GRACE

@@ -19,8 +19,7 @@ from ralx.ci.results import Case
 from ralx.host.cards import Card, decode
 from ralx.syntax.source import Location
 from ralx.ui.layout import visible
-from ralx_workers.data import Variant
-from ralx_workers.port import Surfaced
+from ralx_workers import Surfaced, Variant
 
 T = TypeVar("T")
 

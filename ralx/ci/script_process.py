@@ -25,10 +25,19 @@ from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink
 from ralx.syntax.source import Source
 from ralx.ui.terminal import Terminal, write_all
-from ralx_workers.cancellation import Cancellation, Cancelled
-from ralx_workers.data import Data
-from ralx_workers.events import Abandoned, Born, Died, Event, Observed, Output
-from ralx_workers.port import Port, WorkerRef
+from ralx_workers import (
+    Abandoned,
+    Born,
+    Cancellation,
+    Cancelled,
+    Data,
+    Died,
+    Event,
+    Observed,
+    Output,
+    Port,
+    WorkerRef,
+)
 from ralx_workers.wire.codec import encode
 from ralx_workers.wire.frames import control_frame
 

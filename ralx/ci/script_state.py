@@ -16,9 +16,7 @@ from ralx.host.log.writer import Log
 from ralx.runtime.spawning import failure_of
 from ralx.syntax.source import Location
 from ralx.ui.layout import io_line
-from ralx_workers.cancellation import Cause
-from ralx_workers.data import Data
-from ralx_workers.port import Outcome, Surfaced
+from ralx_workers import Cause, Data, Outcome, Surfaced
 from ralx_workers.wire.codec import decode
 from ralx_workers.wire.frames import read_outcome
 

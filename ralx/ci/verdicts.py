@@ -6,8 +6,7 @@ from collections.abc import Mapping, Set
 from ralx.ci.results import Case, Verdict
 from ralx.host.notices import show_duration
 from ralx.runtime.spawning import failure_of
-from ralx_workers.cancellation import Cause
-from ralx_workers.port import Outcome
+from ralx_workers import Cause, Outcome
 
 
 def settled(case: Case, outcome: Outcome, stopped: Cause | None, ceiling: float) -> Case:

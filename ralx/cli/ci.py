@@ -21,7 +21,7 @@ from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
 from ralx.host.notices import parse_duration
 from ralx.ui.terminal import Terminal
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers import Cancellation, Cause
 
 _SAME_SIGNAL = 0.25
 """`timeout` and some runners signal the process and then its group. Within this many seconds, that is one."""

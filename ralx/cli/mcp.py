@@ -9,7 +9,7 @@ from ralx.cli.script_run import complain
 from ralx.cli.session_flags import SessionFlags, with_session_flags
 from ralx.cli.signals import end_descendants
 from ralx.runtime.process import orphans
-from ralx_workers.system.linux import children, kill_trees
+from ralx_workers.system import children, kill_trees
 
 
 @click.command()

@@ -21,7 +21,7 @@ from ralx.runtime.values import Map, Variant
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 from ralx.ui.terminal import Terminal
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground

@@ -12,7 +12,7 @@ from ralx.host.notices import parse_duration
 from ralx.host.session import HostSession
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
-from ralx_workers.limits import parse_size
+from ralx_workers import parse_size
 
 _UNCONFINED = "unconfined"
 """In `--capabilities`, it stands for no profile, and so only displaces a front end's default."""

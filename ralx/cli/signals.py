@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers import Cancellation, Cause
 
 _CAUSES = {
     signal.SIGINT: Cause.INTERRUPTED,
@@ -63,6 +63,6 @@ def _install(handle: Callable[[int, object], None]) -> None:
 
 def end_descendants() -> None:
     """Kill whatever this process has started, including what commands left in the background."""
-    from ralx_workers.system.linux import sweep
+    from ralx_workers.system import sweep
 
     sweep(os.getpid())

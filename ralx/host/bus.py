@@ -9,8 +9,8 @@ from threading import Lock
 from time import monotonic
 from typing import NamedTuple
 
-from ralx_workers.cancellation import Wakeup
-from ralx_workers.port import Outcome
+from ralx_workers import Outcome
+from ralx_workers.system import Wakeup
 
 OUTPUT_KEPT = 64 * 1024
 ENDED_KEPT = 1000

@@ -8,8 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from ralx.runtime.values import from_data
 from ralx.runtime.values.text import to_text
-from ralx_workers.data import Data, Variant
-from ralx_workers.port import Surfaced
+from ralx_workers import Data, Surfaced, Variant
 
 ROLES = ("", "path", "code", "ok", "warn", "bad", "muted", "strong")
 

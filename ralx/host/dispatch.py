@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 from ralx.host.cards import Card, Io, decode
 from ralx.host.display import Display
 from ralx.host.notices import boundary_turn
-from ralx_workers.data import Data
-from ralx_workers.events import Born, Cleared, Delivery, Died, Dropped, Event, Output
-from ralx_workers.port import Outcome, Surfaced, Via
+from ralx_workers import Born, Cleared, Data, Delivery, Died, Dropped, Event, Outcome, Output, Surfaced, Via
 
 if TYPE_CHECKING:
     from ralx.host.bus import Bus

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from ralx.host.cards import Card, Io
-from ralx_workers.port import Outcome
+from ralx_workers import Outcome
 
 
 class BoundaryTurn(NamedTuple):

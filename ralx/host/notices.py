@@ -5,9 +5,7 @@ import re
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.runtime.process.commands import signal_name
-from ralx_workers.cancellation import Cause
-from ralx_workers.events import Delivery
-from ralx_workers.port import Outcome
+from ralx_workers import Cause, Delivery, Outcome
 
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = r"(\d+(?:\.\d+)?|\.\d+)(ms|h|m|s)"

@@ -14,7 +14,7 @@ from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
-from ralx_workers.cancellation import Cancellation
+from ralx_workers import Cancellation
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.sandbox.policy import Grant, Layer
 

@@ -22,10 +22,8 @@ from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import Sink
 from ralx.runtime.values import Map, Value
 from ralx.syntax.source import Source
-from ralx_workers.cancellation import Cancellation
-from ralx_workers.events import Event, WorkerInfo
+from ralx_workers import Cancellation, Event, Port, Surfaced, Via, WorkerInfo
 from ralx_workers.host.supervisor import Supervisor
-from ralx_workers.port import Port, Surfaced, Via
 
 if TYPE_CHECKING:
     from ralx.host.bus import Bus

@@ -8,7 +8,7 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.spawning import failure_of, start, to_data
 from ralx.runtime.values import HandleValue, List, Map, Value, Variant
 from ralx.runtime.values.text import block_opening
-from ralx_workers.port import Refused, Report, Team
+from ralx_workers import Refused, Report, Team
 
 
 @builtin("spawn", "{graded a} -> Handle a", "Run a block in a new process; `spawn 'label' { … }` names it.")

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import Native, Partial, Value, describe
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers import Cancellation, Cause
 
 if TYPE_CHECKING:
     from ralx.runtime.context import Context

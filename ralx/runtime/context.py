@@ -15,8 +15,7 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.handlers import Frame
 from ralx.runtime.process.streams import Sink, chunks
 from ralx.runtime.values import Map, Value
-from ralx_workers.cancellation import Cancellation, Cause
-from ralx_workers.port import Port
+from ralx_workers import Cancellation, Cause, Port
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground

@@ -12,8 +12,7 @@ from typing import Final
 from ralx.runtime.values import Map, Variant, option
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location, Source
-from ralx_workers.cancellation import Cancelled, Cause
-from ralx_workers.port import Refused
+from ralx_workers import Cancelled, Cause, Refused
 
 SOURCE: Final = "__path__"
 """The global under which generated code keeps its `Source`. cloudpickle ships this one with any function."""

@@ -9,9 +9,7 @@ from ralx.runtime.process.commands import signal_name
 from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import MAPS, HandleValue, List, Value, Variant, describe
 from ralx.syntax.source import Location
-from ralx_workers.cancellation import Cancellation
-from ralx_workers.data import BARE, Data
-from ralx_workers.port import Outcome, Port, TaskFailed, Team
+from ralx_workers import BARE, Cancellation, Data, Outcome, Port, TaskFailed, Team
 
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 

@@ -11,7 +11,7 @@ from ralx.host.display import BoundaryTurn
 from ralx.ui.layout import UNBOUNDED, Line, clipped, elapsed_text, outcome_role
 from ralx.ui.output import readable
 from ralx.ui.terminal import Terminal, columns_now, write_all
-from ralx_workers.cancellation import Wakeup
+from ralx_workers.system import Wakeup
 
 _STDERR_LINES = 5
 _HELD_MOST = 64 * 1024

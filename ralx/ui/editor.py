@@ -32,7 +32,7 @@ from ralx.ui.editing.completion import complete
 from ralx.ui.layout import Line
 from ralx.ui.reflow import follow_rewrapping
 from ralx.ui.tabs import Tabs
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause
 
 _FRAME = 0.05
 """The least time between two redraws for workers' output."""

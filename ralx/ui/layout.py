@@ -6,8 +6,7 @@ from typing import TypeAlias
 
 from ralx.host.cards import Card, Diff, Fields, Io, Mark, Measure, Raw, Text
 from ralx.runtime.values.text import to_text
-from ralx_workers.cancellation import Cause
-from ralx_workers.port import Outcome
+from ralx_workers import Cause, Outcome
 
 Line: TypeAlias = list[tuple[str, str]]
 """Spans, each a role and text that is safe to print."""

@@ -8,7 +8,7 @@ from ralx.runtime.process.streams import ready
 from ralx.ui.console import Console
 from ralx.ui.layout import Line
 from ralx.ui.terminal import write_all
-from ralx_workers.cancellation import Cancellation
+from ralx_workers import Cancellation
 
 
 class Boundary(Protocol):

@@ -6,7 +6,7 @@ from time import monotonic
 
 from ralx.host.bus import News, Taken
 from ralx.ui.output import readable
-from ralx_workers.port import Outcome
+from ralx_workers import Outcome
 
 LINGER = 5.0
 LINES_KEPT = 2000

@@ -8,7 +8,7 @@ from math import ceil
 
 from ralx.host.log.reader import History, Life
 from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
-from ralx_workers.cancellation import Cause
+from ralx_workers import Cause
 
 FOLDED_ABOVE = 50
 _HEIGHTS = " ▁▂▃▄▅▆▇█"

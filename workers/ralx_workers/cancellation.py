@@ -1,9 +1,10 @@
 """Cooperative cancellation: why work must stop, and a tree of scopes that says so to whoever waits."""
 
-import os
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Self
+
+from ralx_workers.system import Wakeup
 
 
 class Cause(IntEnum):
@@ -91,23 +92,3 @@ class Cancellation:
         if self._parent is not None:
             self._parent.unsubscribe(self.cancel)
         self._wakeup = None
-
-
-class Wakeup:
-    """An eventfd that closes with its last reference, so a racing `ring` never hits a reused number."""
-
-    __slots__ = ("fd",)
-
-    def __init__(self) -> None:
-        self.fd = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-
-    def ring(self) -> None:
-        os.eventfd_write(self.fd, 1)
-
-    def silence(self) -> None:
-        """Only for a bell that has been rung."""
-        os.eventfd_read(self.fd)
-
-    def __del__(self, close: Callable[[int], None] = os.close) -> None:
-        if hasattr(self, "fd"):
-            close(self.fd)

@@ -11,9 +11,7 @@ from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.host.notices import notice
 from ralx.ui.layout import card_lines, lines_of, visible
-from ralx_workers.cancellation import Cause
-from ralx_workers.events import Born, Died, Event, Output
-from ralx_workers.port import Outcome
+from ralx_workers import Born, Cause, Died, Event, Outcome, Output
 
 _TAIL = 2000
 _CARDS = 6000

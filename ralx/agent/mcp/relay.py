@@ -12,8 +12,8 @@ from threading import Thread
 
 from ralx.host.session import GRACE
 from ralx.runtime.process.streams import FileSink, chunks, ready
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
-from ralx_workers.system.linux import become_subreaper, sweep
+from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers.system import become_subreaper, sweep
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 """Each means that the client has gone."""

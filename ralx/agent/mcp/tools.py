@@ -19,9 +19,7 @@ from ralx.host.session import GRACE, HostSession
 from ralx.runtime.values import HandleValue
 from ralx.ui.layout import elapsed_text, visible
 from ralx.ui.terminal import Terminal
-from ralx_workers import port
-from ralx_workers.cancellation import Cancellation, Cause
-from ralx_workers.events import Died, Event
+from ralx_workers import Cancellation, Cause, Died, Event, Port, Report, WorkerRef
 
 WAIT = 50
 THEN = "call `wait`"
@@ -142,7 +140,7 @@ class McpTools:
     async def _run(self, request: str, arguments: Mapping[str, Any], scope: Cancellation) -> str:
         cards = Cards()
         witness = _Witness(self.session.port(cards.show))
-        tool = ral_tool(self.session, then=THEN, port=cast(port.Port, witness))
+        tool = ral_tool(self.session, then=THEN, port=cast(Port, witness))
 
         def perform() -> str:
             with self.session.turn(str(arguments.get("cmd", ""))):
@@ -218,11 +216,11 @@ class McpTools:
 class _Witness:
     """A port that notes whose batches it has pulled forward."""
 
-    def __init__(self, inner: port.Port) -> None:
+    def __init__(self, inner: Port) -> None:
         self._inner = inner
         self.awaited: dict[int, None] = {}
 
-    def join(self, handles: Sequence[port.WorkerRef], scope: Cancellation) -> tuple[int, port.Report]:
+    def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
         index, report = self._inner.join(handles, scope)
         self.awaited[handles[index].id] = None
         return index, report

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ralx.agent.conversation import Listener, Message, ModelError, Reply, Tool
 from ralx.agent.providers.endpoint import INSTALL, Endpoint
 from ralx.agent.providers.errors import RequestFailed
-from ralx_workers.cancellation import Cancellation
+from ralx_workers import Cancellation
 
 if TYPE_CHECKING:
     from ralx.agent.providers.base import Dialect

@@ -19,8 +19,7 @@ from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import ShellState
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink
-from ralx_workers.cancellation import Cancellation
-from ralx_workers.port import LastWord, Port, TaskFailed
+from ralx_workers import Cancellation, LastWord, Port, TaskFailed
 from ralx_workers.wire.untrusted import one_line
 
 if TYPE_CHECKING:

@@ -12,9 +12,7 @@ from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.host.notices import boundary_turn, show_duration
 from ralx.host.session import HostSession
-from ralx_workers.cancellation import Cancellation, Cancelled
-from ralx_workers.events import Delivery, WorkerInfo
-from ralx_workers.port import Port, Refused, Report, WorkerRef
+from ralx_workers import Cancellation, Cancelled, Delivery, Port, Refused, Report, WorkerInfo, WorkerRef
 from ralx_workers.state.buffers import TAIL_BYTES
 from ralx_workers.wire.untrusted import one_line
 

@@ -18,7 +18,7 @@ from ralx.ci.script_state import ScriptState
 from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
 from ralx.ui.terminal import STYLES, Terminal, columns_now
-from ralx_workers.cancellation import Cancellation
+from ralx_workers import Cancellation
 
 _PATIENCE = 1.0
 _FRAME = 0.1

@@ -15,7 +15,7 @@ from ralx.cli.shell.commands import still_running
 from ralx.cli.signals import cancel_on_signals, end_descendants
 from ralx.host.session import GRACE
 from ralx.runtime.process import orphans
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause
 
 
 class _Ending(NamedTuple):

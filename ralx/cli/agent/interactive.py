@@ -18,7 +18,7 @@ from ralx.runtime.process import orphans
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import Tabs
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause
 
 if TYPE_CHECKING:
     from ralx.ui.editor import Editor

@@ -9,7 +9,8 @@ from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
 from ralx.ui.terminal import columns_now
-from ralx_workers.cancellation import Cancellation, Cause, Wakeup
+from ralx_workers import Cancellation, Cause
+from ralx_workers.system import Wakeup
 
 
 class AgentThread:

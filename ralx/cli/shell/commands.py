@@ -12,7 +12,7 @@ from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
 from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers.system import linux
+from ralx_workers import system
 
 SUMMARIES = {
     "/jobs": "list the running workers",
@@ -153,7 +153,7 @@ def _usage(root: int) -> tuple[float, int]:
     cpu, memory, pending = 0.0, 0, [root]
     while pending:
         pid = pending.pop()
-        pending += linux.children(pid)
+        pending += system.children(pid)
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             times = process.cpu_times()

@@ -14,7 +14,7 @@ from ralx.ui.console import Console
 from ralx.ui.layout import Line, visible, width
 from ralx.ui.terminal import columns_now, write_all
 from ralx.ui.values import value_lines
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers import Cancellation, Cause
 
 _NAME = "<prompt>"
 _PIPED_COLUMNS = 100

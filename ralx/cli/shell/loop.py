@@ -20,7 +20,7 @@ from ralx.ui.layout import Line, clipped, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers.cancellation import Cancelled
+from ralx_workers import Cancelled
 
 if TYPE_CHECKING:
     from ralx.ui.editor import Editor

@@ -31,7 +31,7 @@ from ralx.syntax.source import Source
 from ralx.syntax.words import RESERVED, is_name
 from ralx.ui.notation import quoted
 from ralx.ui.terminal import Terminal
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers import Cancellation, Cause
 
 _PROFILES = ("/etc/ral/profile", "~/.ral_profile")
 _RC_FILES = ("xdg:config/ral/rc", "~/.ralrc")

@@ -9,9 +9,7 @@ from ralx.host.cards import Card, Io, Text, decode
 from ralx.host.display import BoundaryTurn
 from ralx.host.log.type_hints import restored
 from ralx.host.log.writer import FORMAT
-from ralx_workers.cancellation import Cause
-from ralx_workers.data import Data
-from ralx_workers.port import Outcome, Surfaced
+from ralx_workers import Cause, Data, Outcome, Surfaced
 
 _LONGEST_OPENING = 2**16
 _LAST_TIME = 2**37

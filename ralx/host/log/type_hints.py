@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from itertools import count
 
-from ralx_workers.data import BARE, Data, Variant
+from ralx_workers import BARE, Data, Variant
 
 
 def shapes_of(value: Data) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ralx.host.log.type_hints import shapes_of
 from ralx.library.jsontext import encode
-from ralx_workers.data import Data
+from ralx_workers import Data
 
 FORMAT = 1
 

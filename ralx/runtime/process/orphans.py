@@ -42,7 +42,7 @@ class Launch:
     def __enter__(self) -> Self:
         global _is_subreaper
         if _is_adopting and not _is_subreaper:
-            from ralx_workers.system.linux import become_subreaper  # Here, to spare other scripts its import.
+            from ralx_workers.system import become_subreaper  # Here, to spare other scripts its import.
 
             become_subreaper()
             _is_subreaper = True

@@ -8,7 +8,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
 from ralx.runtime.process.streams import StagePipe
 from ralx.runtime.values import Value
-from ralx_workers.cancellation import Cause
+from ralx_workers import Cause
 
 
 def pipeline(cx: Context, depth: int, *stages: Value) -> Value:

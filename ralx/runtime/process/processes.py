@@ -15,8 +15,8 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
 from ralx.runtime.values import Variant
-from ralx_workers.cancellation import Cancellation, Cause
-from ralx_workers.system.linux import children
+from ralx_workers import Cancellation, Cause
+from ralx_workers.system import children
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Child, Foreground

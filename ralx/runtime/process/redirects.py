@@ -15,7 +15,7 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.process.streams import FileSink, Sink, StagePipe
 from ralx.runtime.values import Value, Variant, describe, option
 from ralx.runtime.values.text import to_text
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause
 
 Target: TypeAlias = tuple[str, Value] | None
 """An operator as spelled, and the value after it."""

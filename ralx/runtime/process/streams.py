@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from ralx.runtime.errors import Failure
-from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause
 
 CAPTURE_LIMIT: Final = 16 * 2**20
 CHUNK: Final = 2**16

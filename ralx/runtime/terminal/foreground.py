@@ -15,7 +15,7 @@ from typing import Protocol, Self
 
 from ralx.runtime.terminal import tty_modes
 from ralx.runtime.terminal.signal_probe import SignalProbe
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers import Cancellation, Cause
 
 _KEYS: dict[int, Cause] = {
     signal.SIGINT: Cause.INTERRUPTED,

@@ -18,8 +18,7 @@ from typing import Any, Final, TypeAlias
 
 from ralx.runtime.values.lists import List
 from ralx.runtime.values.maps import GrownMap
-from ralx_workers import port
-from ralx_workers.data import BARE, Data, Variant
+from ralx_workers import BARE, Data, Variant, WorkerRef
 
 __all__ = [
     "BARE",
@@ -79,7 +78,7 @@ class HandleValue:
 
     __slots__ = ("title", "worker")
 
-    def __init__(self, worker: port.WorkerRef, title: str) -> None:
+    def __init__(self, worker: WorkerRef, title: str) -> None:
         self.worker = worker
         self.title = title
 

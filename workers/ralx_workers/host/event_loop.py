@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ralx_workers.cancellation import Wakeup
+from ralx_workers.system import Wakeup
 
 _LONGEST_SLEEP = 86_400.0
 

@@ -1,6 +1,5 @@
 """The calls that only Linux has, for keeping hold of process trees, measuring them and killing them."""
 
-import math
 import os
 import signal
 import struct
@@ -120,7 +119,7 @@ def boot_ticks() -> int:
     return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
 
 
-def _runs(pid: int, started_by: float = math.inf) -> bool:
+def _runs(pid: int, started_by: float = float("inf")) -> bool:
     fields = _fields(f"/proc/{pid}/stat")
     return bool(fields) and fields[0] != b"Z" and int(fields[19]) <= started_by
 

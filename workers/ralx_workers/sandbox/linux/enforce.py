@@ -23,7 +23,7 @@ from ralx_workers.sandbox.linux.landlock import (
 from ralx_workers.sandbox.linux.syscalls import Unenforceable, call, syscall
 from ralx_workers.sandbox.policy import Grant
 
-__all__ = ["Confinement", "Unenforceable", "close_all_but", "confine", "apply_base_rules"]
+__all__ = ["Confinement", "Unenforceable", "apply_base_rules", "close_all_but", "confine"]
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
 _PR_SET_NO_NEW_PRIVS, _CLOSE_RANGE = 38, 436
