@@ -28,6 +28,7 @@ class GrantedTree(Tree):
     """A glob may pass through an unreadable directory to a granted place, and learns no other name in it."""
 
     def __init__(self, cx: Context) -> None:
+        from ralx.runtime.grants import file_access
 
         self._access = file_access
         self._gate = file_access.Gate(cx)

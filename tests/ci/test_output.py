@@ -67,7 +67,7 @@ def test_a_flood_keeps_its_start_and_its_end_and_counts_the_rest():
     budget, data = capture.Budget(), b"".join(b"%07d\n" % number for number in range(200_000))
     sizes = []
     for _ in range(14):
-        kept = capture.Transcript(Mask(), budget)
+        kept = capture.CapturedOutput(Mask(), budget)
         for _ in range(2):
             for at in range(0, len(data), 50_000):
                 kept.add("stdout", data[at : at + 50_000])

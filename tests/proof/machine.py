@@ -18,7 +18,7 @@ from proof.cast import ENDINGS, Cast
 from proof.model import HOST, World
 from proof.puppet import STEPS, ending_of, round_trip
 from proof.stage import PATIENCE, account, values_in
-from ralx.host.session import Streams
+from ralx.host.session import Stdio
 from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
@@ -210,9 +210,7 @@ class Delivery(RuleBasedStateMachine):
         else:
             code += f"{then} $h"
         session, sink = self.stage.session, PrefixSink(0)
-        result = session.run(
-            session.compile(Source(code, "proof")), Streams(None, sink, sink), Cancellation()
-        )
+        result = session.run(session.compile(Source(code, "proof")), Stdio(None, sink, sink), Cancellation())
         assert result.status == (0 if then == "poll" else RAL_ENDINGS[ending][1]), result
         self.model.do(World.spawn, HOST, label)
         for value in values:

@@ -20,7 +20,7 @@ PYTHON = "/usr/bin/python3"
 
 _MAIN = "from ralx.cli.main import main; main()"
 _REFUSE_NAMESPACES = (
-    "from ralx_workers.sandbox import kernel, seccomp; kernel.call('prctl', 38, 1, 0, 0, 0); "
+    "from ralx_workers.sandbox.linux import seccomp, syscalls; syscalls.call('prctl', 38, 1, 0, 0, 0); "
     "seccomp.install(seccomp.assemble([seccomp.Rule('unshare')])); "
 )
 _IMPORTS = os.pathsep.join(map(str, (ROOT, ROOT / "workers", Path(click.__file__).parent.parent)))

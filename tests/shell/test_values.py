@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.compile.programs import CompiledProgram
-from ralx.runtime.context import Context, Shell
+from ralx.runtime.context import Context, ShellState
 from ralx.runtime.values import List, Variant, equal, from_data
 from ralx.syntax.source import Source
 from ralx.ui import layout
@@ -26,7 +26,7 @@ def plain(value, width=60):
 def evaluate(text):
     program = CompiledProgram(Source(f"return {text}", "test"), Bindings(), (), SIGNATURES, NATIVES)
     with Cancellation() as scope:
-        return program.run(Context(Shell("/", {}), None, scope, None, None, None), 0)
+        return program.run(Context(ShellState("/", {}), None, scope, None, None, None), 0)
 
 
 @pytest.mark.parametrize(
