@@ -32,7 +32,7 @@ class _Recorder:
         self.out, self.err = PrefixSink(2**30), PrefixSink(2**30)
 
     def paint(self, lines):
-        self.err.data += "".join("".join(text for _, text in line) + "\n" for line in lines).encode()
+        self.err.head += "".join("".join(text for _, text in line) + "\n" for line in lines).encode()
 
     def diagnose(self, diagnostics, **style):
         for diagnostic in diagnostics:
@@ -48,7 +48,7 @@ class _Recorder:
             self.show(item)
 
     def watched(self, lines):
-        self.out.data += lines
+        self.out.head += lines
 
     def warn(self, message):
         raise AssertionError(message)
@@ -74,7 +74,7 @@ def run(source, *, cwd=None, stdin=b"", args=()):
             status = refusal.status
         finally:
             session.close(deliver=True)
-    return Ran(status, seen.out.data.decode(errors="replace"), seen.err.data.decode(errors="replace"))
+    return Ran(status, seen.out.head.decode(errors="replace"), seen.err.head.decode(errors="replace"))
 
 
 def ralx(*argv, stdin=b"", cwd=None, env=None):

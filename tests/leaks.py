@@ -14,7 +14,7 @@ import time
 import psutil
 import pytest
 
-from ralx_workers.system.linux import become_subreaper, thread_children
+from ralx_workers.system import become_subreaper, thread_children
 
 PATIENCE = 3.0
 

@@ -9,7 +9,7 @@ from ralx.runtime.values import BARE, MAPS, HandleValue, List, Value, Variant
 from ralx.runtime.values.text import to_text
 from ralx.ui.layout import Line
 from ralx.ui.notation import label
-from ralx_workers import Cancellation
+from ralx_workers import Cancellation, HeadTail, abridged
 
 ROOM = 16_000
 """What one stream or value may take: bytes of the first, characters of the second."""
@@ -23,33 +23,29 @@ class Ends(Sink):
     """Keeps the first and the last bytes of a stream of any length. Any thread may write."""
 
     def __init__(self, room: int = ROOM) -> None:
-        self._half = room // 2
-        self._kept = bytearray()
-        self._lost = 0
+        self._kept = HeadTail(room // 2, room // 2)
         self._lock = Lock()
 
     def write(self, data: bytes, scope: Cancellation | None = None) -> None:
         with self._lock:
-            self._kept += data
-            self._lost += max(0, len(self._kept) - 2 * self._half)
-            del self._kept[self._half : -self._half]
+            self._kept.add(data)
 
     def text(self) -> str:
         with self._lock:
-            return _joined(bytes(self._kept), self._half, self._lost)
+            return _decoded(self._kept)
 
     def take(self) -> str:
         """The text so far, which is then forgotten."""
         with self._lock:
-            kept, lost, self._kept, self._lost = self._kept, self._lost, bytearray(), 0
-        return _joined(bytes(kept), self._half, lost)
+            kept, self._kept = self._kept, HeadTail(self._kept.head_size, self._kept.tail_size)
+        return _decoded(kept)
 
 
 def clipped(text: str | bytes, room: int = ROOM) -> str:
-    half, lost = room // 2, max(0, len(text) - room // 2 * 2)
-    if isinstance(text, bytes):
-        return _joined(text[:half] + text[-half:] if lost else text, half, lost)
-    return f"{text[:half]}\n{_gap(lost, 'character')}\n{text[-half:]}" if lost else text
+    if isinstance(text, str):
+        return abridged(text, room, lambda lost: f"\n{_gap(lost, 'character')}\n")
+    (ends := Ends(room)).write(text)
+    return ends.text()
 
 
 def plain(lines: Iterable[Line]) -> str:
@@ -61,11 +57,9 @@ def value_text(value: Value) -> str:
     return clipped(value) if isinstance(value, (str, bytes)) and value else _fitted(value, ROOM)
 
 
-def _joined(ends: bytes, half: int, lost: int) -> str:
-    if not lost:
-        return ends.decode(errors="replace")
-    head, tail = (end.decode(errors="replace") for end in (ends[:half], ends[half:]))
-    return f"{head}\n{_gap(lost, 'byte')}\n{tail}"
+def _decoded(kept: HeadTail) -> str:
+    gap = f"\n{_gap(kept.lost, 'byte')}\n" if kept.lost else ""
+    return (kept.head + gap.encode() + kept.tail).decode(errors="replace")
 
 
 def _gap(count: int, noun: str) -> str:

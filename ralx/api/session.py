@@ -246,8 +246,7 @@ def _cards(items: list[Card | Io]) -> list[Any]:
 
 
 def _kept(sink: PrefixSink) -> bytes:
-    lost = sink.total - len(sink.data)
-    return bytes(sink.data) + (f"\n[{lost} more bytes were lost]\n".encode() if lost else b"")
+    return sink.marked(b"\n[%d more bytes were lost]\n")
 
 
 def _described(diagnostics: tuple[Diagnostic, ...]) -> str:

@@ -1,11 +1,9 @@
 """What is kept of a script's or a worker's output and cards: masked first, then bounded, visibly."""
 
-from collections import deque
-
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case
 from ralx.host.cards import Card, Text
-from ralx_workers import Stream
+from ralx_workers import HeadTail, Stream
 
 HEAD = 2**20
 TAIL = 2**16
@@ -23,38 +21,28 @@ class Budget:
         self.cards = CARDS
 
 
-class _Ends:
+class _BudgetedStream(HeadTail):
     def __init__(self, budget: Budget) -> None:
+        super().__init__(HEAD, TAIL)
         self._budget = budget
-        self._head = bytearray()
-        self._tail: deque[bytes] = deque()
-        self._tail_size = self._lost = 0
 
     def add(self, data: bytes) -> None:
-        if not self._tail:
-            kept = data[: max(min(HEAD - len(self._head), self._budget.output), 0)]
-            self._budget.output -= len(kept)
-            self._head += kept
-            data = data[len(kept) :]
-        if data:
-            self._tail.append(data)
-            self._tail_size += len(data)
-            while self._tail_size - len(self._tail[0]) >= TAIL:
-                size = len(self._tail.popleft())
-                self._tail_size -= size
-                self._lost += size
+        before = len(self.head)
+        self.head_size = min(self.head_size, before + self._budget.output)
+        super().add(data)
+        self._budget.output -= len(self.head) - before
 
     def seal(self) -> bytes:
-        tail = b"".join(self._tail)[-(TAIL if self._budget.output > 0 else SHORT_TAIL) :]
-        self._budget.output -= len(tail)
-        lost = self._lost + self._tail_size - len(tail)
-        return b"".join((self._head, b"\n[output truncated: %d bytes lost]\n" % lost if lost else b"", tail))
+        if self._budget.output <= 0:
+            del self.tail[:-SHORT_TAIL]
+        self._budget.output -= len(self.tail)
+        return self.marked()
 
 
 class CapturedOutput:
     def __init__(self, mask: Mask, budget: Budget) -> None:
         self._masks = {stream: mask.stream() for stream in ("stdout", "stderr")}
-        self._ends = {name: _Ends(budget) for name in ("stdout", "stderr", "output")}
+        self._ends = {name: _BudgetedStream(budget) for name in ("stdout", "stderr", "output")}
         self._open: str | None = None
         """The stream whose line is unfinished in the joint output."""
 

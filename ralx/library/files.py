@@ -77,7 +77,7 @@ def list_dir(cx: Context, path: str) -> List:
     "What is known of a file, or of a link itself. Times are Unix seconds, and 0 if unknown.",
 )
 def file_info(cx: Context, path: str) -> Map:
-    from ralx.library.birth_time import birth_time
+    from ralx_workers.system import birth_time
 
     file = locate(cx, path, "file-info")
     with cx.readable(file, follow=False) as held:

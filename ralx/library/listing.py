@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from ralx.runtime.context import Context
+from ralx_workers import system
 
 _NOT_THERE = (NotADirectoryError, FileNotFoundError, PermissionError)
 
@@ -34,19 +35,19 @@ class GrantedTree(Tree):
         self._gate = file_access.Gate(cx)
 
     def names(self, directory: str) -> list[str]:
-        with suppress(OSError), self._access.held_file(real := os.path.realpath(directory)) as held:
+        with suppress(OSError), system.held_file(real := os.path.realpath(directory)) as held:
             return [name for name in os.listdir(held) if self._gate.leads_on(os.path.join(real, name))]
         return []
 
     def has(self, path: str) -> bool:
         with suppress(OSError):
             real = self._access.unfollowed(path)
-            with self._access.held_name(real) as held:
+            with system.held_name(real) as held:
                 return (self._gate.leads_on(real) and os.path.lexists(held)) or self.is_dir(path)
         return False
 
     def is_dir(self, path: str) -> bool:
-        with suppress(OSError), self._access.held_file(real := os.path.realpath(path)) as held:
+        with suppress(OSError), system.held_file(real := os.path.realpath(path)) as held:
             return self._gate.leads_on(real) and os.path.isdir(held)
         return False
 

@@ -1,7 +1,5 @@
 """The shell's own state: its directory, environment, arguments and aliases."""
 
-import os
-
 from ralx.library.paths import name_text
 from ralx.library.registry import builtin
 from ralx.runtime import environment
@@ -9,6 +7,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.handlers import Frame, check_arm, find_alias, without
 from ralx.runtime.values import List, Map, Value
+from ralx_workers import system
 
 
 @builtin("cd", "String -> Unit", "Change the working directory.")
@@ -53,7 +52,7 @@ def user(cx: Context) -> str:
 
 @builtin("nproc", "Int", "How many processors this process may use.")
 def nproc(cx: Context) -> int:
-    return len(os.sched_getaffinity(0))
+    return system.cpu_count()
 
 
 @builtin(

@@ -10,6 +10,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Value
 from ralx.runtime.values.text import to_text
+from ralx_workers import one_line
 
 WHITESPACE: Final = (
     "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
@@ -134,8 +135,7 @@ def split_words(text: str) -> List:
 
 def excerpt(text: str) -> str:
     """Text as a message shows it: quoted, short, and with control characters spelled out."""
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:60])
-    return f"'{shown}…'" if text[60:61] else f"'{shown}'"
+    return f"'{one_line(text, 61)}'"
 
 
 def _copies(count: int, value: Value, who: str) -> str:

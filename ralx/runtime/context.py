@@ -134,7 +134,8 @@ class Context:
         """
         if not self.grant:
             return nullcontext(path)
-        from ralx.runtime.grants.file_access import Gate, held_file, held_name, unfollowed
+        from ralx.runtime.grants.file_access import Gate, unfollowed
+        from ralx_workers.system import held_file, held_name
 
         real = Gate(self).check("read", os.path.realpath(path) if follow else unfollowed(path))
         return held_file(real) if follow else held_name(real)
@@ -143,7 +144,8 @@ class Context:
         """Likewise, to write or create. If it yields another path, no link may be followed there."""
         if not self.grant:
             return nullcontext(path)
-        from ralx.runtime.grants.file_access import Gate, held_name
+        from ralx.runtime.grants.file_access import Gate
+        from ralx_workers.system import held_name
 
         return held_name(Gate(self).check("write", os.path.realpath(path)))
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from ralx.host.cards import Card, Diff, Fields, Io, Mark, Measure, Raw, Text
 from ralx.runtime.values.text import to_text
 from ralx_workers import Cause, Outcome
+from ralx_workers import visible as visible
 
 Line: TypeAlias = list[tuple[str, str]]
 """Spans, each a role and text that is safe to print."""
@@ -17,14 +18,6 @@ UNBOUNDED = sys.maxsize
 _BAR = 20
 _SHORTEST_BAR = 4
 _INDENT = ("", "  ")
-_CONTROLS = [*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0)]
-_REORDERING = [0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
-_VISIBLE = {code: ascii(chr(code))[1:-1] for code in (*_CONTROLS, *_REORDERING)}
-
-
-def visible(text: str) -> str:
-    """One line, with anything that a terminal would act on spelled out."""
-    return text.translate(_VISIBLE)
 
 
 def lines_of(spans: list[tuple[str, str]]) -> list[Line]:

@@ -32,6 +32,7 @@ from ralx_workers.port import (
     Via,
     WorkerRef,
 )
+from ralx_workers.text import HeadTail, abridged, one_line, visible
 
 __all__ = [
     "BARE",
@@ -46,6 +47,7 @@ __all__ = [
     "Died",
     "Dropped",
     "Event",
+    "HeadTail",
     "LastWord",
     "Limits",
     "Observed",
@@ -62,5 +64,8 @@ __all__ = [
     "Via",
     "WorkerInfo",
     "WorkerRef",
+    "abridged",
+    "one_line",
     "parse_size",
+    "visible",
 ]

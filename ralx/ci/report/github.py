@@ -6,10 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ralx.ci.report.text import abridged, cards_text, case_name, failure_text, last_output
+from ralx.ci.report.text import cards_text, case_name, failure_text, last_output
 from ralx.ci.results import ScriptResult
 from ralx.syntax.source import Location
 from ralx.ui.layout import elapsed_text, visible
+from ralx_workers import abridged
 
 _SUMMARY_MOST = 2**20
 """GitHub drops a step's whole summary if it has more bytes."""

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ralx.ci.report.text import abridged, cards_text, case_name, failure_text
+from ralx.ci.report.text import cards_text, case_name, failure_text
 from ralx.ci.results import Case, ScriptResult, Verdict
 from ralx.ui.layout import visible
 from ralx.ui.output import readable
+from ralx_workers import abridged
 
 _FILE_MOST = 25_000_000
 """GitLab reads no report of 30 MB."""

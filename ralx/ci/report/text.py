@@ -30,13 +30,5 @@ def cards_text(case: Case) -> str:
     return plain(line for card in case.cards for line in card_lines(card))
 
 
-def abridged(text: str, most: int) -> str:
-    """The start and the end of a text, if it has more than `most` characters."""
-    if len(text) <= most:
-        return text
-    half = most // 2
-    return f"{text[:half]}\n… {len(text) - 2 * half:,} characters left out …\n{text[len(text) - half :]}"
-
-
 def plain(lines: Iterable[Line]) -> str:
     return "\n".join("".join(text for _, text in line) for line in lines)

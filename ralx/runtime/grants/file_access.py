@@ -5,19 +5,13 @@ judged, and its directory is held open and seen to be the one that was judged. T
 the descriptor, and follows no further link.
 """
 
-import errno
 import os
 import re
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.grants import denials
 from ralx_workers.sandbox.policy import Access, FileRules, is_under, readable
-
-_HELD = "/proc/self/fd"
 
 
 class Gate(FileRules):
@@ -51,41 +45,3 @@ def unfollowed(path: str) -> str:
     if name in ("", ".", ".."):
         return os.path.realpath(path)
     return os.path.join(os.path.realpath(directory), name)
-
-
-@contextmanager
-def held_name(real: str) -> Iterator[str]:
-    """A path to the name `real` whose directory cannot change. Use it only in calls that follow no link."""
-    directory, name = os.path.split(real)
-    try:
-        fd = os.open(directory, os.O_PATH | os.O_DIRECTORY)
-    except OSError as error:
-        error.filename = real
-        raise
-    try:
-        if os.readlink(f"{_HELD}/{fd}") != directory:
-            raise _swapped(real)
-        yield f"{_HELD}/{fd}/{name or '.'}"
-    except OSError as error:
-        if str(error.filename).startswith(_HELD):
-            error.filename = real
-        raise
-    finally:
-        os.close(fd)
-
-
-@contextmanager
-def held_file(real: str) -> Iterator[str]:
-    """A path to the very file that is at `real` now."""
-    with held_name(real) as name:
-        fd = os.open(name, os.O_PATH | os.O_NOFOLLOW)
-        try:
-            if stat.S_ISLNK(os.fstat(fd).st_mode):
-                raise _swapped(real)
-            yield f"{_HELD}/{fd}"
-        finally:
-            os.close(fd)
-
-
-def _swapped(real: str) -> OSError:
-    return OSError(errno.ELOOP, "a link on the way loops, or changed while it was being followed", real)

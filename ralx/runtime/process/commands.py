@@ -100,9 +100,9 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
             argv=List(argv.copy()),
             status=status,
             origin=Variant("external"),
-            stdout=bytes(out.data),
+            stdout=bytes(out.head),
             stdout_total=out.total,
-            stderr=bytes(err.data),
+            stderr=bytes(err.head),
             stderr_total=err.total,
             error=option(failure and failure.message),
         )

@@ -4,7 +4,6 @@ import errno
 import os
 import signal
 import subprocess
-import time
 from contextlib import suppress
 from functools import partial
 from threading import Thread
@@ -16,7 +15,7 @@ from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
 from ralx.runtime.values import Variant
 from ralx_workers import Cancellation, Cause
-from ralx_workers.system import children
+from ralx_workers.system import open_process, stop_tree
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Child, Foreground
@@ -129,9 +128,9 @@ class _Process:
 
     def follow(self, pumps: dict[int, Sink], edge: StagePipe | None, scope: Cancellation) -> None:
         """Wait for the exit, copying output meanwhile, and kill the program if it writes to a dead edge."""
-        exit_fd = os.pidfd_open(self._child.pid)
+        exit_fd = open_process(self._child.pid)
         try:
-            watched = {exit_fd, scope.fileno(), *pumps, *([edge.death] if edge else [])}
+            watched = {exit_fd, scope.fileno(), *pumps, *([edge.reader_ended.fd] if edge else [])}
             while exit_fd not in (woken := ready(*watched, timeout=None if self._resumer else _BRIEF)):
                 scope.check()
                 if not woken:
@@ -140,8 +139,8 @@ class _Process:
                     if fd in pumps:
                         if not _pump(fd, pumps[fd], CHUNK, scope):
                             watched.remove(fd)
-                    elif edge is not None and fd == edge.death:
-                        watched ^= {edge.death, edge.reader}
+                    elif edge is not None and fd == edge.reader_ended.fd:
+                        watched ^= {edge.reader_ended.fd, edge.reader}
                     elif edge is not None and fd == edge.reader:
                         watched.remove(fd)
                         self.was_cut = True
@@ -151,29 +150,9 @@ class _Process:
 
     def tear_down(self, cause: Cause | None) -> None:
         """End the program and all below it. A cancelled one is asked first, and given a moment."""
-        if self._code is not None:
-            return
-        tree = self._open_tree()
-        try:
-            if cause not in (None, Cause.READER_GONE):
-                _signal(tree, signal.SIGINT if cause is Cause.INTERRUPTED else signal.SIGTERM)
-                _wait(tree, COMMAND_GRACE)
-                tree += self._open_tree()
-            _signal(tree, signal.SIGKILL)
-            _wait(tree, COMMAND_GRACE)
-        finally:
-            for pidfd in tree:
-                os.close(pidfd)
-            os.kill(self._child.pid, signal.SIGKILL)
-
-    def _open_tree(self) -> list[int]:
-        """Descriptors, so that a process which ends meanwhile cannot pass its signal to a stranger."""
-        tree, pids = [], [self._child.pid]
-        while pids:
-            with suppress(OSError):
-                tree.append(os.pidfd_open(pid := pids.pop()))
-                pids += children(pid)
-        return tree
+        if self._code is None:
+            ask = signal.SIGINT if cause is Cause.INTERRUPTED else signal.SIGTERM
+            stop_tree(self._child.pid, None if cause in (None, Cause.READER_GONE) else ask, COMMAND_GRACE)
 
     def reap(self) -> int:
         if self._code is not None:
@@ -202,18 +181,6 @@ def _pump(pipe: int, sink: Sink, count: int, scope: Cancellation) -> bool:
     data = os.read(pipe, count)
     sink.write(data, scope)
     return bool(data)
-
-
-def _signal(tree: list[int], number: int) -> None:
-    for pidfd in tree:
-        with suppress(ProcessLookupError, PermissionError):
-            signal.pidfd_send_signal(pidfd, number)
-
-
-def _wait(tree: list[int], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    for pidfd in tree:
-        ready(pidfd, timeout=deadline - time.monotonic())
 
 
 def _resume_when_stopped(pid: int) -> Thread:

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from ralx.runtime.errors import Failure
-from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause, HeadTail
+from ralx_workers.system import Wakeup, write_without_waiting
 
 CAPTURE_LIMIT: Final = 16 * 2**20
 CHUNK: Final = 2**16
@@ -54,7 +55,7 @@ class FileSink(Sink):
             return os.write(self.fd, data)
         if self._can_decline:
             try:
-                return os.pwritev(self.fd, (data,), -1, os.RWF_NOWAIT)
+                return write_without_waiting(self.fd, data)
             except BlockingIOError:
                 pass
             except OSError:
@@ -77,8 +78,8 @@ class StagePipe(FileSink):
         self.reader, writer = os.pipe()
         super().__init__(writer)
         try:
-            self.death = os.eventfd(0)
-            """Readable once the reader has ended. Anything readable on `reader` was then written too late."""
+            self.reader_ended = Wakeup()
+            """Once this has rung, anything readable on `reader` was written too late."""
         except OSError:
             os.close(self.reader)
             os.close(self.fd)
@@ -96,12 +97,12 @@ class StagePipe(FileSink):
         self._is_dead = True
         if owed := pending(self.reader):
             os.read(self.reader, owed)
-        os.eventfd_write(self.death, 1)
+        self.reader_ended.ring()
 
     def close(self) -> None:
         self.end_writer()
         os.close(self.reader)
-        os.close(self.death)
+        del self.reader_ended  # This closes it, even if a traceback keeps the pipe.
 
     def cut(self, scope: Cancellation) -> Cancelled:
         """The first late write fails, and a `try` may look at that. A second one cancels the stage."""
@@ -114,7 +115,7 @@ class StagePipe(FileSink):
         return 0 if self._is_dead else FileSink._write_at_once(self, data)
 
     def _wait_for_room(self, scope: Cancellation) -> None:
-        woken = ready(scope.fileno(), self.death, writable=self.fd)
+        woken = ready(scope.fileno(), self.reader_ended.fd, writable=self.fd)
         if self._is_dead:
             raise self.cut(scope)
         if self.fd not in woken:
@@ -137,18 +138,15 @@ class CaptureSink(Sink):
             )
 
 
-class PrefixSink(Sink):
+class PrefixSink(HeadTail, Sink):
     """Keeps the first `limit` bytes and counts them all, and passes them to `onward` if there is one."""
 
     def __init__(self, limit: int, onward: Sink | None = None) -> None:
-        self.data = bytearray()
-        self.total = 0
-        self._limit = limit
+        super().__init__(limit)
         self._onward = onward
 
     def write(self, data: bytes, scope: Cancellation) -> None:
-        self.data += data[: max(0, self._limit - len(self.data))]
-        self.total += len(data)
+        self.add(data)
         if self._onward is not None:
             self._onward.write(data, scope)
 

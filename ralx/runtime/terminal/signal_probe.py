@@ -5,6 +5,7 @@ import signal
 import sys
 
 from ralx.runtime.process import orphans
+from ralx_workers.system import pending_signals
 
 _EVERY_SIGNAL = signal.valid_signals()
 
@@ -39,9 +40,7 @@ class SignalProbe:
             os.close(reader)
 
     def heard(self) -> set[int]:
-        with open(f"/proc/{self._pid}/status", "rb", buffering=0) as status:
-            pending = int(status.readall().partition(b"\nShdPnd:")[2].split(maxsplit=1)[0], 16)
-        return {number for number in range(1, signal.SIGRTMIN) if pending >> (number - 1) & 1}
+        return pending_signals(self._pid)
 
     def dismiss(self) -> None:
         os.close(self._lifeline)

@@ -12,6 +12,7 @@ from ralx.checker.unify import Mismatch, Unifier
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import BARE, BLOCKS, MAPS, HandleValue, List, Value, Variant, describe
 from ralx.runtime.values.text import to_text
+from ralx_workers import one_line
 
 _Part: TypeAlias = tuple[str | int, Value, int]
 """A key, the value under it, and the place of the shape that the value must have."""
@@ -203,8 +204,7 @@ def _found(value: Value) -> str:
 
 
 def _quoted(text: str, limit: int = 60) -> str:
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
-    return f"`{shown}{'…' * (len(text) > limit)}`"
+    return f"`{one_line(text, limit + 1)}`"
 
 
 def _on_line(line: int | None) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from signal import SIGKILL, SIGTERM
 from typing import TypeVar
 
+from ralx_workers import system as linux
 from ralx_workers.events import Event
 from ralx_workers.host.event_loop import EventLoop, report_fault
 from ralx_workers.host.launcher_connection import LauncherConnection
@@ -17,7 +18,7 @@ from ralx_workers.port import Refused
 from ralx_workers.state.inbox import Sender
 from ralx_workers.state.ledger import CLOSED, Ledger, Rules
 from ralx_workers.state.record import Record
-from ralx_workers.system import Wakeup, linux
+from ralx_workers.system import Wakeup
 from ralx_workers.wire.joined_flags import JoinedFlags
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
+from ralx_workers import system as linux
 from ralx_workers.launcher.warm_up import postponed
-from ralx_workers.system import linux
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.worker.main import Worker
 

@@ -6,8 +6,8 @@ one cheap call, and walks only the trees that have run. PSS is dear, and is read
 
 import time
 
+from ralx_workers import system as linux
 from ralx_workers.limits import Limits, show_size
-from ralx_workers.system import linux
 
 _SHORTEST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.1

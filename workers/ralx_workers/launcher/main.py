@@ -22,11 +22,11 @@ from array import array
 from contextlib import suppress
 from typing import NoReturn
 
+from ralx_workers import system as linux
 from ralx_workers.launcher.fork import Spare, WorkerProcess
 from ralx_workers.launcher.limit_monitor import LimitMonitor
 from ralx_workers.launcher.warm_up import postponed
 from ralx_workers.limits import Limits
-from ralx_workers.system import linux
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.pickling import describe
 from ralx_workers.worker.main import rehearse

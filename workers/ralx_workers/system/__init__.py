@@ -1,6 +1,28 @@
-"""The calls that differ between operating systems. Any process uses them."""
+"""The calls that only Linux has, each made in one place. Any process uses them, through this module alone.
 
-from ralx_workers.system.linux import become_subreaper, children, kill_trees, sweep
-from ralx_workers.system.wakeup import Wakeup
+Every process needs `descriptors`. The other modules are loaded when one of their names is first used.
+"""
 
-__all__ = ["Wakeup", "become_subreaper", "children", "kill_trees", "sweep"]
+from typing import TYPE_CHECKING
+
+from ralx_workers.system.descriptors import *  # noqa: F403
+
+if TYPE_CHECKING:
+    from ralx_workers.system.files import *  # noqa: F403
+    from ralx_workers.system.process_info import *  # noqa: F403
+    from ralx_workers.system.trees import *  # noqa: F403
+else:
+    _NAMES = {
+        "files": "birth_time held_file held_name",
+        "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
+        "offer_to_oom_killer pending_signals resident_size",
+        "trees": "become_subreaper boot_ticks children kill_stray kill_trees open_children stat_fields "
+        "stop_tree sweep thread_children walk_trees",
+    }
+
+    def __getattr__(name):
+        for module, names in _NAMES.items():
+            if name in names.split():
+                globals()[name] = getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

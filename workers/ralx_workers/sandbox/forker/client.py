@@ -17,6 +17,7 @@ from ralx_workers.sandbox import trees
 from ralx_workers.sandbox.forker.request import HEADER, CommandRequest
 from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
 from ralx_workers.sandbox.linux.syscalls import Unenforceable
+from ralx_workers.system import open_process, reap_process, signal_process
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from ralx_workers.sandbox.forker.main import main; main()"
 _PACKAGES = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
@@ -40,7 +41,7 @@ class _Forker:
                 ],
                 setsigmask=signal.valid_signals(),
             )
-            self.pidfd = os.pidfd_open(pid)
+            self.pidfd = open_process(pid)
         except BaseException:
             self.socket.close()
             raise
@@ -48,7 +49,7 @@ class _Forker:
             far.close()
 
     def send(self, request: bytes, fds: list[int]) -> None:
-        signal.pidfd_send_signal(self.pidfd, signal.SIGCONT)
+        signal_process(self.pidfd, signal.SIGCONT)
         socket.send_fds(self.socket, [HEADER.pack(len(request))], fds)
         self.socket.sendall(request)
 
@@ -57,8 +58,8 @@ class _Forker:
         self.socket.close()
         try:
             with suppress(ProcessLookupError, ChildProcessError):  # Reaped already, among the orphans.
-                signal.pidfd_send_signal(self.pidfd, signal.SIGCONT)
-                os.waitid(os.P_PIDFD, self.pidfd, os.WEXITED)
+                signal_process(self.pidfd, signal.SIGCONT)
+                reap_process(self.pidfd)
         finally:
             os.close(self.pidfd)
 

@@ -1,0 +1,78 @@
+"""What the kernel knows of one process: its CPU, memory, signals and environment. Any process uses this."""
+
+import os
+import signal
+import time
+from collections.abc import Container
+from contextlib import suppress
+
+from ralx_workers.system.trees import stat_fields
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+def cpu_count() -> int:
+    """How many cores this process may run on."""
+    return len(os.sched_getaffinity(0))
+
+
+def cpu_time(pid: int) -> int | None:
+    """Nanoseconds over all its threads, or None if it is gone. The clock is `clock_getcpuclockid`'s."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2)
+    except OSError:
+        return None
+
+
+def _threads(pid: int) -> list[str]:
+    try:
+        return [f"/proc/{pid}/task/{thread}" for thread in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def resident_size(pid: int) -> int:
+    """RSS in bytes. Once the main thread has exited, only the others show it."""
+    if (sizes := stat_fields(f"/proc/{pid}/statm")) and int(sizes[1]):
+        return int(sizes[1]) * _PAGE
+    others = (stat_fields(f"{thread}/statm") for thread in _threads(pid))
+    return max((int(sizes[1]) for sizes in others if sizes), default=0) * _PAGE
+
+
+def borrows_memory(pid: int, parent: int) -> bool:
+    """Whether it is between `vfork` and `exec`, when all its parent's memory shows as its own too."""
+    return stat_fields(f"/proc/{pid}/statm") == stat_fields(f"/proc/{parent}/statm") and any(
+        stat_fields(f"{thread}/stat")[:1] == [b"D"] for thread in _threads(parent)
+    )
+
+
+def offer_to_oom_killer(pid: int) -> None:
+    """Should the machine run out of memory, this process and its later children are the first to go."""
+    with suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "w") as score:
+        score.write("1000")
+
+
+def pending_signals(pid: int) -> set[int]:
+    """The standard signals that were sent to a process and that it blocks."""
+    with open(f"/proc/{pid}/status", "rb", buffering=0) as status:
+        pending = int(status.readall().partition(b"\nShdPnd:")[2].split(maxsplit=1)[0], 16)
+    return {number for number in range(1, signal.SIGRTMIN) if pending >> (number - 1) & 1}
+
+
+def initial_environment() -> dict[bytes, bytes]:
+    """This process's variables as `execve` left them, whatever has been set or unset since."""
+    with open("/proc/self/environ", "rb") as file:
+        return dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry)
+
+
+def erase_initial_variables(names: Container[bytes]) -> None:
+    """Wipe variables from the initial environment, where /proc and `ps e` show them even when unset."""
+    import ctypes
+
+    with suppress(FileNotFoundError), open("/proc/self/stat", "rb") as stat:
+        # env_start and env_end are fields 50 and 51 in proc_pid_stat(5), where the name is field 2.
+        address, end = map(int, stat.read().rpartition(b")")[2].split()[47:49])
+        for entry in ctypes.string_at(address, end - address).split(b"\0"):
+            if entry.partition(b"=")[0] in names:
+                ctypes.memset(address, 0, len(entry))
+            address += len(entry) + 1

@@ -1,0 +1,58 @@
+"""Text and output made safe to show and bounded in size. Any process uses this, and it does no I/O."""
+
+from collections.abc import Callable
+
+_CONTROLS = [*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0)]
+_REORDERING = [0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+
+
+def _escape(char: str) -> str:
+    return ascii(char)[1:-1]
+
+
+_ESCAPES = {code: _escape(chr(code)) for code in (*_CONTROLS, *_REORDERING)}
+
+
+def visible(text: str) -> str:
+    """Spell out what a terminal would act on, newlines included. Tabs, joiners and other spaces stay."""
+    return text.translate(_ESCAPES)
+
+
+def one_line(text: str, limit: int) -> str:
+    """At most `limit` characters for a message. This also spells out what cannot be seen or encoded."""
+    shown = "".join(char if char.isprintable() else _escape(char) for char in text[: limit + 1])
+    return shown if len(shown) <= limit else shown[: limit - 1] + "…"
+
+
+def abridged(
+    text: str, most: int, gap: Callable[[int], str] = "\n… {:,} characters left out …\n".format
+) -> str:
+    """The start and the end of a text of more than `most` characters. `gap` is given the count between."""
+    half = most // 2
+    return text if len(text) <= most else text[:half] + gap(len(text) - 2 * half) + text[len(text) - half :]
+
+
+class HeadTail:
+    """Keeps the first `head_size` and the last `tail_size` bytes of a stream, and counts them all."""
+
+    __slots__ = ("head", "head_size", "tail", "tail_size", "total")
+
+    def __init__(self, head_size: int, tail_size: int = 0) -> None:
+        self.head_size, self.tail_size = head_size, tail_size
+        self.head, self.tail = bytearray(), bytearray()
+        self.total = 0
+
+    def add(self, data: bytes) -> None:
+        room = max(self.head_size - len(self.head), 0)
+        self.total += len(data)
+        self.head += data[:room]
+        self.tail += data[max(room, len(data) - self.tail_size) :]
+        del self.tail[: max(len(self.tail) - self.tail_size, 0)]
+
+    @property
+    def lost(self) -> int:
+        return self.total - len(self.head) - len(self.tail)
+
+    def marked(self, marker: bytes = b"\n[output truncated: %d bytes lost]\n") -> bytes:
+        """What was kept, with the count of what was lost, if any was, in its place."""
+        return b"".join((self.head, marker % self.lost if self.lost else b"", self.tail))
