@@ -13,7 +13,7 @@ from ralx.ci import discovery
 from ralx.ci.job import CiRun, Plan, unrun
 from ralx.ci.masking import Mask
 from ralx.ci.report import github
-from ralx.ci.report.console import outlet
+from ralx.ci.report.console import open_output
 from ralx.ci.results import ScriptResult
 from ralx.ci.script_state import CiContext
 from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
@@ -99,7 +99,7 @@ def ci(
         )
 
     scope, hurry = _signals()
-    shown = outlet(mask, heartbeat, scope)
+    output = open_output(mask, heartbeat, scope)
     scripts = [
         discovery.Script(path, "") if scope.cause else discovery.check(path, checker.compile)
         for path in found
@@ -108,18 +108,18 @@ def ci(
         results = [unrun(script, "another script has errors", mask) for script in scripts]
         for result in results:
             if result.errors or result.warnings:
-                shown.finished(result)
+                output.finished(result)
     else:
         limits = ("ceiling", "max_workers", "memory", "max_processes")
         settings = {name: getattr(session_flags, name) for name in limits}
         settings |= {"grant": checker.grant, "recursion_limit": recursion_limit}
         plan = Plan(jobs or len(os.sched_getaffinity(0)), timeout, fail_fast, settings)
         context = CiContext(mask, log, count(1).__next__, session_flags.ceiling, session_flags.verbose)
-        results = CiRun(plan, context, shown).run(scripts, scope, hurry)
+        results = CiRun(plan, context, output).run(scripts, scope, hurry)
     if log is not None:
         log.close()
     unwritten = _write_reports(results, junit_path)
-    shown.conclude(results, monotonic() - began)
+    output.conclude(results, monotonic() - began)
     for problem in unwritten:
         complain(problem)
     if scope.cause is not None:

@@ -21,7 +21,7 @@ class _Page(Console):
 
     _fd = 1
 
-    def _write(self, fd: int, data: bytes) -> None:
+    def write_bytes(self, fd: int, data: bytes) -> None:
         try:
             while data:
                 data = data[os.write(fd, data) :]

@@ -1,15 +1,12 @@
 """`ralx mcp`: one session, served to an MCP client over standard input and output."""
 
-import os
-
 import click
 
-from ralx.agent.mcp.relay import fork_server
-from ralx.cli.script_run import complain
+from ralx.cli.mcp_relay import fork_server
+from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags, with_session_flags
-from ralx.cli.signals import end_descendants
-from ralx.runtime.process import orphans
-from ralx_workers.system import children, kill_trees
+from ralx.cli.signals import STOP_SIGNALS
+from ralx.ui.terminal import Terminal
 
 
 @click.command()
@@ -26,14 +23,10 @@ def mcp(session_flags: SessionFlags) -> int:
     except ImportError as error:
         if (error.name or "").startswith("ralx"):
             raise
-        complain("ralx mcp needs version 2 of the MCP SDK: in ralx's clone, run pip install '.[mcp]'")
+        Terminal().warn("ralx mcp needs version 2 of the MCP SDK: in ralx's clone, run pip install '.[mcp]'")
         return 2
     import asyncio
 
-    orphans.adopt()
-    try:
-        asyncio.run(serve(line, flags.open, flags.ceiling))
-    finally:
-        kill_trees(set(children(os.getpid())))  # The run's thread has children of its own.
-        end_descendants()
+    with owning_children(None):  # The server opens and closes its own session.
+        asyncio.run(serve(line, flags.open, flags.ceiling, STOP_SIGNALS))
     return 0

@@ -8,10 +8,11 @@ from typing import Any
 import click
 
 import ralx
-from ralx.cli.script_run import ScriptRun, complain
+from ralx.cli.script_run import ScriptRun
 from ralx.cli.session_flags import with_recursion_limit, with_session_flags
 from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source
+from ralx.ui.terminal import Terminal
 
 _SUBCOMMANDS = {
     "agent": ("ralx.cli.agent", "Talk to a model that works in ral, and is woken by its workers."),
@@ -93,7 +94,7 @@ def _command(
             recursion_limit=batch.recursion_limit if is_limit_given else None,
         )
     if (bad := next((word for word in words if not is_text(word)), None)) is not None:
-        complain(f"an argument is not valid UTF-8: {os.fsencode(bad)!r}")
+        Terminal().warn(f"an argument is not valid UTF-8: {os.fsencode(bad)!r}")
         return 2
     source = Source(words[0], "-c") if inline else _read(words[0] if words else None)
     return 1 if source is None else batch.run(source, words[1:])
@@ -136,8 +137,8 @@ def _read(path: str | None) -> Source | None:
         with open(0 if path is None else path, "rb", closefd=path is not None) as file:
             return Source(file.read().decode(), name, is_file=path is not None)
     except OSError as error:
-        complain(f"cannot read {name}: {error.strerror}")
+        Terminal().warn(f"cannot read {name}: {error.strerror}")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        complain(f"cannot read {name}: line {line} is not valid UTF-8; save the script as UTF-8")
+        Terminal().warn(f"cannot read {name}: line {line} is not valid UTF-8; save the script as UTF-8")
     return None

@@ -8,14 +8,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
+from ralx.cli.messages import still_running
+from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
-from ralx.cli.signals import cancel_on_signals, end_descendants
+from ralx.cli.signals import cancel_on_signals
 from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.catalogue import families_for
 from ralx.runtime.audit import report
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.errors import Failure
-from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import Map, Variant
 from ralx.syntax.diagnostics import StaticError
@@ -25,8 +26,6 @@ from ralx_workers import Cancellation, Cancelled, Cause
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
-
-_LABELS_SHOWN = 5
 
 
 class ScriptRun(NamedTuple):
@@ -46,15 +45,12 @@ class ScriptRun(NamedTuple):
             terminal, args=args, recursion_limit=self.recursion_limit, families=families_for(source.text)
         )
         scope = Cancellation()
-        try:
-            status = self._perform(session, source, terminal, scope)
-        except StaticError as refusal:
-            terminal.diagnose(refusal.diagnostics)
-            status = refusal.status
-        finally:
-            session.close(deliver=True)
-            if scope.cause is not None:
-                end_descendants()
+        with owning_children(session, kill_if=lambda: scope.cause is not None):
+            try:
+                status = self._perform(session, source, terminal, scope)
+            except StaticError as refusal:
+                terminal.diagnose(refusal.diagnostics)
+                status = refusal.status
         return status if scope.cause is None else scope.cause.status
 
     def _perform(self, session: HostSession, source: Source, terminal: Terminal, scope: Cancellation) -> int:
@@ -69,16 +65,13 @@ class ScriptRun(NamedTuple):
         if self.check:
             return 0
         cancel_on_signals(scope)
-        orphans.adopt()
         with _timed("run", terminal):
             result = self._turn(session, program, terminal, scope)
         with _timed("deliver", terminal), suppress(Cancelled):
             while session.boundary(None if self.wait else 0, scope) and self.wait:
                 scope.check()
-        if scope.cause is None and (
-            left := [worker.label for worker in session.running() if not worker.cancelled]
-        ):
-            terminal.warn(_abandoning(left))
+        if scope.cause is None and (running := still_running(session)):
+            terminal.warn(f"the script has ended: cancelling {running}; --wait lets workers finish")
         return min(max(result.status, 1 if result.failure else 0), 255)
 
     def _turn(
@@ -101,10 +94,6 @@ class ScriptRun(NamedTuple):
         return result
 
 
-def complain(message: str) -> None:
-    Terminal().warn(message)
-
-
 def _foreground() -> "AbstractContextManager[Foreground | None]":
     """Only a ralx that is a job by itself lends the terminal. A caller or pager beside it would lose it."""
     if not (os.isatty(0) and os.isatty(1) and os.getpgrp() == os.getpid()):
@@ -122,14 +111,6 @@ def _timed(phase: str, terminal: Terminal) -> Iterator[None]:
     finally:
         if "RAL_TIMING" in os.environ:
             terminal.verbatim(f"[timing] {phase:7} {(perf_counter() - start) * 1000:9.3f} ms")
-
-
-def _abandoning(labels: list[str]) -> str:
-    named = ", ".join(f"'{label}'" for label in labels[:_LABELS_SHOWN]) + (
-        ", …" if labels[_LABELS_SHOWN:] else ""
-    )
-    count = "1 worker" if len(labels) == 1 else f"{len(labels)} workers"
-    return f"the script has ended: cancelling {count} still running ({named}); --wait lets workers finish"
 
 
 def _is_closed_stdout(failure: Failure) -> bool:

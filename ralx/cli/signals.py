@@ -5,9 +5,10 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ralx.cli.process import end_descendants
 from ralx_workers import Cancellation, Cause
 
-_CAUSES = {
+STOP_SIGNALS = {
     signal.SIGINT: Cause.INTERRUPTED,
     signal.SIGTERM: Cause.TERMINATED,
     signal.SIGHUP: Cause.TERMINATED,
@@ -22,7 +23,7 @@ def cancel_on_signals(scope: Cancellation) -> None:
     def handle(number: int, _: object) -> None:
         nonlocal heard
         heard += 1
-        cause = _CAUSES[signal.Signals(number)]
+        cause = STOP_SIGNALS[signal.Signals(number)]
         scope.cancel(cause)
         if heard >= 3:
             end_descendants()
@@ -50,19 +51,12 @@ class ShellSignals:
                 self._foreground = None
 
     def _handle(self, number: int, _: object) -> None:
-        cause = _CAUSES[signal.Signals(number)]
+        cause = STOP_SIGNALS[signal.Signals(number)]
         if (scope := self.leaving if cause is Cause.TERMINATED else self._foreground) is not None:
             scope.cancel(cause)
 
 
 def _install(handle: Callable[[int, object], None]) -> None:
-    for number in _CAUSES:
+    for number in STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As `nohup` asks.
             signal.signal(number, handle)
-
-
-def end_descendants() -> None:
-    """Kill whatever this process has started, including what commands left in the background."""
-    from ralx_workers.system import sweep
-
-    sweep(os.getpid())

@@ -51,7 +51,7 @@ class Console(Terminal):
                 self._wakeup.silence()
                 held, self._held, self._held_size = self._held, [], 0
                 for fd, pieces in groupby(held, key=itemgetter(0)):
-                    self._put(fd, b"".join(data for _, data in pieces))
+                    self.put(fd, b"".join(data for _, data in pieces))
                 self._room.notify_all()
 
     def watched(self, lines: bytes) -> None:
@@ -59,7 +59,7 @@ class Console(Terminal):
             lines = "".join(_watch_line(line) for line in lines.split(b"\n")[:-1]).encode()
         with self._lock:
             self._room.wait_for(lambda: self._held_size < _HELD_MOST)
-            self._write(1, lines)
+            self.write_bytes(1, lines)
 
     def fresh_line(self, *, marked: bool = True) -> None:
         """Go to a new line unless the cursor starts one, leaving a mark after the unfinished output.
@@ -69,7 +69,7 @@ class Console(Terminal):
         mark = "⏎" if marked else " "
         if self.can_draw and (columns := columns_now()) != UNBOUNDED:
             with self._lock:
-                self._write(2, f"\x1b[0;2m{mark}\x1b[0m{' ' * (columns - 1)}\r\x1b[K".encode())
+                self.write_bytes(2, f"\x1b[0;2m{mark}\x1b[0m{' ' * (columns - 1)}\r\x1b[K".encode())
 
     def after_key(self) -> None:
         """Leave the line on which the terminal has echoed `^C`."""
@@ -81,10 +81,10 @@ class Console(Terminal):
     def wipe(self) -> None:
         if self.can_draw:
             with self._lock:
-                self._write(2, b"\x1b[H\x1b[2J")
+                self.write_bytes(2, b"\x1b[H\x1b[2J")
 
-    def _heading(self, turn: BoundaryTurn) -> list[Line]:
-        lines = super()._heading(turn)
+    def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
+        lines = super().notice_lines(turn)
         if turn.worker is not None:
             lines[0].append(("muted", f" {elapsed_text(turn.elapsed, precise=True)}"))
         if turn.outcome is not None and outcome_role(turn.outcome) == "bad":
@@ -92,16 +92,17 @@ class Console(Terminal):
             lines += [[("muted", "  │ "), ("", clipped(text, 400))] for text in tail[-_STDERR_LINES:]]
         return lines
 
-    def _write(self, fd: int, data: bytes) -> None:
+    def write_bytes(self, fd: int, data: bytes) -> None:
         if self._holder in (None, get_ident()):
             self.release()  # A worker's last `watch` lines precede its notice.
-            self._put(fd, data)
+            self.put(fd, data)
         else:
             self._held.append((fd, data))
             self._held_size += len(data)
             self._wakeup.ring()
 
-    def _put(self, fd: int, data: bytes) -> None:
+    def put(self, fd: int, data: bytes) -> None:
+        """Output reaches the terminal here, after any wait for the prompt. A subclass may extend this."""
         if self.is_line_open:
             self.is_line_open = False
             write_all(2, b"\n")

@@ -29,7 +29,10 @@ STYLES = {
 
 
 class Terminal:
-    """Any thread may show something, and each thing is written whole."""
+    """Any thread may show something, and each thing is written whole.
+
+    A subclass may override `notice_lines`, `item_lines` and `write_bytes`, which runs under the lock.
+    """
 
     _fd = 2
 
@@ -38,10 +41,12 @@ class Terminal:
         self._lock = RLock()
 
     def show(self, item: Card | Io) -> None:
-        self.paint(self._lines(item))
+        self.paint(self.item_lines(item))
 
     def announce(self, turn: BoundaryTurn) -> None:
-        self.paint([*self._heading(turn), *[line for item in turn.items for line in self._lines(item)]])
+        self.paint(
+            [*self.notice_lines(turn), *[line for item in turn.items for line in self.item_lines(item)]]
+        )
 
     def watched(self, lines: bytes) -> None:
         write_all(1, lines)
@@ -56,15 +61,15 @@ class Terminal:
     def verbatim(self, text: str) -> None:
         """Print a dump or a report, which escapes what it quotes."""
         with self._lock:
-            self._write(2, f"{text}\n".encode(errors="backslashreplace"))
+            self.write_bytes(2, f"{text}\n".encode(errors="backslashreplace"))
 
-    def _heading(self, turn: BoundaryTurn) -> list[Line]:
+    def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         return [notice_line(turn.notice, turn.outcome)]
 
-    def _write(self, fd: int, data: bytes) -> None:
+    def write_bytes(self, fd: int, data: bytes) -> None:
         write_all(fd, data)
 
-    def _lines(self, item: Card | Io) -> list[Line]:
+    def item_lines(self, item: Card | Io) -> list[Line]:
         if isinstance(item, Card):
             return card_lines(item, columns_now(self._fd))
         return [io_line(item)] if self._verbose else []
@@ -76,7 +81,7 @@ class Terminal:
         with self._lock:
             render = self._styled if os.isatty(fd) else _bare
             text = "".join(render(line) + "\n" for line in lines)
-            self._write(fd, text.encode(errors="backslashreplace"))
+            self.write_bytes(fd, text.encode(errors="backslashreplace"))
 
     def _styled(self, line: Line) -> str:
         from rich.text import Text

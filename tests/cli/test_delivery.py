@@ -190,3 +190,11 @@ def test_the_demo():
         "[spawn 'crash on purpose' crashed: killed by SIGSEGV]",
         "[spawn 'search for notes to self' finished]",
     ]
+
+
+def test_a_script_that_ends_first_says_in_one_short_line_what_it_cancels(play):
+    ran, _ = play("".join(f"let worker-{number} = spawn {{ sleep 60 }}\n" for number in range(7)))
+    assert ran.stderr.splitlines()[0] == (
+        "ralx: the script has ended: cancelling 7 workers still running "
+        "('worker-0', 'worker-1', 'worker-2', 'worker-3', 'worker-4',…); --wait lets workers finish"
+    )

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 import mcp_types as types
@@ -14,7 +14,6 @@ from mcp.shared.exceptions import MCPError
 import ralx
 from ralx.agent.conversation import ToolError
 from ralx.agent.guide import guide
-from ralx.agent.mcp.relay import SIGNALS
 from ralx.agent.mcp.tools import THEN, WAIT, McpTools
 from ralx.agent.mcp.transport import Transport
 from ralx.agent.ral_tool import ral_tool, refuse_unknown
@@ -54,11 +53,13 @@ _TOOLS = (
 )
 
 
-async def serve(line: socket.socket, open_session: Callable[..., HostSession], ceiling: float) -> None:
-    """Until the client goes. `open_session` takes a display and further settings."""
+async def serve(
+    line: socket.socket, open_session: Callable[..., HostSession], ceiling: float, signals: Iterable[int]
+) -> None:
+    """Until the client goes or a signal comes. `open_session` takes a display and further settings."""
     tools = McpTools(open_session, ceiling)
     transport = Transport(line, tools.mail)
-    for number in SIGNALS:
+    for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, transport.end)
     speaking = asyncio.create_task(_speak(_server(tools), transport))
     speaking.add_done_callback(lambda _: transport.end())

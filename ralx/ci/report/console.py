@@ -9,6 +9,8 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
 
 from ralx.ci.masking import Mask
 from ralx.ci.report import github, summary
@@ -17,21 +19,23 @@ from ralx.ci.results import ScriptResult
 from ralx.ci.script_state import ScriptState
 from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
-from ralx.ui.terminal import STYLES, Terminal, columns_now
+from ralx.ui.terminal import STYLES, columns_now
 from ralx_workers import Cancellation
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _PATIENCE = 1.0
 _FRAME = 0.1
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_ERASE_BELOW = b"\r\x1b[J"
+_ERASE_BELOW = "\r\x1b[J"
 
 
-class Log(Terminal):
-    _fd = 1
+class CiOutput:
+    """Plain output, with a heartbeat line after each long silence."""
 
     def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
         """Once `scope` is cancelled, a reader that has stalled is soon given up on."""
-        super().__init__()
         self._mask = mask
         self._heartbeat = heartbeat
         self._scope = scope
@@ -52,18 +56,15 @@ class Log(Terminal):
     def conclude(self, results: Sequence[ScriptResult], elapsed: float) -> None:
         self.paint(summary.summary(results, elapsed, self._mask, columns_now(1)))
 
-    def _styled(self, line: Line) -> str:
-        """Span by span, and unwrapped: a block may have a great many lines."""
-        return "".join(self._coloured(role, text) for role, text in line)
+    def paint(self, lines: list[Line]) -> None:
+        is_terminal = os.isatty(1)
+        self.write(
+            "".join((_styled(line) if is_terminal else plain([line]).rstrip(" ")) + "\n" for line in lines)
+        )
 
-    def _coloured(self, role: str, text: str) -> str:
-        if not (role and text) or os.environ.get("NO_COLOR") or self._console.color_system is None:
-            return text
-        return self._console.get_style(STYLES[role]).render(text)
-
-    def _write(self, fd: int, data: bytes) -> None:
+    def write(self, text: str) -> None:
         """A reader that has left stops no script: the reports and the exit status still count."""
-        done = 0
+        data, done = text.encode(errors="backslashreplace"), 0
         with suppress(OSError):
             while done < len(data) and self._has_room():
                 done += os.write(1, data[done : done + select.PIPE_BUF])
@@ -76,20 +77,17 @@ class Log(Terminal):
         return False
 
 
-class GitHubLog(Log):
+class GitHubOutput(CiOutput):
     def finished(self, result: ScriptResult) -> None:
         title = " ".join(plain([summary.heading(result)]).split())
         lines = plain(summary.block(result, self._mask, columns_now(1)))
-        self._send(github.group(title, lines) + github.annotations(result))
+        self.write(github.group(title, lines) + github.annotations(result))
 
-    def paint(self, lines: list[Line], *, fd: int | None = None) -> None:
-        self._send(github.defused(plain(lines)) + "\n")
-
-    def _send(self, text: str) -> None:
-        self._write(1, text.encode(errors="backslashreplace"))
+    def paint(self, lines: list[Line]) -> None:
+        self.write(github.defused(plain(lines)) + "\n")
 
 
-class Progress(Log):
+class LiveOutput(CiOutput):
     """The cursor rests at the top of the live lines, so a resized window cannot make erasing miss them."""
 
     def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
@@ -116,19 +114,33 @@ class Progress(Log):
                     ("bad", f", {self._failed} failed" if self._failed else ""),
                 ]
             )
-            text = "".join(self._styled(fitted(line, columns - 1)) + "\n" for line in lines)
-            self._write(1, f"{text}\x1b[{len(lines)}A".encode(errors="replace"))
+            text = "".join(_styled(fitted(line, columns - 1)) + "\n" for line in lines)
+            self.write(f"{text}\x1b[{len(lines)}A")
             self._next_frame = now + _FRAME
         return self._next_frame - now
 
-    def _write(self, fd: int, data: bytes) -> None:
-        super()._write(fd, _ERASE_BELOW + data)
+    def write(self, text: str) -> None:
+        super().write(_ERASE_BELOW + text)
         self._next_frame = 0.0
 
 
-def outlet(mask: Mask, heartbeat: float, scope: Cancellation) -> Log:
+def open_output(mask: Mask, heartbeat: float, scope: Cancellation) -> CiOutput:
     """Some runners give a job a terminal, and keep what it shows as a log. They all set `CI`."""
     if github.is_active():
-        return GitHubLog(mask, heartbeat, scope)
+        return GitHubOutput(mask, heartbeat, scope)
     is_live = os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
-    return (Progress if is_live else Log)(mask, heartbeat, scope)
+    return (LiveOutput if is_live else CiOutput)(mask, heartbeat, scope)
+
+
+def _styled(line: Line) -> str:
+    """Colour each span by itself and do not wrap, because a block may have a great many lines."""
+    if os.environ.get("NO_COLOR") or _rich().color_system is None:
+        return plain([line])
+    return "".join(_rich().get_style(STYLES[role]).render(text) if role else text for role, text in line)
+
+
+@cache
+def _rich() -> "Console":
+    from rich.console import Console
+
+    return Console()

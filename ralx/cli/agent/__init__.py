@@ -7,10 +7,10 @@ from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
-from ralx.cli.script_run import complain
 from ralx.cli.session_flags import SessionFlags, with_session_flags
 from ralx.host.notices import parse_duration
 from ralx.runtime.environment import is_text
+from ralx.ui.terminal import Terminal
 
 _LONGEST_PROMPT = 16 * 2**20
 
@@ -61,7 +61,7 @@ def agent(
         prompt = None if prompt is None else _prompt_text(prompt)
         setup = AgentSetup(session_flags.confined_by_default(), endpoint, endpoint.connect(), max_steps)
     except ModelError as error:
-        complain(str(error))
+        Terminal().warn(str(error))
         return 2
     disown_terminal(needs_foreground=prompt is None)
     if prompt is None:

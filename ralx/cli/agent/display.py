@@ -52,10 +52,10 @@ class AgentDisplay(Console):
         with self._lock:
             if self.has_editor:
                 *rows, self.unfinished = _rows(self.unfinished + text, columns_now() - 1)
-                self._write(1, _encoded("".join(f"{row}\n" for row in rows)))
+                self.write_bytes(1, _encoded("".join(f"{row}\n" for row in rows)))
             else:
                 self._is_mid_reply = False
-                self._write(1, _encoded(text))
+                self.write_bytes(1, _encoded(text))
                 self._is_mid_reply = not text.endswith("\n")
 
     def replied(self) -> None:
@@ -89,22 +89,22 @@ class AgentDisplay(Console):
     def redraw(self) -> None:
         """Have the editor draw again, though there is nothing to write."""
         with self._lock:
-            self._write(1, b"")
+            self.write_bytes(1, b"")
 
-    def _heading(self, turn: BoundaryTurn) -> list[Line]:
-        lines = super()._heading(turn)
+    def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
+        lines = super().notice_lines(turn)
         if self._is_headless and not self._verbose:
             return lines[:1]
         return [*lines, *self._quoted(turn.reply.splitlines(), "muted")]
 
-    def _lines(self, item: Card | Io) -> list[Line]:
-        return [io_line(item)] if isinstance(item, Io) else super()._lines(item)
+    def item_lines(self, item: Card | Io) -> list[Line]:
+        return [io_line(item)] if isinstance(item, Io) else super().item_lines(item)
 
-    def _put(self, fd: int, data: bytes) -> None:
+    def put(self, fd: int, data: bytes) -> None:
         if self._is_mid_reply:
             self._is_mid_reply = False
             write_all(1, b"\n")
-        super()._put(fd, data)
+        super().put(fd, data)
 
     def _quoted(self, rows: Sequence[str], role: str) -> list[Line]:
         most = len(rows) if self._verbose else _ANSWER_LINES

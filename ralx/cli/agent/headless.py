@@ -11,10 +11,10 @@ from ralx.agent.conversation import ContextFull, ModelError, Reply
 from ralx.agent.loop import Agent, OutOfSteps
 from ralx.cli.agent.display import AgentDisplay, as_text
 from ralx.cli.agent.setup import AgentSetup
-from ralx.cli.shell.commands import still_running
-from ralx.cli.signals import cancel_on_signals, end_descendants
+from ralx.cli.messages import still_running
+from ralx.cli.process import owning_children
+from ralx.cli.signals import cancel_on_signals
 from ralx.host.session import GRACE
-from ralx.runtime.process import orphans
 from ralx_workers import Cancellation, Cancelled, Cause
 
 
@@ -28,9 +28,8 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
     """The process's exit status."""
     display, scope = AgentDisplay(verbose=setup.flags.verbose, is_headless=True), Cancellation()
     session = setup.flags.open(display)
-    try:
+    with owning_children(session):
         cancel_on_signals(scope)
-        orphans.adopt()
         agent = setup.agent(session, display, is_headless=True)
         with _alarm(scope, timeout):
             ending = _finish(agent, prompt, scope)
@@ -40,9 +39,6 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
             display.warn(f"{ending.error}; cancelling {running}" if running else ending.error)
         elif not agent.answer:
             display.warn("the model finished without a word")
-    finally:
-        session.close(deliver=True)
-        end_descendants()
     if as_json:
         output = json.dumps(_report(agent, ending, abandoned))
     else:

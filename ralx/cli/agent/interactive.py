@@ -8,13 +8,14 @@ from ralx.agent.loop import Agent, OutOfSteps
 from ralx.cli.agent.display import AgentDisplay
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.turn_thread import AgentThread
-from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command, still_running
+from ralx.cli.messages import still_running
+from ralx.cli.process import owning_children
+from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command
 from ralx.cli.shell.loop import is_editor_wanted, logged
-from ralx.cli.signals import ShellSignals, end_descendants
+from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
 from ralx.host.session import GRACE, HostSession
 from ralx.runtime.environment import is_text
-from ralx.runtime.process import orphans
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import Tabs
@@ -28,11 +29,7 @@ _REWORDINGS = {
     "/clear": "stop all workers, and start a new conversation",
     "Ctrl-C": "stop the model's exchange; workers go on",
 }
-
-
-class _Commands(Commands):
-    rewordings = _REWORDINGS
-    advice = ([("", "Anything else that you type goes to the model.")],)
+_ADVICE: list[Line] = [[("", "Anything else that you type goes to the model.")]]
 
 
 def run_interactive(setup: AgentSetup) -> int:
@@ -41,16 +38,12 @@ def run_interactive(setup: AgentSetup) -> int:
     can_edit = is_editor_wanted(display)
     session = logged(setup.flags, display).open(display, bus=bus if can_edit else None)
     signals = ShellSignals()
-    orphans.adopt()
-    try:
+    with owning_children(session):
         chat = _Chat(setup.agent(session, display, is_headless=False), session, display, bus, signals)
         if os.isatty(0):
             banner = f" · {', '.join(setup.flags.capabilities)} · /help lists the commands"
             display.paint([[("strong", visible(setup.endpoint.model)), ("muted", visible(banner))]])
         status = chat.converse(can_edit=can_edit)
-    finally:
-        session.close(deliver=True)
-        end_descendants()
     return status if signals.leaving.cause is None else signals.leaving.cause.status
 
 
@@ -65,7 +58,7 @@ class _Chat:
         self._display = display
         self._bus = bus
         self._signals = signals
-        self._commands = _Commands(display, session, bus)
+        self._commands = Commands(display, session, bus, _REWORDINGS, _ADVICE)
         self._agent_thread: AgentThread | None = None
         self._scope = signals.leaving
         self._is_typed = os.isatty(0)

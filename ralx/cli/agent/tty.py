@@ -8,9 +8,11 @@ import fcntl
 import os
 import signal
 import termios
-from typing import NoReturn
 
-_RELAYED = {signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
+from ralx.cli.process import continue_in_child
+from ralx.cli.signals import STOP_SIGNALS
+
+_AWAITED = {*STOP_SIGNALS, signal.SIGCHLD}
 
 
 def disown_terminal(*, needs_foreground: bool) -> None:
@@ -23,20 +25,16 @@ def disown_terminal(*, needs_foreground: bool) -> None:
         termios.tcdrain(terminal)  # A job in the background stops here, as later it no longer would.
     if os.getsid(0) == os.getpid():
         # A session's leader cannot let go without hanging the session up, so it leaves the work to a child.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_RELAYED, signal.SIGCHLD})
-        if host := os.fork():
-            _stand_by(host)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        continue_in_child(_relay_signals, _AWAITED)
     fcntl.ioctl(terminal, termios.TIOCNOTTY)
     os.close(terminal)
 
 
-def _stand_by(host: int) -> NoReturn:
+def _relay_signals(host: int) -> int:
     """If this process is killed, the kernel sends the host a SIGHUP."""
     while not (ended := os.waitpid(host, os.WNOHANG))[0]:
-        heard = signal.sigwaitinfo({*_RELAYED, signal.SIGCHLD})
+        heard = signal.sigwaitinfo(_AWAITED)
         # A key's signal has no sender, and has reached the whole group already.
-        if heard.si_signo == signal.SIGHUP or (heard.si_signo in _RELAYED and heard.si_pid):
+        if heard.si_signo == signal.SIGHUP or (heard.si_signo in STOP_SIGNALS and heard.si_pid):
             os.kill(host, heard.si_signo)
-    code = os.waitstatus_to_exitcode(ended[1])
-    os._exit(code if code >= 0 else 128 - code)
+    return ended[1]

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
 
+from ralx.cli.messages import workers_text
 from ralx.host.bus import Bus
 from ralx.host.session import HostSession
+from ralx.host.worker_names import find_workers
 from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
 from ralx.ui.tabs import Tabs
@@ -31,6 +33,10 @@ _KEYS = {
     "Tab": "complete",
     "Alt-Enter": "add a line",
 }
+_ADVICE: Sequence[Line] = (
+    [("", "Start a worker: "), ("code", "let b = spawn { make }")],
+    [("code", "help"), ("", " lists the language's builtins.")],
+)
 
 
 class CommandError(Exception):
@@ -46,19 +52,22 @@ def slash_command(entry: str) -> tuple[str, str] | None:
 
 
 class Commands:
-    rewordings: Mapping[str, str] = {}
-    """Another host's words for some rows of `/help`."""
-    advice: Sequence[Line] = (
-        [("", "Start a worker: "), ("code", "let b = spawn { make }")],
-        [("code", "help"), ("", " lists the language's builtins.")],
-    )
-
-    def __init__(self, console: Console, session: HostSession, bus: Bus) -> None:
+    def __init__(
+        self,
+        console: Console,
+        session: HostSession,
+        bus: Bus,
+        rewordings: Mapping[str, str] = {},
+        advice: Sequence[Line] = _ADVICE,
+    ) -> None:
+        """In `/help`, `rewordings` replace the text of some rows, and `advice` follows the rows."""
         self.tabs: Tabs | None = None
         """Set while there is an editor to draw them."""
         self._console = console
         self._session = session
         self._bus = bus
+        self._rewordings = rewordings
+        self._advice = advice
 
     def perform(self, name: str, argument: str) -> None:
         """Raises `CommandError`. For `/exit` it only checks the usage."""
@@ -92,13 +101,13 @@ class Commands:
             raise CommandError("the plain line mode has no tabs; `watch` shows a worker's lines as they come")
         self.tabs.hear(self._bus.take())
         kept = {tab.worker: tab for tab in self.tabs.kept()}
-        found = _named(name, [(tab.worker, tab.label) for tab in kept.values()], "has a tab")
+        found = _named(name, {worker: [tab.label] for worker, tab in kept.items()}, "has a tab")
         self.tabs.open(kept[max(found, key=lambda worker: (kept[worker].outcome is None, worker))])
 
     def _cancel(self, name: str) -> None:
-        running = [(worker.id, worker.label) for worker in self._session.running()]
-        is_all = name == "all" and all(label != name for _, label in running)
-        found = [worker for worker, _ in running] if is_all else _named(name, running, "is running")
+        running = {worker.id: [worker.label] for worker in self._session.running()}
+        is_all = name == "all" and [name] not in running.values()
+        found = list(running) if is_all else _named(name, running, "is running")
         if len(found) > 1 and not is_all:
             raise CommandError(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
         for worker in found:
@@ -117,31 +126,15 @@ class Commands:
         if self.tabs is not None:
             rows |= _KEYS
         lines: list[Line] = [
-            [("path", f"{name:13}"), ("", self.rewordings.get(name, summary))]
+            [("path", f"{name:13}"), ("", self._rewordings.get(name, summary))]
             for name, summary in rows.items()
         ]
-        self._console.paint([*lines, *self.advice])
+        self._console.paint([*lines, *self._advice])
 
 
-def still_running(session: HostSession) -> str:
-    """The workers that leaving would cancel, or nothing if there are none."""
-    labels = [f"'{worker.label}'" for worker in session.running() if not worker.cancelled]
-    return f"{workers_text(len(labels))} still running ({clipped(', '.join(labels), 60)})" if labels else ""
-
-
-def workers_text(count: int) -> str:
-    return "1 worker" if count == 1 else f"{count} workers"
-
-
-def _named(name: str, workers: Sequence[tuple[int, str]], condition: str) -> list[int]:
-    """Those with this id, or else this label, or else a label that starts so. No name means any."""
+def _named(name: str, labels: Mapping[int, Sequence[str]], condition: str) -> list[int]:
     name = name.removeprefix("$").strip("'\"")
-    found = (
-        [worker for worker, _ in workers if str(worker) == name]
-        or [worker for worker, label in workers if label == name]
-        or [worker for worker, label in workers if label.startswith(name) and not name.isdigit()]
-    )
-    if not found:
+    if not (found := find_workers(name, labels, by_prefix=True)):
         raise CommandError(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
     return found
 

@@ -4,16 +4,17 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ralx.cli.messages import still_running
+from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
-from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command, still_running
+from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command
 from ralx.cli.shell.entries import run_entry
 from ralx.cli.shell.startup import Settings, boot
-from ralx.cli.signals import ShellSignals, end_descendants
+from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
 from ralx.host.log.files import OWN_LOG, new_log
 from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
-from ralx.runtime.process import orphans
 from ralx.ui.console import Console
 from ralx.ui.editing.entry import is_unfinished
 from ralx.ui.layout import Line, clipped, visible
@@ -41,18 +42,17 @@ def run_shell(
     was_typed, can_edit = os.isatty(0), is_editor_wanted(console)
     session = flags.open(console, bus=bus if can_edit and surface != "minimal" else None)
     signals = ShellSignals()
-    orphans.adopt()
-    try:
+
+    def was_terminated() -> bool:
+        # The end of input can come before the SIGHUP, so this also asks whether the terminal has gone.
+        return signals.leaving.cause is not None or (was_typed and not os.isatty(0))
+
+    with owning_children(session, kill_if=was_terminated):
         settings = boot(session, console, login=login, norc=norc, recursion_limit=recursion_limit)
         shell = _Shell(console, session, bus, settings, signals, waits=wait)
         if can_edit and (surface or settings.surface) != "minimal":
             shell.use_editor()
         status = shell.converse()
-    finally:
-        session.close(deliver=True)
-        # The end of input can come before the SIGHUP, but a terminal that has hung up is no longer one.
-        if signals.leaving.cause is not None or (was_typed and not os.isatty(0)):
-            end_descendants()
     return status if signals.leaving.cause is None else signals.leaving.cause.status
 
 

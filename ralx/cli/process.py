@@ -1,0 +1,47 @@
+"""What a front end does as the owner of its process: it reaps children, and ends them when it exits."""
+
+import os
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from ralx.host.session import HostSession
+from ralx.runtime.process import orphans
+
+
+@contextmanager
+def owning_children(
+    session: HostSession | None, kill_if: Callable[[], bool] = lambda: True
+) -> Iterator[None]:
+    """Reap orphans from now on. On exit, close the session, and then kill what is left if `kill_if()`."""
+    orphans.adopt()
+    try:
+        yield
+    finally:
+        if session is not None:
+            session.close(deliver=True)
+        if kill_if():
+            from ralx_workers.system import children, kill_trees
+
+            kill_trees(set(children(os.getpid())))  # A thread that is still running has children of its own.
+            end_descendants()
+
+
+def end_descendants() -> None:
+    """Kill whatever the main thread has started, including what commands left in the background."""
+    from ralx_workers.system import sweep
+
+    sweep(os.getpid())
+
+
+def continue_in_child(relay: Callable[[int], int], blocked: Iterable[int]) -> None:
+    """Fork, and return only in the child. The caller must have one thread.
+
+    The parent calls `relay(child)` with the `blocked` signals blocked. That returns the child's wait status,
+    and the parent exits as the child did.
+    """
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
+    if child := os.fork():
+        code = os.waitstatus_to_exitcode(relay(child))
+        os._exit(code if code >= 0 else 128 - code)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
