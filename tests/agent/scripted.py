@@ -13,7 +13,7 @@
 
 In place of a list, give a function from a `Request` to a reply. It runs on the request's own thread, so it
 may block. `by_prompt({"go": [...], "child's task": [...]})` makes one that keeps conversations apart.
-In process, `server.endpoint.connect()` is the Model.
+In process, `RemoteModel(server.endpoint)` is the Model.
 
 A conversation that the real service would reject gets the same 400 here. That, a wrong key, or a request
 with no reply left for it also fails the test when the `with` ends.

@@ -9,6 +9,7 @@ import pytest
 from agent.scripted import DROP, PROVIDERS, Gate, Refuse, Say, Scripted, Use
 from ralx.agent.conversation import Answer, ModelError, Prompt, Tool
 from ralx.agent.loop import Agent, OutOfSteps
+from ralx.agent.providers.retrying import RemoteModel
 from ralx.agent.ral_tool import ral_tool
 from ralx.cli.agent.display import AgentDisplay
 from ralx.host.session import HostSession
@@ -27,7 +28,7 @@ def hosted(script, *tools, provider="openai", **limits):
     session = HostSession(transcript)
     try:
         with Scripted(script, provider) as server, Cancellation() as scope:
-            model, tools = server.endpoint.connect(), [ral_tool(session), *tools]
+            model, tools = RemoteModel(server.endpoint), [ral_tool(session), *tools]
             yield (
                 Agent(session, model, "be brief", tools, transcript, transcript.notices, **limits),
                 server,

@@ -28,7 +28,7 @@ def provider(request):
 def test_a_reply_streams_and_its_calls_go_back_with_their_answers(provider):
     first = Say("Let me ", "look.", Use("ral", cmd="ls 'é'"), Use("ral"), usage=(120, 7))
     with Scripted([first, "Done."], provider) as server:
-        model, heard = server.endpoint.connect(), Heard()
+        model, heard = RemoteModel(server.endpoint), Heard()
         reply = ask(model, heard=heard)
         answers = [Answer("call_1", "a.txt"), Answer("call_2", "")]
         assert ask(model, Prompt("go"), pickle.loads(pickle.dumps(reply)), *answers).text == "Done."
@@ -46,7 +46,7 @@ def test_tokens_arrive_before_the_reply_ends(provider):
     gate, heard = Gate(), Heard()
     heard.token = lambda text: gate.open()
     with Scripted([Say("a", gate, "b")], provider) as server:
-        assert ask(server.endpoint.connect(), heard=heard).text == "ab"
+        assert ask(RemoteModel(server.endpoint), heard=heard).text == "ab"
 
 
 def test_any_conversation_of_the_interface_is_made_acceptable(provider):
@@ -54,7 +54,9 @@ def test_any_conversation_of_the_interface_is_made_acceptable(provider):
     answers = [Answer("c0", "", is_error=True), Answer("c1", " \n"), Answer("c2", "ok")]
     messages = [Prompt(""), Reply("Hello."), Prompt("a"), Reply(" "), Prompt("b"), Reply("", calls), *answers]
     with Scripted(["ok"], provider) as server:
-        ask(server.endpoint.connect(), *messages, Prompt("c"), Reply("d"), Prompt(" "), system="", tools=())
+        ask(
+            RemoteModel(server.endpoint), *messages, Prompt("c"), Reply("d"), Prompt(" "), system="", tools=()
+        )
     seen = server.request(1).messages
     assert seen[2:4] == [Prompt("a\n\nb"), Reply("", tuple(call._replace(arguments="{}") for call in calls))]
     assert seen[7:] == [Prompt("c"), Reply("d"), Prompt("(no text)")]
@@ -62,7 +64,7 @@ def test_any_conversation_of_the_interface_is_made_acceptable(provider):
 
 def test_surrogates_are_joined_or_replaced_in_both_directions(provider):
     with Scripted([Say("\ud83d", "\ude00 \udc80", Use("ral", cmd="\ud800")), "ok"], provider) as server:
-        model, heard = server.endpoint.connect(), Heard()
+        model, heard = RemoteModel(server.endpoint), Heard()
         reply = ask(model, heard=heard)
         ask(model, Prompt("caf\udce9"), reply, Answer("call_1", "\udcff"))
     assert (reply.text, heard.tokens) == ("😀 \ufffd", ["\ufffd", "\ufffd \ufffd"])
@@ -75,7 +77,7 @@ def test_surrogates_are_joined_or_replaced_in_both_directions(provider):
 def test_a_reply_cut_short_loses_only_its_unfinished_call(provider, unfinished):
     cut = Say(Use("ral", cmd="ls"), Use("ral", unfinished), stop="length")
     with Scripted([cut, "ok"], provider) as server:
-        model = server.endpoint.connect()
+        model = RemoteModel(server.endpoint)
         reply = ask(model)
         ask(model, Prompt("go"), reply, Answer("call_1", "a"))
     assert reply.is_cut_short and reply.calls == (Call("call_1", "ral", '{"cmd": "ls"}'),)
@@ -130,7 +132,7 @@ def test_the_server_names_the_pause_and_cancelling_ends_it(provider, header, val
     heard.retrying = lambda why, seconds: (pauses.append(seconds), scope.cancel(Cause.INTERRUPTED))
     headers = {header: value or email.utils.formatdate(time.time() + 100, usegmt=True)}
     with Scripted([Refuse(429, headers=headers)], provider) as server, pytest.raises(Cancelled):
-        ask(server.endpoint.connect(), heard=heard, scope=scope)
+        ask(RemoteModel(server.endpoint), heard=heard, scope=scope)
     assert least <= pauses[0] <= most
 
 
@@ -138,7 +140,7 @@ def test_the_server_names_the_pause_and_cancelling_ends_it(provider, header, val
 def test_cancelling_hangs_up_on_the_server(provider, before):
     gate, scope = Gate(), Cancellation()
     with Scripted([Say(*before, gate, "never"), "next"], provider) as server, ThreadPoolExecutor() as pool:
-        model = server.endpoint.connect()
+        model = RemoteModel(server.endpoint)
         future = pool.submit(ask, model, scope=scope)
         gate.wait()
         scope.cancel(Cause.TIMED_OUT)
@@ -151,7 +153,7 @@ def test_cancelling_does_not_wait_for_a_handshake(provider):
     scope = Cancellation()
     with socket.create_server(("127.0.0.1", 0)) as mute, ThreadPoolExecutor() as pool:
         endpoint = Endpoint(provider, "m", f"https://127.0.0.1:{mute.getsockname()[1]}")
-        future = pool.submit(ask, endpoint.connect(), scope=scope, heard=(heard := Heard()))
+        future = pool.submit(ask, RemoteModel(endpoint), scope=scope, heard=(heard := Heard()))
         with mute.accept()[0] as connection:
             assert connection.recv(1)
             scope.cancel(Cause.INTERRUPTED)
@@ -170,7 +172,7 @@ def test_cancelling_does_not_wait_for_a_name(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", stuck)
     with pytest.raises(Cancelled):
-        ask(Endpoint("openai", "m", "http://localhost:1/v1").connect(), scope=scope)
+        ask(RemoteModel(Endpoint("openai", "m", "http://localhost:1/v1")), scope=scope)
     has_returned.set()
 
 
@@ -185,7 +187,7 @@ def test_a_listeners_own_fault_is_not_blamed_on_the_server(provider):
 
 def test_no_connection_is_kept_between_replies(provider):
     with Scripted(["a"], provider) as server:
-        model = server.endpoint.connect()
+        model = RemoteModel(server.endpoint)
         ask(model)
         peers = {
             f"{end.raddr.ip}:{end.raddr.port}" for end in psutil.Process().net_connections() if end.raddr
@@ -248,7 +250,7 @@ def test_any_other_server_is_reached_through_the_proxy(provider, monkeypatch):
 
 def test_a_base_url_without_its_v1_is_pointed_out():
     with Scripted([]) as server, pytest.raises(ModelError, match="usually ends in /v1"):
-        ask(replace(server.endpoint, base_url=server.url.removesuffix("/v1")).connect())
+        ask(RemoteModel(replace(server.endpoint, base_url=server.url.removesuffix("/v1"))))
 
 
 CALLING = Reply("", (Call("c", "ral", "{}"),))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from ralx.agent.conversation import Model, ModelError
+from ralx.agent.conversation import ModelError
 from ralx.agent.providers import keys
 
 INSTALL = "run pip install '.[agent]' in your clone of ralx"
@@ -45,12 +45,6 @@ class Endpoint:
             return ipaddress.ip_address(name).is_loopback
         except ValueError:
             return name == "localhost"
-
-    def connect(self) -> Model:
-        """The model. It holds no connection, thread or descriptor between replies, so needs no closing."""
-        from ralx.agent.providers.retrying import RemoteModel
-
-        return RemoteModel(self)
 
 
 def choose(provider: str | None, model: str | None, base_url: str | None) -> Endpoint:

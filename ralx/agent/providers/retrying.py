@@ -21,6 +21,8 @@ SILENCE = 600.0
 
 
 class RemoteModel:
+    """It holds no connection, thread or descriptor between replies, so it needs no closing."""
+
     def __init__(
         self, endpoint: Endpoint, pauses: Sequence[float] = PAUSES, silence: float = SILENCE
     ) -> None:

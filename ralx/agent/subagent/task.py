@@ -50,6 +50,7 @@ class SubagentTask:
     """Given its session, and what draws a breadcrumb."""
 
     def __call__(self, port: Port, scope: Cancellation) -> LastWord:
+        from ralx.agent.providers.retrying import RemoteModel
         from ralx_workers.worker.boundary import WorkerBoundary
 
         orphans.adopt()
@@ -60,7 +61,7 @@ class SubagentTask:
         session.bindings = self.bindings
         tools = [ral_tool(session), *self.more_tools(session, tab.breadcrumb)]
         try:
-            model, system = self.endpoint.connect(), f"{guide()}\n{_ROLE}"
+            model, system = RemoteModel(self.endpoint), f"{guide()}\n{_ROLE}"
             agent = Agent(session, model, system, tools, tab, tab.notices, max_steps=self.max_steps)
             return LastWord(agent.finish(self.prompt, scope))
         except (ModelError, OutOfSteps) as stop:

@@ -59,7 +59,7 @@ def agent(
     try:
         endpoint = choose(provider, model, base_url)
         prompt = None if prompt is None else _prompt_text(prompt)
-        setup = AgentSetup(session_flags.confined_by_default(), endpoint, endpoint.connect(), max_steps)
+        setup = AgentSetup(session_flags.confined_by_default(), endpoint, max_steps)
     except ModelError as error:
         Terminal().warn(str(error))
         return 2

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ralx.agent.conversation import Model
 from ralx.agent.guide import guide
 from ralx.agent.loop import Agent
 from ralx.agent.providers.endpoint import Endpoint
@@ -22,10 +21,11 @@ _HEADLESS = (
 class AgentSetup(NamedTuple):
     flags: SessionFlags
     endpoint: Endpoint
-    model: Model
     max_steps: int
 
     def agent(self, session: HostSession, display: AgentDisplay, *, is_headless: bool) -> Agent:
+        from ralx.agent.providers.retrying import RemoteModel
+
         confinement = ", ".join(self.flags.capabilities) if session.grant else "none"
         system = (
             f"{guide()}\n## This session\n\n"
@@ -34,4 +34,5 @@ class AgentSetup(NamedTuple):
         )
         delegating = subagents.tools(session, self.endpoint, display.breadcrumb, max_steps=self.max_steps)
         tools = [ral_tool(session), *delegating]
-        return Agent(session, self.model, system, tools, display, display.notices, max_steps=self.max_steps)
+        model = RemoteModel(self.endpoint)
+        return Agent(session, model, system, tools, display, display.notices, max_steps=self.max_steps)
