@@ -1,4 +1,7 @@
-"""The guide to ral that a model is given."""
+"""The guide to ral that a model is given.
+
+In a checkout, ral.md in this folder is a link to the top-level file. A build copies the text in its place.
+"""
 
 from importlib.resources import files
 

@@ -10,6 +10,7 @@ from ralx.library.catalogue import SIGNATURES
 
 
 def test_the_package_has_the_top_level_page():
+    assert (ROOT / "ralx/agent/ral.md").resolve() == ROOT / "ral.md"
     assert guide() == (ROOT / "ral.md").read_text()
     assert len(guide().split()) <= 2500
 
