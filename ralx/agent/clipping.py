@@ -1,14 +1,13 @@
 """Output and values as a model reads them: whole if they fit, else both ends and a count of the rest."""
 
-import re
 from collections.abc import Iterable, Iterator
 from threading import Lock
 
 from ralx.runtime.process.streams import Sink
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Value, Variant
 from ralx.runtime.values.text import to_text
+from ralx.syntax.quoting import fenced, label
 from ralx.ui.layout import Line
-from ralx.ui.notation import label
 from ralx_workers import Cancellation, HeadTail, abridged
 
 ROOM = 16_000
@@ -69,7 +68,7 @@ def _gap(count: int, noun: str) -> str:
 def _fitted(value: Value, room: int) -> str:
     """The cost follows `room`, and not the size of the value."""
     if isinstance(value, (str, bytes)):
-        return _quoted(clipped(value, max(room, _LEAST)))
+        return fenced(clipped(value, max(room, _LEAST)))
     if (whole := _whole(value, room)) is not None:
         return whole
     room -= room // 16 + 1  # So that a deep value runs out of room before Python does of stack.
@@ -134,10 +133,4 @@ def _key(key: str) -> str:
 def _leaf(value: Value) -> str:
     if isinstance(value, HandleValue):
         return f"<worker {value.worker.id}>"
-    return _quoted(to_text(value)) if isinstance(value, (str, bytes)) else to_text(value)
-
-
-def _quoted(text: str) -> str:
-    """A literal with no escapes, so that a log keeps its lines."""
-    fence = "#" * max(map(len, re.findall("'#*", text)), default=0)
-    return f"{fence}'{text}'{fence}"
+    return fenced(to_text(value)) if isinstance(value, (str, bytes)) else to_text(value)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.syntax.diagnostics import Diagnostic, StaticError
-from ralx.syntax.source import Location, Source
+from ralx.syntax.source import Location, NotUtf8, Source
 
 
 class NotFound(Exception):
@@ -59,18 +59,17 @@ def find(paths: Sequence[str]) -> list[str]:
 def check(path: str, compile: Callable[[Source], CompiledProgram]) -> Script:
     """The text is kept, so that what runs is what was checked."""
     try:
-        with open(path, "rb") as file:
-            text = file.read().decode()
-    except OSError as error:
-        return Script(path, "", (Diagnostic("R0001", f"cannot read {path}: {error.strerror}"),))
-    except UnicodeDecodeError as error:
-        place = Location(path, error.object.count(b"\n", 0, error.start) + 1, 1, 1, None)
+        source = Source.read(path, path)
+    except NotUtf8 as error:
+        place = Location(path, error.line, 1, 1, None)
         refusal = Diagnostic("R0001", "this line is not valid UTF-8", place, "save the script as UTF-8")
         return Script(path, "", (refusal,))
+    except OSError as error:
+        return Script(path, "", (Diagnostic("R0001", f"cannot read {path}: {error.strerror}"),))
     try:
-        return Script(path, text, warnings=tuple(compile(Source(text, path, is_file=True)).warnings))
+        return Script(path, source.text, warnings=tuple(compile(source).warnings))
     except StaticError as error:
-        return Script(path, text, error.diagnostics)
+        return Script(path, source.text, error.diagnostics)
 
 
 def _below(folder: str) -> Iterator[str]:

@@ -134,11 +134,7 @@ def _with_code_protected(argv: list[str]) -> list[str]:
 def _read(path: str | None) -> Source | None:
     name = "<stdin>" if path is None else path
     try:
-        with open(0 if path is None else path, "rb", closefd=path is not None) as file:
-            return Source(file.read().decode(), name, is_file=path is not None)
+        return Source.read(0 if path is None else path, name)
     except OSError as error:
         Terminal().warn(f"cannot read {name}: {error.strerror}")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        Terminal().warn(f"cannot read {name}: line {line} is not valid UTF-8; save the script as UTF-8")
-    return None
+        return None

@@ -13,7 +13,7 @@ from ralx.runtime.grants import decode as layers
 from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
-from ralx.syntax.source import Source
+from ralx.syntax.source import NotUtf8, Source
 from ralx_workers import Cancellation
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.sandbox.policy import Grant, Layer
@@ -64,12 +64,9 @@ def _read(name: str, path: str) -> Source:
     if not name or "\0" in name:
         raise ProfileError(name, "that is not a name", hint)
     try:
-        with open(path, "rb") as file:
-            return Source(file.read().decode(), path if name in READY else name, is_file=True)
+        return Source.read(path, path if name in READY else name)
     except OSError as error:
-        raise ProfileError(name, str(error.strerror), hint) from None
-    except UnicodeDecodeError:
-        raise ProfileError(name, "it is not valid UTF-8", "save it as UTF-8") from None
+        raise ProfileError(name, str(error.strerror), None if isinstance(error, NotUtf8) else hint) from None
 
 
 def _evaluate(program: CompiledProgram, shell: ShellState) -> Value:

@@ -84,11 +84,9 @@ def _compile(cx: Context, module: _Module) -> "CompiledProgram":
 
     file = module.file
     try:
-        with cx.readable(file) as held, open(held, "rb") as stream:
-            text = stream.read().decode()
-        return CompiledProgram(Source(text, file, is_file=True), module, cx.handlers, SIGNATURES, NATIVES)
-    except UnicodeDecodeError as error:
-        raise Failure(f"{file}: not valid UTF-8 (at byte {error.start})", hint="save it as UTF-8") from None
+        with cx.readable(file) as held:
+            source = Source.read(held, file)
+        return CompiledProgram(source, module, cx.handlers, SIGNATURES, NATIVES)
     except StaticError as refusal:
         failure = Failure(f"{file} does not compile: {refusal.diagnostics[0].message}", status=refusal.status)
         failure.causes = refusal.diagnostics

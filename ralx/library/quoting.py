@@ -7,7 +7,7 @@ from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List
-from ralx.syntax.words import is_bare_word, is_numeral
+from ralx.syntax.quoting import fenced, needs_quotes, quoted
 
 # Neither kind of quote holds a character that some shell would act on there, as csh does on `!`.
 _POSIX_PIECES: Final = (("", r"[A-Za-z0-9+\-./:@\]_]*"), ("'", r"\^?[^'\\^]*"), ('"', r"[^`$!^]*"))
@@ -22,12 +22,9 @@ _POSIX_TOKEN: Final = r"""(?xs)
     "ral-quote", "String -> String", "Text as one ral word that reads back the same, quoted only if need be."
 )
 def ral_quote(cx: Context, text: str) -> str:
-    if is_bare_word(text) and not is_numeral(text):
+    if not needs_quotes(text):
         return text
-    if "\r" in text:  # Loading source turns a CR into an LF, so only an escape survives.
-        return '"' + re.sub(r'[\\"$!]|^~', r"\\\g<0>", text).replace("\r", "\\r") + '"'
-    fence = "#" * max(map(len, re.findall("'#*", text)), default=0)
-    return f"{fence}'{text}'{fence}"
+    return quoted(text) if "\r" in text else fenced(text)
 
 
 @builtin("posix-quote", "String -> String", "Text as one word for `sh`, quoted only if need be.")

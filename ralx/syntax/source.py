@@ -1,9 +1,10 @@
 """A program's text, and positions in it."""
 
+import errno
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 
 class Span(NamedTuple):
@@ -25,6 +26,14 @@ class Location(NamedTuple):
     """The whole line, where it is known."""
 
 
+class NotUtf8(OSError):
+    """Whoever reports a file that cannot be opened reports this in the same way."""
+
+    def __init__(self, name: str, line: int) -> None:
+        super().__init__(errno.EILSEQ, f"line {line} is not valid UTF-8; save the file as UTF-8", name)
+        self.line = line
+
+
 class Source:
     """Text with its line endings normalised and any byte-order mark removed.
 
@@ -35,6 +44,17 @@ class Source:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.name = name
         self.is_file = is_file
+
+    @classmethod
+    def read(cls, file: str | int, name: str) -> Self:
+        """The script at a path, or on a descriptor, which stays open. It raises `OSError`."""
+        is_file = isinstance(file, str)
+        with open(file, "rb", closefd=is_file) as stream:
+            data = stream.read()
+        try:
+            return cls(data.decode(), name, is_file=is_file)
+        except UnicodeDecodeError as error:
+            raise NotUtf8(name, len(cls(data[: error.start].decode(), name).lines)) from None
 
     @cached_property
     def lines(self) -> list[str]:

@@ -6,9 +6,9 @@ from itertools import islice
 
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Map, Value, Variant
 from ralx.runtime.values.text import to_text
+from ralx.syntax.quoting import label, quoted
 from ralx.ui import layout
 from ralx.ui.layout import Line, lines_of, visible
-from ralx.ui.notation import label, quoted
 
 _LINES = 100
 """After this many, each container that is still open says how much of it is left, and closes."""

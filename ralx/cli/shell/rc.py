@@ -6,7 +6,7 @@ from typing import TypeAlias
 from ralx.runtime.calls import written_arity
 from ralx.runtime.values import BLOCKS, MAPS, Map, Value, describe
 from ralx.runtime.values.text import to_text
-from ralx.ui.notation import quoted
+from ralx.syntax.quoting import quoted
 
 _Rule: TypeAlias = tuple[str, Callable[[Value], bool]]
 

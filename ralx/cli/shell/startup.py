@@ -27,9 +27,9 @@ from ralx.runtime.process.streams import CaptureSink, FileSink, without_terminat
 from ralx.runtime.values import BLOCKS, Map, Value, describe
 from ralx.runtime.values.text import to_text
 from ralx.syntax.diagnostics import StaticError
+from ralx.syntax.quoting import quoted
 from ralx.syntax.source import Source
 from ralx.syntax.words import RESERVED, is_name
-from ralx.ui.notation import quoted
 from ralx.ui.terminal import Terminal
 from ralx_workers import Cancellation, Cause
 
@@ -149,12 +149,9 @@ class _Startup:
     def _load(self, path: str) -> tuple[Value, Scheme] | None:
         """Run a file at the session's top level, and give its value if it ran to its end."""
         try:
-            with open(path, "rb") as file:
-                program = self._session.compile(Source(file.read().decode(), path, is_file=True))
+            program = self._session.compile(Source.read(path, path))
         except OSError as error:
             self._terminal.warn(f"cannot read {path}: {error.strerror}")
-        except UnicodeDecodeError:
-            self._terminal.warn(f"cannot read {path}: it is not valid UTF-8; save it as UTF-8")
         except StaticError as refusal:
             self._terminal.diagnose(refusal.diagnostics)
         else:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from ralx.checker.mismatches import offer
 from ralx.runtime.errors import Failure
 from ralx.runtime.grants import paths
-from ralx.runtime.grants.paths import ANCHORS, SELECTORS, word
+from ralx.runtime.grants.paths import ANCHORS, SELECTORS
 from ralx.runtime.values import BARE, MAPS, List, Map, Value, Variant, describe
+from ralx.syntax.quoting import argument
 from ralx_workers.sandbox.policy import EDITOR_VERBS, SHELL_VERBS, Files, Layer, Programs
 
 
@@ -69,7 +70,7 @@ def _targets(
         else:
             files += (found := _place(target, where, cwd, env))
             if any(map(os.path.isdir, found)):
-                written = f"`{target.tag} {word(target.payload)}"
+                written = f"`{target.tag} {argument(target.payload)}"
                 raise Failure(
                     f"{where}: {written} is a directory", hint=f"for all under it, write `dir {written}"
                 )
@@ -79,7 +80,7 @@ def _targets(
 def _command_name(name: str, where: str) -> str:
     if name in ("", ".", "..") or name.startswith(("~", "xdg:")) or any(char in name for char in "/\\\0"):
         raise Failure(
-            f"{where}: `name {word(name)} is not a bare command name",
+            f"{where}: `name {argument(name)} is not a bare command name",
             hint="name a file by a place, such as `absolute /opt/tool or `cwd bin/tool",
         )
     return name

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from ralx.runtime import audit
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.grants.paths import on_host_path, word
+from ralx.runtime.grants.paths import on_host_path
 from ralx.runtime.values import Variant
+from ralx.syntax.quoting import argument
 from ralx_workers.sandbox.policy import Access, Denial, Grant, Layer, judge_program
 
 _PLACES_SHOWN = 4
@@ -32,7 +33,7 @@ def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
     audit.check(cx, "exec", "denied", name=name, resolved=_legible(real), args=shlex.join(argv[1:]))
     if entry is None:
         is_named = "/" not in name and on_host_path(name) == real
-        target = f"`name {word(name)}" if is_named else _place(real)
+        target = f"`name {argument(name)}" if is_named else _place(real)
         hint = f"to allow it, add {target} to `exec: [allow: […]]` in {layer.origin}"
     else:
         hint = f"it matches {_veto(layer, entry)}, which is in `exec: [deny: […]]` in {layer.origin}"
@@ -89,13 +90,13 @@ def _veto(layer: Layer, entry: str) -> str:
     assert layer.exec is not None
     for name in layer.exec.denied_names:
         if entry in (name, on_host_path(name)):
-            return f"`name {word(name)}"
+            return f"`name {argument(name)}"
     return ("`dir " if entry in layer.exec.denied_dirs else "") + _place(entry)
 
 
 def _place(path: str) -> str:
     """Always absolute: the script may have moved since the layer's `cwd was frozen."""
-    return f"`absolute {word(path)}"
+    return f"`absolute {argument(path)}"
 
 
 def _legible(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Final
 
 from ralx.runtime import environment
 from ralx.runtime.errors import Failure
+from ralx.syntax.quoting import argument
 from ralx_workers.sandbox.policy import is_under
 
 ANCHORS: Final = (
@@ -27,7 +28,7 @@ _LONGEST_GIT_FILE: Final = 2**16
 
 def freeze(anchor: str, text: str, cwd: str, env: Mapping[str, str]) -> str | None:
     """A place's absolute path, links not yet followed. None if only Windows has such a path."""
-    written = f"`{anchor} {word(text)}"
+    written = f"`{anchor} {argument(text)}"
     head, _, rest = text.partition("/")
     if "\0" in text:
         raise Failure(f"the path after `{anchor} contains a NUL character")
@@ -35,7 +36,7 @@ def freeze(anchor: str, text: str, cwd: str, env: Mapping[str, str]) -> str | No
         meant = "home" if head.startswith("~") else f"xdg-{head[4:]}"
         raise Failure(
             f"{written}: a grant does not expand '{head}'",
-            hint=f"write `{meant if meant in ANCHORS else 'xdg-config'} {word(rest or '.')}",
+            hint=f"write `{meant if meant in ANCHORS else 'xdg-config'} {argument(rest or '.')}",
         )
     if anchor == "absolute":
         if re.match(_ON_WINDOWS, text):
@@ -57,7 +58,7 @@ def freeze(anchor: str, text: str, cwd: str, env: Mapping[str, str]) -> str | No
         if not is_under(real := os.path.realpath(path), home):
             raise Failure(
                 f"{written} is {real}, which is outside the home directory {home}",
-                hint=f"if that is meant, write `absolute {word(real)}",
+                hint=f"if that is meant, write `absolute {argument(real)}",
             )
     return path
 
@@ -76,16 +77,6 @@ def on_host_path(name: str) -> str | None:
     candidates = (f"{directory}/{name}" for directory in _host_path())
     found = next((file for file in candidates if os.path.isfile(file) and os.access(file, os.X_OK)), None)
     return found and os.path.realpath(found)
-
-
-def word(text: str) -> str:
-    """Text as ral source."""
-    if re.fullmatch(r"[A-Za-z_./][\w./-]*", text, re.ASCII) and text not in ("true", "false"):
-        return text
-    hashes = ""
-    while f"'{hashes}" in text:
-        hashes += "#"
-    return f"{hashes}'{text}'{hashes}"
 
 
 def _host_path() -> list[str]:
@@ -110,7 +101,9 @@ def _base(anchor: str, cwd: str, env: Mapping[str, str]) -> str:
             base = environment.expand(anchor.replace("-", ":"), env)
     if not base.startswith("/"):
         variable = "TMPDIR" if anchor == "tempdir" else "HOME"
-        raise Failure(f"`{anchor} needs {variable} to be an absolute path, and it is {word(env[variable])}")
+        raise Failure(
+            f"`{anchor} needs {variable} to be an absolute path, and it is {argument(env[variable])}"
+        )
     return base
 
 

@@ -15,9 +15,9 @@ from ralx.host.session import HostSession
 from ralx.library.discovery import topics
 from ralx.runtime.environment import is_text, lookup
 from ralx.runtime.values import BLOCKS, MAPS, List, Value, describe
+from ralx.syntax import quoting
 from ralx.syntax.lexer import Token
 from ralx.syntax.words import KEYWORDS, is_home, word_value
-from ralx.ui import notation
 from ralx.ui.editing.roles import Placed, placed
 from ralx.ui.layout import visible
 
@@ -85,7 +85,7 @@ class RalCompleter(Completer):
             return token.start, _matching(stem, [*self._commands(False)])
         if head == "unalias":
             return token.start, _matching(
-                stem, [_Offer(name, notation.word(name)) for name in self._aliases()]
+                stem, [_Offer(name, quoting.argument(name)) for name in self._aliases()]
             )
         expands = is_bare or any(part.kind == "~" for part in tokens[first:])
         offers = self._paths(stem, expands, is_bare and role == "command", only_folders=head == "cd")
@@ -128,7 +128,7 @@ class RalCompleter(Completer):
         return (
             _Offer(name, name, note)
             for name, note in notes.items()
-            if notation.word(name) == name or name in ("true", "false")
+            if quoting.argument(name) == name or name in ("true", "false")
         )
 
     def _indexed(self, tokens: list[Token]) -> Value:
@@ -215,7 +215,7 @@ def _keys(value: Value, after: str) -> Iterator[_Offer]:
     closer = "" if after.startswith("]") else "]"
     if isinstance(value, MAPS):
         for key, item in value.items():
-            yield _Offer(key, notation.label(key) + closer, describe(item))
+            yield _Offer(key, quoting.label(key) + closer, describe(item))
 
 
 def _matching(stem: str, offers: Iterable[_Offer], private: str = "_") -> list[_Offer]:
@@ -247,9 +247,9 @@ def _has_in_order(name: str, letters: str) -> bool:
 
 def _path_word(path: str, in_home: bool) -> str:
     if not in_home:
-        return notation.word(path)
+        return quoting.argument(path)
     rest = path.removeprefix("~")
-    return path if notation.word(rest) == rest else f'"~{notation.escaped(rest)}"'
+    return path if quoting.argument(rest) == rest else f'"~{quoting.escaped(rest)}"'
 
 
 def _left_open(written: str, mark: str) -> str:
@@ -258,7 +258,7 @@ def _left_open(written: str, mark: str) -> str:
         return written[:-1]
     if written[0] not in "'\"":
         return mark + written
-    return mark + notation.escaped(written[1:-1]) if mark == '"' else written
+    return mark + quoting.escaped(written[1:-1]) if mark == '"' else written
 
 
 def _entries(directory: str) -> list[os.DirEntry[str]]:

@@ -1,0 +1,41 @@
+"""Text as ral source that reads back the same."""
+
+import re
+
+from ralx.syntax.words import RESERVED, is_bare_word, is_name, is_numeral
+
+_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", "\x1b": "\\e"} | {char: f"\\{char}" for char in '\\"$!'}
+
+
+def quoted(text: str) -> str:
+    """A string on one line, which holds nothing that a terminal would act on."""
+    if text.isprintable() and "'" not in text:
+        return f"'{text}'"
+    return '"' + ("\\" if text.startswith("~") else "") + escaped(text) + '"'
+
+
+def escaped(text: str) -> str:
+    """The text as it is written between double quotes."""
+    return "".join(
+        _ESCAPES.get(char) or (char if char.isprintable() else f"\\u{{{ord(char):X}}}") for char in text
+    )
+
+
+def fenced(text: str) -> str:
+    """A string with no escapes, which keeps its lines. A CR in it reads back as an LF."""
+    fence = "#" * max(map(len, re.findall("'#*", text)), default=0)
+    return f"{fence}'{text}'{fence}"
+
+
+def needs_quotes(text: str) -> bool:
+    return not is_bare_word(text) or is_numeral(text)
+
+
+def argument(text: str) -> str:
+    """Like `quoted`, but bare where that means the same."""
+    return quoted(text) if needs_quotes(text) or not text.isprintable() else text
+
+
+def label(text: str) -> str:
+    """A field's name or a map's key."""
+    return text if is_name(text) and text not in RESERVED else quoted(text)
