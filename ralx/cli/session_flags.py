@@ -33,11 +33,11 @@ class SessionFlags(NamedTuple):
         """Under `workspace` unless the user chose. If this machine cannot enforce it, say so and exit."""
         if self.capabilities:
             return self
-        from ralx_workers.sandbox.linux import landlock
-        from ralx_workers.sandbox.linux.syscalls import Unenforceable
+        from ralx_workers.sandbox.linux import probe
+        from ralx_workers.sandbox.policy import Unenforceable
 
         try:
-            landlock.abi()
+            probe.landlock_abi()
         except Unenforceable as why:
             Terminal().warn(
                 f"cannot enforce the workspace profile: {why}; "

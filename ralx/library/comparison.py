@@ -1,6 +1,7 @@
 """Equality and order. Numbers order by value and strings by code point; every sort is stable."""
 
 from ralx.library.registry import builtin
+from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Value, equal
@@ -81,7 +82,7 @@ def _filled(items: List, who: str) -> List:
 
 
 def _sorted_by(cx: Context, key: Value, items: List) -> list[Value]:
-    key_of = cx.caller(key)
+    key_of = caller(cx, key)
     flat = list(items)
     keys = [key_of(item) for item in flat]
     return [flat[index] for index in sorted(range(len(flat)), key=keys.__getitem__)]

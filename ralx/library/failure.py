@@ -3,6 +3,7 @@
 from typing import NoReturn
 
 from ralx.library.registry import builtin
+from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
 from ralx.runtime.values import List, Map, Value
@@ -51,7 +52,7 @@ def succeeds(cx: Context, body: Value) -> bool:
     prelude=True,
 )
 def retry(cx: Context, times: int, body: Value) -> Value:
-    run = cx.caller(body, 0)
+    run = caller(cx, body, 0)
     for _ in range(max(times, 1)):
         try:
             return run()
@@ -84,7 +85,7 @@ def _status(status: int, who: str) -> int:
 
 def _completes(cx: Context, body: Value) -> bool:
     try:
-        cx.caller(body, 0)()
+        caller(cx, body, 0)()
     except RECOVERABLE:
         return False
     return True

@@ -9,6 +9,7 @@ from ralx.library.paths import locate, name_text
 from ralx.library.reading import not_utf8
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
+from ralx.runtime.files import file_access, permits, readable, writable
 from ralx.runtime.process.streams import chunks
 from ralx.runtime.values import List, Map, Value, Variant, option
 
@@ -44,7 +45,7 @@ def is_readable(cx: Context, path: str) -> bool:
 @builtin("is-writable", "String -> Bool", "Whether this user may write to what a path leads to.")
 def is_writable(cx: Context, path: str) -> bool:
     return _test(
-        cx, path, lambda file: os.access(file, os.W_OK) and cx.permits("write", os.path.realpath(file))
+        cx, path, lambda file: os.access(file, os.W_OK) and permits(cx, "write", os.path.realpath(file))
     )
 
 
@@ -55,13 +56,11 @@ def is_writable(cx: Context, path: str) -> bool:
 )
 def list_dir(cx: Context, path: str) -> List:
     entries = []
-    with cx.readable(locate(cx, path, "list-dir")) as directory:
+    with readable(cx, locate(cx, path, "list-dir")) as directory:
         names = os.listdir(directory)
         if cx.grant:
-            from ralx.runtime.grants.file_access import Gate
-
-            gate, real = Gate(cx), os.readlink(directory)
-            names = [name for name in names if not gate.judge("read", os.path.join(real, name))]
+            access, real = file_access(cx), os.readlink(directory)
+            names = [name for name in names if not access.judge("read", os.path.join(real, name))]
         for name in sorted(names, key=name_text):
             cx.scope.check()
             try:
@@ -80,7 +79,7 @@ def file_info(cx: Context, path: str) -> Map:
     from ralx_workers.system import birth_time
 
     file = locate(cx, path, "file-info")
-    with cx.readable(file, follow=False) as held:
+    with readable(cx, file, follow=False) as held:
         status = os.lstat(held)
         return _entry(os.path.basename(file) or file, status) | {
             "atime": status[stat.ST_ATIME],
@@ -97,7 +96,7 @@ def file_info(cx: Context, path: str) -> Map:
     prelude=True,
 )
 def file_empty(cx: Context, path: str) -> bool:
-    with cx.readable(locate(cx, path, "file-empty")) as file:
+    with readable(cx, locate(cx, path, "file-empty")) as file:
         if not os.path.isdir(file):
             return not os.path.getsize(file)
         with os.scandir(file) as entries:
@@ -115,7 +114,7 @@ def line_count(cx: Context, path: str) -> int:
     count, unfinished = 0, False
     # Opening a named pipe would otherwise wait where no cancellation reaches.
     with (
-        cx.readable(locate(cx, path, "line-count")) as file,
+        readable(cx, locate(cx, path, "line-count")) as file,
         open(file, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream,
     ):
         try:
@@ -142,7 +141,7 @@ def _test(cx: Context, path: str, holds: Callable[[str], bool], *, follow: bool 
     if not path:
         return False
     try:
-        with cx.readable(cx.resolve(path), follow=follow) as file:
+        with readable(cx, cx.resolve(path), follow=follow) as file:
             return holds(file)
     except OSError:
         return False
@@ -161,6 +160,6 @@ def _temporary(cx: Context, create: Callable[[str], None]) -> str:
     root = cx.resolve(cx.env.get("TMPDIR") or "/tmp")
     path = os.path.join(root, f"ral-tmp-{os.urandom(8).hex()}")
     # The root is judged first, so that a denial names something that a grant could list.
-    with cx.writable(root), cx.writable(path) as held:
+    with writable(cx, root), writable(cx, path) as held:
         create(held)
     return name_text(path)

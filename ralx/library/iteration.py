@@ -4,6 +4,7 @@ from itertools import islice
 
 from ralx.library.limits import check_items
 from ralx.library.registry import builtin
+from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Map, Value, Variant
@@ -11,39 +12,39 @@ from ralx.runtime.values import List, Map, Value, Variant
 
 @builtin("each", "{a -> graded b} -> [a] -> Unit", "Run a block on each item, for what it does.")
 def each(cx: Context, f: Value, items: List) -> None:
-    call = cx.caller(f)
+    call = caller(cx, f)
     for item in items:
         call(item)
 
 
 @builtin("for", "[a] -> {a -> graded b} -> Unit", "`each`, with the list first.", prelude=True)
 def for_(cx: Context, items: List, f: Value) -> None:
-    call = cx.caller(f)
+    call = caller(cx, f)
     for item in items:
         call(item)
 
 
 @builtin("map", "{a -> b} -> [a] -> [b]", "What a block gives for each item; of a command, its output.")
 def map_(cx: Context, f: Value, items: List) -> List:
-    call = cx.caller(f)
+    call = caller(cx, f)
     return List([call(item) for item in items])
 
 
 @builtin("flat-map", "{a -> [b]} -> [a] -> [b]", "Map each item to a list, and join the lists.", prelude=True)
 def flat_map(cx: Context, f: Value, items: List) -> List:
-    call = cx.caller(f)
+    call = caller(cx, f)
     return List([result for item in items for result in call(item)])
 
 
 @builtin("filter", "{a -> Bool} -> [a] -> [a]", "The items that pass a test, in their order.")
 def filter_(cx: Context, test: Value, items: List) -> List:
-    passes = cx.caller(test)
+    passes = caller(cx, test)
     return List([item for item in items if passes(item)])
 
 
 @builtin("fold", "{b -> a -> graded b} -> b -> [a] -> b", "Carry a result along a list, as `f result item`.")
 def fold(cx: Context, f: Value, initial: Value, items: List) -> Value:
-    call = cx.caller(f, 2)
+    call = caller(cx, f, 2)
     result = initial
     for item in items:
         result = call(result, item)
@@ -59,7 +60,7 @@ def fold(cx: Context, f: Value, initial: Value, items: List) -> Value:
 def reduce(cx: Context, f: Value, items: List) -> Value:
     if not items:
         raise Failure("reduce: the list is empty", hint="`fold` takes a value to start from")
-    call = cx.caller(f, 2)
+    call = caller(cx, f, 2)
     result = items[0]
     for item in items.dropped(1):
         result = call(result, item)
@@ -73,7 +74,7 @@ def reduce(cx: Context, f: Value, items: List) -> Value:
     prelude=True,
 )
 def first(cx: Context, test: Value, items: List) -> Variant:
-    passes = cx.caller(test)
+    passes = caller(cx, test)
     for item in items:
         if passes(item):
             return Variant("some", item)
@@ -102,7 +103,7 @@ def drop_while(cx: Context, test: Value, items: List) -> List:
 )
 def cross(cx: Context, xs: List, ys: List, f: Value) -> List:
     check_items(len(xs) * len(ys), "cross")
-    call = cx.caller(f, 2)
+    call = caller(cx, f, 2)
     return List([call(x, y) for x in xs for y in ys])
 
 
@@ -113,7 +114,7 @@ def cross(cx: Context, xs: List, ys: List, f: Value) -> List:
     prelude=True,
 )
 def group_by(cx: Context, key: Value, items: List) -> Map:
-    key_of = cx.caller(key)
+    key_of = caller(cx, key)
     groups: dict[str, list[Value]] = {}
     for item in items:
         groups.setdefault(key_of(item), []).append(item)
@@ -121,7 +122,7 @@ def group_by(cx: Context, key: Value, items: List) -> Map:
 
 
 def _passing_prefix(cx: Context, test: Value, items: List) -> int:
-    passes = cx.caller(test)
+    passes = caller(cx, test)
     for index, item in enumerate(items):
         if not passes(item):
             return index

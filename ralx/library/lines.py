@@ -2,6 +2,7 @@
 
 from ralx.library.reading import input_lines
 from ralx.library.registry import builtin
+from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.values import Value
 from ralx.runtime.values.text import to_text
@@ -13,7 +14,7 @@ from ralx.runtime.values.text import to_text
     "Carry a result through the input, as `f result line`.",
 )
 def fold_lines(cx: Context, f: Value, initial: Value) -> Value:
-    call = cx.caller(f, 2)
+    call = caller(cx, f, 2)
     result = initial
     for line in input_lines(cx, "fold-lines"):
         result = call(result, line)
@@ -24,14 +25,14 @@ def fold_lines(cx: Context, f: Value, initial: Value) -> Value:
     "map-lines", "{String -> a} -> Unit", "Write what a block gives for each line, as a line.", prelude=True
 )
 def map_lines(cx: Context, f: Value) -> None:
-    call = cx.caller(f)
+    call = caller(cx, f)
     for line in input_lines(cx, "map-lines"):
         cx.write(f"{to_text(call(line))}\n".encode())
 
 
 @builtin("filter-lines", "{String -> Bool} -> Unit", "Write the lines that pass a test.", prelude=True)
 def filter_lines(cx: Context, test: Value) -> None:
-    passes = cx.caller(test)
+    passes = caller(cx, test)
     for line in input_lines(cx, "filter-lines"):
         if passes(line):
             cx.write(f"{line}\n".encode())
@@ -41,6 +42,6 @@ def filter_lines(cx: Context, test: Value) -> None:
     "each-line", "{String -> graded a} -> Unit", "Run a block on each line, for what it does.", prelude=True
 )
 def each_line(cx: Context, f: Value) -> None:
-    call = cx.caller(f)
+    call = caller(cx, f)
     for line in input_lines(cx, "each-line"):
         call(line)

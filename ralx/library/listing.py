@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from ralx.runtime.context import Context
+from ralx.runtime.files import file_access, unfollowed
 from ralx_workers import system
 
 _NOT_THERE = (NotADirectoryError, FileNotFoundError, PermissionError)
@@ -29,27 +30,24 @@ class GrantedTree(Tree):
     """A glob may pass through an unreadable directory to a granted place, and learns no other name in it."""
 
     def __init__(self, cx: Context) -> None:
-        from ralx.runtime.grants import file_access
-
-        self._access = file_access
-        self._gate = file_access.Gate(cx)
+        self._access = file_access(cx)
 
     def names(self, directory: str) -> list[str]:
         with suppress(OSError), system.held_file(real := os.path.realpath(directory)) as held:
-            return [name for name in os.listdir(held) if self._gate.leads_on(os.path.join(real, name))]
+            return [name for name in os.listdir(held) if self._access.leads_on(os.path.join(real, name))]
         return []
 
     def has(self, path: str) -> bool:
         with suppress(OSError):
-            real = self._access.unfollowed(path)
+            real = unfollowed(path)
             with system.held_name(real) as held:
-                return (self._gate.leads_on(real) and os.path.lexists(held)) or self.is_dir(path)
+                return (self._access.leads_on(real) and os.path.lexists(held)) or self.is_dir(path)
         return False
 
     def is_dir(self, path: str) -> bool:
         with suppress(OSError), system.held_file(real := os.path.realpath(path)) as held:
-            return self._gate.leads_on(real) and os.path.isdir(held)
+            return self._access.leads_on(real) and os.path.isdir(held)
         return False
 
     def shows(self, path: str) -> bool:
-        return not self._gate.judge("read", self._access.unfollowed(path))
+        return not self._access.judge("read", unfollowed(path))

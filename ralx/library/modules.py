@@ -8,6 +8,7 @@ from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import Context
 from ralx.runtime.environment import expand, lookup
 from ralx.runtime.errors import RECOVERABLE, Failure, caught
+from ralx.runtime.files import permits, readable
 from ralx.runtime.values import Map
 from ralx.runtime.values.type_check import admit_module
 from ralx.syntax.diagnostics import StaticError
@@ -59,7 +60,7 @@ def _find(cx: Context, path: str, containing_file: str) -> str:
     beside = os.path.dirname(containing_file) or cx.cwd
     search = [directory for directory in (lookup(cx.env, "RAL_PATH") or "").split(":") if directory]
     candidates = [cx.resolve(os.path.join(place, expand(path, cx.env))) for place in (beside, *search)]
-    denied = [path for path in candidates if cx.grant and not cx.permits("read", os.path.realpath(path))]
+    denied = [path for path in candidates if cx.grant and not permits(cx, "read", os.path.realpath(path))]
     for candidate in candidates:
         if candidate not in denied and os.path.isfile(candidate):
             return os.path.realpath(candidate)
@@ -67,7 +68,7 @@ def _find(cx: Context, path: str, containing_file: str) -> str:
         # Reading it is refused in the same words whether or not it is there.
         return os.path.realpath(denied[0])
     completed = [os.path.realpath(f"{candidate}.ral") for candidate in candidates]
-    if any(cx.permits("read", file) and os.path.isfile(file) for file in completed):
+    if any(permits(cx, "read", file) and os.path.isfile(file) for file in completed):
         raise Failure(f"{path}: no such file", hint=f"write the whole name: `{path}.ral`")
     if any(map(os.path.exists, candidates)):
         raise Failure(f"{path}: not a regular file")
@@ -84,7 +85,7 @@ def _compile(cx: Context, module: _Module) -> "CompiledProgram":
 
     file = module.file
     try:
-        with cx.readable(file) as held:
+        with readable(cx, file) as held:
             source = Source.read(held, file)
         return CompiledProgram(source, module, cx.handlers, SIGNATURES, NATIVES)
     except StaticError as refusal:

@@ -6,6 +6,7 @@ from ralx.library.registry import builtin
 from ralx.runtime import environment
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.files import readable
 from ralx.runtime.values import List, Variant, option
 
 
@@ -28,7 +29,7 @@ def resolve_path(cx: Context, path: str) -> str:
         raise Failure("resolve-path: the path is an empty string")
     # A `..` after a link leads out of the link's target, so it cannot be folded away first.
     written = os.path.join(cx.cwd, environment.expand(path, cx.env))
-    with cx.readable(written) as held:
+    with readable(cx, written) as held:
         return name_text(os.path.realpath(held, strict=True))
 
 

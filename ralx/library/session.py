@@ -5,6 +5,7 @@ from ralx.library.registry import builtin
 from ralx.runtime import environment
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.files import directory_to_enter
 from ralx.runtime.handlers import Frame, check_arm, find_alias, without
 from ralx.runtime.values import List, Map, Value
 from ralx_workers import system
@@ -16,7 +17,7 @@ def cd(cx: Context, path: str) -> None:
         from ralx.runtime.grants.denials import check_chdir
 
         check_chdir(cx)
-    cx.cwd = cx.directory(path, "cd")
+    cx.cwd = directory_to_enter(cx, path, "cd")
 
 
 @builtin("cwd", "String", "The working directory, by the path that led to it.")

@@ -5,20 +5,15 @@ the limit drops below zero on cancellation, and never passes ral's recursion lim
 left on this thread's stack.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from threading import Thread
 from types import FrameType, FunctionType
-from typing import TYPE_CHECKING
 
+from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.values import Native, Partial, Value, describe
+from ralx.runtime.values import Native, Partial, Value, describe, written_arity
 from ralx_workers import Cancellation, Cause
-
-if TYPE_CHECKING:
-    from ralx.runtime.context import Context
 
 _FRAMES_A_LEVEL = 12
 _FRAMES_IN_RESERVE = 250
@@ -53,11 +48,12 @@ def apply(cx: Context, depth: int, function: Value, args: tuple[Value, ...] = ()
             function, args = result
 
 
-def caller(cx: Context, depth: int, block: Value, count: int) -> Callable[..., Value]:
-    """`apply` for a loop: a block of exactly `count` parameters is called as generated code calls it.
+def caller(cx: Context, block: Value, count: int = 1) -> Callable[..., Value]:
+    """A block as a function of `count` arguments. A builtin must make all its callers before it calls one.
 
     The arguments are spelt out because a call with `*args` goes through C, at three times the cost.
     """
+    depth = cx.depth + 1
 
     def of_one(first: Value) -> Value:
         result = block(cx, depth, first) if depth <= cx.limit else (block, (first,))
@@ -70,13 +66,6 @@ def caller(cx: Context, depth: int, block: Value, count: int) -> Callable[..., V
     if type(block) is FunctionType and written_arity(block) == count and count in (1, 2):
         return of_one if count == 1 else of_two
     return lambda *args: apply(cx, depth, block, args)
-
-
-def written_arity(block: Value) -> int:
-    """How many arguments a block still takes before its body runs."""
-    if isinstance(block, Partial):
-        return written_arity(block.function) - len(block.args)
-    return block.arity if isinstance(block, Native) else int(block.__code__.co_argcount) - 2
 
 
 def _past_the_limit(cx: Context, depth: int, function: Value, args: tuple[Value, ...]) -> Value:

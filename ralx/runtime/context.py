@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from ralx.runtime import environment
-from ralx.runtime.calls import caller
-from ralx.runtime.errors import Failure
 from ralx.runtime.handlers import Frame
 from ralx.runtime.process.streams import Sink, chunks
-from ralx.runtime.values import Map, Value
+from ralx.runtime.values import Map
 from ralx_workers import Cancellation, Cause, Port
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
-    from ralx_workers.sandbox.policy import Access, Grant
+    from ralx_workers.sandbox.policy import Grant
 
 RECURSION_LIMIT = 100_000
 
@@ -104,10 +100,6 @@ class Context:
                 self.scope = outer
                 self.set_limit(limit)
 
-    def caller(self, block: Value, count: int = 1) -> Callable[..., Value]:
-        """A block as a function of `count` arguments. A builtin asks for all of these before it calls any."""
-        return caller(self, self.depth + 1, block, count)
-
     def write(self, data: bytes) -> None:
         self.stdout.write(data, self.scope)
 
@@ -126,46 +118,3 @@ class Context:
     def resolve(self, path: str) -> str:
         """An absolute path, with `~`, `xdg:`, `.` and `..` folded away. Links are not followed."""
         return "/" + os.path.normpath(os.path.join(self.cwd, environment.expand(path, self.env))).lstrip("/")
-
-    def readable(self, path: str, *, follow: bool = True) -> AbstractContextManager[str]:
-        """The path by which to read an absolute one, if the grant admits that. Use it in place of `path`.
-
-        Without `follow`, a final link is judged where it lies, and the caller must not follow it.
-        """
-        if not self.grant:
-            return nullcontext(path)
-        from ralx.runtime.grants.file_access import Gate, unfollowed
-        from ralx_workers.system import held_file, held_name
-
-        real = Gate(self).check("read", os.path.realpath(path) if follow else unfollowed(path))
-        return held_file(real) if follow else held_name(real)
-
-    def writable(self, path: str) -> AbstractContextManager[str]:
-        """Likewise, to write or create. If it yields another path, no link may be followed there."""
-        if not self.grant:
-            return nullcontext(path)
-        from ralx.runtime.grants.file_access import Gate
-        from ralx_workers.system import held_name
-
-        return held_name(Gate(self).check("write", os.path.realpath(path)))
-
-    def permits(self, access: Access, real: str) -> bool:
-        """Whether the grant admits a resolved path. Only asking is no denial, so nothing is recorded."""
-        if not self.grant:
-            return True
-        from ralx.runtime.grants.file_access import Gate
-
-        return Gate(self).judge(access, real) is None
-
-    def directory(self, path: str, who: str) -> str:
-        """Resolve a path that is to become the working directory."""
-        if not path:
-            raise Failure(f"{who}: the directory is an empty string")
-        resolved = self.resolve(path)
-        try:
-            with self.readable(resolved) as held:
-                if not stat.S_ISDIR(os.stat(held).st_mode):
-                    raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
-        except OSError as error:
-            raise Failure(f"{who}: {path}: {error.strerror}") from None
-        return resolved

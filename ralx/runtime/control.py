@@ -2,12 +2,13 @@
 
 from types import FunctionType
 
-from ralx.runtime.calls import apply, written_arity
+from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
+from ralx.runtime.files import directory_to_enter
 from ralx.runtime.handlers import Frame, check_arm, without
 from ralx.runtime.process.streams import CaptureSink, without_terminator
-from ralx.runtime.values import MAPS, Map, Value, describe
+from ralx.runtime.values import MAPS, Map, Value, describe, written_arity
 from ralx.runtime.values.text import to_text
 
 
@@ -67,7 +68,7 @@ def capture(cx: Context, depth: int, body: Value) -> str:
 
 def within(cx: Context, depth: int, options: Map, body: Value) -> Value:
     cwd, env = cx.cwd, cx.env
-    inner_cwd = cx.directory(to_text(options["dir"]), "within") if "dir" in options else cwd
+    inner_cwd = directory_to_enter(cx, to_text(options["dir"]), "within") if "dir" in options else cwd
     inner_env = {**env, **_overrides(options["env"])} if "env" in options else env
     frame = _frame(options)
     cx.cwd, cx.env = inner_cwd, inner_env

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ralx.runtime.calls import written_arity
 from ralx.runtime.errors import Failure
-from ralx.runtime.values import BLOCKS, Value
+from ralx.runtime.values import BLOCKS, Value, written_arity
 
 
 class Frame(NamedTuple):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import ralx, run
-from ralx.runtime.grants.file_access import Gate
+from ralx.runtime.grants.file_access import FileAccess
 
 
 @pytest.mark.parametrize("swapped", ["dir", "dir/file"])
@@ -24,7 +24,7 @@ def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path, monkeypatch
     for side in ("inside", "outside"):
         (tmp_path / side / "dir").mkdir(parents=True)
         (tmp_path / side / "dir/file").write_text(f"let text = '{side}'\n")
-    check = Gate.check
+    check = FileAccess.check
 
     def check_then_swap(self, access, real):
         check(self, access, real)
@@ -32,7 +32,7 @@ def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path, monkeypatch
         (tmp_path / "inside" / swapped).symlink_to(tmp_path / "outside" / swapped)
         return real
 
-    monkeypatch.setattr(Gate, "check", check_then_swap)
+    monkeypatch.setattr(FileAccess, "check", check_then_swap)
     ran = run(f"grant [fs: [read: [`cwd .], write: [`cwd .]]] {{ {operation} }}", cwd=tmp_path / "inside")
     assert (tmp_path / "away").exists()
     renames_over_the_link = (operation, swapped) == ("echo x > dir/file", "dir/file")

@@ -20,7 +20,8 @@ PYTHON = "/usr/bin/python3"
 
 _MAIN = "from ralx.cli.main import main; main()"
 _REFUSE_NAMESPACES = (
-    "from ralx_workers.sandbox.linux import seccomp, syscalls; syscalls.call('prctl', 38, 1, 0, 0, 0); "
+    "from ralx_workers.sandbox.linux import seccomp; from ralx_workers.system import call_libc; "
+    "call_libc('prctl', 38, 1, 0, 0, 0); "
     "seccomp.install(seccomp.assemble([seccomp.Rule('unshare')])); "
 )
 _IMPORTS = os.pathsep.join(map(str, (ROOT, ROOT / "workers", Path(click.__file__).parent.parent)))

@@ -14,8 +14,8 @@ from harness import RALX, ralx, run
 from leaks import alive
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.forker.request import CommandRequest
-from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
-from ralx_workers.sandbox.policy import Layer
+from ralx_workers.sandbox.linux.enforce import confine
+from ralx_workers.sandbox.policy import Layer, Unenforceable
 
 OFFLINE = (Layer(offline=True),)
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
-from ralx.runtime.calls import written_arity
-from ralx.runtime.values import BLOCKS, MAPS, Map, Value, describe
+from ralx.runtime.values import BLOCKS, MAPS, Map, Value, describe, written_arity
 from ralx.runtime.values.text import to_text
 from ralx.syntax.quoting import quoted
 

@@ -12,7 +12,6 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import SOURCE, Failure
 from ralx.runtime.handlers import Frame
 from ralx.runtime.values import Native, Value
-from ralx.runtime.values.type_check import admit
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 
@@ -52,6 +51,8 @@ class CompiledProgram:
 
     def run(self, cx: Context, depth: int) -> Value:
         for name, site, value in self._readmit:
+            from ralx.runtime.values.type_check import admit
+
             try:
                 admit(site, value)
             except Failure as failure:

@@ -5,7 +5,6 @@ judged, and its directory is held open and seen to be the one that was judged. T
 the descriptor, and follows no further link.
 """
 
-import os
 import re
 
 from ralx.runtime.context import Context
@@ -14,7 +13,7 @@ from ralx.runtime.grants import denials
 from ralx_workers.sandbox.policy import Access, FileRules, is_under, readable
 
 
-class Gate(FileRules):
+class FileAccess(FileRules):
     """The grant in force, for the length of one operation."""
 
     def __init__(self, cx: Context) -> None:
@@ -37,11 +36,3 @@ class Gate(FileRules):
         if re.fullmatch(r"/proc/\d+/(task/\d+/)?mem", real):
             raise Failure(f"cannot {access} {real}: no grant admits the memory of a process")
         return real
-
-
-def unfollowed(path: str) -> str:
-    """A path resolved in all but its last component."""
-    directory, name = os.path.split(path)
-    if name in ("", ".", ".."):
-        return os.path.realpath(path)
-    return os.path.join(os.path.realpath(directory), name)

@@ -3,12 +3,12 @@
 from functools import partial
 
 from ralx.runtime import audit
-from ralx.runtime.calls import apply, written_arity
+from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, here
 from ralx.runtime.grants import decode as layers
-from ralx.runtime.grants.file_access import Gate
-from ralx.runtime.values import Map, Native, Value
+from ralx.runtime.grants.file_access import FileAccess
+from ralx.runtime.values import Map, Native, Value, written_arity
 from ralx_workers.sandbox.policy import Grant, is_under, judge_program
 
 
@@ -44,7 +44,7 @@ def _call(kept: Grant, block: Value, cx: Context, *args: Value) -> Value:
 
 def _flag_deputies(cx: Context) -> None:
     """Record each admitted directory in which the grant also lets a program be written."""
-    gate = Gate(cx)
+    access = FileAccess(cx)
     written = [prefix for layer in cx.grant if layer.fs for prefix in layer.fs.write]
     for directory in dict.fromkeys(path for layer in cx.grant if layer.exec for path in layer.exec.dirs):
         overlaps = [
@@ -52,5 +52,5 @@ def _flag_deputies(cx: Context) -> None:
             for prefix in written
             if is_under(directory, prefix) or is_under(prefix, directory)
         ]
-        if any(not gate.judge("write", path) and not judge_program(cx.grant, path) for path in overlaps):
+        if any(not access.judge("write", path) and not judge_program(cx.grant, path) for path in overlaps):
             audit.check(cx, "deputy", "flagged", prefix=directory)

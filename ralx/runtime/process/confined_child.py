@@ -7,8 +7,7 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.process import orphans
 from ralx.runtime.values import Variant
 from ralx_workers.sandbox.forker import client
-from ralx_workers.sandbox.forker.request import CommandRequest
-from ralx_workers.sandbox.linux.syscalls import Unenforceable
+from ralx_workers.sandbox.policy import Unenforceable
 
 orphans.helper_closers.append(client.close)
 
@@ -29,7 +28,7 @@ class Child:
         stdin = os.open(os.devnull, os.O_RDWR) if cx.stdin is None else cx.stdin
         try:
             self.pid = client.start(
-                CommandRequest(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
+                client.CommandRequest(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
             )
         except Unenforceable as error:
             raise Failure(

@@ -12,6 +12,7 @@ from ralx.runtime import audit
 from ralx.runtime.calls import EvalThread, apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.files import permits, readable, writable
 from ralx.runtime.process.streams import FileSink, Sink, StagePipe
 from ralx.runtime.values import Value, Variant, describe, option
 from ralx.runtime.values.text import to_text
@@ -116,7 +117,7 @@ def _reading(cx: Context, target: Value) -> Iterator[int | None]:
         if (descriptor := _descriptor(path)) != 0:
             with _blaming("read", target):
                 _refuse_private(descriptor)
-                with nullcontext(path) if _is_given(cx, descriptor) else cx.readable(path) as held:
+                with nullcontext(path) if _is_given(cx, descriptor) else readable(cx, path) as held:
                     if os.path.isdir(held):
                         raise Failure(f"cannot read {to_text(target)}: it is a directory")
                     fd = _open(held, os.O_RDONLY, cx.scope)
@@ -142,7 +143,7 @@ def _writing(cx: Context, operator: str, target: Value) -> Iterator[Sink]:
         with ExitStack() as stack:
             with _blaming("write", target):
                 _refuse_private(descriptor)
-                held = path if _is_given(cx, descriptor) else stack.enter_context(cx.writable(path))
+                held = path if _is_given(cx, descriptor) else stack.enter_context(writable(cx, path))
                 file = _OutputFile(cx, path, held, mode)
             stack.callback(file.close)
             outcome = "aborted" if file.is_atomic else "committed"
@@ -173,7 +174,7 @@ class _OutputFile:
     """A redirect's open target. An atomic one is a temporary file beside it, until `commit`."""
 
     def __init__(self, cx: Context, path: str, held: str, mode: str) -> None:
-        """`held` is `path` as `Context.writable` gave it."""
+        """`held` is `path` as `writable` gave it."""
         self._temporary: str | None = None
         is_judged = held != path
         self._path = held if is_judged else os.path.realpath(path)
@@ -183,7 +184,7 @@ class _OutputFile:
             mode == "write"
             and _descriptor(path) is None
             and not f"{real}/".startswith(("/proc/", "/sys/"))
-            and cx.permits("write", os.path.join(real, name))
+            and permits(cx, "write", os.path.join(real, name))
             and self._can_replace(held)
         )
         if not self.is_atomic:
@@ -242,9 +243,9 @@ def _open(path: str, flags: int, scope: Cancellation) -> int:
 def _image(cx: Context, path: str) -> bytes | None:
     """A file's whole content for the audit trail, if small, regular and readable. A missing one is empty."""
     try:
-        if not cx.permits("read", real := os.path.realpath(path)):
+        if not permits(cx, "read", real := os.path.realpath(path)):
             return None
-        with cx.readable(real if cx.grant else path) as held:
+        with readable(cx, real if cx.grant else path) as held:
             status = os.stat(held)
             if not stat.S_ISREG(status.st_mode) or status.st_size > audit.IMAGE_KEPT:
                 return None

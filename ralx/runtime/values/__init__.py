@@ -37,6 +37,7 @@ __all__ = [
     "equal",
     "from_data",
     "option",
+    "written_arity",
 ]
 
 Value: TypeAlias = Any
@@ -104,6 +105,13 @@ _KINDS: Final[dict[type, str]] = {
 def describe(value: Value) -> str:
     """The value's kind, as a message names it."""
     return _KINDS[type(value)]
+
+
+def written_arity(block: Value) -> int:
+    """How many arguments a block still takes before its body runs."""
+    if isinstance(block, Partial):
+        return written_arity(block.function) - len(block.args)
+    return block.arity if isinstance(block, Native) else int(block.__code__.co_argcount) - 2
 
 
 def option(value: Value) -> Variant:

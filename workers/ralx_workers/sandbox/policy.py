@@ -26,6 +26,10 @@ _FLOOR = (
 )
 
 
+class Unenforceable(Exception):
+    """This machine cannot enforce a grant. The text says what is missing and how to get it."""
+
+
 class Files(NamedTuple):
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()

@@ -17,9 +17,10 @@ from typing import NoReturn
 from ralx_workers.sandbox.forker.request import HEADER, CommandRequest
 from ralx_workers.sandbox.linux import seccomp
 from ralx_workers.sandbox.linux.base_rules import BaseRules
-from ralx_workers.sandbox.linux.enforce import Confinement, Unenforceable, apply_base_rules, close_all_but
-from ralx_workers.sandbox.linux.syscalls import call, syscall
+from ralx_workers.sandbox.linux.enforce import Confinement, apply_base_rules, close_all_but
+from ralx_workers.sandbox.policy import Unenforceable
 from ralx_workers.sandbox.trees import Trees
+from ralx_workers.system import call_libc
 
 _CLONE_PARENT, _SIG_SETMASK, _NO_SIGNALS = 0x8000, 2, bytes(128)
 
@@ -62,14 +63,17 @@ def _restore_signals() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     with suppress(Unenforceable):  # Each command will be told.
         for reserved in (32, 33):
-            syscall(seccomp.number("rt_sigaction") or 0, reserved, bytes(32), None, 8)
+            call_libc("syscall", seccomp.number("rt_sigaction") or 0, reserved, bytes(32), None, 8)
 
 
 def _start(command: CommandRequest, files: Trees | None, report: int, *streams: int) -> None:
     try:
         confinement = Confinement(command.grant, files, command.path, streams)
         try:
-            if syscall(seccomp.number("clone") or 0, _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) == 0:
+            if (
+                call_libc("syscall", seccomp.number("clone") or 0, _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0)
+                == 0
+            ):
                 _become(command, confinement, report, streams)
         finally:
             confinement.close()
@@ -90,7 +94,7 @@ def _become(
             os.dup2(fd, target)
         os.chdir(command.cwd)
         confinement.enter([report])
-        call("sigprocmask", _SIG_SETMASK, _NO_SIGNALS, None)
+        call_libc("sigprocmask", _SIG_SETMASK, _NO_SIGNALS, None)
         os.execve(command.path, command.argv, command.env)
     except BaseException as error:
         _tell(report, None, error)

@@ -20,8 +20,8 @@ from ralx_workers.sandbox.linux.landlock import (
     WRITE,
     WRITE_FILE,
 )
-from ralx_workers.sandbox.linux.syscalls import Unenforceable, call, syscall
-from ralx_workers.sandbox.policy import Grant
+from ralx_workers.sandbox.policy import Grant, Unenforceable
+from ralx_workers.system import call_libc
 
 __all__ = ["Confinement", "Unenforceable", "apply_base_rules", "close_all_but", "confine"]
 
@@ -57,7 +57,7 @@ def apply_base_rules(base_rules: BaseRules) -> None:
         if base_rules.masks:
             namespaces.gain_right_to_mount()
         # Without new privileges, not even root regains a capability by running a program.
-        call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        call_libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         seccomp.install(program)
 
@@ -108,7 +108,7 @@ class Confinement:
                 namespaces.hide(*self._masks)
             if self._needs_own_process:
                 self._ruleset.allow_own_process()
-            call("capset", _CAPABILITIES_OF_SELF, _NO_CAPABILITIES)
+            call_libc("capset", _CAPABILITIES_OF_SELF, _NO_CAPABILITIES)
             self._ruleset.enforce()
             close_all_but(keep)
 
@@ -121,7 +121,7 @@ def close_all_but(keep: Iterable[int]) -> None:
     first = 3
     for fd in (*sorted(keep), 2**31):
         if first < fd:
-            syscall(_CLOSE_RANGE, first, fd - 1, 0)
+            call_libc("syscall", _CLOSE_RANGE, first, fd - 1, 0)
         first = max(first, fd + 1)
 
 

@@ -6,7 +6,8 @@ import stat
 import struct
 from functools import cache
 
-from ralx_workers.sandbox.linux.syscalls import Unenforceable, syscall
+from ralx_workers.sandbox.policy import Unenforceable
+from ralx_workers.system import call_libc
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR = 1 << 0, 1 << 1, 1 << 2, 1 << 3
 MAKE_DEVICE = 1 << 6 | 1 << 11
@@ -35,7 +36,7 @@ _REMEDIES = {
 def abi() -> int:
     """The version in use. Tests lower it through ralx's own environment, which no script can change."""
     try:
-        version = syscall(_CREATE_RULESET, None, 0, _VERSION)
+        version = call_libc("syscall", _CREATE_RULESET, None, 0, _VERSION)
         version = min(version, int(os.environ.get("_RALX_LANDLOCK_ABI", version)))
         if version < 1:
             raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
@@ -55,7 +56,7 @@ class Ruleset:
         self._handled = handled & ~sum(right for right, since in _SINCE.items() if abi() < since)
         scoped = _SIGNALS_AND_ABSTRACT_SOCKETS if abi() >= SCOPE_ABI else 0
         attributes = struct.pack("QQQ", self._handled, 0, scoped)
-        self.fd = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
+        self.fd = call_libc("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
 
     def allow(self, path: str, rights: int) -> None:
         """A real path that is missing, or has since become a link, leads to nothing that was granted."""
@@ -74,21 +75,21 @@ class Ruleset:
     def allow_own_process(self) -> None:
         """Let this process read its /proc/self. Those of its children are other folders."""
         fd = os.open("/proc/self", os.O_PATH)
-        syscall(_ADD_RULE, self.fd, _PATH_BENEATH, struct.pack("=Qi", READ, fd), 0)
+        call_libc("syscall", _ADD_RULE, self.fd, _PATH_BENEATH, struct.pack("=Qi", READ, fd), 0)
         os.close(fd)
 
     def allow_open(self, fd: int, rights: int) -> None:
         rights &= self._handled if stat.S_ISDIR(os.fstat(fd).st_mode) else self._handled & _OF_FILES
         try:
             if rights:
-                syscall(_ADD_RULE, self.fd, _PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
+                call_libc("syscall", _ADD_RULE, self.fd, _PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
         except OSError as error:
             if error.errno != errno.EBADFD:  # Pipes and memfds, which Landlock never refuses.
                 raise
 
     def enforce(self) -> None:
         try:
-            syscall(_RESTRICT_SELF, self.fd, 0)
+            call_libc("syscall", _RESTRICT_SELF, self.fd, 0)
         except OSError as error:
             if error.errno == errno.E2BIG:
                 raise Unenforceable("Landlock nests only 16 deep: start ralx in fewer sandboxes") from None

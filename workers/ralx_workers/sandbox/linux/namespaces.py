@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from ralx_workers.sandbox.linux.syscalls import Unenforceable, call
-from ralx_workers.sandbox.policy import is_under
+from ralx_workers.sandbox.policy import Unenforceable, is_under
+from ralx_workers.system import call_libc
 
 CLONE_NEWUSER = 0x10000000
 
@@ -18,7 +18,7 @@ def gain_right_to_mount() -> None:
     user, group = os.geteuid(), os.getegid()
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
     try:
-        call("unshare", CLONE_NEWUSER)
+        call_libc("unshare", CLONE_NEWUSER)
         for name, text in maps.items():
             with open(f"/proc/self/{name}", "wb", buffering=0) as file:
                 file.write(text.encode())
@@ -32,18 +32,18 @@ def hide(masked: Sequence[str], pinned: Sequence[str]) -> None:
     if any(is_under(cwd, path) for path in masked):
         raise Unenforceable(f"the working directory {cwd} is denied: run the command from another")
     try:
-        call("unshare", _CLONE_NEWNS)
-        call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
+        call_libc("unshare", _CLONE_NEWNS)
+        call_libc("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
     except OSError as error:
         raise _refused(error) from None
     for path in map(os.fsencode, pinned):
-        call("mount", path, path, None, _BIND | _RECURSIVE, None)
+        call_libc("mount", path, path, None, _BIND | _RECURSIVE, None)
     for path in map(os.fsencode, masked):
         if os.path.isdir(path):
-            call("mount", b"tmpfs", path, b"tmpfs", _INERT, b"mode=000")
+            call_libc("mount", b"tmpfs", path, b"tmpfs", _INERT, b"mode=000")
         else:
-            call("mount", b"/dev/null", path, None, _BIND, None)
-            call("mount", None, path, None, _REMOUNT | _BIND | _INERT, None)
+            call_libc("mount", b"/dev/null", path, None, _BIND, None)
+            call_libc("mount", None, path, None, _REMOUNT | _BIND | _INERT, None)
     # The old working directory is beneath the new mounts, and would lead around them.
     os.chdir(cwd)
 

@@ -9,8 +9,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
-from ralx_workers.sandbox.policy import Files, Layer, Programs
+from ralx_workers.sandbox.linux import landlock
+from ralx_workers.sandbox.linux.enforce import confine
+from ralx_workers.sandbox.policy import Files, Layer, Programs, Unenforceable
+
+landlock_abi = landlock.abi
+
+STRICTER_BELOW = {
+    landlock.REFER_ABI: "a confined command cannot rename or link a file into another folder",
+    landlock.TRUNCATE_ABI: "under `fs`, a file can be truncated only by opening it for writing",
+    landlock.UNIX_ABI: "under `fs`, a command cannot make unix sockets other than connected pairs",
+}
 
 
 class Finding(NamedTuple):

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ralx_workers.sandbox.linux.syscalls import Unenforceable, call
+from ralx_workers.sandbox.policy import Unenforceable
+from ralx_workers.system import call_libc
 
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 
@@ -116,7 +117,7 @@ def _instruction(code: int, operand: int, then: int = 0, otherwise: int = 0) -> 
 def install(program: bytes) -> None:
     address = ctypes.cast(ctypes.c_char_p(program), ctypes.c_void_p).value
     try:
-        call("prctl", _PR_SET_SECCOMP, _MODE_FILTER, struct.pack("HP", len(program) // 8, address), 0, 0)
+        call_libc("prctl", _PR_SET_SECCOMP, _MODE_FILTER, struct.pack("HP", len(program) // 8, address), 0, 0)
     except OSError as error:
         raise Unenforceable(
             f"seccomp filters are not available ({error.strerror}): use a kernel with CONFIG_SECCOMP_FILTER"
