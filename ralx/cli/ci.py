@@ -21,7 +21,7 @@ from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
 from ralx.host.notices import parse_duration
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, system
 
 _SAME_SIGNAL = 0.25
 """`timeout` and some runners signal the process and then its group. Within this many seconds, that is one."""
@@ -113,7 +113,7 @@ def ci(
         limits = ("ceiling", "max_workers", "memory", "max_processes")
         settings = {name: getattr(session_flags, name) for name in limits}
         settings |= {"grant": checker.grant, "recursion_limit": recursion_limit}
-        plan = Plan(jobs or len(os.sched_getaffinity(0)), timeout, fail_fast, settings)
+        plan = Plan(jobs or system.cpu_count(), timeout, fail_fast, settings)
         context = CiContext(mask, log, count(1).__next__, session_flags.ceiling, session_flags.verbose)
         results = CiRun(plan, context, output).run(scripts, scope, hurry)
     if log is not None:

@@ -38,8 +38,10 @@ def _undo_locale_coercion() -> None:
     """In the C locale Python sets `LC_CTYPE` for itself (PEP 538), and every command would inherit it."""
     if "LC_CTYPE" not in os.environ:
         return
-    with suppress(OSError), open("/proc/self/environ", "rb") as file:
-        inherited = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
+    from ralx_workers import system
+
+    with suppress(OSError):
+        inherited = system.initial_environment()
         del os.environb[b"LC_CTYPE"]
         if b"LC_CTYPE" in inherited:
             os.environb[b"LC_CTYPE"] = inherited[b"LC_CTYPE"]

@@ -10,12 +10,11 @@ import socket
 from contextlib import suppress
 from threading import Thread
 
-from ralx.cli.process import continue_in_child
+from ralx.cli.process import continue_in_child, end_descendants
 from ralx.cli.signals import STOP_SIGNALS
 from ralx.host.session import GRACE
 from ralx.runtime.process.streams import FileSink, chunks, ready
-from ralx_workers import Cancellation, Cancelled, Cause
-from ralx_workers.system import become_subreaper, sweep
+from ralx_workers import Cancellation, Cancelled, Cause, system
 
 _PATIENCE = 3 * GRACE
 """The server's time to close: a grace for its run, one for its workers, and one to spare."""
@@ -24,11 +23,11 @@ _PATIENCE = 3 * GRACE
 def fork_server() -> socket.socket:
     """Returns only in the server, with its line to the client. The caller must have one thread."""
     near, far = socket.socketpair()
-    become_subreaper()
+    system.become_subreaper()
     continue_in_child(lambda server: _relay(server, near, far), STOP_SIGNALS)
     near.close()
     os.setsid()
-    become_subreaper()
+    system.become_subreaper()
     with open(os.devnull, "r+b") as null:
         os.dup2(null.fileno(), 0)
         os.dup2(null.fileno(), 1)
@@ -38,7 +37,7 @@ def fork_server() -> socket.socket:
 def _relay(server: int, line: socket.socket, far: socket.socket) -> int:
     far.close()
     gone = Cancellation()
-    left, ended = gone.fileno(), os.pidfd_open(server)
+    left, ended = gone.fileno(), system.open_process(server)
 
     def copy(source: int, target: int) -> None:
         sink, scope = FileSink(target), Cancellation()
@@ -60,6 +59,6 @@ def _relay(server: int, line: socket.socket, far: socket.socket) -> int:
     if not ready(ended, timeout=_PATIENCE):
         os.kill(server, signal.SIGKILL)
     _, status = os.waitpid(server, 0)
-    sweep(os.getpid())
+    end_descendants()
     replies.join(GRACE)
     return status

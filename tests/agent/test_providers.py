@@ -198,7 +198,10 @@ def test_no_connection_is_kept_between_replies(provider):
 @pytest.mark.parametrize(
     ("refusal", "ending"),
     [
-        (Refuse(401, f"Bad key {KEY}\n\x1b[2J"), "401 Unauthorized (Bad key [key] ?[2J): check {}_API_KEY"),
+        (
+            Refuse(401, f"Bad key {KEY}\n\x1b[2J"),
+            r"401 Unauthorized (Bad key [key] \x1b[2J): check {}_API_KEY",
+        ),
         (Refuse(404, "model: nope"), "(model: nope): check --model, --provider and --base-url"),
         (Refuse(400, "x" * 290 + KEY + "y" * 999), "[key]yyyyy…): check that --model names a chat model"),
         (Refuse(429, headers={"retry-after": 3600}), "try again in 60 minutes"),

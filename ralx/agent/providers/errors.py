@@ -12,6 +12,7 @@ from http.client import responses
 from ralx.agent.conversation import ContextFull, ModelError
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.keys import SHORTEST_SECRET
+from ralx_workers import one_line
 
 LONGEST_WAIT = 120
 """Seconds. A server that asks for more has met an hourly or daily limit, which the user should hear of."""
@@ -126,8 +127,7 @@ class RequestFailed(Exception):
         elif endpoint.key:
             text = re.sub(rf"(?<!\w){re.escape(endpoint.key)}(?!\w)", "[key]", text)
         text = " ".join(text.split())
-        text = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
-        return f" ({''.join(char if char.isprintable() else '?' for char in text)})" if text else ""
+        return f" ({one_line(text, _LONGEST_QUOTE)})" if text else ""
 
 
 def _message(body: object) -> str:

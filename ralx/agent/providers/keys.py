@@ -1,8 +1,8 @@
 """Takes the providers' keys out of this process's environment, where commands and spawns would find them."""
 
-import ctypes
 import os
-from contextlib import suppress
+
+from ralx_workers import system
 
 VARIABLES = (
     "ANTHROPIC_API_KEY",
@@ -29,16 +29,5 @@ def withdraw() -> dict[str, str]:
     for name in names:
         del os.environ[name]
     if names:
-        _erase_originals({os.fsencode(name) for name in names})
+        system.erase_initial_variables({os.fsencode(name) for name in names})
     return {name: key for name, key in found.items() if key}
-
-
-def _erase_originals(names: set[bytes]) -> None:
-    """/proc/PID/environ and `ps e` show the strings that `execve` left on the stack, unset or not."""
-    with suppress(FileNotFoundError), open("/proc/self/stat", "rb") as stat:
-        # env_start and env_end are fields 50 and 51 in proc_pid_stat(5), where the name is field 2.
-        address, end = map(int, stat.read().rpartition(b")")[2].split()[47:49])
-        for entry in ctypes.string_at(address, end - address).split(b"\0"):
-            if entry.partition(b"=")[0] in names:
-                ctypes.memset(address, 0, len(entry))
-            address += len(entry) + 1
