@@ -1,4 +1,4 @@
-"""A conversation with a model, in terms that belong to no provider."""
+"""The messages, tools and errors of a conversation with a model. They are the same for every provider."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -56,7 +56,7 @@ class Reply(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Each call of a reply has one, in order, before any other message."""
+    """A tool's result. Each call of a reply has one, in order, before any other message."""
 
     call: str
     text: str
@@ -78,7 +78,7 @@ class Listener(Protocol):
     def token(self, text: str) -> None: ...
 
     def retrying(self, why: str, seconds: float) -> None:
-        """The tokens so far are void, and the reply will start again after this long."""
+        """The tokens so far are to be discarded. The reply will start again after `seconds`."""
 
 
 class Model(Protocol):
@@ -90,8 +90,8 @@ class Model(Protocol):
         listener: Listener,
         scope: Cancellation,
     ) -> Reply:
-        """One whole reply, so that no call of a dropped stream is ever run.
+        """Return only a complete reply, so that no tool call from a broken stream is ever run.
 
         `messages` may have prompts in a row, a prompt after answers, and empty texts. Raises `ModelError`,
-        or `Cancelled` as soon as `scope` is. The listener is not called after this returns.
+        or `Cancelled` as soon as `scope` is cancelled. The listener is not called after this returns.
         """

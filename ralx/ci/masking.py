@@ -1,6 +1,6 @@
 """Keeps the values of some environment variables out of text, bytes, streams and plain data.
 
-Mask first, and cut or render afterwards. What reaches the mask already cut or escaped is still recognised.
+Mask first, and cut or render afterwards. A secret that was already cut or escaped is still recognised.
 """
 
 import base64
@@ -26,7 +26,7 @@ T = TypeVar("T")
 STARS = "***"
 
 _SHORTEST_PART = 4
-"""A shorter piece of a secret, such as the `},` in a JSON key file, is also in everything else."""
+"""A shorter piece of a secret, such as the `},` in a JSON key file, is too common to mask."""
 _SHORTEST_BASE64 = 8
 _HELD_MOST = 2**16
 _STYLING = re.compile(r"(\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~]))")
@@ -40,7 +40,7 @@ class Mask:
     def __init__(self, names: Iterable[str] = (), environ: Mapping[str, str] = os.environ) -> None:
         values = {name: environ.get(name, "").strip() for name in names}
         self.unset = [name for name, value in values.items() if not value]
-        """The names that mask nothing, as a secret is in a pull request from a fork."""
+        """The variables that are empty or not set, as secrets are in a pull request from a fork."""
         secrets = {value for value in values.values() if value}
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
         parts = secrets | {line for line in lines if len(line) >= _SHORTEST_PART}
@@ -69,7 +69,7 @@ class Mask:
         return cast(T, done[0])
 
     def tail(self, text: str) -> str:
-        """For the end of something longer, which may start in the middle of a secret."""
+        """Mask the end of a longer text. It may start in the middle of a secret."""
         return self("…" + text).removeprefix("…")
 
     def stream(self) -> "MaskedStream":
@@ -97,7 +97,7 @@ class Mask:
                 merged.append((start, end))
         return merged
 
-    def settled(self, text: str) -> int:
+    def stable_length(self, text: str) -> int:
         """How much of the text is masked the same whatever follows it."""
         end = text.rfind("\n") + 1
         if len(text) - end > _HELD_MOST:
@@ -150,7 +150,7 @@ class Mask:
         match item:
             case Card():
                 return decode(Surfaced(None, parts[0]))
-            case Case():  # Whatever the secret, a failure must stay one.
+            case Case():  # A secret such as `failed` must not change the verdict.
                 return Case._make(parts)._replace(verdict=item.verdict)
             case tuple():
                 return getattr(item, "_make", tuple)(parts)
@@ -179,7 +179,7 @@ class MaskedStream:
         if not self._mask:
             return data
         text = self._held + self._decoder.decode(data)
-        end = self._mask.settled(text)
+        end = self._mask.stable_length(text)
         self._held = text[end:]
         return self._mask(text[:end]).encode(errors="surrogateescape")
 
@@ -239,7 +239,7 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _base64(secret: str) -> Iterator[str]:
-    """The characters that depend on the secret alone, at each offset that it can have, as after `user:`."""
+    """The base64 characters that depend only on the secret, for each offset (it may follow `user:`)."""
     data = os.fsencode(secret)
     for offset in range(3):
         encoded = base64.b64encode(bytes(offset) + data).decode()

@@ -30,7 +30,7 @@ class Case(NamedTuple):
     message: str = ""
     """Why it did not pass, or was not run."""
     location: Location | None = None
-    """Where it went wrong; failing that, where the worker was spawned."""
+    """Where it went wrong, or else where the worker was spawned."""
     hint: str | None = None
     stdout: bytes = b""
     stderr: bytes = b""
@@ -54,7 +54,7 @@ class Case(NamedTuple):
 
 class ScriptResult(NamedTuple):
     path: str
-    """As the user gave it, joined with what was found below it."""
+    """The path that the user gave. For a folder, the script's path below it is added."""
     own: Case
     """The foreground. It may have passed though a worker fails the script."""
     workers: tuple[Case, ...] = ()

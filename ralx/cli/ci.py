@@ -1,4 +1,4 @@
-"""`ralx ci`: its flags, the order of a job's steps, and its exit status."""
+"""`ralx ci`: its flags, the order of a run's steps, and its exit status."""
 
 import os
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from ralx.ui.terminal import Terminal
 from ralx_workers import Cancellation, Cause, system
 
 _SAME_SIGNAL = 0.25
-"""`timeout` and some runners signal the process and then its group. Within this many seconds, that is one."""
+"""`timeout` and some runners signal the process, then its group. Signals this many seconds apart are one."""
 
 
 @click.command()
@@ -70,35 +70,33 @@ def ci(
     when its workers are. A worker that goes wrong fails its script, unless the script observed the outcome
     (await, race, a settled poll) or had cancelled it.
 
-    The exit status is 0 if all passed, 1 if any did not, 2 if the job could not start, and 130 or 143 after
+    The exit status is 0 if all passed, 1 if any did not, 2 if the run could not start, and 130 or 143 after
     Ctrl-C or SIGTERM.
     """
     began, mask, terminal = monotonic(), Mask(mask_env), Terminal()
 
-    def complain(message: str) -> None:
-        terminal.warn(github.defused(mask(message)) if github.is_active() else mask(message))
+    def warn(message: str) -> None:
+        terminal.warn(github.escape_commands(mask(message)) if github.is_active() else mask(message))
 
     checker = session_flags._replace(events=None).open(terminal)
     try:
         found = discovery.find(paths)
         _refuse_clashes(found, junit_path, session_flags.events)
         if junit_path is not None:
-            _empty(junit_path)
-        log = None if session_flags.events is None else EventLog(session_flags.events, complain)
+            _truncate(junit_path)
+        log = None if session_flags.events is None else EventLog(session_flags.events, warn)
     except discovery.NotFound as error:
-        complain(str(error))
+        warn(str(error))
         return 2
     except OSError as error:
-        complain(f"cannot write {error.filename}: {error.strerror}")
+        warn(f"cannot write {error.filename}: {error.strerror}")
         return 2
     for name in mask.unset:
-        complain(f"--mask-env {name} masks nothing: the variable is empty or not set")
+        warn(f"--mask-env {name} masks nothing: the variable is empty or not set")
     if shard is not None and not (found := shard.of(found)):
-        complain(
-            f"shard {shard.number}/{shard.total} has nothing to run: there are fewer scripts than shards"
-        )
+        warn(f"shard {shard.number}/{shard.total} has nothing to run: there are fewer scripts than shards")
 
-    scope, hurry = _signals()
+    scope, second_signal = _signals()
     output = open_output(mask, heartbeat, scope)
     scripts = [
         discovery.Script(path, "") if scope.cause else discovery.check(path, checker.compile)
@@ -115,20 +113,20 @@ def ci(
         settings |= {"grant": checker.grant, "recursion_limit": recursion_limit}
         plan = Plan(jobs or system.cpu_count(), timeout, fail_fast, settings)
         context = CiContext(mask, log, count(1).__next__, session_flags.ceiling, session_flags.verbose)
-        results = CiRun(plan, context, output).run(scripts, scope, hurry)
+        results = CiRun(plan, context, output).run(scripts, scope, second_signal)
     if log is not None:
         log.close()
     unwritten = _write_reports(results, junit_path)
     output.conclude(results, monotonic() - began)
     for problem in unwritten:
-        complain(problem)
+        warn(problem)
     if scope.cause is not None:
         return scope.cause.status
     return int(bool(unwritten) or any(result.verdict != "passed" for result in results))
 
 
 def _refuse_clashes(scripts: Sequence[str], report: str | None, log: str | None) -> None:
-    """A flag whose FILE was forgotten takes the first script for it."""
+    """If the user forgot a flag's FILE, the first script was taken for it, and must not be overwritten."""
     taken = set(map(os.path.realpath, scripts))
     for flag, path in ("--junit", report), ("--events", log):
         if path is not None and (path.endswith(".ral") or os.path.realpath(path) in taken):
@@ -137,25 +135,25 @@ def _refuse_clashes(scripts: Sequence[str], report: str | None, log: str | None)
         raise click.UsageError(f"--junit and --events both name {report}: give each a file of its own")
 
 
-def _empty(report: str) -> None:
-    """Now, so that a bad path costs no run, and a job that is killed leaves no older report standing."""
+def _truncate(report: str) -> None:
+    """This comes first, so that a bad path is found before the run and a killed run leaves no old report."""
     with suppress(FileExistsError, NotADirectoryError):  # The write then fails, and names the report.
         Path(report).parent.mkdir(parents=True, exist_ok=True)
     Path(report).write_bytes(b"")
 
 
 def _signals() -> tuple[Cancellation, Cancellation]:
-    """One scope for the first signal, and one for a later."""
-    scope, hurry, times = Cancellation(), Cancellation(), []
+    """The first signal cancels the first scope, and a later signal cancels the second."""
+    scope, second_signal, times = Cancellation(), Cancellation(), []
 
-    def hear(cause: Cause) -> None:
+    def on_cancel(cause: Cause) -> None:
         times.append(monotonic())
         if times[-1] - times[0] > _SAME_SIGNAL:
-            hurry.cancel(cause)
+            second_signal.cancel(cause)
 
-    scope.subscribe(hear)
+    scope.subscribe(on_cancel)
     cancel_on_signals(scope)
-    return scope, hurry
+    return scope, second_signal
 
 
 def _write_reports(results: Sequence[ScriptResult], junit_path: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""The entry point: it takes charge of the process, and sees that no Python traceback gets out."""
+"""The entry point. It sets up the process, and makes sure that no Python traceback reaches the user."""
 
 import gc
 import os
@@ -15,7 +15,7 @@ def main() -> NoReturn:
     # Until something is running that needs cleaning up, Ctrl-C just ends the process.
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     signal.signal(signal.SIGTERM, lambda *_: os._exit(143))
-    # A standard stream that is closed would be taken by the next file to be opened.
+    # If a standard stream is closed, the next file to be opened would get its descriptor.
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
     os.close(fd)
@@ -30,7 +30,7 @@ def main() -> NoReturn:
     except Exception as fault:
         os.write(2, f"ralx: internal error, please report it: {fault!a}\n".encode())
         status = 70
-    # Everything is written unbuffered and closed by now, so the interpreter's slow teardown has no job.
+    # Everything is written unbuffered and closed by now, so the interpreter's slow teardown is skipped.
     os._exit(status)
 
 

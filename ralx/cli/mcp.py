@@ -17,7 +17,7 @@ def mcp(session_flags: SessionFlags) -> int:
     An MCP client starts this. Commands run under the workspace profile unless --capabilities says otherwise.
     """
     flags = session_flags.confined_by_default()
-    line = fork_server()
+    connection = fork_server()
     try:
         from ralx.agent.mcp.server import serve
     except ImportError as error:
@@ -28,5 +28,5 @@ def mcp(session_flags: SessionFlags) -> int:
     import asyncio
 
     with owning_children(None):  # The server opens and closes its own session.
-        asyncio.run(serve(line, flags.open, flags.ceiling, STOP_SIGNALS))
+        asyncio.run(serve(connection, flags.open, flags.ceiling, STOP_SIGNALS))
     return 0

@@ -1,7 +1,7 @@
-"""The process that the client starts. It holds the client's pipes, and runs no script.
+"""The relay is the process that an MCP client starts. It holds the client's pipes, and runs no script.
 
-The server is its child, in a session with no terminal, and speaks through a socket, which no path such as
-/dev/stdout or /dev/fd/3 can open. Whichever of the two is killed, the other ends all that was started.
+The server is its child, in a session with no terminal. They talk over a socket, because a script cannot open
+that through a path such as /dev/stdout or /dev/fd/3. If either is killed, the other ends every descendant.
 """
 
 import os
@@ -16,26 +16,26 @@ from ralx.host.session import GRACE
 from ralx.runtime.process.streams import FileSink, chunks, ready
 from ralx_workers import Cancellation, Cancelled, Cause, system
 
-_PATIENCE = 3 * GRACE
-"""The server's time to close: a grace for its run, one for its workers, and one to spare."""
+_CLOSE_TIMEOUT = 3 * GRACE
+"""How long the server may take to close: one grace period for its run, one for its workers, and one spare."""
 
 
 def fork_server() -> socket.socket:
-    """Returns only in the server, with its line to the client. The caller must have one thread."""
-    near, far = socket.socketpair()
+    """Returns only in the server, with its socket to the relay. The caller must have one thread."""
+    relay_end, server_end = socket.socketpair()
     system.become_subreaper()
-    continue_in_child(lambda server: _relay(server, near, far), STOP_SIGNALS)
-    near.close()
+    continue_in_child(lambda server: _relay(server, relay_end, server_end), STOP_SIGNALS)
+    relay_end.close()
     os.setsid()
     system.become_subreaper()
     with open(os.devnull, "r+b") as null:
         os.dup2(null.fileno(), 0)
         os.dup2(null.fileno(), 1)
-    return far
+    return server_end
 
 
-def _relay(server: int, line: socket.socket, far: socket.socket) -> int:
-    far.close()
+def _relay(server: int, connection: socket.socket, server_end: socket.socket) -> int:
+    server_end.close()
     gone = Cancellation()
     left, ended = gone.fileno(), system.open_process(server)
 
@@ -46,17 +46,17 @@ def _relay(server: int, line: socket.socket, far: socket.socket) -> int:
                 sink.write(chunk, scope)
         gone.cancel(Cause.READER_GONE)
 
-    # These inherit the blocked signals, so that each one wakes the main thread.
-    Thread(target=copy, args=(0, line.fileno()), daemon=True).start()
-    replies = Thread(target=copy, args=(line.fileno(), 1), daemon=True)
+    # These threads inherit the blocked signals, so every signal goes to the main thread.
+    Thread(target=copy, args=(0, connection.fileno()), daemon=True).start()
+    replies = Thread(target=copy, args=(connection.fileno(), 1), daemon=True)
     replies.start()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: gone.cancel(Cause.TERMINATED))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
     ready(left, ended)
-    line.shutdown(socket.SHUT_WR)
-    if not ready(ended, timeout=_PATIENCE):
+    connection.shutdown(socket.SHUT_WR)
+    if not ready(ended, timeout=_CLOSE_TIMEOUT):
         os.kill(server, signal.SIGKILL)
     _, status = os.waitpid(server, 0)
     end_descendants()

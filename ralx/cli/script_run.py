@@ -1,4 +1,4 @@
-"""A batch run: one script as one turn, then the boundary, then the close."""
+"""Runs one script as one turn, delivers what is due at the boundary, and closes the session."""
 
 import os
 import select
@@ -95,7 +95,7 @@ class ScriptRun(NamedTuple):
 
 
 def _foreground() -> "AbstractContextManager[Foreground | None]":
-    """Only a ralx that is a job by itself lends the terminal. A caller or pager beside it would lose it."""
+    """Lend the terminal only if ralx leads its group. Otherwise a caller or pager would lose it."""
     if not (os.isatty(0) and os.isatty(1) and os.getpgrp() == os.getpid()):
         return nullcontext()
     from ralx.runtime.terminal.foreground import Foreground
@@ -114,7 +114,7 @@ def _timed(phase: str, terminal: Terminal) -> Iterator[None]:
 
 
 def _is_closed_stdout(failure: Failure) -> bool:
-    """Whether the run ended because its reader left, which is no news to the person who arranged that."""
+    """Whether the run ended because the reader of stdout exited. That is expected, so it is not reported."""
     if failure.cause is not Cause.READER_GONE and failure.status != 128 + signal.SIGPIPE:
         return False
     poller = select.poll()

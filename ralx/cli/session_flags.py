@@ -15,7 +15,7 @@ from ralx.ui.terminal import Terminal
 from ralx_workers import parse_size
 
 _UNCONFINED = "unconfined"
-"""In `--capabilities`, it stands for no profile, and so only displaces a front end's default."""
+"""In `--capabilities`, this means no profile. Its only effect is to replace a front end's default."""
 
 
 class SessionFlags(NamedTuple):
@@ -30,7 +30,7 @@ class SessionFlags(NamedTuple):
     verbose: bool
 
     def confined_by_default(self) -> "SessionFlags":
-        """Under `workspace` unless the user chose. If this machine cannot enforce it, say so and exit."""
+        """Use the `workspace` profile unless the user chose. If it cannot be enforced, say so and exit."""
         if self.capabilities:
             return self
         from ralx_workers.sandbox.linux import probe
@@ -47,7 +47,7 @@ class SessionFlags(NamedTuple):
         return self._replace(capabilities=("workspace",))
 
     def open(self, display: Display, **settings: Any) -> HostSession:
-        """A session with these flags and any further `settings`. If there can be none, say why and exit."""
+        """Open a session with these flags and any further `settings`. If that fails, say why and exit."""
         try:
             given = (name.strip() for listed in self.capabilities for name in listed.split(","))
             if names := [name for name in given if name != _UNCONFINED]:

@@ -1,4 +1,4 @@
-"""Signals as cancellation, for a batch run and for an interactive host."""
+"""Turns signals into cancellation, for a script and for an interactive host."""
 
 import os
 import signal
@@ -17,15 +17,15 @@ STOP_SIGNALS = {
 
 
 def cancel_on_signals(scope: Cancellation) -> None:
-    """The first stops the run, the second its cleanups, and the third the process."""
-    heard = 0
+    """The first signal stops the run, the second stops its cleanups, and the third ends the process."""
+    received = 0
 
     def handle(number: int, _: object) -> None:
-        nonlocal heard
-        heard += 1
+        nonlocal received
+        received += 1
         cause = STOP_SIGNALS[signal.Signals(number)]
         scope.cancel(cause)
-        if heard >= 3:
+        if received >= 3:
             end_descendants()
             os._exit(cause.status)
 
@@ -39,7 +39,7 @@ class ShellSignals:
         self.leaving = Cancellation()
         self._foreground: Cancellation | None = None
         _install(self._handle)
-        # A handler, since commands would inherit SIG_IGN.
+        # This is a handler that does nothing, because commands would inherit SIG_IGN.
         signal.signal(signal.SIGTSTP, lambda *_: None)
 
     @contextmanager
@@ -58,5 +58,5 @@ class ShellSignals:
 
 def _install(handle: Callable[[int, object], None]) -> None:
     for number in STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As `nohup` asks.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # `nohup` ignores it.
             signal.signal(number, handle)

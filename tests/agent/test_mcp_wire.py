@@ -146,8 +146,8 @@ def test_d16_everything_goes_with_the_client_even_in_mid_run(ending, tmp_path):
         server.stdin.write(call(1, "ral", cmd=script) + call(2, "wait"))
         for gate in "ab":
             (tmp_path / gate).write_text("")
-        keeper = psutil.Process(server.pid)
-        lasting = keeper.children(recursive=True)
+        relay = psutil.Process(server.pid)
+        lasting = relay.children(recursive=True)
         assert len(lasting) >= 7
         exits = []
         for process in lasting:
@@ -156,7 +156,7 @@ def test_d16_everything_goes_with_the_client_even_in_mid_run(ending, tmp_path):
         if ending == "end of input":
             server.stdin.close()
         elif ending == "SIGKILL of the child":
-            keeper.children()[0].kill()
+            relay.children()[0].kill()
         else:
             os.killpg(server.pid, getattr(signal, ending))
         for exit in exits:

@@ -104,7 +104,7 @@ def test_whatever_breaks_a_reply_it_starts_again_and_no_call_of_it_is_returned(p
 def test_a_stream_that_falls_silent_is_tried_again(provider):
     gate = Gate()
     with Scripted(lambda request: Say("a", gate), provider) as server, pytest.raises(ModelError) as error:
-        ask(RemoteModel(server.endpoint, [0], silence=0.05))
+        ask(RemoteModel(server.endpoint, [0], read_timeout=0.05))
     assert "stopped answering, after 2 attempts" in str(error.value)
 
 

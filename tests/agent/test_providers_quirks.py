@@ -170,5 +170,5 @@ FULL = {
 @pytest.mark.parametrize("server", FULL)
 def test_each_servers_words_for_a_full_context_are_known_but_a_rate_limit_is_not_one(server):
     endpoint = Endpoint("openai", "m", "http://localhost/v1")
-    assert isinstance(RequestFailed(400, {"error": FULL[server]}).verdict(endpoint, 0), ContextFull)
-    assert RequestFailed(429, {"error": FULL[server]}).may_pass(0, has_replied=False)
+    assert isinstance(RequestFailed(400, {"error": FULL[server]}).final_error(endpoint, 0), ContextFull)
+    assert RequestFailed(429, {"error": FULL[server]}).is_retryable(0, has_replied=False)

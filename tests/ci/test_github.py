@@ -108,7 +108,7 @@ def test_no_text_can_leave_its_group(pieces):
 
 def test_text_that_is_no_command_is_left_alone():
     text = "::1 localhost\nstd::io::Error\n## [heading]\n"
-    assert github.defused(text) == text
+    assert github.escape_commands(text) == text
 
 
 def test_elsewhere_there_are_no_commands(tmp_path):

@@ -73,7 +73,7 @@ def shell(home):
         yield screen
 
 
-def batch(home, code):
+def script(home, code):
     screen = Screen(home, "-c", code)
     screen.close = screen.hang_up
     return closing(screen)
@@ -99,7 +99,7 @@ def last_setting(screen, mode):
 
 
 def test_ctrl_c_in_a_python_prompt_reaches_python_alone(home):
-    with batch(home, f"{sys.executable} -ISq; echo carried on") as screen:
+    with script(home, f"{sys.executable} -ISq; echo carried on") as screen:
         screen.wait(">>>")
         # A child prints, since Python 3.13.0's prompt does not come back from an interrupted `print`.
         screen.send("import subprocess as s; s.run('sleep 0.1; expr 6 \\\\* 7; exec sleep 60', shell=True)\r")
@@ -128,7 +128,7 @@ def test_ctrl_c_in_a_python_prompt_reaches_python_alone(home):
     ],
 )
 def test_one_ctrl_c_stops_the_run_and_its_cleanup_runs(home, code):
-    with batch(home, f"guard {{ {code}; echo swallowed }} {{ sh -c 'echo cleaned $0' up }}") as screen:
+    with script(home, f"guard {{ {code}; echo swallowed }} {{ sh -c 'echo cleaned $0' up }}") as screen:
         pid = lent(screen)
         screen.send(CTRL_C)
         assert screen.wait_for_exit() == 130
@@ -138,7 +138,7 @@ def test_one_ctrl_c_stops_the_run_and_its_cleanup_runs(home, code):
 
 
 def test_a_signal_from_elsewhere_is_the_commands_own_failure(home):
-    with batch(home, "try { ./nap } { |e| echo $e[reason] }") as screen:
+    with script(home, "try { ./nap } { |e| echo $e[reason] }") as screen:
         os.kill(lent(screen), signal.SIGINT)
         assert screen.wait_for_exit() == 0
         assert "`signaled 2" in screen.text
@@ -164,7 +164,7 @@ def test_a_key_ends_the_run_and_spares_the_shell_and_its_workers(shell, key, cod
 
 
 def test_a_pager_outlives_ctrl_c(home):
-    with batch(home, "sh -c 'echo; exec sleep 60' | ./pager") as screen:
+    with script(home, "sh -c 'echo; exec sleep 60' | ./pager") as screen:
         screen.wait("paging")
         screen.send(CTRL_C)
         screen.wait("end of input")
@@ -174,7 +174,7 @@ def test_a_pager_outlives_ctrl_c(home):
 
 
 def test_ctrl_z_resumes_the_command_and_its_children(home):
-    with batch(home, "sh -c './pick; true'") as screen:
+    with script(home, "sh -c './pick; true'") as screen:
         screen.wait("which one?")
         screen.send(CTRL_Z)
         screen.send("pear\r")
@@ -193,7 +193,7 @@ def test_ctrl_z_resumes_the_command_and_its_children(home):
     ],
 )
 def test_captures_stages_and_ask_read_the_terminal(home, code, answer):
-    with batch(home, code) as screen:
+    with script(home, code) as screen:
         screen.wait("which one?")
         screen.send("pear\r")
         assert screen.wait_for_exit() == 0
@@ -227,7 +227,7 @@ def test_the_terminal_is_restored_however_a_program_ends(shell, ending):
 
 
 def test_a_deliberate_stty_stays(home):
-    with batch(home, "stty -echo -ixon; attempt { sh -c 'kill -KILL $$' }; ./nap") as screen:
+    with script(home, "stty -echo -ixon; attempt { sh -c 'kill -KILL $$' }; ./nap") as screen:
         lent(screen)
         assert not modes(screen)[0] & termios.IXON and not modes(screen)[3] & termios.ECHO
 
@@ -258,6 +258,6 @@ def test_hanging_up_ends_a_program_that_ignores_it(shell):
 def test_a_batch_run_that_shares_its_job_keeps_the_terminal_shared(home):
     probe = f'{sys.executable} -ISc "import os; print(os.getpgrp() == os.getpgid(os.getppid()))"'
     (home / "probe.ral").write_text(probe)
-    with batch(home, f"{RALX} probe.ral; {RALX} probe.ral | cat; sh -c '{RALX} probe.ral; true'") as screen:
+    with script(home, f"{RALX} probe.ral; {RALX} probe.ral | cat; sh -c '{RALX} probe.ral; true'") as screen:
         assert screen.wait_for_exit() == 0
         assert screen.text.split() == ["False", "True", "True"]

@@ -1,1 +1,1 @@
-"""The models that an agent talks to, through their makers' SDKs."""
+"""Clients for the models that an agent talks to. Each uses its provider's own SDK."""

@@ -8,19 +8,19 @@ from typing import Any
 import anthropic
 
 from ralx.agent.conversation import Answer, Call, Message, ModelError, Prompt, Reply, Tool
-from ralx.agent.providers.base import Dialect, Draft, Json
+from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
 from ralx.agent.providers.errors import RequestFailed, TransportError
-from ralx.agent.providers.history import NO_TEXT, arguments_of, mended, parsed
+from ralx.agent.providers.history import NO_TEXT, arguments_of, fix_surrogates, parsed
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _REASONING = ("thinking", "redacted_thinking")
 _SHORTEST_USEFUL_REPLY = 1024
 
 
-class Messages(Dialect):
+class AnthropicMessages(ProviderApi):
     sdk = anthropic
     _longest_reply = 32_000
-    """In tokens. The protocol wants a figure, and a model that allows less says so."""
+    """In tokens. The protocol requires a limit, and a model that allows less gives its own in an error."""
 
     def client(self, **options: Any) -> Any:
         return anthropic.AsyncAnthropic(**options)
@@ -49,14 +49,14 @@ class Messages(Dialect):
             ]
         return request
 
-    def draft(self, messages: Sequence[Message]) -> Draft:
-        return _Draft()
+    def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder:
+        return _ReplyBuilder()
 
-    def ask_for_less(self, request: Json, complaint: str) -> bool:
+    def reduce_request(self, request: Json, error_text: str) -> bool:
         room = 0
-        if most := re.search(r"max_tokens: \d+ > (\d+)", complaint):
+        if most := re.search(r"max_tokens: \d+ > (\d+)", error_text):
             room = self._longest_reply = int(most[1])
-        elif sizes := re.search(r"exceed context limit: (\d+) \+ \d+ > (\d+)", complaint):
+        elif sizes := re.search(r"exceed context limit: (\d+) \+ \d+ > (\d+)", error_text):
             room = int(sizes[2]) - int(sizes[1])
         if not _SHORTEST_USEFUL_REPLY <= room < request["max_tokens"]:
             return False
@@ -73,14 +73,16 @@ def _blocks(message: Message) -> list[Json]:
         return [result | {"content": text} if text else result]
     if isinstance(message.native, list):
         return message.native
-    return [{"type": "text", "text": message.text}] * bool(message.text.strip()) + [*map(_use, message.calls)]
+    return [{"type": "text", "text": message.text}] * bool(message.text.strip()) + [
+        *map(_tool_use, message.calls)
+    ]
 
 
-def _use(call: Call) -> Json:
+def _tool_use(call: Call) -> Json:
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}
 
 
-class _Draft:
+class _ReplyBuilder:
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
         self._usage: dict[str, int] = {}
@@ -127,14 +129,14 @@ class _Draft:
         for block in blocks:
             if block["type"] == "tool_use":
                 arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
-                calls.append(Call(block["id"], block["name"], mended(arguments)))
-                native.append(_use(calls[-1]))
+                calls.append(Call(block["id"], block["name"], fix_surrogates(arguments)))
+                native.append(_tool_use(calls[-1]))
             elif block["type"] in _REASONING:
                 native.append(block)
             elif (block.get("text") or "").strip():
                 native.append({"type": "text", "text": block["text"]})
         while native and native[-1]["type"] in _REASONING:
             native.pop()
-        text = mended("".join(block.get("text") or "" for block in blocks))
+        text = fix_surrogates("".join(block.get("text") or "" for block in blocks))
         read = sum(count for name, count in self._usage.items() if name.endswith("input_tokens"))
         return Reply(text, tuple(calls), is_cut_short, read, self._usage.get("output_tokens", 0), native)

@@ -1,4 +1,4 @@
-"""One streamed request through either SDK. The two are built alike, and differ in what they carry."""
+"""Makes one streamed request. Both SDKs work alike, so a subclass only supplies the message formats."""
 
 import json
 import ssl
@@ -13,15 +13,15 @@ import httpx2
 from ralx.agent.conversation import Message, ModelError, Reply, Tool
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import RequestFailed, TransportError
-from ralx.agent.providers.history import alternating, mended
+from ralx.agent.providers.history import alternating, fix_surrogates
 
 Json = dict[str, Any]
 
 CONNECT_SECONDS = 10
 
 
-class Draft(Protocol):
-    """A reply as its events arrive."""
+class ReplyBuilder(Protocol):
+    """Builds a reply from the events of its stream."""
 
     def add(self, event: Json) -> str:
         """Returns the text that the event adds."""
@@ -30,14 +30,14 @@ class Draft(Protocol):
         """Raises `RequestFailed` if the stream ended before the reply did."""
 
 
-class Dialect(ABC):
+class ProviderApi(ABC):
     sdk: ModuleType
 
-    def __init__(self, endpoint: Endpoint, silence: float) -> None:
+    def __init__(self, endpoint: Endpoint, read_timeout: float) -> None:
         self.endpoint = endpoint
-        self._silence = silence
+        self._read_timeout = read_timeout
         self._tls: ssl.SSLContext | None = None
-        """Kept, since reading the certificates takes longer than the rest of making a request."""
+        """This is cached, because reading the certificates takes longer than the rest of making a request."""
 
     @abstractmethod
     def client(self, **options: Any) -> Any: ...
@@ -49,31 +49,31 @@ class Dialect(ABC):
     def request(self, system: str, tools: Sequence[Tool], messages: Sequence[Message]) -> Json: ...
 
     @abstractmethod
-    def draft(self, messages: Sequence[Message]) -> Draft: ...
+    def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder: ...
 
     @abstractmethod
-    def ask_for_less(self, request: Json, complaint: str) -> bool:
-        """Cut from a rejected request what this server lacks, if the complaint names it."""
+    def reduce_request(self, request: Json, error_text: str) -> bool:
+        """Remove from a rejected request what the error says this server lacks. Return whether it changed."""
 
     async def attempt(
         self, system: str, tools: Sequence[Tool], messages: Sequence[Message], token: Callable[[str], None]
     ) -> Reply:
         request = self.request(system, tools, alternating(messages))
-        request = json.loads(mended(json.dumps(request, ensure_ascii=False)))
+        request = json.loads(fix_surrogates(json.dumps(request, ensure_ascii=False)))
         while True:
             try:
-                return await self._read(request, self.draft(messages), token)
-            except RequestFailed as setback:
-                if setback.kind not in (400, 422) or not self.ask_for_less(request, setback.text):
+                return await self._read(request, self.reply_builder(messages), token)
+            except RequestFailed as failure:
+                if failure.kind not in (400, 422) or not self.reduce_request(request, failure.text):
                     raise
 
-    async def _read(self, request: Json, draft: Draft, token: Callable[[str], None]) -> Reply:
-        async with aclosing(self._tokens(request, draft)) as tokens:
+    async def _read(self, request: Json, builder: ReplyBuilder, token: Callable[[str], None]) -> Reply:
+        async with aclosing(self._tokens(request, builder)) as tokens:
             async for text in tokens:
-                token(mended(text))
-        return draft.finish()
+                token(fix_surrogates(text))
+        return builder.finish()
 
-    async def _tokens(self, request: Json, draft: Draft) -> AsyncGenerator[str, None]:
+    async def _tokens(self, request: Json, builder: ReplyBuilder) -> AsyncGenerator[str, None]:
         sdk = self.sdk
         headers = {} if self.endpoint.key else {"Authorization": sdk.Omit()}
         try:
@@ -87,20 +87,20 @@ class Dialect(ABC):
                         TransportError.NO_STREAM, (await stream.response.aread()).decode(errors="replace")
                     )
                 async for event in stream:
-                    if text := draft.add(event.to_dict(warnings=False)):
+                    if text := builder.add(event.to_dict(warnings=False)):
                         yield text
         except (sdk.APIConnectionError, httpx2.RequestError) as error:
-            raise _broken(error) from None
+            raise _transport_failure(error) from None
         except sdk.APIError as error:
             if isinstance(error, sdk.APIStatusError) and error.status_code != 200:
                 raise RequestFailed(error.status_code, error.body, error.response.headers) from None
             raise RequestFailed.in_stream(error.body) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            # The SDKs do not validate events, so a server's can have any shape.
+            # The SDKs do not validate events, so a server may send events of any shape.
             raise RequestFailed(TransportError.GARBLED, f"{type(error).__name__}: {error}") from None
 
     def _open(self) -> Any:
-        """A client for one request, so that no connection lies idle, to be found dead an hour later."""
+        """Each request gets a new client, because a connection that is kept idle may be dead when reused."""
         try:
             self._tls = self._tls or httpx2.create_ssl_context()
             if self.endpoint.is_local:
@@ -113,7 +113,7 @@ class Dialect(ABC):
                 api_key=self.endpoint.key or "none",
                 base_url=self.endpoint.base_url,
                 max_retries=0,
-                timeout=httpx2.Timeout(self._silence, connect=CONNECT_SECONDS),
+                timeout=httpx2.Timeout(self._read_timeout, connect=CONNECT_SECONDS),
                 http_client=http,
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
@@ -121,7 +121,7 @@ class Dialect(ABC):
             raise ModelError(f"{summary}: check --base-url, and the proxy and SSL_CERT variables") from None
 
 
-def _broken(error: BaseException) -> RequestFailed:
+def _transport_failure(error: BaseException) -> RequestFailed:
     """The SDKs say only "Connection error", and the reason is further down the chain."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:

@@ -1,4 +1,4 @@
-"""Which model to talk to, where and with what key, as the flags and the environment decide it."""
+"""Chooses the model, its server and its key from the flags and the environment."""
 
 import ipaddress
 import os
@@ -11,16 +11,16 @@ from ralx.agent.providers import keys
 
 INSTALL = "run pip install '.[agent]' in your clone of ralx"
 
-_HOMES = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
-PROVIDERS = tuple(_HOMES)
+_DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+PROVIDERS = tuple(_DEFAULT_URLS)
 
 _VARIABLES = {"anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), "openai": ("OPENAI_API_KEY",)}
-_SERVICES = {
+_KEYS_BY_HOST = {
     "api.anthropic.com": _VARIABLES["anthropic"],
     "api.openai.com": _VARIABLES["openai"],
     "openrouter.ai": ("OPENROUTER_API_KEY",),
 }
-"""Each of these hosts is sent its own key and no other, whichever protocol it is spoken to in."""
+"""Each of these hosts is sent its own key and no other, whichever protocol is used."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Endpoint:
     base_url: str
     key: str = field(default="", repr=False)
     variable: str = ""
-    """Where the key came from, or should have."""
+    """The environment variable that held the key, or that should have held it."""
 
     @property
     def host(self) -> str:
-        """How a message names the server: without any password that its URL holds."""
+        """The server's name for messages. It leaves out any password in the URL."""
         return urlsplit(self.base_url).netloc.rpartition("@")[2]
 
     @property
@@ -50,9 +50,9 @@ class Endpoint:
 def choose(provider: str | None, model: str | None, base_url: str | None) -> Endpoint:
     """Fill in what the flags leave out, or raise `ModelError`.
 
-    This takes the keys out of the environment, so call it once, before any Session or launcher exists.
+    This takes the keys out of the environment, so call it once, before any session or launcher exists.
     """
-    found = keys.withdraw()
+    found = keys.take_from_environment()
     model = model or os.environ.get("RALX_MODEL", "").strip()
     provider = provider or _likely_provider(model, base_url, found)
     if provider not in PROVIDERS:
@@ -60,15 +60,15 @@ def choose(provider: str | None, model: str | None, base_url: str | None) -> End
     if find_spec(provider) is None:
         raise ModelError(f"the {provider} SDK is missing: {INSTALL}")
     source = "--base-url" if base_url else f"{provider.upper()}_BASE_URL"
-    url = (base_url or os.environ.get(source, "")).strip() or _HOMES[provider]
+    url = (base_url or os.environ.get(source, "")).strip() or _DEFAULT_URLS[provider]
     host = _host_of(url, source)
-    variables = _SERVICES.get(host, _VARIABLES[provider])
+    variables = _KEYS_BY_HOST.get(host, _VARIABLES[provider])
     if host == "openrouter.ai":
-        # OpenRouter's guides put its key in the SDK's variable, where the prefix tells it from the maker's.
+        # OpenRouter's guides put its key in the SDK's variable, and only the prefix shows whose key it is.
         variables += tuple(name for name in _VARIABLES[provider] if found.get(name, "").startswith("sk-or-"))
     variable = next((name for name in variables if name in found), variables[0])
     key = found.get(variable, "")
-    if not key and host in _SERVICES:
+    if not key and host in _KEYS_BY_HOST:
         raise ModelError(f"{host} needs a key: set {variable}, or pass --base-url for a local server")
     if not (key.isascii() and key.isprintable()):
         raise ModelError(f"{variable} holds a character that no key has: set it to the key alone")

@@ -1,4 +1,4 @@
-"""Why an attempt at a reply failed, whether another may succeed, and the one line that tells the user."""
+"""Classifies a failed request: its cause, whether to retry it, and the line that the user is shown."""
 
 import json
 import re
@@ -31,7 +31,7 @@ _OVERFLOW = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_LASTING_LIMIT = re.compile(r"insufficient_quota|request too large", re.IGNORECASE)
+_PERMANENT_LIMIT = re.compile(r"insufficient_quota|request too large", re.IGNORECASE)
 
 _STREAM_STATUSES = {
     "invalid_request_error": 400,
@@ -47,7 +47,7 @@ _STREAM_STATUSES = {
 
 
 class TransportError(Enum):
-    """A setback that has no HTTP status, and what it says of the server."""
+    """A failure that has no HTTP status. The value describes the server in a message."""
 
     UNREACHABLE = "cannot be reached"
     SILENT = "stopped answering"
@@ -64,9 +64,9 @@ class RequestFailed(Exception):
         self.text = _message(body)
         self.retry_after = _retry_after(headers)
         whole = str(body)
-        # Rate limits speak of tokens and lengths too.
+        # The message of a rate limit (429) can also mention tokens and lengths.
         self._is_overflow = kind == 413 or (kind != 429 and bool(_OVERFLOW.search(whole)))
-        self._is_lasting = self.retry_after > LONGEST_WAIT or bool(_LASTING_LIMIT.search(whole))
+        self._is_permanent = self.retry_after > LONGEST_WAIT or bool(_PERMANENT_LIMIT.search(whole))
 
     @classmethod
     def in_stream(cls, body: object) -> "RequestFailed":
@@ -77,9 +77,9 @@ class RequestFailed(Exception):
                 return cls(status, body)
         return cls(500, body)
 
-    def may_pass(self, retries: int, has_replied: bool) -> bool:
-        """Whether to try again. A server that has never replied is more likely misnamed than restarting."""
-        if self._is_overflow or self._is_lasting or self.kind is TransportError.NO_STREAM:
+    def is_retryable(self, retries: int, has_replied: bool) -> bool:
+        """If the server has never replied, a wrong address is more likely than a restart."""
+        if self._is_overflow or self._is_permanent or self.kind is TransportError.NO_STREAM:
             return False
         if isinstance(self.kind, int):
             return self.kind in (408, 409, 429) or (self.kind >= 500 and self.kind != 501)
@@ -95,7 +95,7 @@ class RequestFailed(Exception):
             what = f"answered {self.kind} {name}".rstrip()
         return f"{endpoint.host} {what}{self._quote(endpoint)}"
 
-    def verdict(self, endpoint: Endpoint, retries: int) -> ModelError:
+    def final_error(self, endpoint: Endpoint, retries: int) -> ModelError:
         if self._is_overflow:
             return ContextFull(f"the conversation no longer fits the model{self._quote(endpoint)}")
         attempts = f", after {retries + 1} attempts" if retries else ""
@@ -113,21 +113,21 @@ class RequestFailed(Exception):
                 return "check --base-url, and that the server is running and the network is up"
             case _ if self.retry_after > LONGEST_WAIT:
                 return f"try again in {self.retry_after / 60:.0f} minutes"
-            case _ if self.kind == 402 or self._is_lasting:
+            case _ if self.kind == 402 or self._is_permanent:
                 return "check the account's credit and limits"
             case 400 | 422:
                 return "check that --model names a chat model that can call tools"
         return "try again later"
 
     def _quote(self, endpoint: Endpoint) -> str:
-        """The server's words, without the key that it may echo or anything that a terminal would obey."""
+        """The server's message. It may repeat the key, so that is removed; control characters are escaped."""
         text = self.text
         if len(endpoint.key) >= SHORTEST_SECRET:
             text = text.replace(endpoint.key, "[key]")
         elif endpoint.key:
             text = re.sub(rf"(?<!\w){re.escape(endpoint.key)}(?!\w)", "[key]", text)
         text = " ".join(text.split())
-        return f" ({one_line(text, _LONGEST_QUOTE)})" if text else ""
+        return f" ({one_line(text, _LONGEST_QUOTE + 1)})" if text else ""
 
 
 def _message(body: object) -> str:

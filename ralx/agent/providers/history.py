@@ -10,7 +10,7 @@ NO_TEXT = "(no text)"
 
 
 def alternating(messages: Sequence[Message]) -> list[Message]:
-    """Without empty messages, and with prompts in a row joined, as many chat templates insist."""
+    """Drop empty messages and join consecutive prompts, as many chat templates require."""
     kept: list[Message] = []
     for message in messages:
         last = kept[-1] if kept else None
@@ -43,6 +43,6 @@ def arguments_of(call: Call) -> dict[str, Any]:
     return parsed(call.arguments) or {}
 
 
-def mended(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """Rejoin surrogates that came in separate tokens, and replace lone ones, which UTF-8 cannot carry."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

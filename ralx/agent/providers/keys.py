@@ -20,7 +20,7 @@ SHORTEST_SECRET = 12
 """A shorter key is a local server's placeholder, such as `ollama`, and may well occur in innocent text."""
 
 
-def withdraw() -> dict[str, str]:
+def take_from_environment() -> dict[str, str]:
     """Remove and return every provider's key. Any other variable that holds a copy of one goes too."""
     found = {name: os.environ[name].strip() for name in VARIABLES if name in os.environ}
     secrets = [key for key in found.values() if len(key) >= SHORTEST_SECRET]

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions protocol, with the liberties that compatible servers take."""
+"""OpenAI's Chat Completions protocol, including the ways in which compatible servers depart from it."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import openai
 
 from ralx.agent.conversation import Answer, Call, Message, ModelError, Prompt, Reply, Tool
-from ralx.agent.providers.base import Dialect, Draft, Json
+from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
 from ralx.agent.providers.errors import RequestFailed, TransportError
-from ralx.agent.providers.history import arguments_of, mended, parsed
+from ralx.agent.providers.history import arguments_of, fix_surrogates, parsed
 
 
 class _Reasoning(NamedTuple):
@@ -22,9 +22,9 @@ class _Reasoning(NamedTuple):
     of_calls: dict[str, Json]
 
 
-class Completions(Dialect):
+class OpenAiChat(ProviderApi):
     sdk = openai
-    _can_count = True
+    _reports_usage = True
 
     def client(self, **options: Any) -> Any:
         return openai.AsyncOpenAI(**options)
@@ -33,9 +33,9 @@ class Completions(Dialect):
         return await client.chat.completions.create(**request)
 
     def request(self, system: str, tools: Sequence[Tool], messages: Sequence[Message]) -> Json:
-        opening = [{"role": "system", "content": system}] if system.strip() else []
-        request: Json = {"model": self.endpoint.model, "messages": [*opening, *map(_message, messages)]}
-        if self._can_count:
+        instructions = [{"role": "system", "content": system}] if system.strip() else []
+        request: Json = {"model": self.endpoint.model, "messages": [*instructions, *map(_message, messages)]}
+        if self._reports_usage:
             request["stream_options"] = {"include_usage": True}
         if tools:
             functions = (
@@ -44,13 +44,13 @@ class Completions(Dialect):
             request["tools"] = [{"type": "function", "function": function} for function in functions]
         return request
 
-    def draft(self, messages: Sequence[Message]) -> Draft:
-        return _Draft({message.call for message in messages if isinstance(message, Answer)})
+    def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder:
+        return _ReplyBuilder({message.call for message in messages if isinstance(message, Answer)})
 
-    def ask_for_less(self, request: Json, complaint: str) -> bool:
-        if "stream_options" not in complaint:
+    def reduce_request(self, request: Json, error_text: str) -> bool:
+        if "stream_options" not in error_text:
             return False
-        self._can_count = False
+        self._reports_usage = False
         return request.pop("stream_options", None) is not None
 
 
@@ -60,10 +60,10 @@ def _message(message: Message) -> Json:
     if isinstance(message, Answer):
         return {"role": "tool", "tool_call_id": message.call, "content": message.text}
     reasoning = message.native if isinstance(message.native, _Reasoning) else _Reasoning({}, {})
-    said = {"role": "assistant", "content": message.text, **reasoning.of_message}
+    encoded = {"role": "assistant", "content": message.text, **reasoning.of_message}
     if message.calls:
-        said["tool_calls"] = [_call(call) | reasoning.of_calls.get(call.id, {}) for call in message.calls]
-    return said
+        encoded["tool_calls"] = [_call(call) | reasoning.of_calls.get(call.id, {}) for call in message.calls]
+    return encoded
 
 
 def _call(call: Call) -> Json:
@@ -91,7 +91,7 @@ class _PartialCall:
         return is_fresh and bool(id or arguments) and parsed(self.arguments) is not None
 
 
-class _Draft:
+class _ReplyBuilder:
     def __init__(self, used_ids: set[str]) -> None:
         self._used_ids = used_ids
         self._text: list[str] = []
@@ -164,6 +164,9 @@ class _Draft:
                 # Nine letters and digits are the only form that Mistral's templates accept.
                 call.id = secrets.token_hex(5)[:9]
             self._used_ids.add(call.id)
-        calls = tuple(Call(c.id, mended(c.name), mended(c.arguments.strip() or "{}")) for c in self._calls)
+        calls = tuple(
+            Call(c.id, fix_surrogates(c.name), fix_surrogates(c.arguments.strip() or "{}"))
+            for c in self._calls
+        )
         reasoning = _Reasoning(self._reasoning, {call.id: call.extra for call in self._calls})
-        return Reply(mended("".join(self._text)), calls, is_cut_short, *self._usage, reasoning)
+        return Reply(fix_surrogates("".join(self._text)), calls, is_cut_short, *self._usage, reasoning)

@@ -1,4 +1,4 @@
-"""A model behind an endpoint: one whole reply, however many attempts that takes, unless it is cancelled."""
+"""Asks a remote model for one whole reply, and retries failed requests until it is cancelled."""
 
 import asyncio
 import random
@@ -11,12 +11,12 @@ from ralx.agent.providers.errors import RequestFailed
 from ralx_workers import Cancellation
 
 if TYPE_CHECKING:
-    from ralx.agent.providers.base import Dialect
+    from ralx.agent.providers.base import ProviderApi
 
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0)
-"""The most seconds before each retry, unless the server names a time."""
+"""The longest pause before each retry, in seconds, unless the server asks for a longer one."""
 
-SILENCE = 600.0
+READ_TIMEOUT = 600.0
 """Seconds without a byte before a stream counts as dead. A local model can be that slow to read a prompt."""
 
 
@@ -24,12 +24,12 @@ class RemoteModel:
     """It holds no connection, thread or descriptor between replies, so it needs no closing."""
 
     def __init__(
-        self, endpoint: Endpoint, pauses: Sequence[float] = PAUSES, silence: float = SILENCE
+        self, endpoint: Endpoint, pauses: Sequence[float] = PAUSES, read_timeout: float = READ_TIMEOUT
     ) -> None:
         self._endpoint = endpoint
         self._pauses = pauses
-        self._silence = silence
-        self._dialect: Dialect | None = None
+        self._read_timeout = read_timeout
+        self._api: ProviderApi | None = None
         self._has_replied = False
 
     def reply(
@@ -41,45 +41,45 @@ class RemoteModel:
         scope: Cancellation,
     ) -> Reply:
         scope.check()
-        return _until_cancelled(lambda: self._persist(system, tools, messages, listener), scope)
+        return _until_cancelled(lambda: self._reply_with_retries(system, tools, messages, listener), scope)
 
-    async def _persist(
+    async def _reply_with_retries(
         self, system: str, tools: Sequence[Tool], messages: Sequence[Message], listener: Listener
     ) -> Reply:
-        if self._dialect is None:
+        if self._api is None:
             # An SDK takes a second or more to load, and Ctrl-C should not wait for that.
-            self._dialect = await asyncio.to_thread(self._load)
+            self._api = await asyncio.to_thread(self._load)
         retries = 0
         while True:
             try:
-                reply = await self._dialect.attempt(system, tools, messages, listener.token)
-            except RequestFailed as setback:
-                if retries == len(self._pauses) or not setback.may_pass(retries, self._has_replied):
-                    raise setback.verdict(self._endpoint, retries) from None
-                # The jitter keeps sub-agents that were refused together from returning together.
-                seconds = max(setback.retry_after, self._pauses[retries] * random.uniform(0.75, 1))
-                listener.retrying(setback.summary(self._endpoint), seconds)
+                reply = await self._api.attempt(system, tools, messages, listener.token)
+            except RequestFailed as failure:
+                if retries == len(self._pauses) or not failure.is_retryable(retries, self._has_replied):
+                    raise failure.final_error(self._endpoint, retries) from None
+                # The jitter keeps sub-agents that were refused together from retrying together.
+                seconds = max(failure.retry_after, self._pauses[retries] * random.uniform(0.75, 1))
+                listener.retrying(failure.summary(self._endpoint), seconds)
             else:
                 self._has_replied = True
                 return reply
             retries += 1
             await asyncio.sleep(seconds)
 
-    def _load(self) -> "Dialect":
+    def _load(self) -> "ProviderApi":
         try:
             if self._endpoint.provider == "anthropic":
-                from ralx.agent.providers.anthropic_messages import Messages
+                from ralx.agent.providers.anthropic_messages import AnthropicMessages
 
-                return Messages(self._endpoint, self._silence)
-            from ralx.agent.providers.openai_chat import Completions
+                return AnthropicMessages(self._endpoint, self._read_timeout)
+            from ralx.agent.providers.openai_chat import OpenAiChat
 
-            return Completions(self._endpoint, self._silence)
+            return OpenAiChat(self._endpoint, self._read_timeout)
         except ImportError as error:
             raise ModelError(f"the {self._endpoint.provider} SDK lacks {error.name}: {INSTALL}") from None
 
 
 def _until_cancelled(work: Callable[[], Coroutine[None, None, Reply]], scope: Cancellation) -> Reply:
-    """A task can be stopped at any stage, its socket closed, where a blocking call could only be abandoned.
+    """Run `work` as a task, because a task can be stopped and its socket closed. A blocking call cannot.
 
     This is not `asyncio.run`, which would wait for a thread that is stuck looking up a name.
     """

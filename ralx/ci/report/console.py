@@ -1,6 +1,6 @@
-"""Where a job shows itself: a log with a heartbeat, GitHub's folding log, or a terminal with live progress.
+"""Prints a CI run: as a plain log, as GitHub's log with folding groups, or with live progress on a terminal.
 
-One thread writes, a whole block at a time, so scripts that run together are never jumbled.
+One thread writes, a whole block at a time, so the output of parallel scripts is never mixed.
 """
 
 import os
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from ralx.ci.masking import Mask
 from ralx.ci.report import github, summary
-from ralx.ci.report.text import plain
+from ralx.ci.report.text import plain_text
 from ralx.ci.results import ScriptResult
 from ralx.ci.script_state import ScriptState
 from ralx.runtime.process.streams import ready
@@ -25,8 +25,8 @@ from ralx_workers import Cancellation
 if TYPE_CHECKING:
     from rich.console import Console
 
-_PATIENCE = 1.0
-_FRAME = 0.1
+_STALL_TIMEOUT = 1.0
+_REDRAW_SECONDS = 0.1
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _ERASE_BELOW = "\r\x1b[J"
 
@@ -35,11 +35,11 @@ class CiOutput:
     """Plain output, with a heartbeat line after each long silence."""
 
     def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
-        """Once `scope` is cancelled, a reader that has stalled is soon given up on."""
+        """Once `scope` is cancelled, a write waits only briefly for a reader that has stalled."""
         self._mask = mask
         self._heartbeat = heartbeat
         self._scope = scope
-        self._patience = _PATIENCE
+        self._stall_timeout = _STALL_TIMEOUT
         self._last_write = time.monotonic()
 
     def finished(self, result: ScriptResult) -> None:
@@ -59,11 +59,13 @@ class CiOutput:
     def paint(self, lines: list[Line]) -> None:
         is_terminal = os.isatty(1)
         self.write(
-            "".join((_styled(line) if is_terminal else plain([line]).rstrip(" ")) + "\n" for line in lines)
+            "".join(
+                (_styled(line) if is_terminal else plain_text([line]).rstrip(" ")) + "\n" for line in lines
+            )
         )
 
     def write(self, text: str) -> None:
-        """A reader that has left stops no script: the reports and the exit status still count."""
+        """If the reader has exited, the scripts go on, since the reports and the exit status still count."""
         data, done = text.encode(errors="backslashreplace"), 0
         with suppress(OSError):
             while done < len(data) and self._has_room():
@@ -71,29 +73,29 @@ class CiOutput:
         self._last_write = time.monotonic()
 
     def _has_room(self) -> bool:
-        if 1 in ready(self._scope.fileno(), writable=1) or ready(writable=1, timeout=self._patience):
+        if 1 in ready(self._scope.fileno(), writable=1) or ready(writable=1, timeout=self._stall_timeout):
             return True
-        self._patience = 0
+        self._stall_timeout = 0
         return False
 
 
 class GitHubOutput(CiOutput):
     def finished(self, result: ScriptResult) -> None:
-        title = " ".join(plain([summary.heading(result)]).split())
-        lines = plain(summary.block(result, self._mask, columns_now(1)))
+        title = " ".join(plain_text([summary.heading(result)]).split())
+        lines = plain_text(summary.block(result, self._mask, columns_now(1)))
         self.write(github.group(title, lines) + github.annotations(result))
 
     def paint(self, lines: list[Line]) -> None:
-        self.write(github.defused(plain(lines)) + "\n")
+        self.write(github.escape_commands(plain_text(lines)) + "\n")
 
 
 class LiveOutput(CiOutput):
-    """The cursor rests at the top of the live lines, so a resized window cannot make erasing miss them."""
+    """The cursor stays at the top of the live lines, so that they can be erased even after a resize."""
 
     def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
         super().__init__(mask, heartbeat, scope)
         self._done = self._failed = 0
-        self._next_frame = 0.0
+        self._next_redraw = 0.0
 
     def finished(self, result: ScriptResult) -> None:
         self._done += 1
@@ -101,9 +103,9 @@ class LiveOutput(CiOutput):
         super().finished(result)
 
     def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
-        if (now := time.monotonic()) >= self._next_frame:
+        if (now := time.monotonic()) >= self._next_redraw:
             columns, rows = shutil.get_terminal_size()
-            spinner = ("path", _SPINNER[int(now / _FRAME) % len(_SPINNER)] + " ")
+            spinner = ("path", _SPINNER[int(now / _REDRAW_SECONDS) % len(_SPINNER)] + " ")
             lines = [
                 [spinner, *summary.activity(state, time.time())] for state in running[: max(rows - 2, 0)]
             ]
@@ -116,12 +118,12 @@ class LiveOutput(CiOutput):
             )
             text = "".join(_styled(fitted(line, columns - 1)) + "\n" for line in lines)
             self.write(f"{text}\x1b[{len(lines)}A")
-            self._next_frame = now + _FRAME
-        return self._next_frame - now
+            self._next_redraw = now + _REDRAW_SECONDS
+        return self._next_redraw - now
 
     def write(self, text: str) -> None:
         super().write(_ERASE_BELOW + text)
-        self._next_frame = 0.0
+        self._next_redraw = 0.0
 
 
 def open_output(mask: Mask, heartbeat: float, scope: Cancellation) -> CiOutput:
@@ -135,7 +137,7 @@ def open_output(mask: Mask, heartbeat: float, scope: Cancellation) -> CiOutput:
 def _styled(line: Line) -> str:
     """Colour each span by itself and do not wrap, because a block may have a great many lines."""
     if os.environ.get("NO_COLOR") or _rich().color_system is None:
-        return plain([line])
+        return plain_text([line])
     return "".join(_rich().get_style(STYLES[role]).render(text) if role else text for role, text in line)
 
 

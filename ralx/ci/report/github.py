@@ -1,4 +1,4 @@
-"""What GitHub Actions reads: workflow commands in the log, and the step summary."""
+"""Writes what GitHub Actions reads: workflow commands in the log, and the step summary."""
 
 import html
 import os
@@ -31,15 +31,15 @@ def is_active() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
-def defused(lines: str) -> str:
-    """Whole lines, with a backslash in anything that would be a workflow command."""
+def escape_commands(lines: str) -> str:
+    """Put a backslash into anything that would be a workflow command. The text must be whole lines."""
     return _COMMAND.sub(r"\g<0>\\", lines)
 
 
 def group(title: str, lines: str) -> str:
-    """The lines, defused and folded under the title."""
+    """The lines, escaped and folded under the title."""
     ending = "\n" if lines and not lines.endswith("\n") else ""
-    return _command("group", visible(title)) + defused(lines) + ending + _command("endgroup", "")
+    return _command("group", visible(title)) + escape_commands(lines) + ending + _command("endgroup", "")
 
 
 def annotations(result: ScriptResult) -> str:
@@ -74,8 +74,10 @@ def write_summary(results: Sequence[ScriptResult]) -> None:
 
 
 def _command(name: str, message: str, **properties: str) -> str:
-    listed = ",".join(f"{key}={defused(value).translate(_PROPERTY)}" for key, value in properties.items())
-    return f"::{name}{' ' * bool(listed)}{listed}::{defused(message).translate(_DATA)}\n"
+    listed = ",".join(
+        f"{key}={escape_commands(value).translate(_PROPERTY)}" for key, value in properties.items()
+    )
+    return f"::{name}{' ' * bool(listed)}{listed}::{escape_commands(message).translate(_DATA)}\n"
 
 
 def _annotation(level: str, title: str, message: str, result: ScriptResult, place: Location | None) -> str:
@@ -88,7 +90,7 @@ def _annotation(level: str, title: str, message: str, result: ScriptResult, plac
 
 
 def _sections(results: Sequence[ScriptResult]) -> Iterator[str]:
-    """Each stands alone, and the most needed come first.
+    """Any section can be left out if it does not fit, so the most important come first.
 
     What a script wrote is only ever in a code fence or in an HTML block, where Markdown is not read.
     """

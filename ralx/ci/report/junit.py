@@ -17,7 +17,7 @@ from ralx_workers import abridged
 _FILE_MOST = 25_000_000
 """GitLab reads no report of 30 MB."""
 _TEXT_MOST = 2**20
-"""libxml2, which GitLab parses with, refuses a text of 10 MB, and spelling a byte out can take eight."""
+"""libxml2, which GitLab parses with, refuses a text of 10 MB, and one escaped byte can take eight."""
 _MESSAGE_MOST = 1000
 _ELEMENTS: dict[Verdict, str] = {
     "failed": "failure",
@@ -27,7 +27,7 @@ _ELEMENTS: dict[Verdict, str] = {
     "not run": "skipped",
 }
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
-"""What XML cannot hold even as a reference, besides the control characters that are spelled out already."""
+"""What XML cannot hold even as a reference, besides the control characters that are already escaped."""
 
 
 def write(results: Sequence[ScriptResult], path: str | os.PathLike[str]) -> None:
@@ -78,9 +78,9 @@ def _fill(element: Element, result: ScriptResult, case: Case, most: int) -> None
     message = visible((case.message or case.verdict)[:_MESSAGE_MOST])
     if tag := _ELEMENTS.get(case.verdict):
         # GitLab shows the element's text, and not its message.
-        account = failure_text(result, case) if case.has_failed else message
+        details = failure_text(result, case) if case.has_failed else message
         SubElement(element, tag, type=case.verdict, message=message).text = abridged(
-            account, max(most, _MESSAGE_MOST)
+            details, max(most, _MESSAGE_MOST)
         )
     note = f"[handled by the script: {message}]" if case.verdict == "handled" else ""
     for tag, data, more in ("system-out", case.stdout, cards_text(case)), ("system-err", case.stderr, note):

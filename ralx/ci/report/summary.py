@@ -1,4 +1,4 @@
-"""What people read of a job, as lines: a script's block, what still runs, and the summary."""
+"""Lays out a CI run for people to read: each script's block, what is still running, and the summary."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,15 +31,15 @@ def heading(result: ScriptResult) -> Line:
 
 
 def block(result: ScriptResult, mask: Mask, columns: int) -> list[Line]:
-    """What goes under the heading. Of workers that passed in silence, only the first few are named."""
+    """What goes under the heading. Of workers that passed with no output, only the first few are named."""
     lines: list[Line] = []
     for diagnostics, is_warning in (result.warnings, True), (result.errors, False):
         for diagnostic in diagnostics:
             lines += diagnostic_lines(diagnostic, is_warning=is_warning, columns=columns - 2)
     if not result.errors:
-        is_echo = result.own.has_failed and result.own not in _causes(result)
+        is_reraised = result.own.has_failed and result.own not in _causes(result)
         lines += _contents(
-            result.own._replace(location=None, hint=None) if is_echo else result.own, mask, columns - 2
+            result.own._replace(location=None, hint=None) if is_reraised else result.own, mask, columns - 2
         )
     silent = 0
     for case in result.workers:
@@ -77,7 +77,7 @@ def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns
     lines: list[Line] = []
     if failures:
         result, first = failures[0]
-        lines += [[], [("bad", "First failure: "), *_whose(result, first), ("", f" {first.verdict}")]]
+        lines += [[], [("bad", "First failure: "), *_case_title(result, first), ("", f" {first.verdict}")]]
         lines += _indented(_reason(first, columns - 2))
         if last := first.last_lines():
             lines += _indented([[("muted", "its last lines:")], *_quoted(last, mask)])
@@ -93,7 +93,7 @@ def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns
 
 
 def _causes(result: ScriptResult) -> list[Case]:
-    """The failures, less the script's own where it only raised a worker's again."""
+    """The failures. The script's own is left out if it only raised a worker's failure again."""
     places = {case.location for case in result.workers if case.has_failed and case.location}
     return [case for case in result.failures if case.worker is not None or case.location not in places]
 
@@ -108,7 +108,7 @@ def _contents(case: Case, mask: Mask, columns: int) -> list[Line]:
 
 
 def _quoted(lines: Iterable[str], mask: Mask) -> list[Line]:
-    """Behind a bar, where it can pass for nothing else. Dropping escapes may have put a secret together."""
+    """Put a bar before output, to tell it from ralx's own. Mask again: dropping escapes may join a secret."""
     text = mask("\n".join(readable(line.encode()) for line in lines))
     return [[("muted", "│ "), ("", line)] for line in text.split("\n")]
 
@@ -124,11 +124,13 @@ def _list(title: str, role: str, cases: Sequence[tuple[ScriptResult, Case]]) -> 
     for result, case in cases[:_LISTED]:
         place = case.location if case.has_failed else None
         where = f" ({visible(place.script)}:{place.line})" if place else ""
-        lines.append([("", "  "), *_whose(result, case), ("", f": {_entry(case.message)}"), ("muted", where)])
+        lines.append(
+            [("", "  "), *_case_title(result, case), ("", f": {_entry(case.message)}"), ("muted", where)]
+        )
     return [*lines, [("muted", f"  and {len(cases) - _LISTED} more")]] if cases[_LISTED:] else lines
 
 
-def _whose(result: ScriptResult, case: Case) -> Line:
+def _case_title(result: ScriptResult, case: Case) -> Line:
     return [("strong", visible(result.path)), ("", "" if case.worker is None else f", {case_name(case)}")]
 
 

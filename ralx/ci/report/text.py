@@ -16,10 +16,10 @@ def case_name(case: Case) -> str:
 def failure_text(result: ScriptResult, case: Case) -> str:
     """The message, the source line and the last lines of output; or every static error."""
     if result.errors:
-        return plain(line for error in result.errors for line in diagnostic_lines(error))
+        return plain_text(line for error in result.errors for line in diagnostic_lines(error))
     lines = diagnostic_lines(Diagnostic("", case.message or case.verdict, case.location, case.hint))
     lines[0][0] = ("", "")
-    return "\n\n".join(filter(None, [plain(lines), last_output(case)]))
+    return "\n\n".join(filter(None, [plain_text(lines), last_output(case)]))
 
 
 def last_output(case: Case) -> str:
@@ -27,8 +27,8 @@ def last_output(case: Case) -> str:
 
 
 def cards_text(case: Case) -> str:
-    return plain(line for card in case.cards for line in card_lines(card))
+    return plain_text(line for card in case.cards for line in card_lines(card))
 
 
-def plain(lines: Iterable[Line]) -> str:
+def plain_text(lines: Iterable[Line]) -> str:
     return "\n".join("".join(text for _, text in line) for line in lines)

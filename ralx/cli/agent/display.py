@@ -1,4 +1,4 @@
-"""An agent's session on a terminal: the model's words, its tool calls, and the cards and notices between."""
+"""Shows an agent's session on a terminal: the model's text, its tool calls, cards and notices."""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _WIDEST = 400
 
 
 class AgentDisplay(Console):
-    """The session's display and the loop's view. Headless, it writes to stderr alone, and mutes children."""
+    """The session's display and the loop's view. If headless, it uses only stderr, and hides workers' I/O."""
 
     def __init__(self, *, verbose: bool, is_headless: bool) -> None:
         super().__init__(verbose=verbose)
@@ -82,7 +82,7 @@ class AgentDisplay(Console):
         rows = answer.text.split("\n")
         if call.name == "ral" and rows[0] == "status: 0":
             del rows[: 2 if rows[1:2] == ["stdout:"] else 1]
-        # A sub-agent's breadcrumb has shown its reply, or the notice of its failure.
+        # A sub-agent's reply or failure has already been shown with its notice.
         if call.name != "agent" or (answer.is_error and not answer.text.startswith("[agent '")):
             self.paint(self._quoted(rows, "bad" if answer.is_error else "muted"))
 
@@ -113,7 +113,7 @@ class AgentDisplay(Console):
 
 
 def as_text(text: str) -> str:
-    """A model's lines, with whatever else a terminal would act on spelled out."""
+    """Keep a model's newlines, and escape every other character that a terminal would act on."""
     return "\n".join(map(visible, text.replace("\r", "").split("\n")))
 
 
@@ -122,7 +122,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _rows(text: str, columns: int) -> list[str]:
-    """Broken between words. The last is the row that the text leaves open, so perhaps empty."""
+    """Wrap the text between words. The last row is the unfinished one, and may be empty."""
     from rich.cells import chop_cells
 
     rows, columns = [], max(columns, 2) if os.isatty(1) else len(text) * 8

@@ -1,4 +1,4 @@
-"""`ralx agent -p`: one prompt, carried through until no work is outstanding. Stdout is the answer alone."""
+"""`ralx agent -p` runs one prompt until no work is left. Only the answer goes to stdout."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""`ralx agent` at a prompt: the shell's editor, tabs and slash commands, with a model to read the entries."""
+"""`ralx agent` at a prompt. It has the shell's editor, tabs and slash commands; entries go to the model."""
 
 import os
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ from ralx.cli.agent.turn_thread import AgentThread
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command
-from ralx.cli.shell.loop import is_editor_wanted, logged
+from ralx.cli.shell.loop import is_editor_wanted, with_event_log
 from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
 from ralx.host.session import GRACE, HostSession
@@ -36,19 +36,19 @@ def run_interactive(setup: AgentSetup) -> int:
     """The process's exit status."""
     display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
     can_edit = is_editor_wanted(display)
-    session = logged(setup.flags, display).open(display, bus=bus if can_edit else None)
+    session = with_event_log(setup.flags, display).open(display, bus=bus if can_edit else None)
     signals = ShellSignals()
     with owning_children(session):
         chat = _Chat(setup.agent(session, display, is_headless=False), session, display, bus, signals)
         if os.isatty(0):
             banner = f" · {', '.join(setup.flags.capabilities)} · /help lists the commands"
             display.paint([[("strong", visible(setup.endpoint.model)), ("muted", visible(banner))]])
-        status = chat.converse(can_edit=can_edit)
+        status = chat.run(can_edit=can_edit)
     return status if signals.leaving.cause is None else signals.leaving.cause.status
 
 
 class _Chat:
-    """With an editor, exchanges run backstage. With plain lines they run in turn with the prompt."""
+    """With an editor, exchanges run on the agent's thread. With plain lines, they run between prompts."""
 
     def __init__(
         self, agent: Agent, session: HostSession, display: AgentDisplay, bus: Bus, signals: ShellSignals
@@ -65,7 +65,7 @@ class _Chat:
         self._has_warned = False
         self._has_failed = False
 
-    def converse(self, *, can_edit: bool) -> int:
+    def run(self, *, can_edit: bool) -> int:
         prompt = self._editor() if can_edit else PlainPrompt(self._display, self, lambda _: False)
         try:
             while self._signals.leaving.cause is None:
@@ -76,7 +76,7 @@ class _Chat:
                         if self._agent_thread is not None:
                             self._agent_thread.interrupt()
                         continue
-                    if (entry is None or self._obey(entry.strip())) and self._may_leave():
+                    if (entry is None or self._handle_entry(entry.strip())) and self._may_leave():
                         break
         finally:
             if self._agent_thread is not None:
@@ -87,8 +87,8 @@ class _Chat:
         return self._session.fileno()
 
     def boundary(self) -> None:
-        """The plain prompt's, which keeps what it has read of a line meanwhile."""
-        self._attend("", self._scope)
+        """The plain prompt calls this, and keeps the part of a line that it has already read."""
+        self._run_exchange("", self._scope)
         self._scope.check()
 
     def _editor(self) -> "Editor":
@@ -98,7 +98,7 @@ class _Chat:
 
         self._display.has_editor = True
         self._commands.tabs = Tabs()
-        self._agent_thread = AgentThread(self._session, self._display, self._attend)
+        self._agent_thread = AgentThread(self._session, self._display, self._run_exchange)
         return Editor(
             self._display,
             self._session,
@@ -113,7 +113,7 @@ class _Chat:
             history=open_history(self._display.warn, "agent-history"),
         )
 
-    def _obey(self, entry: str) -> bool:
+    def _handle_entry(self, entry: str) -> bool:
         """Whether the entry asks to leave."""
         self._has_warned &= entry in ("", "/exit", "/jobs")
         try:
@@ -124,14 +124,14 @@ class _Chat:
             elif command := slash_command(entry):
                 self._commands.perform(*command)
             elif entry and self._agent_thread is not None:
-                self._agent_thread.say(entry)
+                self._agent_thread.submit(entry)
             elif entry:
-                self._attend(entry, self._scope)
-        except CommandError as mistake:
-            self._display.warn(str(mistake))
+                self._run_exchange(entry, self._scope)
+        except CommandError as error:
+            self._display.warn(str(error))
         return entry == "/exit"
 
-    def _attend(self, text: str, scope: Cancellation) -> None:
+    def _run_exchange(self, text: str, scope: Cancellation) -> None:
         display = self._display
         try:
             self._session.boundary()
@@ -148,12 +148,12 @@ class _Chat:
             display.warn(f"{error}; /clear starts a new conversation")
         except ModelError as error:
             display.warn(str(error))
-        except Exception as fault:  # Hours of workers' time may hang on this session.
+        except Exception as fault:  # The session goes on, because its workers may hold hours of work.
             display.warn(f"internal error, please report it: {fault!a}")
         self._has_failed = True
 
     def _clear(self) -> None:
-        """No exchange or boundary is under way meanwhile, so nothing old can follow it in (D10)."""
+        """The agent's thread is stopped first, so nothing from the old conversation reaches the new (D10)."""
         if self._agent_thread is not None:
             self._agent_thread.stop(Cause.INTERRUPTED, GRACE)
         self._commands.perform("/clear", "")

@@ -1,4 +1,4 @@
-"""What both modes of `ralx agent` start from: a model, and the agent that it makes of a session."""
+"""Builds the agent for a session, in the same way for both modes of `ralx agent`."""
 
 from typing import NamedTuple
 

@@ -1,7 +1,7 @@
-"""Keeps /dev/tty from a model's commands, which would otherwise take the user's keys for a password.
+"""Stops a model's commands from opening /dev/tty, where a password prompt would read the user's typing.
 
 The host gives up its controlling terminal, so nothing that it starts has one. It keeps its descriptors and
-its process group, and with them the keyboard, Ctrl-C and the news of a resize.
+its process group, so it still gets the keyboard, Ctrl-C and window resizes.
 """
 
 import fcntl
@@ -22,9 +22,9 @@ def disown_terminal(*, needs_foreground: bool) -> None:
     except OSError:
         return
     if needs_foreground:
-        termios.tcdrain(terminal)  # A job in the background stops here, as later it no longer would.
+        termios.tcdrain(terminal)  # This stops a background process. Later, the kernel would not.
     if os.getsid(0) == os.getpid():
-        # A session's leader cannot let go without hanging the session up, so it leaves the work to a child.
+        # A session leader that gives up its terminal hangs up the session, so a child becomes the host.
         continue_in_child(_relay_signals, _AWAITED)
     fcntl.ioctl(terminal, termios.TIOCNOTTY)
     os.close(terminal)
@@ -33,8 +33,8 @@ def disown_terminal(*, needs_foreground: bool) -> None:
 def _relay_signals(host: int) -> int:
     """If this process is killed, the kernel sends the host a SIGHUP."""
     while not (ended := os.waitpid(host, os.WNOHANG))[0]:
-        heard = signal.sigwaitinfo(_AWAITED)
-        # A key's signal has no sender, and has reached the whole group already.
-        if heard.si_signo == signal.SIGHUP or (heard.si_signo in STOP_SIGNALS and heard.si_pid):
-            os.kill(host, heard.si_signo)
+        received = signal.sigwaitinfo(_AWAITED)
+        # A signal from the keyboard has no sender, and has already reached the whole process group.
+        if received.si_signo == signal.SIGHUP or (received.si_signo in STOP_SIGNALS and received.si_pid):
+            os.kill(host, received.si_signo)
     return ended[1]

@@ -1,4 +1,4 @@
-"""The thread that runs an agent's turns and boundaries, so that the prompt and the tabs never stand still."""
+"""The thread that runs an agent's turns and boundaries, so that the prompt and the tabs stay responsive."""
 
 from collections import deque
 from collections.abc import Callable
@@ -17,30 +17,30 @@ class AgentThread:
     """It is the editor's `Activity`. Only the editor's thread calls it."""
 
     def __init__(
-        self, session: HostSession, display: AgentDisplay, attend: Callable[[str, Cancellation], None]
+        self, session: HostSession, display: AgentDisplay, run_exchange: Callable[[str, Cancellation], None]
     ) -> None:
-        """`attend` lets the boundary come, and then has the exchange that its text or a notice calls for."""
+        """`run_exchange` delivers due notices, and calls the model if they or the given text need it."""
         self._session = session
         self._display = display
-        self._attend = attend
+        self._run_exchange = run_exchange
         self._queue: deque[str] = deque()
         self._wakeup = Wakeup()
         self._scope: Cancellation | None = None
         self.start()
 
     def start(self) -> None:
-        self._life = Cancellation()
+        self._thread_scope = Cancellation()
         self._thread = Thread(target=self._serve, name="ralx-agent", daemon=True)
         self._thread.start()
 
-    def stop(self, cause: Cause, patience: float) -> None:
-        """Drop what is queued and end the thread. A cleanup that outlasts `patience` is stopped too."""
+    def stop(self, cause: Cause, grace: float) -> None:
+        """Drop what is queued and end the thread. A cleanup that outlasts `grace` is stopped too."""
         self._queue.clear()
         while self._thread.is_alive():
-            self._life.cancel(cause)
-            self._thread.join(patience)
+            self._thread_scope.cancel(cause)
+            self._thread.join(grace)
 
-    def say(self, text: str) -> None:
+    def submit(self, text: str) -> None:
         self._queue.append(text)
         self._wakeup.ring()
 
@@ -60,16 +60,16 @@ class AgentThread:
         return [*([[("", row)]] if row else []), fitted(status, columns_now() - 1)]
 
     def _serve(self) -> None:
-        waits = self._wakeup.fd, self._session.fileno(), self._life.fileno()
+        waits = self._wakeup.fd, self._session.fileno(), self._thread_scope.fileno()
         while True:
             if self._wakeup.fd in ready(*waits, timeout=0 if self._queue else None):
                 self._wakeup.silence()
-            if self._life.cause is not None:
+            if self._thread_scope.cause is not None:
                 return
-            with self._life.child() as self._scope:
+            with self._thread_scope.child() as self._scope:
                 text = self._next()
                 self._display.redraw()
-                self._attend(text, self._scope)
+                self._run_exchange(text, self._scope)
             self._scope = None
             self._display.redraw()
 

@@ -1,4 +1,4 @@
-"""The slash commands, which are about the shell's workers and no part of the language."""
+"""The slash commands, which manage the shell's workers. They are not part of the language."""
 
 import os
 import re
@@ -44,7 +44,7 @@ class CommandError(Exception):
 
 
 def slash_command(entry: str) -> tuple[str, str] | None:
-    """Its name and argument. A path such as `/bin/ls`, or one that exists, is a program to run."""
+    """The command's name and argument, or None for a program such as `/bin/ls` or a path that exists."""
     found = re.fullmatch(r"(/[a-z]+)(?:[ \t]+(.*))?", entry.strip())
     if found is None or (found[1] not in SUMMARIES and os.path.lexists(found[1])):
         return None
@@ -160,7 +160,7 @@ def _size_text(size: int) -> str:
 
 
 def _table(rows: list[list[str]]) -> list[Line]:
-    """Only the label gives way to a narrow window."""
+    """In a narrow window, only the label column is shortened."""
     rows = [["ID", "LABEL", "STATE", "AGE", "CPU", "MEM"], *rows]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     gap = " " * (2 if sum(widths) + 10 <= columns_now() else 1)

@@ -1,4 +1,4 @@
-"""One entry of ral as a turn: its run in the foreground, and then its value or its error."""
+"""Runs one entry of ral as a turn in the foreground, and shows its value or its error."""
 
 import os
 from contextlib import nullcontext
@@ -46,7 +46,7 @@ def run_entry(
 
 
 def _without_echo(diagnostic: Diagnostic, source: Source) -> Diagnostic:
-    """To underline the whole of the line just typed would say nothing."""
+    """Drop a location that would underline the whole line just typed, since it tells the user nothing."""
     place = diagnostic.location
     if (
         place

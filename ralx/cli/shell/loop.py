@@ -1,4 +1,4 @@
-"""The shell's loop: read an entry, run it as a turn, and let the boundary come."""
+"""The shell's loop: read an entry, run it as a turn, and deliver what is due at the boundary."""
 
 import os
 from contextlib import suppress
@@ -38,7 +38,7 @@ def run_shell(
 ) -> int:
     """The process's exit status."""
     console, bus = Console(verbose=flags.verbose), Bus()
-    flags = logged(flags, console)
+    flags = with_event_log(flags, console)
     was_typed, can_edit = os.isatty(0), is_editor_wanted(console)
     session = flags.open(console, bus=bus if can_edit and surface != "minimal" else None)
     signals = ShellSignals()
@@ -52,11 +52,11 @@ def run_shell(
         shell = _Shell(console, session, bus, settings, signals, waits=wait)
         if can_edit and (surface or settings.surface) != "minimal":
             shell.use_editor()
-        status = shell.converse()
+        status = shell.run()
     return status if signals.leaving.cause is None else signals.leaving.cause.status
 
 
-def logged(flags: SessionFlags, console: Console) -> SessionFlags:
+def with_event_log(flags: SessionFlags, console: Console) -> SessionFlags:
     """An interactive session has a log even without `--events`."""
     if flags.events is not None:
         os.environ[OWN_LOG] = os.path.abspath(flags.events)
@@ -64,7 +64,7 @@ def logged(flags: SessionFlags, console: Console) -> SessionFlags:
     try:
         return flags._replace(events=new_log())
     except OSError as error:
-        console.warn(f"this session will not be logged: {error.filename}: {error.strerror}")
+        console.warn(f"this session will not be with_event_log: {error.filename}: {error.strerror}")
         return flags
 
 
@@ -120,7 +120,7 @@ class _Shell:
         )
         self._console.fresh_line()
 
-    def converse(self) -> int:
+    def run(self) -> int:
         while self._signals.leaving.cause is None:
             self._session.boundary()
             try:
@@ -129,7 +129,7 @@ class _Shell:
                 continue
             if entry is None and os.isatty(0):
                 self._status = 0
-            if (entry is None or self._obey(entry)) and self._may_leave():
+            if (entry is None or self._handle_entry(entry)) and self._may_leave():
                 break
         return min(self._status, 255)
 
@@ -142,21 +142,21 @@ class _Shell:
                 return self._editor.read(prompt, scope)
             except Cancelled:
                 raise
-            except Exception as fault:  # Or the terminal has gone, and then the plain prompt finds its end.
+            except Exception as fault:  # If the terminal has gone, the plain prompt will read end of input.
                 self._console.warn(f"internal error in the editor, so plain lines follow: {fault!a}")
                 self._editor = self._commands.tabs = None
                 return self._plain.read(prompt, scope)
 
-    def _obey(self, entry: str) -> bool:
+    def _handle_entry(self, entry: str) -> bool:
         """Whether the entry asks to leave."""
         if not entry.strip():
             return False
         try:
             is_leaving = self._perform(entry)
-        except CommandError as mistake:
-            self._console.warn(str(mistake))
+        except CommandError as error:
+            self._console.warn(str(error))
             is_leaving, self._status = False, 2
-        except Exception as fault:  # Hours of workers' time may hang on this shell.
+        except Exception as fault:  # The shell goes on, because its workers may hold hours of work.
             self._console.warn(f"internal error, please report it: {fault!a}")
             is_leaving, self._status = False, 70
         self._has_warned &= is_leaving or entry.strip() == "/jobs"

@@ -42,8 +42,8 @@ def mistakes(record: Value) -> Iterator[str]:
     if not isinstance(record, MAPS):
         yield f"it must end in () or a record, such as `return [bell: true]`, not in {describe(record)}"
         return
-    yield from _broken(record, _KEYS)
-    yield from _broken(_section(record, "theme"), _THEME)
+    yield from _wrong_values(record, _KEYS)
+    yield from _wrong_values(_section(record, "theme"), _THEME)
     for name, value in _section(record, "env").items():
         if not name or "=" in name or "\0" in name:
             yield f"{quoted(name)} cannot name an environment variable"
@@ -63,7 +63,7 @@ def _section(record: Map, key: str) -> Map:
     return section if isinstance(section, MAPS) else {}
 
 
-def _broken(record: Map, rules: dict[str, _Rule]) -> Iterator[str]:
+def _wrong_values(record: Map, rules: dict[str, _Rule]) -> Iterator[str]:
     for key, (wanted, holds) in rules.items():
         if key in record and not holds(value := record[key]):
             found = quoted(value) if isinstance(value, str) else describe(value)
