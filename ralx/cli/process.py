@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from ralx.host.session import HostSession
 from ralx.runtime.process import orphans
+from ralx_workers import system
 
 
 @contextmanager
@@ -21,17 +22,13 @@ def owning_children(
         if session is not None:
             session.close(deliver=True)
         if kill_if():
-            from ralx_workers.system import children, kill_trees
-
-            kill_trees(set(children(os.getpid())))  # A thread that is still running has children of its own.
+            system.kill_trees(set(system.children(os.getpid())))  # This includes other threads' children.
             end_descendants()
 
 
 def end_descendants() -> None:
     """Kill whatever the main thread has started, including what commands left in the background."""
-    from ralx_workers.system import sweep
-
-    sweep(os.getpid())
+    system.sweep(os.getpid())
 
 
 def continue_in_child(relay: Callable[[int], int], blocked: Iterable[int]) -> None:

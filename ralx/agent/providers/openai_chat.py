@@ -38,10 +38,8 @@ class OpenAiChat(ProviderApi):
         if self._reports_usage:
             request["stream_options"] = {"include_usage": True}
         if tools:
-            functions = (
-                {"name": t.name, "description": t.description, "parameters": t.schema} for t in tools
-            )
-            request["tools"] = [{"type": "function", "function": function} for function in functions]
+            specs = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
+            request["tools"] = [{"type": "function", "function": spec} for spec in specs]
         return request
 
     def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder:

@@ -10,7 +10,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
 
 from ralx.ci.masking import Mask
 from ralx.ci.report import github, summary
@@ -21,9 +20,6 @@ from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
 from ralx.ui.terminal import STYLES, columns_now
 from ralx_workers import Cancellation
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 _STALL_TIMEOUT = 1.0
 _REDRAW_SECONDS = 0.1
@@ -57,12 +53,8 @@ class CiOutput:
         self.paint(summary.summary(results, elapsed, self._mask, columns_now(1)))
 
     def paint(self, lines: list[Line]) -> None:
-        is_terminal = os.isatty(1)
-        self.write(
-            "".join(
-                (_styled(line) if is_terminal else plain_text([line]).rstrip(" ")) + "\n" for line in lines
-            )
-        )
+        rows = map(_styled, lines) if os.isatty(1) else (plain_text([line]).rstrip(" ") for line in lines)
+        self.write("".join(f"{row}\n" for row in rows))
 
     def write(self, text: str) -> None:
         """If the reader has exited, the scripts go on, since the reports and the exit status still count."""
@@ -110,12 +102,8 @@ class LiveOutput(CiOutput):
                 [spinner, *summary.activity(state, time.time())] for state in running[: max(rows - 2, 0)]
             ]
             total = self._done + len(running) + queued
-            lines.append(
-                [
-                    ("muted", f"{self._done} of {total} done, {len(running)} running"),
-                    ("bad", f", {self._failed} failed" if self._failed else ""),
-                ]
-            )
+            failed = ("bad", f", {self._failed} failed" if self._failed else "")
+            lines.append([("muted", f"{self._done} of {total} done, {len(running)} running"), failed])
             text = "".join(_styled(fitted(line, columns - 1)) + "\n" for line in lines)
             self.write(f"{text}\x1b[{len(lines)}A")
             self._next_redraw = now + _REDRAW_SECONDS
@@ -136,13 +124,13 @@ def open_output(mask: Mask, heartbeat: float, scope: Cancellation) -> CiOutput:
 
 def _styled(line: Line) -> str:
     """Colour each span by itself and do not wrap, because a block may have a great many lines."""
-    if os.environ.get("NO_COLOR") or _rich().color_system is None:
-        return plain_text([line])
-    return "".join(_rich().get_style(STYLES[role]).render(text) if role else text for role, text in line)
+    return "".join(_template(role) % text for role, text in line if text)
 
 
 @cache
-def _rich() -> "Console":
+def _template(role: str) -> str:
     from rich.console import Console
 
-    return Console()
+    if not role or os.environ.get("NO_COLOR") or (console := Console()).color_system is None:
+        return "%s"
+    return console.get_style(STYLES[role]).render("%s")

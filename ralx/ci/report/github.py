@@ -110,12 +110,8 @@ def _sections(results: Sequence[ScriptResult]) -> Iterator[str]:
 
 
 def _row(result: ScriptResult) -> str:
-    cells = (
-        _code(result.path),
-        result.verdict,
-        len(result.workers),
-        elapsed_text(result.elapsed, precise=True),
-    )
+    took = elapsed_text(result.elapsed, precise=True)
+    cells = _code(result.path), result.verdict, len(result.workers), took
     return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>\n"
 
 

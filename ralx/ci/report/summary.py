@@ -63,10 +63,8 @@ def activity(state: ScriptState, now: float) -> Line:
     if state.is_doomed:
         line.append(("bad", " has failed"))
     if workers:
-        line += [
-            ("muted", " with " if state.own.verdict == "not run" else " waiting for "),
-            ("code", workers),
-        ]
+        link = " with " if state.own.verdict == "not run" else " waiting for "
+        line += [("muted", link), ("code", workers)]
     return line
 
 

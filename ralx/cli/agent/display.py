@@ -52,11 +52,10 @@ class AgentDisplay(Console):
         with self._lock:
             if self.has_editor:
                 *rows, self.unfinished = _rows(self.unfinished + text, columns_now() - 1)
-                self.write_bytes(1, _encoded("".join(f"{row}\n" for row in rows)))
-            else:
-                self._is_mid_reply = False
-                self.write_bytes(1, _encoded(text))
-                self._is_mid_reply = not text.endswith("\n")
+                text = "".join(f"{row}\n" for row in rows)
+            self._is_mid_reply = False
+            self.write_bytes(1, text.encode(errors="backslashreplace"))
+            self._is_mid_reply = not (self.has_editor or text.endswith("\n"))
 
     def replied(self) -> None:
         if self.unfinished or self._is_mid_reply:
@@ -115,10 +114,6 @@ class AgentDisplay(Console):
 def as_text(text: str) -> str:
     """Keep a model's newlines, and escape every other character that a terminal would act on."""
     return "\n".join(map(visible, text.replace("\r", "").split("\n")))
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
 
 
 def _rows(text: str, columns: int) -> list[str]:

@@ -1,6 +1,7 @@
 """`ralx agent` at a prompt. It has the shell's editor, tabs and slash commands; entries go to the model."""
 
 import os
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ralx.agent.conversation import ContextFull, ModelError
@@ -47,29 +48,29 @@ def run_interactive(setup: AgentSetup) -> int:
     return status if signals.leaving.cause is None else signals.leaving.cause.status
 
 
+@dataclass
 class _Chat:
     """With an editor, exchanges run on the agent's thread. With plain lines, they run between prompts."""
 
-    def __init__(
-        self, agent: Agent, session: HostSession, display: AgentDisplay, bus: Bus, signals: ShellSignals
-    ) -> None:
-        self._agent = agent
-        self._session = session
-        self._display = display
-        self._bus = bus
-        self._signals = signals
-        self._commands = Commands(display, session, bus, _REWORDINGS, _ADVICE)
+    agent: Agent
+    session: HostSession
+    display: AgentDisplay
+    bus: Bus
+    signals: ShellSignals
+
+    def __post_init__(self) -> None:
+        self._commands = Commands(self.display, self.session, self.bus, _REWORDINGS, _ADVICE)
         self._agent_thread: AgentThread | None = None
-        self._scope = signals.leaving
+        self._scope = self.signals.leaving
         self._is_typed = os.isatty(0)
         self._has_warned = False
         self._has_failed = False
 
     def run(self, *, can_edit: bool) -> int:
-        prompt = self._editor() if can_edit else PlainPrompt(self._display, self, lambda _: False)
+        prompt = self._editor() if can_edit else PlainPrompt(self.display, self, lambda _: False)
         try:
-            while self._signals.leaving.cause is None:
-                with self._signals.interruptible() as self._scope:
+            while self.signals.leaving.cause is None:
+                with self.signals.interruptible() as self._scope:
                     try:
                         entry = prompt.read(_PROMPT, self._scope)
                     except Cancelled:
@@ -84,7 +85,7 @@ class _Chat:
         return 1 if self._has_failed and not self._is_typed else 0
 
     def fileno(self) -> int:
-        return self._session.fileno()
+        return self.session.fileno()
 
     def boundary(self) -> None:
         """The plain prompt calls this, and keeps the part of a line that it has already read."""
@@ -96,21 +97,21 @@ class _Chat:
         from ralx.ui.editing.history import open_history
         from ralx.ui.editor import Editor
 
-        self._display.has_editor = True
+        self.display.has_editor = True
         self._commands.tabs = Tabs()
-        self._agent_thread = AgentThread(self._session, self._display, self._run_exchange)
+        self._agent_thread = AgentThread(self.session, self.display, self._run_exchange)
         return Editor(
-            self._display,
-            self._session,
-            self._bus,
+            self.display,
+            self.session,
+            self.bus,
             self._commands.tabs,
             lambda _: False,
             style={},
             activity=self._agent_thread,
             completer=RalCompleter(
-                self._session, {name: _REWORDINGS.get(name, note) for name, note in SUMMARIES.items()}
+                self.session, {name: _REWORDINGS.get(name, note) for name, note in SUMMARIES.items()}
             ),
-            history=open_history(self._display.warn, "agent-history"),
+            history=open_history(self.display.warn, "agent-history"),
         )
 
     def _handle_entry(self, entry: str) -> bool:
@@ -128,28 +129,27 @@ class _Chat:
             elif entry:
                 self._run_exchange(entry, self._scope)
         except CommandError as error:
-            self._display.warn(str(error))
+            self.display.warn(str(error))
         return entry == "/exit"
 
     def _run_exchange(self, text: str, scope: Cancellation) -> None:
-        display = self._display
         try:
-            self._session.boundary()
-            if text or self._agent.notices.is_waking:
-                self._agent.exchange(text, scope)
+            self.session.boundary()
+            if text or self.agent.notices.is_waking:
+                self.agent.exchange(text, scope)
             return
         except Cancelled as stop:
             if self._agent_thread is None:
-                display.after_key()
-            display.paint([[("warn", f"[{stop.cause.message}]")]])
+                self.display.after_key()
+            self.display.paint([[("warn", f"[{stop.cause.message}]")]])
         except OutOfSteps as limit:
-            display.warn(f"{limit} (--max-steps); say something to go on")
+            self.display.warn(f"{limit} (--max-steps); say something to go on")
         except ContextFull as error:
-            display.warn(f"{error}; /clear starts a new conversation")
+            self.display.warn(f"{error}; /clear starts a new conversation")
         except ModelError as error:
-            display.warn(str(error))
+            self.display.warn(str(error))
         except Exception as fault:  # The session goes on, because its workers may hold hours of work.
-            display.warn(f"internal error, please report it: {fault!a}")
+            self.display.warn(f"internal error, please report it: {fault!a}")
         self._has_failed = True
 
     def _clear(self) -> None:
@@ -157,16 +157,16 @@ class _Chat:
         if self._agent_thread is not None:
             self._agent_thread.stop(Cause.INTERRUPTED, GRACE)
         self._commands.perform("/clear", "")
-        self._agent.forget()
+        self.agent.forget()
         if self._agent_thread is not None:
             self._agent_thread.start()
 
     def _may_leave(self) -> bool:
         is_busy = self._agent_thread is not None and self._agent_thread.is_busy()
-        unfinished = still_running(self._session) or ("the model is still at work" if is_busy else "")
+        unfinished = still_running(self.session) or ("the model is still at work" if is_busy else "")
         if not unfinished or self._has_warned:
             return True
         self._has_warned = self._has_failed = True
         advice = "leave again to cancel" if self._is_typed else "cancelling; -p waits for workers"
-        self._display.warn(f"{unfinished}: {advice}")
+        self.display.warn(f"{unfinished}: {advice}")
         return not self._is_typed

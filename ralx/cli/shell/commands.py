@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from time import monotonic
 
 from ralx.cli.messages import workers_text
@@ -51,23 +52,16 @@ def slash_command(entry: str) -> tuple[str, str] | None:
     return found[1], found[2] or ""
 
 
+@dataclass
 class Commands:
-    def __init__(
-        self,
-        console: Console,
-        session: HostSession,
-        bus: Bus,
-        rewordings: Mapping[str, str] = {},
-        advice: Sequence[Line] = _ADVICE,
-    ) -> None:
-        """In `/help`, `rewordings` replace the text of some rows, and `advice` follows the rows."""
-        self.tabs: Tabs | None = None
-        """Set while there is an editor to draw them."""
-        self._console = console
-        self._session = session
-        self._bus = bus
-        self._rewordings = rewordings
-        self._advice = advice
+    console: Console
+    session: HostSession
+    bus: Bus
+    rewordings: Mapping[str, str] = field(default_factory=dict)
+    """Another host's text for some rows of `/help`."""
+    advice: Sequence[Line] = _ADVICE
+    tabs: Tabs | None = None
+    """Set while there is an editor to draw them."""
 
     def perform(self, name: str, argument: str) -> None:
         """Raises `CommandError`. For `/exit` it only checks the usage."""
@@ -89,47 +83,45 @@ class Commands:
 
     def _jobs(self) -> None:
         rows, now = [], monotonic()
-        for worker in self._session.running():
+        for worker in self.session.running():
             cpu, memory = _usage(worker.pid)
             state = "stopping" if worker.cancelled else "running"
             figures = elapsed_text(now - worker.born), elapsed_text(cpu, precise=True), _size_text(memory)
             rows.append([str(worker.id), visible(worker.label), state, *figures])
-        self._console.paint(_table(rows) if rows else [[("muted", "no workers are running")]])
+        self.console.paint(_table(rows) if rows else [[("muted", "no workers are running")]])
 
     def _tab(self, name: str) -> None:
         if self.tabs is None:
             raise CommandError("the plain line mode has no tabs; `watch` shows a worker's lines as they come")
-        self.tabs.hear(self._bus.take())
+        self.tabs.hear(self.bus.take())
         kept = {tab.worker: tab for tab in self.tabs.kept()}
         found = _named(name, {worker: [tab.label] for worker, tab in kept.items()}, "has a tab")
         self.tabs.open(kept[max(found, key=lambda worker: (kept[worker].outcome is None, worker))])
 
     def _cancel(self, name: str) -> None:
-        running = {worker.id: [worker.label] for worker in self._session.running()}
+        running = {worker.id: [worker.label] for worker in self.session.running()}
         is_all = name == "all" and [name] not in running.values()
         found = list(running) if is_all else _named(name, running, "is running")
         if len(found) > 1 and not is_all:
             raise CommandError(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
         for worker in found:
-            self._session.cancel(worker)
+            self.session.cancel(worker)
 
     def _clear(self) -> None:
-        count = len(self._session.running())
-        self._session.clear()
-        self._console.wipe()
-        self._console.paint(
-            [[("muted", f"cleared; {workers_text(count)} cancelled" if count else "cleared")]]
-        )
+        count = len(self.session.running())
+        self.session.clear()
+        self.console.wipe()
+        self.console.paint([[("muted", f"cleared; {workers_text(count)} cancelled" if count else "cleared")]])
 
     def _help(self) -> None:
         rows = {name + " NAME" * (name in _TAKE_A_NAME): summary for name, summary in SUMMARIES.items()}
         if self.tabs is not None:
             rows |= _KEYS
         lines: list[Line] = [
-            [("path", f"{name:13}"), ("", self._rewordings.get(name, summary))]
+            [("path", f"{name:13}"), ("", self.rewordings.get(name, summary))]
             for name, summary in rows.items()
         ]
-        self._console.paint([*lines, *self._advice])
+        self.console.paint([*lines, *self.advice])
 
 
 def _named(name: str, labels: Mapping[int, Sequence[str]], condition: str) -> list[int]:
@@ -143,10 +135,8 @@ def _usage(root: int) -> tuple[float, int]:
     """CPU seconds and bytes of PSS, over a worker and its commands."""
     import psutil
 
-    cpu, memory, pending = 0.0, 0, [root]
-    while pending:
-        pid = pending.pop()
-        pending += system.children(pid)
+    cpu, memory = 0.0, 0
+    for pid in system.walk_trees([root]):
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             times = process.cpu_times()

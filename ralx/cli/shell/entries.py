@@ -48,12 +48,8 @@ def run_entry(
 def _without_echo(diagnostic: Diagnostic, source: Source) -> Diagnostic:
     """Drop a location that would underline the whole line just typed, since it tells the user nothing."""
     place = diagnostic.location
-    if (
-        place
-        and place.script == _NAME
-        and place.text == source.text
-        and place.width >= len(place.text.strip())
-    ):
+    is_entry = place and place.script == _NAME and place.text == source.text
+    if place and is_entry and place.width >= len(source.text.strip()):
         return diagnostic._replace(location=None)
     return diagnostic
 

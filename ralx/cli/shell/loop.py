@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ralx.cli.messages import still_running
@@ -72,25 +73,18 @@ def is_editor_wanted(console: Console) -> bool:
     return console.can_draw and os.isatty(0) and os.environ.get("RAL_INTERACTIVE_MODE") != "minimal"
 
 
+@dataclass
 class _Shell:
-    def __init__(
-        self,
-        console: Console,
-        session: HostSession,
-        bus: Bus,
-        settings: Settings,
-        signals: ShellSignals,
-        *,
-        waits: bool,
-    ) -> None:
-        self._console = console
-        self._session = session
-        self._bus = bus
-        self._settings = settings
-        self._signals = signals
-        self._waits = waits
-        self._commands = Commands(console, session, bus)
-        self._plain = PlainPrompt(console, session, _is_unfinished)
+    console: Console
+    session: HostSession
+    bus: Bus
+    settings: Settings
+    signals: ShellSignals
+    waits: bool
+
+    def __post_init__(self) -> None:
+        self._commands = Commands(self.console, self.session, self.bus)
+        self._plain = PlainPrompt(self.console, self.session, _is_unfinished)
         self._editor: Editor | None = None
         self._status = 0
         self._has_warned = False
@@ -105,24 +99,24 @@ class _Shell:
 
         self._commands.tabs = tabs = Tabs()
         self._editor = Editor(
-            self._console,
-            self._session,
-            self._bus,
+            self.console,
+            self.session,
+            self.bus,
             tabs,
             _is_unfinished,
             style=STYLE,
-            bell=self._settings.bell,
-            vi_mode=self._settings.edit_mode == "vi",
+            bell=self.settings.bell,
+            vi_mode=self.settings.edit_mode == "vi",
             lexer=RalLexer(),
-            completer=RalCompleter(self._session, SUMMARIES),
-            history=open_history(self._console.warn),
+            completer=RalCompleter(self.session, SUMMARIES),
+            history=open_history(self.console.warn),
             auto_suggest=AutoSuggestFromHistory(),
         )
-        self._console.fresh_line()
+        self.console.fresh_line()
 
     def run(self) -> int:
-        while self._signals.leaving.cause is None:
-            self._session.boundary()
+        while self.signals.leaving.cause is None:
+            self.session.boundary()
             try:
                 entry = self._read()
             except Cancelled:
@@ -134,8 +128,8 @@ class _Shell:
         return min(self._status, 255)
 
     def _read(self) -> str | None:
-        prompt = self._settings.prompt_text() or self._default_prompt()
-        with self._signals.interruptible() as scope:
+        prompt = self.settings.prompt_text() or self._default_prompt()
+        with self.signals.interruptible() as scope:
             if self._editor is None:
                 return self._plain.read(prompt, scope)
             try:
@@ -143,7 +137,7 @@ class _Shell:
             except Cancelled:
                 raise
             except Exception as fault:  # If the terminal has gone, the plain prompt will read end of input.
-                self._console.warn(f"internal error in the editor, so plain lines follow: {fault!a}")
+                self.console.warn(f"internal error in the editor, so plain lines follow: {fault!a}")
                 self._editor = self._commands.tabs = None
                 return self._plain.read(prompt, scope)
 
@@ -154,10 +148,10 @@ class _Shell:
         try:
             is_leaving = self._perform(entry)
         except CommandError as error:
-            self._console.warn(str(error))
+            self.console.warn(str(error))
             is_leaving, self._status = False, 2
         except Exception as fault:  # The shell goes on, because its workers may hold hours of work.
-            self._console.warn(f"internal error, please report it: {fault!a}")
+            self.console.warn(f"internal error, please report it: {fault!a}")
             is_leaving, self._status = False, 70
         self._has_warned &= is_leaving or entry.strip() == "/jobs"
         return is_leaving
@@ -169,26 +163,26 @@ class _Shell:
             self._commands.perform(*command)
             self._status = 0
             return command[0] == "/exit"
-        with self._signals.interruptible() as scope:
-            result = run_entry(entry, self._session, self._console, self._settings, scope)
+        with self.signals.interruptible() as scope:
+            result = run_entry(entry, self.session, self.console, self.settings, scope)
         self._status = max(result.status, 1 if result.failure else 0)
         return result.exited
 
     def _may_leave(self) -> bool:
-        if self._waits:
-            with suppress(Cancelled), self._signals.interruptible() as scope:
-                while self._session.boundary(None, scope):
+        if self.waits:
+            with suppress(Cancelled), self.signals.interruptible() as scope:
+                while self.session.boundary(None, scope):
                     scope.check()
-        if not (running := still_running(self._session)) or self._has_warned:
+        if not (running := still_running(self.session)) or self._has_warned:
             return True
         self._has_warned = True
         is_typed = os.isatty(0)  # A pipe cannot be asked again.
         advice = "leave again to cancel" if is_typed else "cancelling; --wait lets workers finish"
-        self._console.warn(f"{running}: {advice}")
+        self.console.warn(f"{running}: {advice}")
         return not is_typed
 
     def _default_prompt(self) -> Line:
-        cwd, home = self._session.shell.cwd, self._session.shell.env.get("HOME", "").rstrip("/")
+        cwd, home = self.session.shell.cwd, self.session.shell.env.get("HOME", "").rstrip("/")
         if home and f"{cwd}/".startswith(f"{home}/"):
             cwd = "~" + cwd.removeprefix(home)
         place = clipped(visible(cwd)[::-1], max(columns_now() // 3, 8))[::-1]
