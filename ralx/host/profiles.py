@@ -8,7 +8,7 @@ from ralx.runtime import environment
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.context import Context, ShellState
-from ralx.runtime.errors import RECOVERABLE, Exit, caught
+from ralx.runtime.errors import Exit, caught
 from ralx.runtime.grants import decode as layers
 from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import Value
@@ -52,7 +52,7 @@ def _layer(name: str, cwd: str) -> Layer:
         raise ProfileError(
             name, f"it exited with status {escape.status}", "end it with `return […]`"
         ) from None
-    except RECOVERABLE as error:
+    except Exception as error:
         failure = caught(error)
         if failure.location is not None:
             raise ProfileError(name, failure.message, causes=failure.diagnostics()) from None

@@ -17,7 +17,7 @@ from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.context import RECURSION_LIMIT, Context, ShellState
-from ralx.runtime.errors import RECOVERABLE, Exit, Failure, cancellation, caught
+from ralx.runtime.errors import Exit, Failure, cancellation, caught
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import Sink
 from ralx.runtime.values import Map, Value
@@ -241,7 +241,7 @@ class HostSession:
             return Result(0, evaluate())
         except Exit as escape:
             return Result(escape.status, exited=True)
-        except RECOVERABLE as error:
+        except Exception as error:
             failure = self._explained(caught(error))
             return Result(failure.status, failure=failure)
 

@@ -3,7 +3,7 @@
 from ralx.library.registry import builtin
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure
+from ralx.runtime.errors import Failure, IllTyped
 from ralx.runtime.values import List, Value, equal
 
 
@@ -85,4 +85,8 @@ def _sorted_by(cx: Context, key: Value, items: List) -> list[Value]:
     key_of = caller(cx, key)
     flat = list(items)
     keys = [key_of(item) for item in flat]
-    return [flat[index] for index in sorted(range(len(flat)), key=keys.__getitem__)]
+    try:
+        order = sorted(range(len(flat)), key=keys.__getitem__)
+    except TypeError:
+        raise IllTyped from None
+    return [flat[index] for index in order]

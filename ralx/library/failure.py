@@ -5,7 +5,7 @@ from typing import NoReturn
 from ralx.library.registry import builtin
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
-from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
+from ralx.runtime.errors import Exit, Failure, is_recoverable, recovered
 from ralx.runtime.values import List, Map, Value
 
 
@@ -56,8 +56,8 @@ def retry(cx: Context, times: int, body: Value) -> Value:
     for _ in range(max(times, 1)):
         try:
             return run()
-        except RECOVERABLE as error:
-            last = caught(error)
+        except Exception as error:
+            last = recovered(error)
         cx.scope.check()
     raise Failure(last.message, status=last.status, hint=last.hint, cmd="fail", location=last.location)
 
@@ -86,6 +86,8 @@ def _status(status: int, who: str) -> int:
 def _completes(cx: Context, body: Value) -> bool:
     try:
         caller(cx, body, 0)()
-    except RECOVERABLE:
+    except Exception as error:
+        if not is_recoverable(error):
+            raise
         return False
     return True

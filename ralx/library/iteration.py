@@ -6,7 +6,7 @@ from ralx.library.limits import check_items
 from ralx.library.registry import builtin
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure
+from ralx.runtime.errors import Failure, IllTyped
 from ralx.runtime.values import List, Map, Value, Variant
 
 
@@ -33,7 +33,12 @@ def map_(cx: Context, f: Value, items: List) -> List:
 @builtin("flat-map", "{a -> [b]} -> [a] -> [b]", "Map each item to a list, and join the lists.", prelude=True)
 def flat_map(cx: Context, f: Value, items: List) -> List:
     call = caller(cx, f)
-    return List([result for item in items for result in call(item)])
+    results: list[Value] = []
+    for item in items:
+        if type(part := call(item)) is not List:
+            raise IllTyped
+        results += iter(part)
+    return List(results)
 
 
 @builtin("filter", "{a -> Bool} -> [a] -> [a]", "The items that pass a test, in their order.")
@@ -117,7 +122,9 @@ def group_by(cx: Context, key: Value, items: List) -> Map:
     key_of = caller(cx, key)
     groups: dict[str, list[Value]] = {}
     for item in items:
-        groups.setdefault(key_of(item), []).append(item)
+        if type(name := key_of(item)) is not str:
+            raise IllTyped
+        groups.setdefault(name, []).append(item)
     return {name: List(group) for name, group in groups.items()}
 
 

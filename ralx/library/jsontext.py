@@ -17,6 +17,10 @@ _UNSTRUCTURAL: Final = bytes(range(256)).translate(None, b'"[]{}')
 _STEPS: Final = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
+class _Unacceptable(Exception):
+    """Python's parser would take this JSON, but ral does not."""
+
+
 def encode(value: Value, *, lossy: bool = False, indent: int | None = None) -> str:
     """A ral value, or plain data, as JSON with sorted keys and no final newline.
 
@@ -74,7 +78,7 @@ def decode(text: str, who: str, *, line: int | None = None) -> Value:
             f"{who}: line {line or error.lineno}, column {error.colno}: invalid JSON: {problem}",
             hint=_advice(text, error.pos, problem, bool(line)),
         ) from None
-    except ValueError as error:
+    except _Unacceptable as error:
         raise Failure(f"{where}: {error}") from None
 
 
@@ -106,7 +110,7 @@ def _refuse_deep_nesting(text: str) -> None:
     marks = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _UNSTRUCTURAL)
     steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     if MAX_DEPTH + 1 in accumulate(memoryview(steps).cast("b")):
-        raise ValueError(f"the JSON is nested too deeply: the limit is {MAX_DEPTH} levels")
+        raise _Unacceptable(f"the JSON is nested too deeply: the limit is {MAX_DEPTH} levels")
 
 
 def _integer(numeral: str) -> int | float:
@@ -114,18 +118,20 @@ def _integer(numeral: str) -> int | float:
         if MIN_INT <= (number := int(numeral)) <= MAX_INT:
             return number
         if 0 < number < 2**64:
-            raise ValueError(f"the integer {numeral} is too large for an Int, which has 64 bits and a sign")
+            raise _Unacceptable(
+                f"the integer {numeral} is too large for an Int, which has 64 bits and a sign"
+            )
     return _float(numeral)
 
 
 def _float(numeral: str) -> float:
     if math.isinf(number := float(numeral)):
-        raise ValueError(f"the number {numeral[:40]} is too large for a Float")
+        raise _Unacceptable(f"the number {numeral[:40]} is too large for a Float")
     return number
 
 
 def _constant(word: str) -> NoReturn:
-    raise ValueError(f"{word} is not a JSON number")
+    raise _Unacceptable(f"{word} is not a JSON number")
 
 
 def _adopt(document: Any, check_text: bool) -> Value:
@@ -141,7 +147,9 @@ def _adopt(document: Any, check_text: bool) -> Value:
                 pending.append(item)
                 container[key] = List(item)
             if check_text and not all(is_text(part) for part in (key, item) if type(part) is str):
-                raise ValueError("a JSON string has half of a surrogate pair (\\ud800 to \\udfff) on its own")
+                raise _Unacceptable(
+                    "a JSON string has half of a surrogate pair (\\ud800 to \\udfff) on its own"
+                )
     return root[0]
 
 

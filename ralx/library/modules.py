@@ -7,7 +7,7 @@ from ralx.library.registry import builtin
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import Context
 from ralx.runtime.environment import expand, lookup
-from ralx.runtime.errors import RECOVERABLE, Failure, caught
+from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.files import permits, readable
 from ralx.runtime.values import Map
 from ralx.runtime.values.type_check import admit_module
@@ -46,8 +46,8 @@ def use(cx: Context, path: str, *, site: Any, bindings: Bindings) -> Map:
         program.run(cx, depth + 1)
         exports = {name: export for name, export in module.own().items() if not name.startswith("_")}
         admit_module(site, exports)
-    except RECOVERABLE as error:
-        failure = caught(error)
+    except Exception as error:
+        failure = recovered(error)
         if failure.cause is None and not failure.message.startswith("use: "):
             failure.message = f"use: {failure.message}"
         raise failure from None

@@ -1,11 +1,12 @@
 """The table of builtins, which `@builtin` fills as each family's module is imported."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ralx.checker.signatures import Signature
-from ralx.runtime.errors import BUILTIN
-from ralx.runtime.values import Native, Value
+from ralx.runtime.errors import ARGUMENT_CHECKS, BUILTIN
+from ralx.runtime.values import Map, Native, Value
 
 F = TypeVar("F", bound=Callable[..., Value])
 
@@ -35,6 +36,7 @@ def builtin(
         params = code.co_varnames[1 : code.co_argcount]
         extras = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         function.__code__ = code.replace(co_name=BUILTIN + name)
+        ARGUMENT_CHECKS[function.__code__] = partial(_fits, type, params)
         REGISTERED[name] = Entry(
             Native(name, function, len(params), extras),
             Signature(type, boundary="site" in extras, decoder=decoder, prelude=prelude),
@@ -45,3 +47,9 @@ def builtin(
         return function
 
     return register
+
+
+def _fits(signature: str, params: tuple[str, ...], variables: Map) -> bool:
+    from ralx.runtime.values.type_check import fits_signature
+
+    return fits_signature(signature, [variables[name] for name in params])

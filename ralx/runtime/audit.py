@@ -6,7 +6,7 @@ from typing import Final
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.environment import lookup
-from ralx.runtime.errors import RECOVERABLE, caught, here, site
+from ralx.runtime.errors import here, recovered, site
 from ralx.runtime.values import List, Map, Value, Variant, option
 
 OUTPUT_KEPT: Final = 2**20
@@ -18,8 +18,8 @@ def audit(cx: Context, depth: int, body: Value) -> Map:
     trail = cx.trail = []
     try:
         outcome = Variant("ok", apply(cx, depth, body))
-    except RECOVERABLE as error:
-        outcome = Variant("err", caught(error).record())
+    except Exception as error:
+        outcome = Variant("err", recovered(error).record())
     finally:
         cx.trail = outer
         if outer is not None:

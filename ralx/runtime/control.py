@@ -4,7 +4,7 @@ from types import FunctionType
 
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
-from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
+from ralx.runtime.errors import Exit, Failure, IllTyped, is_recoverable, recovered
 from ralx.runtime.files import directory_to_enter
 from ralx.runtime.handlers import Frame, check_arm, without
 from ralx.runtime.process.streams import CaptureSink, without_terminator
@@ -20,8 +20,8 @@ def recover(cx: Context, depth: int, body: Value, handler: Value) -> Value:
     """`try`. The result may be a tail call."""
     try:
         return apply(cx, depth, body)
-    except RECOVERABLE as error:
-        record = caught(error).record()
+    except Exception as error:
+        record = recovered(error).record()
     # Entered without a poll where possible, so that a handler can see a cancellation.
     if type(handler) is FunctionType and written_arity(handler) == 1:
         return handler(cx, depth, record)
@@ -33,18 +33,26 @@ def fall_back(cx: Context, depth: int, *alternatives: Value) -> Value:
     for alternative in alternatives[:-1]:
         try:
             return apply(cx, depth, alternative)
-        except RECOVERABLE:
-            pass
+        except Exception as error:
+            if not is_recoverable(error):
+                raise
     return alternatives[-1], ()
 
 
 def guard(cx: Context, depth: int, body: Value, cleanup: Value) -> Value:
+    bug = None
     try:
         return apply(cx, depth, body)
+    except Exception as error:
+        bug = None if isinstance(error, Exit) or is_recoverable(error) else error
+        raise
     finally:
-        with cx.shielded():
-            # One level up, so that a body which met the recursion limit still has its cleanup run.
-            apply(cx, depth - 1, cleanup)
+        try:
+            with cx.shielded():
+                # One level up, so that a body which met the recursion limit still has its cleanup run.
+                apply(cx, depth - 1, cleanup)
+        except Exception as error:
+            raise bug or error from None  # A cleanup's failure replaces the body's, but must not hide a bug.
 
 
 def capture(cx: Context, depth: int, body: Value) -> str:
@@ -52,7 +60,7 @@ def capture(cx: Context, depth: int, body: Value) -> str:
     cx.stdout = buffer
     try:
         apply(cx, depth, body)
-    except (*RECOVERABLE, Exit):
+    except Exception:
         outer.write(bytes(buffer.data), cx.scope)
         raise
     finally:
@@ -102,7 +110,8 @@ def _overrides(env: Value) -> dict[str, str]:
 
 
 def _frame(options: Map) -> Frame | None:
-    named = options.get("handlers", {})
+    if not isinstance(named := options.get("handlers", {}), MAPS):
+        raise IllTyped
     for name, arm in named.items():
         check_arm(arm, f"within: the handler for '{name}'", "args")
     if "handler" in options:

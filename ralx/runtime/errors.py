@@ -1,12 +1,13 @@
-"""The two ways that a computation stops short, and how a failure learns where it happened.
+"""Failures, `exit` and bugs in ralx: which of them a script can recover from, and where each one happened.
 
 Generated code carries ral positions in place of Python's, so a failure costs nothing until it is caught:
-its place and its command are then read off the traceback.
+its place and its command are then read from the traceback.
 """
 
 import sys
+from collections.abc import Callable
 from itertools import islice
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Final
 
 from ralx.runtime.values import Map, Variant, option
@@ -20,7 +21,12 @@ SOURCE: Final = "__path__"
 BUILTIN: Final = "ral "
 """What the name of a builtin's code object starts with."""
 
+ARGUMENT_CHECKS: Final[dict[CodeType, Callable[[Map], bool]]] = {}
+"""For each builtin and operator: given a call's local variables, whether its arguments have their types."""
+
 _RAISED: Final = Variant("raised")
+_BUG: Final = Variant("bug")
+"""The reason of a failure that reports a bug in ralx, as a worker's may. Scripts never see it."""
 _AS_WRITTEN: Final = {"_spawn-labelled": "spawn"}
 
 
@@ -60,7 +66,7 @@ class Failure(Exception):
         return {
             "cmd": self.cmd or "<runtime>",
             "status": self.status,
-            "reason": self.reason,
+            "reason": _RAISED if self.reason == _BUG else self.reason,
             "message": self.message,
             "site": site(self.location),
         }
@@ -77,15 +83,35 @@ class Exit(Exception):
         self.status = status
 
 
-_ILL_TYPED: Final = (TypeError, AttributeError, KeyError)
-"""A block that decodes data is admitted against its own file's uses, so a caller elsewhere can misuse it."""
+class IllTyped(Exception):
+    """A value is not of the type that the checker gave it.
 
-RECOVERABLE: Final = (Failure, Cancelled, Refused, OSError, RecursionError, MemoryError, *_ILL_TYPED)
-"""What `caught` turns into a failure. Anything else is a fault in ralx."""
+    Decoded data is checked only against the uses in the source that decodes it. So a script can misuse what
+    a block from a module or an earlier run returns. That is a failure, and not a bug in ralx.
+    """
+
+
+_ORDINARY: Final = (Cancelled, Refused, OSError, RecursionError, MemoryError)
+_OPERATIONS: Final = ("BINARY_OP", "COMPARE_OP", "DICT_UPDATE", "LOAD_ATTR")
+"""The instructions by which generated code works on a value itself."""
+
+
+def is_recoverable(error: BaseException) -> bool:
+    """Whether `try` may catch this. It may not catch `exit`, or a bug in ralx."""
+    if isinstance(error, Failure):
+        return error.reason != _BUG
+    return isinstance(error, _ORDINARY) or _is_ill_typed(error)
+
+
+def recovered(error: Exception) -> Failure:
+    """`caught`, for use inside a run. What a script may not recover from is raised again."""
+    if not is_recoverable(error):
+        raise error
+    return caught(error)
 
 
 def caught(error: BaseException) -> Failure:
-    """`error` as a failure that knows the innermost place and builtin that it passed through."""
+    """What ended a run, as a failure that knows the innermost place and builtin that it passed through."""
     place, cmd = None, None
     trace = error.__traceback__
     while trace is not None:
@@ -130,15 +156,35 @@ def _as_failure(error: BaseException, prefix: str) -> Failure:
             return Failure(f"{prefix}{path}{error.strerror or error}")
         case RecursionError():
             return Failure(f"{prefix}a value is nested too deeply")
-        case _ if isinstance(error, _ILL_TYPED):
-            return Failure(
-                f"{prefix}a value is not of the type that this script uses it at",
-                hint="it may be data that a module's or an earlier run's block decoded; "
-                f"if not, this is a fault in ralx ({type(error).__name__}: {error})",
-            )
         case MemoryError():
             return Failure(f"{prefix}out of memory")
-    return Failure(f"{prefix}{error}")
+        case Refused():
+            return Failure(f"{prefix}{error}")
+    if _is_ill_typed(error):
+        return Failure(
+            f"{prefix}a value is not of the type that this script uses it at",
+            hint="it may be data that a module's or an earlier run's block decoded",
+        )
+    return Failure(f"{prefix}internal error, please report it: {error!a}", status=70, reason=_BUG)
+
+
+def _is_ill_typed(error: BaseException) -> bool:
+    """Python's own errors count only if the traceback shows that a script's value was at fault."""
+    if not isinstance(error, (TypeError, AttributeError, LookupError, ValueError)):
+        return isinstance(error, IllTyped)
+    from opcode import opname
+
+    called: list[FrameType] = []
+    trace = error.__traceback__
+    while trace is not None:
+        if not _is_generated(frame := trace.tb_frame):
+            called.append(frame)
+        elif trace.tb_next is None:
+            return opname[frame.f_code.co_code[trace.tb_lasti]] in _OPERATIONS
+        else:
+            called.clear()
+        trace = trace.tb_next
+    return any((fits := ARGUMENT_CHECKS.get(frame.f_code)) and not fits(frame.f_locals) for frame in called)
 
 
 def _is_generated(frame: FrameType) -> bool:

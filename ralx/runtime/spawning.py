@@ -3,7 +3,7 @@
 from ralx.runtime import audit
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
-from ralx.runtime.errors import RECOVERABLE, Exit, Failure, cancellation, caught, here
+from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
 from ralx.runtime.process import orphans
 from ralx.runtime.process.commands import signal_name
 from ralx.runtime.process.streams import FileSink
@@ -35,7 +35,7 @@ class BlockTask:
             raise TaskFailed(
                 escape.status, f"the worker called exit {escape.status}", cause=scope.cause
             ) from None
-        except RECOVERABLE as error:
+        except Exception as error:
             failure = caught(error)
             if scope.cause is not None and failure.cause is not scope.cause:
                 failure = cancellation(scope.cause)

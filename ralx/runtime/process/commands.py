@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from ralx.runtime import audit, environment
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
-from ralx.runtime.errors import RECOVERABLE, Failure, caught
+from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.handlers import Frame, find_catch_all, find_named, without
 from ralx.runtime.process.redirects import Redirects, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
@@ -25,7 +25,7 @@ def dispatch(cx: Context, depth: int, name: str, args: list[Value]) -> Value:
             return cx.write(f"{' '.join(_rendered(name, args))}\n".encode())
         if cx.handlers and (frame := find_catch_all(cx.handlers)):
             return _masked(cx, depth, frame, frame.catch_all, name, List(_rendered(name, args)))
-    except RECOVERABLE as error:
+    except Exception as error:
         raise _stamped(error, name) from None
     return external(cx, name, args)
 
@@ -40,7 +40,7 @@ def redirected(
         cx.scope.check()
         with bound(cx, redirects):
             return dispatch(cx, depth, name, args)
-    except RECOVERABLE as error:
+    except Exception as error:
         raise _stamped(error, name) from None
 
 
@@ -62,8 +62,8 @@ def _rendered(name: str, args: list[Value]) -> list[str]:
     return [to_text(arg) for arg in args]
 
 
-def _stamped(error: BaseException, name: str) -> Failure:
-    failure = caught(error)
+def _stamped(error: Exception, name: str) -> Failure:
+    failure = recovered(error)
     failure.cmd = failure.cmd or name
     return failure
 
@@ -89,7 +89,7 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
                 out, err = PrefixSink(audit.OUTPUT_KEPT, cx.stdout), PrefixSink(audit.OUTPUT_KEPT, cx.stderr)
                 # Merged streams share one pipe, or watching them would change their order.
                 _run(cx, path, argv, out, out if cx.stderr is cx.stdout else err)
-    except RECOVERABLE as error:
+    except Exception as error:
         failure = _stamped(error, name)
     status = failure.status if failure else 0
     if cx.trail is not None:

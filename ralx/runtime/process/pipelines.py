@@ -5,10 +5,10 @@ from functools import partial
 
 from ralx.runtime.calls import EvalThread, apply
 from ralx.runtime.context import Context
-from ralx.runtime.errors import RECOVERABLE, Exit, Failure, caught
+from ralx.runtime.errors import Exit, caught, is_recoverable
 from ralx.runtime.process.streams import StagePipe
 from ralx.runtime.values import Value
-from ralx_workers import Cause
+from ralx_workers import Cancellation, Cause
 
 
 def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
@@ -34,7 +34,7 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
             own.is_stage = True
             if after is None:
                 own.set_limit(cx.limit)  # The last stage goes on with this thread's stack.
-            runs.append(partial(_run_stage, own, depth, stage, before, after))
+            runs.append(partial(_run_stage, own, depth, stage, before, after, scope))
 
         threads: list[EvalThread] = []
         try:
@@ -48,22 +48,30 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
             raise
         outcomes = [*[thread.result() for thread in threads], last]
 
-    for kind in (Exit, Failure):
-        for outcome in outcomes:
-            if isinstance(outcome, kind):
-                raise outcome
+    errors = [outcome for outcome in outcomes if isinstance(outcome, Exception)]
+    if errors:
+        # A bug in ralx comes first, then `exit`, then the earliest stage's failure.
+        raise min(errors, key=lambda error: (is_recoverable(error), isinstance(error, Exit)))
     return last
 
 
 def _run_stage(
-    cx: Context, depth: int, stage: Value, before: StagePipe | None, after: StagePipe | None
+    cx: Context,
+    depth: int,
+    stage: Value,
+    before: StagePipe | None,
+    after: StagePipe | None,
+    whole: Cancellation,
 ) -> Value:
-    """The stage's value, or the failure or exit that stopped it."""
+    """The stage's value, or the exception that stopped it. A bug in ralx stops the whole pipeline."""
     try:
         return apply(cx, depth, stage)
     except Exit as escape:
         return escape
-    except RECOVERABLE as error:
+    except Exception as error:
+        if not is_recoverable(error):
+            whole.cancel(Cause.INTERRUPTED)
+            return error
         failure = caught(error)
         is_forgiven = after is not None and after.is_cut and failure.cause is Cause.READER_GONE
         return None if is_forgiven else failure

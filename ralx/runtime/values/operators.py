@@ -5,7 +5,7 @@ from math import isfinite
 from typing import NoReturn
 
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure
+from ralx.runtime.errors import ARGUMENT_CHECKS, Failure
 from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe
 from ralx.runtime.values.maps import updated
 from ralx.runtime.values.text import to_text
@@ -66,6 +66,10 @@ ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
     "/": divide,
     "%": remainder,
 }
+ARGUMENT_CHECKS.update(
+    (operator.__code__, lambda operands: all(isinstance(value, (int, float)) for value in operands.values()))
+    for operator in (*ARITHMETIC.values(), negate)
+)
 
 
 def index(target: Value, key: Value) -> Value:

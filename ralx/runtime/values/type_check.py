@@ -7,6 +7,7 @@ from itertools import count, repeat
 from typing import TypeAlias
 
 from ralx.checker import types as t
+from ralx.checker.notation import read_computation
 from ralx.checker.schemes import Scheme, Shape, Site, freeze, thaw
 from ralx.checker.unify import Mismatch, Unifier
 from ralx.runtime.errors import Failure
@@ -64,6 +65,22 @@ def admit(site: Site, value: Value) -> None:
             levels.pop()
             del path[-1:]
     site.agreed.update(agreed)
+
+
+def fits_signature(signature: str, args: list[Value]) -> bool:
+    """Whether these are arguments for a builtin of this type."""
+    computation, params = read_computation(signature), []
+    for _ in args:
+        param, computation = computation.args
+        params.append(param)
+    shapes, roots = freeze(params)
+    agreed: dict[int, bool] = {}
+    try:
+        for root, value in zip(roots, args, strict=True):
+            admit(Site(shapes, root, False, agreed), value)
+    except Failure:
+        return False
+    return True
 
 
 def admit_module(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> None:
