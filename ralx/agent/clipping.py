@@ -40,7 +40,7 @@ class Ends(Sink):
         return _decoded(kept)
 
 
-def clipped(text: str | bytes, room: int = ROOM) -> str:
+def both_ends(text: str | bytes, room: int = ROOM) -> str:
     if isinstance(text, str):
         return abridged(text, room, lambda lost: f"\n{_gap(lost, 'character')}\n")
     (ends := Ends(room)).write(text)
@@ -53,7 +53,7 @@ def plain(lines: Iterable[Line]) -> str:
 
 def value_text(value: Value) -> str:
     """In ral's notation, with bytes as text. Text on its own is not quoted."""
-    return clipped(value) if isinstance(value, (str, bytes)) and value else _fitted(value, ROOM)
+    return both_ends(value) if isinstance(value, (str, bytes)) and value else _fitted(value, ROOM)
 
 
 def _decoded(kept: HeadTail) -> str:
@@ -68,7 +68,7 @@ def _gap(count: int, noun: str) -> str:
 def _fitted(value: Value, room: int) -> str:
     """The cost follows `room`, and not the size of the value."""
     if isinstance(value, (str, bytes)):
-        return fenced(clipped(value, max(room, _LEAST)))
+        return fenced(both_ends(value, max(room, _LEAST)))
     if (whole := _whole(value, room)) is not None:
         return whole
     room -= room // 16 + 1  # So that a deep value runs out of room before Python does of stack.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from threading import TIMEOUT_MAX, Event, Thread
 from typing import Any
 
-from ralx.agent.clipping import Ends, clipped, plain, value_text
+from ralx.agent.clipping import Ends, both_ends, plain, value_text
 from ralx.agent.conversation import Tool, ToolError
 from ralx.host.session import GRACE, HostSession, Stdio
 from ralx.runtime.environment import is_text
@@ -99,7 +99,7 @@ def _run(
 
 
 def _described(diagnostics: Iterable[Diagnostic], *, is_warning: bool = False) -> str:
-    return clipped("".join(plain(diagnostic_lines(item, is_warning=is_warning)) for item in diagnostics))
+    return both_ends("".join(plain(diagnostic_lines(item, is_warning=is_warning)) for item in diagnostics))
 
 
 @contextmanager

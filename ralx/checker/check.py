@@ -1,4 +1,4 @@
-"""The checker's door: source text in, a typed program or a `StaticError` out."""
+"""The checker's entry point. It turns source text into a typed program, or raises `StaticError`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def check(
     session: Mapping[str, Scheme],
     handled: Container[str] = (),
     is_profile: bool = False,
-) -> core.Program:
+) -> core.CheckedProgram:
     """Parse, elaborate and type one run.
 
     `session` has the schemes of earlier runs' top-level bindings. `handled` has the command names that an
@@ -54,12 +54,12 @@ def check(
     shapes, roots = freeze([inference.types[binder] for binder in binders])
     for binder, root in zip(binders, roots, strict=True):
         binder.scheme = Scheme(shapes, root)
-    readmit = _place_sites(inference, undecided)
-    return core.Program(body, list(names.imports.values()), readmit, complaints.warnings, result)
+    recheck = _place_sites(inference, undecided)
+    return core.CheckedProgram(body, list(names.imports.values()), recheck, complaints.warnings, result)
 
 
 def _import(inference: Inference, binder: core.Binder) -> bool:
-    """Give a session binding its type. Says whether it is data that this run must admit again."""
+    """Give a session binding its type. Says whether it is data that this run must check again."""
     shapes, root = binder.scheme
     nodes = thaw(shapes, root)
     generalise(nodes[root], t.TOP)
@@ -82,13 +82,13 @@ def _refuse_undecided_indexes(inference: Inference) -> None:
 
 
 def _place_sites(inference: Inference, undecided: list[core.Binder]) -> list[tuple[core.Binder, Site]]:
-    """Freeze what the solved program expects at each boundary, and of each undecided import."""
+    """Freeze what the solved program expects of each checked result, and of each undecided import."""
     expected = [inference.types[binder] for binder in undecided] + [
-        found for _, found in inference.boundaries
+        found for _, found in inference.checked_results
     ]
     shapes, roots = freeze(expected, inference.complaints.source)
     agreed: dict[int, bool] = {}
-    for (builtin, _), root in zip(inference.boundaries, roots[len(undecided) :], strict=True):
+    for (builtin, _), root in zip(inference.checked_results, roots[len(undecided) :], strict=True):
         builtin.site = Site(shapes, root, inference.library[builtin.name].decoder, agreed)
     return [
         (binder, Site(shapes, root, False, agreed)) for binder, root in zip(undecided, roots, strict=False)

@@ -72,7 +72,7 @@ class Builtin(Term):
 
     name: str
     site: Any = None
-    """For a boundary: the picklable shape that its result is admitted against."""
+    """The picklable type that its result is checked against, if its signature has `checks_result`."""
 
 
 @node
@@ -291,13 +291,13 @@ class Capture(Term):
 
 
 @node
-class Program:
+class CheckedProgram:
     """One checked run."""
 
     body: Sequence
     imports: list[Binder]
     """The session's bindings that it reads."""
-    readmit: list[tuple[Binder, Any]]
+    recheck: list[tuple[Binder, Any]]
     """Imports of undecided type, each with the shape that its value must have for this run."""
     warnings: list[Any]
     """Diagnostics that do not stop the run."""

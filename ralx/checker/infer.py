@@ -39,7 +39,7 @@ class Inference:
         self.unifier = Unifier()
         self.level = t.TOP
         self.types: dict[core.Binder, Type] = {}
-        self.boundaries: list[tuple[core.Builtin, Type]] = []
+        self.checked_results: list[tuple[core.Builtin, Type]] = []
         self.operators: list[tuple[core.Binary, Type]] = []
         self.fuel = 200_000 + 20 * len(complaints.source.text)
         self.statement_at = Span(0, 0)
@@ -180,12 +180,12 @@ class Inference:
     def builtin(self, term: core.Builtin) -> Type:
         signature = self.library[term.name]
         block = self.declared(f"{{{signature.type}}}", term.span)
-        if signature.boundary:
+        if signature.checks_result:
             result = find(block.args[0])
             while result.head == t.FUNCTION:
                 result = find(result.args[1])
             lower(result.args[1], t.WEAK)
-            self.boundaries.append((term, result.args[1]))
+            self.checked_results.append((term, result.args[1]))
         return block
 
     def parameters_and_result(self, block: core.Block, expected: Type | None) -> tuple[list[Type], Type]:

@@ -48,7 +48,7 @@ def show_signature(signature: Signature) -> str:
 
 
 def describe_kind(kind: int) -> str:
-    """What a kind admits, as it reads after "expected"."""
+    """What a kind allows, as it reads after "expected"."""
     if words := _KIND_WORDS.get(kind & t.HEADS):
         return words
     return listed([words for head, words in HEAD_WORDS.items() if kind & t.BIT[head]], "or")

@@ -28,11 +28,11 @@ class Scheme(NamedTuple):
 
 
 UNDECIDED = Scheme((Shape(t.VAR, (), {}, t.ANY, True, None),), 0)
-"""The type of decoded data, which each run that reads it admits afresh."""
+"""The type of decoded data, which each run that reads it checks again."""
 
 
 class Site(NamedTuple):
-    """What a program expects of a value that enters it at a boundary."""
+    """What a program expects of a value that comes from outside it."""
 
     shapes: tuple[Shape, ...]
     root: int

@@ -6,8 +6,8 @@ from typing import NamedTuple
 class Signature(NamedTuple):
     type: str
     """A computation type, such as `{a -> graded b} -> [a] -> Unit`."""
-    boundary: bool = False
-    """Its result has a shape that the program did not decide, and is admitted against the program's uses."""
+    checks_result: bool = False
+    """Its result comes from outside the program, and is checked at run time against the program's uses."""
     decoder: bool = False
     """It reads a byte pipe and writes nothing, so no stage may follow it."""
     prelude: bool = False

@@ -15,7 +15,7 @@ VAR = "var"
 LIST, MAP, RECORD, VARIANT, BLOCK, HANDLE = "List", "Map", "Record", "Variant", "Block", "Handle"
 FUNCTION, RESULT = "Function", "Result"
 
-# A kind is the set of heads that a variable admits, as bits, so the meet of two kinds is their `&`.
+# A kind is the set of heads that a variable allows, as bits, so the meet of two kinds is their `&`.
 _VALUE_HEADS = ("Unit", "Bool", "Int", "Float", "String", "Bytes", LIST, MAP, RECORD, VARIANT, BLOCK, HANDLE)
 BIT = {head: 1 << place for place, head in enumerate(_VALUE_HEADS)}
 SHALLOW = 1 << len(BIT)

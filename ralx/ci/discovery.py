@@ -19,7 +19,7 @@ class Shard(NamedTuple):
     total: int
 
     def of(self, paths: Sequence[str]) -> list[str]:
-        """Dealt in turn by name, so neither the order of the arguments nor the checkout's place matters."""
+        """Shards take scripts in turn by name, whatever the arguments' order or the checkout's place."""
         dealt = set(sorted(paths, key=os.path.relpath)[self.number - 1 :: self.total])
         return [path for path in paths if path in dealt]
 
@@ -40,7 +40,7 @@ def parse_shard(text: str) -> Shard:
 
 
 def find(paths: Sequence[str]) -> list[str]:
-    """Each script once, in the order given. One path without any is an error, since it may be a slip."""
+    """Each script once, in the order given. One path without any is an error, since it may be a typo."""
     found: dict[str, str] = {}
     for path in paths:
         try:
@@ -73,7 +73,7 @@ def check(path: str, compile: Callable[[Source], CompiledProgram]) -> Script:
 
 
 def _below(folder: str) -> Iterator[str]:
-    """Hidden names are passed over, and links to folders are not followed."""
+    """Hidden names are skipped, and links to folders are not followed."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith("."):
             continue

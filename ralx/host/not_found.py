@@ -42,7 +42,7 @@ def missing_command(name: str, known: Iterable[str], path: str) -> str | None:
         with suppress(OSError):
             names.update(os.listdir(directory))
     names.discard(name)
-    # A swap of two letters is the commonest slip, and scores badly in a short name.
+    # A swap of two letters is the most common typing mistake, and scores badly in a short name.
     nearest = sorted(other for other in names if len(other) == len(name) > 2 and _is_swap(name, other))
     nearest = nearest or get_close_matches(name[:80], names, n=1, cutoff=0.75)
     return f"did you mean `{nearest[0]}`?" if nearest else None

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Final, TypeVar
 
 from ralx.checker.signatures import Signature
-from ralx.library.registry import REGISTERED, Entry
+from ralx.library.registry import REGISTERED, BuiltinDefinition
 from ralx.runtime.values import Native
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ _HOMES: Final = {name: f"ralx.library.{family}" for family, names in _NAMES.item
 
 
 def families_for(script: str) -> tuple[str, ...]:
-    """The families that a script is likely to need, at a glance. A module that it loads may need any."""
+    """The families that a script seems to need, by its text. A module that it loads may need any."""
     named = {home for name, home in _HOMES.items() if name in script}
     return FAMILIES if _HOMES["use"] in named else tuple(sorted(named))
 
@@ -52,7 +52,7 @@ def families_for(script: str) -> tuple[str, ...]:
 class _Column(Mapping[str, T]):
     """One part of each builtin's entry."""
 
-    def __init__(self, part: Callable[[Entry], T]) -> None:
+    def __init__(self, part: Callable[[BuiltinDefinition], T]) -> None:
         self._part = part
 
     def __getitem__(self, name: str) -> T:
@@ -69,6 +69,6 @@ class _Column(Mapping[str, T]):
         return len(_HOMES)
 
 
-ENTRIES: Final[Mapping[str, Entry]] = _Column(lambda entry: entry)
+ENTRIES: Final[Mapping[str, BuiltinDefinition]] = _Column(lambda entry: entry)
 SIGNATURES: Final[Mapping[str, Signature]] = _Column(lambda entry: entry.signature)
 NATIVES: Final[Mapping[str, Native]] = _Column(lambda entry: entry.native)

@@ -10,14 +10,14 @@ from ralx.library.strings import excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Value, describe
-from ralx.runtime.values.type_check import admit
+from ralx.runtime.values.type_check import check_value
 
 _KEYS_SHOWN = 20
 
 
 @builtin("from-json", "a", "Decode one JSON document; `null` is `()`.", decoder=True)
 def from_json(cx: Context, *, site: Any) -> Value:
-    return _admitted(site, jsontext.decode(document(cx, "from-json"), "from-json"), "from-json")
+    return _checked(site, jsontext.decode(document(cx, "from-json"), "from-json"), "from-json")
 
 
 @builtin(
@@ -32,7 +32,7 @@ def from_json_at(cx: Context, tokens: List, *, site: Any) -> Value:
     for token in tokens:
         value = _step(value, token, pointer)
         pointer += "/" + token.replace("~", "~0").replace("/", "~1")
-    return _admitted(site, value, f"from-json-at: under `{pointer}`" if pointer else "from-json-at")
+    return _checked(site, value, f"from-json-at: under `{pointer}`" if pointer else "from-json-at")
 
 
 @builtin("from-jsonl", "[a]", "Decode each line that is not blank as JSON.", decoder=True)
@@ -43,7 +43,7 @@ def from_jsonl(cx: Context, *, site: Any) -> Value:
         cx.scope.check()
         if line.strip(" \t\r"):
             values.append(jsontext.decode(line, "from-jsonl", line=number))
-    return _admitted(site, List(values), "from-jsonl")
+    return _checked(site, List(values), "from-jsonl")
 
 
 @builtin("from-csv", "[Map String]", "Decode CSV: one map a row, keyed by the header.", decoder=True)
@@ -75,9 +75,9 @@ def to_csv(cx: Context, rows: List) -> None:
     cx.write(csvtext.encode(rows).encode())
 
 
-def _admitted(site: Any, value: Value, who: str) -> Value:
+def _checked(site: Any, value: Value, who: str) -> Value:
     try:
-        admit(site, value)
+        check_value(site, value)
     except Failure as failure:
         failure.message = f"{who}: {failure.message}"
         raise

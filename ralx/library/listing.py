@@ -27,7 +27,7 @@ class Tree:
 
 
 class GrantedTree(Tree):
-    """A glob may pass through an unreadable directory to a granted place, and learns no other name in it."""
+    """A glob may pass through an unreadable directory to a granted place, but sees no other name in it."""
 
     def __init__(self, cx: Context) -> None:
         self._access = file_access(cx)

@@ -10,7 +10,7 @@ from ralx.runtime.environment import expand, lookup
 from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.files import permits, readable
 from ralx.runtime.values import Map
-from ralx.runtime.values.type_check import admit_module
+from ralx.runtime.values.type_check import check_exports
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 
@@ -45,7 +45,7 @@ def use(cx: Context, path: str, *, site: Any, bindings: Bindings) -> Map:
         cx.loading = (*loading, file)
         program.run(cx, depth + 1)
         exports = {name: export for name, export in module.own().items() if not name.startswith("_")}
-        admit_module(site, exports)
+        check_exports(site, exports)
     except Exception as error:
         failure = recovered(error)
         if failure.cause is None and not failure.message.startswith("use: "):

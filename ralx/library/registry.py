@@ -11,7 +11,7 @@ from ralx.runtime.values import Map, Native, Value
 F = TypeVar("F", bound=Callable[..., Value])
 
 
-class Entry(NamedTuple):
+class BuiltinDefinition(NamedTuple):
     native: Native
     signature: Signature
     summary: str
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     """The module that defines it."""
 
 
-REGISTERED: dict[str, Entry] = {}
+REGISTERED: dict[str, BuiltinDefinition] = {}
 
 
 def builtin(
@@ -28,7 +28,8 @@ def builtin(
 ) -> Callable[[F], F]:
     """Declare `function(cx, *args)` as a builtin of the given type, with its help line.
 
-    A keyword-only parameter `site` makes it a checked boundary, and `bindings` gives it the session's.
+    A keyword-only parameter `site` gives it the type to check its result against, and `bindings` gives it
+    the session's bindings.
     """
 
     def register(function: F) -> F:
@@ -37,9 +38,9 @@ def builtin(
         extras = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         function.__code__ = code.replace(co_name=BUILTIN + name)
         ARGUMENT_CHECKS[function.__code__] = partial(_fits, type, params)
-        REGISTERED[name] = Entry(
+        REGISTERED[name] = BuiltinDefinition(
             Native(name, function, len(params), extras),
-            Signature(type, boundary="site" in extras, decoder=decoder, prelude=prelude),
+            Signature(type, checks_result="site" in extras, decoder=decoder, prelude=prelude),
             summary,
             params,
             function.__module__.rpartition(".")[2],

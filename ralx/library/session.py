@@ -6,7 +6,7 @@ from ralx.runtime import environment
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.files import directory_to_enter
-from ralx.runtime.handlers import Frame, check_arm, find_alias, without
+from ralx.runtime.handlers import HandlerSet, check_arm, find_alias, without
 from ralx.runtime.values import List, Map, Value
 from ralx_workers import system
 
@@ -67,11 +67,14 @@ def alias(cx: Context, name: str, arm: Value) -> None:
         from ralx.runtime.grants.form import bound_by
 
         arm = bound_by(cx.grant, arm)  # An alias outlives the grant that it was made under.
-    cx.handlers = (*without(cx.handlers, find_alias(cx.handlers, name)), Frame({name: arm}, is_alias=True))
+    cx.handlers = (
+        *without(cx.handlers, find_alias(cx.handlers, name)),
+        HandlerSet({name: arm}, is_alias=True),
+    )
 
 
 @builtin("unalias", "String -> Unit", "Remove an alias; fails if there is none.")
 def unalias(cx: Context, name: str) -> None:
-    if (frame := find_alias(cx.handlers, name)) is None:
+    if (handler_set := find_alias(cx.handlers, name)) is None:
         raise Failure(f"unalias: there is no alias named `{name}`")
-    cx.handlers = without(cx.handlers, frame)
+    cx.handlers = without(cx.handlers, handler_set)

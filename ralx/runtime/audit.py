@@ -1,4 +1,4 @@
-"""The audit trail: what ran, what was read and written, and how each settled."""
+"""The audit trail: what ran, what was read and written, and how each ended."""
 
 import time
 from typing import Final
@@ -41,7 +41,7 @@ def check(cx: Context, resource: str, decision: str, **fields: str) -> None:
 
 
 def observe(cx: Context, start: int | None, tag: str, **fields: Value) -> None:
-    """Record a fact that has just settled, if a trail is open. `_` in a field's name stands for `-`."""
+    """Record what has just ended, if a trail is open. `_` in a field's name stands for `-`."""
     if cx.trail is not None:
         end = now()
         cx.trail.append(

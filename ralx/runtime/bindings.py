@@ -9,7 +9,7 @@ from ralx.runtime.values import Value
 
 
 class Bindings:
-    """A module's bindings lie over those of whoever loaded it.
+    """A module's bindings hide those of the same name in the program that loaded it.
 
     Generated code mentions this object only at top level and beside `use` and `explain`, so a worker
     receives all of it only when its block can ask for it.

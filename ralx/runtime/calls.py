@@ -1,8 +1,8 @@
 """Applying blocks: currying, tail calls in constant space, and deep recursion on any Python stack.
 
-A call at `depth` goes ahead directly while `depth <= cx.limit`. That one comparison stands for three:
-the limit drops below zero on cancellation, and never passes ral's recursion limit or the room that is
-left on this thread's stack.
+A call at `depth` goes ahead directly while `depth <= cx.limit`. That one comparison makes three checks:
+the limit drops below zero on cancellation, it never passes ral's recursion limit, and it never passes the
+room that is left on this thread's stack.
 """
 
 import sys
@@ -91,12 +91,12 @@ def _levels_left() -> int:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         used, frame = used + 1, frame.f_back
-    # Calls through C count against Python's limit without leaving a frame, hence the factor.
+    # Calls through C count against Python's limit without leaving a frame, so each frame counts twice.
     return (min(sys.getrecursionlimit(), 10_000) - 2 * used - _FRAMES_IN_RESERVE) // _FRAMES_A_LEVEL
 
 
 def _on_a_fresh_stack(cx: Context, depth: int, function: Value, args: tuple[Value, ...]) -> Value:
-    """Go on in a new thread while this one waits, so that the program's own recursion limit can stay."""
+    """Continue on a new thread while this one waits, so that Python's recursion limit need not be raised."""
     outer = cx.limit
     cx.set_limit(-1)
     try:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from ralx.runtime import environment
-from ralx.runtime.handlers import Frame
+from ralx.runtime.handlers import HandlerSet
 from ralx.runtime.process.streams import Sink, chunks
 from ralx.runtime.values import Map
 from ralx_workers import Cancellation, Cause, Port
@@ -27,7 +27,7 @@ class ShellState(NamedTuple):
     env: Mapping[str, str]
     args: tuple[str, ...] = ()
     recursion_limit: int = RECURSION_LIMIT
-    handlers: tuple[Frame, ...] = ()
+    handlers: tuple[HandlerSet, ...] = ()
     loading: tuple[str, ...] = ()
     """The modules being loaded, outermost first."""
     grant: Grant = ()
@@ -68,12 +68,12 @@ class Context:
         self.trail: list[Map] | None = None
         """The open audit trail, if there is one."""
         self.terminal: Foreground | None = None
-        """The terminal that this run's commands are lent, if there is one."""
+        """The terminal that this run's commands may take over, if there is one."""
         self.is_stage = False
         self.depth = 0
         """The depth of the builtin that was called last."""
         self.limit = -1
-        """See `calls`. A context starts below zero, so its first call measures the stack."""
+        """How deep calls go unchecked: see `calls`. It starts at -1, so the first call measures the stack."""
         scope.subscribe(self._interrupt)
 
     def shell(self) -> ShellState:
@@ -112,7 +112,7 @@ class Context:
             yield from chunks(self.stdin, self.scope)
 
     def reading(self, fd: int | None) -> AbstractContextManager[None]:
-        """Surrounds reads of a descriptor, which may be the terminal that another stage was lent."""
+        """Wrap each read of a descriptor in this, since it may be a terminal that another stage holds."""
         return nullcontext() if self.terminal is None or fd is None else self.terminal.reading(fd)
 
     def resolve(self, path: str) -> str:

@@ -6,7 +6,7 @@ from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Exit, Failure, IllTyped, is_recoverable, recovered
 from ralx.runtime.files import directory_to_enter
-from ralx.runtime.handlers import Frame, check_arm, without
+from ralx.runtime.handlers import HandlerSet, check_arm, without
 from ralx.runtime.process.streams import CaptureSink, without_terminator
 from ralx.runtime.values import MAPS, Map, Value, describe, written_arity
 from ralx.runtime.values.text import to_text
@@ -22,7 +22,7 @@ def recover(cx: Context, depth: int, body: Value, handler: Value) -> Value:
         return apply(cx, depth, body)
     except Exception as error:
         record = recovered(error).record()
-    # Entered without a poll where possible, so that a handler can see a cancellation.
+    # A direct call skips the check for cancellation, so the handler runs even after one.
     if type(handler) is FunctionType and written_arity(handler) == 1:
         return handler(cx, depth, record)
     return handler, (record,)
@@ -78,18 +78,18 @@ def within(cx: Context, depth: int, options: Map, body: Value) -> Value:
     cwd, env = cx.cwd, cx.env
     inner_cwd = directory_to_enter(cx, to_text(options["dir"]), "within") if "dir" in options else cwd
     inner_env = {**env, **_overrides(options["env"])} if "env" in options else env
-    frame = _frame(options)
+    handler_set = _handler_set(options)
     cx.cwd, cx.env = inner_cwd, inner_env
-    if frame is not None:
-        cx.handlers += (frame,)
+    if handler_set is not None:
+        cx.handlers += (handler_set,)
     try:
         return apply(cx, depth, body)
     finally:
         cx.env = env
         if "dir" in options:
             cx.cwd = cwd
-        if frame is not None:
-            cx.handlers = without(cx.handlers, frame)
+        if handler_set is not None:
+            cx.handlers = without(cx.handlers, handler_set)
 
 
 def _overrides(env: Value) -> dict[str, str]:
@@ -109,11 +109,11 @@ def _overrides(env: Value) -> dict[str, str]:
     return {name: to_text(value) for name, value in env.items()}
 
 
-def _frame(options: Map) -> Frame | None:
+def _handler_set(options: Map) -> HandlerSet | None:
     if not isinstance(named := options.get("handlers", {}), MAPS):
         raise IllTyped
     for name, arm in named.items():
         check_arm(arm, f"within: the handler for '{name}'", "args")
     if "handler" in options:
         check_arm(options["handler"], "within: the catch-all handler", "name", "args")
-    return Frame(named, options.get("handler")) if named or "handler" in options else None
+    return HandlerSet(named, options.get("handler")) if named or "handler" in options else None

@@ -1,4 +1,4 @@
-"""The environment that a session starts with, and paths read against one."""
+"""The environment that a session starts with, and the expansion of `~` and `xdg:` in a path."""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _XDG = {
 
 
 def seed(inherited: Mapping[str, str]) -> dict[str, str]:
-    """A session's environment. The working directory is shell state, so `PWD` is no part of it."""
+    """A session's environment. The working directory is shell state, so `PWD` is left out."""
     level = inherited.get("SHLVL", "")
     system = os.uname()
     env = {
@@ -37,7 +37,7 @@ def seed(inherited: Mapping[str, str]) -> dict[str, str]:
 
 
 def is_text(text: str) -> bool:
-    """False for what the OS handed over as bytes that are not UTF-8, which Python holds as surrogates."""
+    """Whether a string from the OS was valid UTF-8. Python holds any other bytes as surrogates."""
     return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)
 
 

@@ -1,4 +1,4 @@
-"""The stack of handler frames that `within` and `alias` build, and a bare command's lookup in it."""
+"""The stack of handlers that `within` and `alias` build, and how a bare command is looked up in it."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,26 +7,28 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.values import BLOCKS, Value, written_arity
 
 
-class Frame(NamedTuple):
+class HandlerSet(NamedTuple):
+    """The handlers that one `within` or `alias` added."""
+
     named: Mapping[str, Value]
     catch_all: Value = None
     is_alias: bool = False
 
 
-def find_named(frames: tuple[Frame, ...], name: str) -> Frame | None:
-    return next((frame for frame in reversed(frames) if name in frame.named), None)
+def find_named(stack: tuple[HandlerSet, ...], name: str) -> HandlerSet | None:
+    return next((item for item in reversed(stack) if name in item.named), None)
 
 
-def find_catch_all(frames: tuple[Frame, ...]) -> Frame | None:
-    return next((frame for frame in reversed(frames) if frame.catch_all is not None), None)
+def find_catch_all(stack: tuple[HandlerSet, ...]) -> HandlerSet | None:
+    return next((item for item in reversed(stack) if item.catch_all is not None), None)
 
 
-def find_alias(frames: tuple[Frame, ...], name: str) -> Frame | None:
-    return next((frame for frame in frames if frame.is_alias and name in frame.named), None)
+def find_alias(stack: tuple[HandlerSet, ...], name: str) -> HandlerSet | None:
+    return next((item for item in stack if item.is_alias and name in item.named), None)
 
 
-def without(frames: tuple[Frame, ...], removed: Frame | None) -> tuple[Frame, ...]:
-    return tuple(frame for frame in frames if frame is not removed)
+def without(stack: tuple[HandlerSet, ...], removed: HandlerSet | None) -> tuple[HandlerSet, ...]:
+    return tuple(item for item in stack if item is not removed)
 
 
 def check_arm(arm: Value, what: str, *params: str) -> None:

@@ -66,7 +66,7 @@ def elapsed_text(seconds: float, *, precise: bool = False) -> str:
 
 
 def card_lines(card: Card, columns: int = UNBOUNDED) -> list[Line]:
-    """Indented, so that no card can pass for a notice."""
+    """Indented, so that no card can be mistaken for a notice."""
     room = columns - len(_INDENT[1])
     return [[_INDENT, *line] for mark in card.marks for line in _mark_lines(mark, room)]
 

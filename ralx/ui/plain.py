@@ -11,8 +11,8 @@ from ralx.ui.terminal import write_all
 from ralx_workers import Cancellation
 
 
-class Boundary(Protocol):
-    """What a prompt needs of a `Session`."""
+class TurnSource(Protocol):
+    """What a prompt needs of a `HostSession`."""
 
     def fileno(self) -> int: ...
 
@@ -20,7 +20,7 @@ class Boundary(Protocol):
 
 
 class PlainPrompt:
-    def __init__(self, console: Console, session: Boundary, is_unfinished: Callable[[str], bool]) -> None:
+    def __init__(self, console: Console, session: TurnSource, is_unfinished: Callable[[str], bool]) -> None:
         self._console = console
         self._session = session
         self._is_unfinished = is_unfinished

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from harness import RALX, ralx
 from ralx.host.log.files import KEPT_BYTES, KEPT_LOGS
-from ralx.host.log.type_hints import restored, shapes_of
+from ralx.host.log.type_hints import hints_for, restored
 from ralx.library.jsontext import encode
 from ralx.ui.layout import width
 from ralx_workers.data import Variant
@@ -93,7 +93,7 @@ _NAMES = st.sampled_from(["tag", "payload", "a", "z"])
     )
 )
 def test_any_value_comes_back(value):
-    assert repr(restored(json.loads(encode(value)), shapes_of(value))) == repr(value)
+    assert repr(restored(json.loads(encode(value)), hints_for(value))) == repr(value)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, cast
 
-from ralx.agent.clipping import Ends, clipped
+from ralx.agent.clipping import Ends, both_ends
 from ralx.agent.conversation import ToolError
 from ralx.agent.mcp.jobs import Cards, Jobs
 from ralx.agent.mcp.pending_notices import Item, PendingNotices
@@ -206,7 +206,7 @@ class McpTools:
             + (", being cancelled" if worker.cancelled else "")
             for worker in self.session.running()
         ]
-        return clipped("\n".join(["Running:", *lines])) if lines else "No worker is running."
+        return both_ends("\n".join(["Running:", *lines])) if lines else "No worker is running."
 
     def _named(self, worker: int, label: str) -> str:
         name = self._names.get(worker)

@@ -16,7 +16,7 @@ OWN_LOG = "RALX_LOG"
 
 def folder() -> Path:
     state = os.environ.get("XDG_STATE_HOME", "")
-    # The XDG specification has a relative path ignored.
+    # The XDG specification says to ignore a relative path.
     return Path(state if os.path.isabs(state) else os.path.expanduser("~/.local/state"), "ralx", "logs")
 
 

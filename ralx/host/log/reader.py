@@ -1,4 +1,4 @@
-"""Reading an event log back: as what its sessions showed, or as the lives of their workers."""
+"""Reading an event log back: as what its sessions showed, or as when each worker started and ended."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ from ralx_workers import Cause, Data, Outcome, Surfaced
 
 _LONGEST_OPENING = 2**16
 _LAST_TIME = 2**37
-"""Within the years that a date can be printed for."""
+"""A later time than this cannot be printed as a date."""
 
 
 class Unreadable(Exception):
@@ -53,7 +53,7 @@ class _Done(NamedTuple):
 
 
 Shown: TypeAlias = Opened | Entered | BoundaryTurn | Card | Io | Unshown
-Record: TypeAlias = Shown | Started | Settled | _Delivered | _Done
+ParsedLine: TypeAlias = Shown | Started | Settled | _Delivered | _Done
 
 
 @dataclass
@@ -67,15 +67,15 @@ class Life:
 
 @dataclass
 class History:
-    """One session's workers, in order of birth."""
+    """One session's workers, in the order that they started."""
 
     opened: float
     last: float
     lives: dict[int, Life] = field(default_factory=dict)
 
 
-def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[float, Record]]:
-    """Each known record with its time. `damaged` hears the number of each line that is passed over."""
+def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[float, ParsedLine]]:
+    """Each known record with its time. `damaged` is called with the number of each skipped line."""
     number, is_log, script = 0, False, None
     while data := file.readline(-1 if is_log else _LONGEST_OPENING):
         number += 1
@@ -105,8 +105,8 @@ def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[fl
         raise Unreadable("is empty")
 
 
-def shown(log: Iterable[tuple[float, Record]]) -> Iterator[Shown]:
-    """What there was to see, with each boundary turn put together again."""
+def shown(log: Iterable[tuple[float, ParsedLine]]) -> Iterator[Shown]:
+    """What the sessions showed, with each boundary turn put together again."""
     turn: BoundaryTurn | None = None
     for _, record in log:
         if isinstance(record, (Started, Settled)):
@@ -130,7 +130,7 @@ def shown(log: Iterable[tuple[float, Record]]) -> Iterator[Shown]:
         yield turn
 
 
-def histories(log: Iterable[tuple[float, Record]]) -> list[History]:
+def histories(log: Iterable[tuple[float, ParsedLine]]) -> list[History]:
     sessions: list[History] = []
     for time, record in log:
         if isinstance(record, Opened) or not sessions:
@@ -144,7 +144,7 @@ def histories(log: Iterable[tuple[float, Record]]) -> list[History]:
     return sessions
 
 
-def _record(kind: str, fields: dict[str, Data]) -> Record | None:
+def _record(kind: str, fields: dict[str, Data]) -> ParsedLine | None:
     """None for a kind that this release does not know. A malformed record raises."""
     match kind, fields:
         case "session", {"format": int(version)}:

@@ -1,6 +1,7 @@
-"""What `to-json` loses of a value, kept beside it in the log so that a replay has the value back.
+"""Type hints, which say what `to-json` loses of a value, so that a replay gets the same value back.
 
-A shape names the true kind of one part, by that part's number in the order of the JSON text.
+A hint gives the true kind of one part, by that part's number in the order of the JSON text. The log keeps
+them in its `shapes` field.
 """
 
 import math
@@ -10,9 +11,9 @@ from itertools import count
 from ralx_workers import BARE, Data, Variant
 
 
-def shapes_of(value: Data) -> dict[str, str]:
-    """Empty, unless it holds bytes, a float that JSON lacks, or a record that would pass for a variant."""
-    shapes = {}
+def hints_for(value: Data) -> dict[str, str]:
+    """A hint is needed for bytes, a float that JSON lacks, and a record that looks like a variant."""
+    hints = {}
     numbers, waiting = count(), [value]
     while waiting:
         number, part = next(numbers), waiting.pop()
@@ -20,30 +21,30 @@ def shapes_of(value: Data) -> dict[str, str]:
             waiting += [] if part.payload is BARE else [part.payload]
         elif isinstance(part, dict):
             if _looks_tagged(part):
-                shapes[str(number)] = "record"
+                hints[str(number)] = "record"
             waiting += [part[key] for key in sorted(part, reverse=True)]
         elif isinstance(part, list):
             waiting += reversed(part)
         elif isinstance(part, bytes):
-            shapes[str(number)] = "bytes"
+            hints[str(number)] = "bytes"
         elif isinstance(part, float) and not math.isfinite(part):
-            shapes[str(number)] = repr(part)
-    return shapes
+            hints[str(number)] = repr(part)
+    return hints
 
 
-def restored(document: Data, shapes: Mapping[str, str]) -> Data:
+def restored(document: Data, hints: Mapping[str, str]) -> Data:
     """The value that was logged as `document`. It raises `ValueError` or `TypeError` if they disagree."""
     numbers = count()
 
     def restore(part: Data) -> Data:
-        shape = shapes.get(str(next(numbers)))
+        hint = hints.get(str(next(numbers)))
         if isinstance(part, list):
-            return bytes(part) if shape == "bytes" else [restore(item) for item in part]
+            return bytes(part) if hint == "bytes" else [restore(item) for item in part]
         if isinstance(part, dict):
-            if shape != "record" and _looks_tagged(part):
+            if hint != "record" and _looks_tagged(part):
                 return Variant(part["tag"], restore(part["payload"]) if "payload" in part else BARE)
             return {key: restore(part[key]) for key in sorted(part)}
-        return float(shape) if shape in ("nan", "inf", "-inf") else part
+        return float(hint) if hint in ("nan", "inf", "-inf") else part
 
     return restore(document)
 

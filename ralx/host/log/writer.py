@@ -8,7 +8,7 @@ from itertools import count
 from threading import Lock
 from typing import Protocol
 
-from ralx.host.log.type_hints import shapes_of
+from ralx.host.log.type_hints import hints_for
 from ralx.library.jsontext import encode
 from ralx_workers import Data
 
@@ -36,8 +36,8 @@ class EventLog:
         self.write("session", format=FORMAT)
 
     def write(self, kind: str, **fields: Data) -> None:
-        if shapes := shapes_of(fields.get("value")):
-            fields["shapes"] = shapes
+        if hints := hints_for(fields.get("value")):
+            fields["shapes"] = hints
         body = "".join(
             f',"{name}":{encode(value) if name == "value" else json.dumps(value, ensure_ascii=False)}'
             for name, value in fields.items()
@@ -67,7 +67,7 @@ class EventLog:
 
 
 def _ends_mid_line(path: str) -> bool:
-    """A killed session may have left a torn record, which must not swallow the next one."""
+    """A killed session may have left half a record, and the next one must start on a new line."""
     if not os.path.isfile(path) or not os.path.getsize(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:

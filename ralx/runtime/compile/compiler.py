@@ -1,7 +1,7 @@
 """The typed tree as Python code: bindings, blocks, calls and control.
 
-A block becomes a function of `(cx, depth, *params)` and a binding a variable with a name of its own, so
-closures are Python's. A run's top level is module code, whose variables are globals.
+A block becomes a function of `(cx, depth, *params)`. A binding becomes a variable with a unique name, so
+ral's closures are Python's. A run's top level is module code, whose variables are globals.
 """
 
 import ast
@@ -211,7 +211,7 @@ class Compiler(Expressions):
     _if = _case = _sequence
 
     def _choose(self, term: core.If, target: str | None) -> None:
-        """Branches follow each other and never nest, however many `elsif`s there are."""
+        """The generated branches follow each other and never nest, however many `elsif`s there are."""
         py = self.py
         if target is None:
             for condition, body in term.branches:
@@ -301,7 +301,7 @@ class Compiler(Expressions):
 
 
 def _inlined(term: core.Term) -> core.Term:
-    """A block that is forced where it is written is just its body: its bindings have names of their own."""
+    """A block that is forced where it is written can be replaced by its body, since all names are unique."""
     while isinstance(term, core.Force) and isinstance(term.value, core.Block) and not term.value.params:
         term = term.value.body
     return term

@@ -9,7 +9,7 @@ from typing import Any
 from ralx.syntax.source import Source, Span
 
 TEMPORARY = "."
-"""What the name of a variable that is no ral binding starts with."""
+"""The prefix of each variable that is not a ral binding."""
 
 _LOAD, _STORE = ast.Load(), ast.Store()
 
@@ -37,7 +37,7 @@ class Emitter:
         return ast.Constant(value, **self.at)
 
     def known(self, thing: object) -> ast.expr:
-        """A Python object, by way of a global. cloudpickle ships only the globals that a block mentions."""
+        """Refer to a Python object through a global. cloudpickle ships only those that a block mentions."""
         if id(thing) not in self._known:
             self._known[id(thing)] = name = self.fresh("k")
             self.globals[name] = thing
@@ -79,7 +79,7 @@ class Emitter:
         self.statements.append(ast.Assign([ast.Attribute(target, name, _STORE, **self.at)], value, **self.at))
 
     def atom(self, value: ast.expr) -> ast.expr:
-        """Evaluate now, and give an expression that is free to repeat or to move."""
+        """Evaluate now, and give an expression that is safe to repeat or to move."""
         if is_atom(value):
             return value
         self.assign(name := self.fresh(), value)

@@ -21,7 +21,7 @@ _COMPARISONS: dict[str, ast.cmpop] = {
 
 
 class Expressions:
-    """Each class of term has a method of its name, in lower case."""
+    """Each class of term is compiled by the method that has its name in lower case."""
 
     def __init__(self, source: Source) -> None:
         self.py = Emitter(source)
@@ -46,7 +46,7 @@ class Expressions:
         return result
 
     def _values(self, terms: Sequence[core.Term]) -> list[ast.expr]:
-        """Operands in order: when one needs statements, those before it are evaluated ahead of them."""
+        """Compile operands in order. If one needs statements, the earlier operands are evaluated first."""
         py = self.py
         values: list[ast.expr] = []
         settled = 0
@@ -111,7 +111,7 @@ class Expressions:
         return self.py.call(operators.negate, self.value(term.operand))
 
     def _binary(self, term: core.Binary) -> ast.expr:
-        """A chain of operators leans left to any length, so it is walked in a loop."""
+        """A chain of operators nests on the left to any depth, so this loops and does not recurse."""
         chain = [term]
         while isinstance(chain[-1].left, core.Binary):
             chain.append(chain[-1].left)

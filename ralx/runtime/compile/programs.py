@@ -10,7 +10,7 @@ from ralx.runtime.compile.compiler import RESULT, Compiler
 from ralx.runtime.compile.emitter import TEMPORARY
 from ralx.runtime.context import Context
 from ralx.runtime.errors import SOURCE, Failure
-from ralx.runtime.handlers import Frame
+from ralx.runtime.handlers import HandlerSet
 from ralx.runtime.values import Native, Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
@@ -23,13 +23,13 @@ class CompiledProgram:
         self,
         source: Source,
         bindings: Bindings,
-        frames: tuple[Frame, ...],
+        stack: tuple[HandlerSet, ...],
         signatures: Mapping[str, Signature],
         natives: Mapping[str, Native],
         is_profile: bool = False,
     ) -> None:
         self.source = source
-        handled = {name for frame in frames for name in frame.named}
+        handled = {name for handler_set in stack for name in handler_set.named}
         checked = check(source, signatures, bindings.schemes, handled, is_profile)
         self.warnings: list[Diagnostic] = checked.warnings
         self.type = checked.result
@@ -45,16 +45,16 @@ class CompiledProgram:
         self._globals = {"__name__": "__main__", SOURCE: source, **compiler.py.globals}
         for binder in checked.imports:
             self._globals[compiler.variable(binder)] = bindings.values[binder.name]
-        self._readmit = [
-            (binder.name, site, bindings.values[binder.name]) for binder, site in checked.readmit
+        self._recheck = [
+            (binder.name, site, bindings.values[binder.name]) for binder, site in checked.recheck
         ]
 
     def run(self, cx: Context, depth: int) -> Value:
-        for name, site, value in self._readmit:
-            from ralx.runtime.values.type_check import admit
+        for name, site, value in self._recheck:
+            from ralx.runtime.values.type_check import check_value
 
             try:
-                admit(site, value)
+                check_value(site, value)
             except Failure as failure:
                 failure.message = f"${name}: {failure.message}"
                 raise

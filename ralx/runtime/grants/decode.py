@@ -1,4 +1,4 @@
-"""The record of a `grant` or a profile as a layer. Whatever the checker could not type is judged here."""
+"""Turning the record of a `grant` or a profile into a layer. This checks what the checker could not type."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -94,7 +94,7 @@ def _verbs(fields: Map, label: str, known: frozenset[str]) -> frozenset[str]:
 
 
 def _place(value: Value, where: str, cwd: str, env: Mapping[str, str]) -> list[str]:
-    """One path, or none for a place that is dead on this platform."""
+    """One path, or none for a place that exists only on Windows."""
     place = _tag(value, where, ANCHORS)
     text = _text(place, where)
     try:

@@ -26,7 +26,7 @@ def of_file(cx: Context, access: Access, denial: Denial) -> Failure:
 
 
 def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
-    """The failure of a command that the grant does not admit."""
+    """The failure to report if the grant does not allow this command."""
     if (denial := judge_program(cx.grant, path)) is None:
         return None
     (layer, real, entry), name = denial, argv[0]
@@ -36,7 +36,7 @@ def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
         target = f"`name {argument(name)}" if is_named else _place(real)
         hint = f"to allow it, add {target} to `exec: [allow: […]]` in {layer.origin}"
     else:
-        hint = f"it matches {_veto(layer, entry)}, which is in `exec: [deny: […]]` in {layer.origin}"
+        hint = f"it matches {_deny_entry(layer, entry)}, which is in `exec: [deny: […]]` in {layer.origin}"
     return Failure(
         _legible(f"cannot run {name} ({real}): denied by {layer.origin}"),
         status=126,
@@ -74,8 +74,8 @@ def _summary(layer: Layer) -> str:
             clauses.append(f"nothing in {_listed(files.deny)}")
     if (programs := layer.exec) is not None:
         clauses.append(f"runs only {_listed((*programs.files, *programs.dirs))}")
-        if vetoes := (*programs.denied_names, *programs.denied_files, *programs.denied_dirs):
-            clauses.append(f"never runs {_listed(vetoes)}")
+        if denied := (*programs.denied_names, *programs.denied_files, *programs.denied_dirs):
+            clauses.append(f"never runs {_listed(denied)}")
     if layer.offline:
         clauses.append("no network (net: `offline)")
     return "; ".join(clauses) or "any file"
@@ -86,7 +86,7 @@ def _listed(paths: Sequence[str]) -> str:
     return ", ".join(paths[:_PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def _veto(layer: Layer, entry: str) -> str:
+def _deny_entry(layer: Layer, entry: str) -> str:
     assert layer.exec is not None
     for name in layer.exec.denied_names:
         if entry in (name, on_host_path(name)):
@@ -95,7 +95,7 @@ def _veto(layer: Layer, entry: str) -> str:
 
 
 def _place(path: str) -> str:
-    """Always absolute: the script may have moved since the layer's `cwd was frozen."""
+    """The place is absolute, because the script may have changed directory since the grant began."""
     return f"`absolute {argument(path)}"
 
 

@@ -1,8 +1,8 @@
-"""ralx's own use of files under a grant.
+"""Checking ralx's own use of files against a grant.
 
-A command running beside ralx can swap a link at any instant. So a path is resolved once, that result is
-judged, and its directory is held open and seen to be the one that was judged. The work is then done through
-the descriptor, and follows no further link.
+A command running beside ralx can swap a link at any instant. So a path is resolved once, and the result is
+checked here. `runtime.files` then holds its directory open, and confirms that it is the one that was checked.
+The work is done through that descriptor, and follows no further link.
 """
 
 import re
@@ -32,7 +32,7 @@ class FileAccess(FileRules):
         """Return a resolved path, or record its denial and fail."""
         if denial := self.judge(access, real):
             raise denials.of_file(self._cx, access, denial)
-        # ralx is not itself confined, so whoever held its memory would be out of every grant.
+        # ralx is not itself confined, so a script that could open its memory would escape every grant.
         if re.fullmatch(r"/proc/\d+/(task/\d+/)?mem", real):
-            raise Failure(f"cannot {access} {real}: no grant admits the memory of a process")
+            raise Failure(f"cannot {access} {real}: no grant allows the memory of a process")
         return real

@@ -1,4 +1,4 @@
-"""`grant`: a body, and the work that it starts, under one more layer."""
+"""The `grant` form, which runs a body, and the work that it starts, under one more layer."""
 
 from functools import partial
 
@@ -22,7 +22,7 @@ def grant(cx: Context, depth: int, options: Map, body: Value) -> Value:
 
 
 def bound_by(kept: Grant, block: Value) -> Native:
-    """`block`, under `kept` wherever it is called."""
+    """Wrap `block` so that it runs under `kept` wherever it is called."""
     return Native("granted block", partial(_call, kept, block), written_arity(block))
 
 
@@ -43,7 +43,7 @@ def _call(kept: Grant, block: Value, cx: Context, *args: Value) -> Value:
 
 
 def _flag_deputies(cx: Context) -> None:
-    """Record each admitted directory in which the grant also lets a program be written."""
+    """Record each directory in which the grant lets programs be both written and run."""
     access = FileAccess(cx)
     written = [prefix for layer in cx.grant if layer.fs for prefix in layer.fs.write]
     for directory in dict.fromkeys(path for layer in cx.grant if layer.exec for path in layer.exec.dirs):

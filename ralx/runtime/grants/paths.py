@@ -1,4 +1,4 @@
-"""The places that a grant names: each is frozen to a path as the grant is read, and can be spelt back."""
+"""The places that a grant names. Each becomes an absolute path when the grant starts, and stays fixed."""
 
 import os
 import re
@@ -27,7 +27,7 @@ _LONGEST_GIT_FILE: Final = 2**16
 
 
 def freeze(anchor: str, text: str, cwd: str, env: Mapping[str, str]) -> str | None:
-    """A place's absolute path, links not yet followed. None if only Windows has such a path."""
+    """A place's absolute path, with links not yet followed. It is None if only Windows has such a path."""
     written = f"`{anchor} {argument(text)}"
     head, _, rest = text.partition("/")
     if "\0" in text:

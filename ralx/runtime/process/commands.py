@@ -1,4 +1,4 @@
-"""A command with an argument list: through the handlers, to `echo`, or to a program on disk."""
+"""Running a command with its arguments. It goes to a handler, to `echo`, or to a program on disk."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from ralx.runtime import audit, environment
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, recovered
-from ralx.runtime.handlers import Frame, find_catch_all, find_named, without
+from ralx.runtime.handlers import HandlerSet, find_catch_all, find_named, without
 from ralx.runtime.process.redirects import Redirects, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
 from ralx.runtime.values import List, Value, Variant, describe, option
@@ -16,17 +16,19 @@ from ralx.runtime.values.text import to_text
 
 
 def dispatch(cx: Context, depth: int, name: str, args: list[Value]) -> Value:
-    """Run a bare head that no binding claimed."""
+    """Run a command whose name is a bare word and not a binding."""
     cx.scope.check()
     try:
-        if cx.handlers and (frame := find_named(cx.handlers, name)):
-            return _masked(cx, depth, frame, frame.named[name], List(_rendered(name, args)))
+        if cx.handlers and (handler_set := find_named(cx.handlers, name)):
+            return _run_handler(cx, depth, handler_set, handler_set.named[name], List(_rendered(name, args)))
         if name == "echo":
             return cx.write(f"{' '.join(_rendered(name, args))}\n".encode())
-        if cx.handlers and (frame := find_catch_all(cx.handlers)):
-            return _masked(cx, depth, frame, frame.catch_all, name, List(_rendered(name, args)))
+        if cx.handlers and (handler_set := find_catch_all(cx.handlers)):
+            return _run_handler(
+                cx, depth, handler_set, handler_set.catch_all, name, List(_rendered(name, args))
+            )
     except Exception as error:
-        raise _stamped(error, name) from None
+        raise _failure_of_command(error, name) from None
     return external(cx, name, args)
 
 
@@ -41,17 +43,17 @@ def redirected(
         with bound(cx, redirects):
             return dispatch(cx, depth, name, args)
     except Exception as error:
-        raise _stamped(error, name) from None
+        raise _failure_of_command(error, name) from None
 
 
-def _masked(cx: Context, depth: int, frame: Frame, arm: Value, *args: Value) -> Value:
-    """Run a handler with its own frame out of the way."""
-    position = next(at for at, other in enumerate(cx.handlers) if other is frame)
-    cx.handlers = without(cx.handlers, frame)
+def _run_handler(cx: Context, depth: int, handler_set: HandlerSet, arm: Value, *args: Value) -> Value:
+    """Run a handler without its own set on the stack, so that it can call the command that it replaces."""
+    position = next(at for at, other in enumerate(cx.handlers) if other is handler_set)
+    cx.handlers = without(cx.handlers, handler_set)
     try:
         return apply(cx, depth, arm, args)
     finally:
-        cx.handlers = (*cx.handlers[:position], frame, *cx.handlers[position:])
+        cx.handlers = (*cx.handlers[:position], handler_set, *cx.handlers[position:])
 
 
 def _rendered(name: str, args: list[Value]) -> list[str]:
@@ -62,7 +64,7 @@ def _rendered(name: str, args: list[Value]) -> list[str]:
     return [to_text(arg) for arg in args]
 
 
-def _stamped(error: Exception, name: str) -> Failure:
+def _failure_of_command(error: Exception, name: str) -> Failure:
     failure = recovered(error)
     failure.cmd = failure.cmd or name
     return failure
@@ -90,7 +92,7 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
                 # Merged streams share one pipe, or watching them would change their order.
                 _run(cx, path, argv, out, out if cx.stderr is cx.stdout else err)
     except Exception as error:
-        failure = _stamped(error, name)
+        failure = _failure_of_command(error, name)
     status = failure.status if failure else 0
     if cx.trail is not None:
         audit.observe(

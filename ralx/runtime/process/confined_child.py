@@ -1,4 +1,4 @@
-"""Starting a command under a grant. Only scripts that make one load this."""
+"""Starting a command under a grant. Only a script that uses a grant loads this."""
 
 import os
 
@@ -12,8 +12,8 @@ from ralx_workers.sandbox.policy import Unenforceable
 orphans.helper_closers.append(client.close)
 
 
-class Child:
-    """A confined command, which is this process's own child."""
+class ConfinedCommand:
+    """The forker starts it, but as a child of this process."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Reaping what commands leave behind, in a process that is ralx's own: the command line, or a worker.
+"""Reaping what commands leave behind, in a process that ralx owns: the command line, or a worker.
 
 Such a process is a subreaper, so that it can find and end those leftovers, and it must reap them as init
 would. The state is global because a process's children are.
@@ -16,11 +16,11 @@ _is_adopting = False
 _is_subreaper = False
 
 helper_closers: list[Callable[[], None]] = []
-"""How to end each child that stays between commands. It starts again when it is next needed."""
+"""A function to end each child that outlives a command, such as a forker. It restarts when next needed."""
 
 
 def adopt() -> None:
-    """From now on, reap every child that no command's waiter is waiting for. Call it on the main thread."""
+    """From now on, reap every child that is not a running command. Call it on the main thread."""
     global _is_adopting, _is_subreaper
     _is_adopting, _is_subreaper = True, False
     signal.signal(signal.SIGCHLD, _reap)
@@ -37,7 +37,7 @@ def close_helpers() -> None:
 
 
 class Launch:
-    """Holds reaping off from before a command is forked until its pid is known."""
+    """Pauses reaping from before a command is forked until its pid is known."""
 
     def __enter__(self) -> Self:
         global _is_subreaper
@@ -66,5 +66,5 @@ def _reap(*_: object) -> None:
     with suppress(ChildProcessError):
         while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             if _launches or child.si_pid in _commands:
-                return  # `reaped` comes back for any that wait behind this one.
+                return  # `reaped` calls this again, for any other children that have ended.
             os.waitpid(child.si_pid, os.WNOHANG)

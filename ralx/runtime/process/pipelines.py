@@ -15,13 +15,13 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
     cx.scope.check()
     with ExitStack() as stack:
         scope = stack.enter_context(cx.scope.child())
-        edges: list[StagePipe] = []
+        pipes: list[StagePipe] = []
         for _ in stages[1:]:
-            edges.append(StagePipe())
-            stack.callback(edges[-1].close)
+            pipes.append(StagePipe())
+            stack.callback(pipes[-1].close)
 
         runs = []
-        for stage, before, after in zip(stages, [None, *edges], [*edges, None], strict=True):
+        for stage, before, after in zip(stages, [None, *pipes], [*pipes, None], strict=True):
             own = Context(
                 cx.shell(),
                 cx.port,
@@ -33,7 +33,7 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
             own.trail, own.terminal = cx.trail, cx.terminal
             own.is_stage = True
             if after is None:
-                own.set_limit(cx.limit)  # The last stage goes on with this thread's stack.
+                own.set_limit(cx.limit)  # The last stage runs on this thread's stack.
             runs.append(partial(_run_stage, own, depth, stage, before, after, scope))
 
         threads: list[EvalThread] = []
@@ -73,8 +73,8 @@ def _run_stage(
             whole.cancel(Cause.INTERRUPTED)
             return error
         failure = caught(error)
-        is_forgiven = after is not None and after.is_cut and failure.cause is Cause.READER_GONE
-        return None if is_forgiven else failure
+        is_expected = after is not None and after.is_cut and failure.cause is Cause.READER_GONE
+        return None if is_expected else failure
     finally:
         if after is not None:
             after.end_writer()

@@ -1,4 +1,4 @@
-"""One external program, from launch to reaping: its output pumped, its tree ended on cancellation."""
+"""Running one external program: start it, copy its output, stop its tree if cancelled, and reap it."""
 
 import errno
 import os
@@ -18,7 +18,7 @@ from ralx_workers import Cancellation, Cause
 from ralx_workers.system import open_process, stop_tree
 
 if TYPE_CHECKING:
-    from ralx.runtime.terminal.foreground import Child, Foreground
+    from ralx.runtime.terminal.foreground import Foreground, StartedCommand
 
 COMMAND_GRACE = 0.5
 """Seconds between asking a cancelled command to stop and killing it."""
@@ -33,8 +33,8 @@ def run_process(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -
     try:
         process = _launch(cx, path, argv, out, err, pumps)
         try:
-            edge = next((sink for sink in (out, err) if isinstance(sink, StagePipe)), None)
-            process.follow(pumps, edge, cx.scope)
+            to_stage = next((sink for sink in (out, err) if isinstance(sink, StagePipe)), None)
+            process.follow(pumps, to_stage, cx.scope)
             if cx.terminal is not None:
                 process.reap()  # Take the terminal back, so that Ctrl-C can end a wait for leftovers.
             _drain(pumps, cx.scope)
@@ -46,8 +46,8 @@ def run_process(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -
     finally:
         for pipe in pumps:
             os.close(pipe)
-    if edge is not None and process.was_cut and code == -signal.SIGKILL:
-        raise edge.cut(cx.scope)
+    if to_stage is not None and process.was_cut and code == -signal.SIGKILL:
+        raise to_stage.cut(cx.scope)
     if code < 0:
         cx.scope.check()  # The terminal signals the command and ralx at once.
     return code
@@ -79,9 +79,11 @@ def _launch(
     return _Process(child, cx.terminal)
 
 
-def _start(cx: Context, path: str, argv: list[str], stdout: int, stderr: int, group: int | None) -> "Child":
+def _start(
+    cx: Context, path: str, argv: list[str], stdout: int, stderr: int, group: int | None
+) -> "StartedCommand":
     if orphans.are_statuses_lost():
-        # A failure would pass for a success.
+        # A failure would look like a success.
         message = f"{argv[0]}: its exit status would be lost, because the host program ignores SIGCHLD"
         raise Failure(message, status=126, reason=Variant("not-runnable"), hint="run it inside a `spawn`")
     env = {**cx.env, "PWD": cx.cwd}
@@ -90,7 +92,7 @@ def _start(cx: Context, path: str, argv: list[str], stdout: int, stderr: int, gr
     if any(layer.confines for layer in cx.grant):
         from ralx.runtime.process import confined_child
 
-        return confined_child.Child(cx, path, argv, env, stdout, stderr, group)
+        return confined_child.ConfinedCommand(cx, path, argv, env, stdout, stderr, group)
     stdin = subprocess.DEVNULL if cx.stdin is None else cx.stdin
     return subprocess.Popen(
         argv,
@@ -119,18 +121,18 @@ def _not_runnable(name: str, cwd: str, error: OSError) -> Failure:
 
 
 class _Process:
-    def __init__(self, child: "Child", terminal: "Foreground | None") -> None:
+    def __init__(self, child: "StartedCommand", terminal: "Foreground | None") -> None:
         self._child = child
         self._terminal = terminal
         self._code: int | None = None
         self._resumer: Thread | None = None
         self.was_cut = False
 
-    def follow(self, pumps: dict[int, Sink], edge: StagePipe | None, scope: Cancellation) -> None:
-        """Wait for the exit, copying output meanwhile, and kill the program if it writes to a dead edge."""
+    def follow(self, pumps: dict[int, Sink], to_stage: StagePipe | None, scope: Cancellation) -> None:
+        """Wait for the exit, copying output. Kill the program if it writes to a stage that has ended."""
         exit_fd = open_process(self._child.pid)
         try:
-            watched = {exit_fd, scope.fileno(), *pumps, *([edge.reader_ended.fd] if edge else [])}
+            watched = {exit_fd, scope.fileno(), *pumps, *([to_stage.reader_ended.fd] if to_stage else [])}
             while exit_fd not in (woken := ready(*watched, timeout=None if self._resumer else _BRIEF)):
                 scope.check()
                 if not woken:
@@ -139,9 +141,9 @@ class _Process:
                     if fd in pumps:
                         if not _pump(fd, pumps[fd], CHUNK, scope):
                             watched.remove(fd)
-                    elif edge is not None and fd == edge.reader_ended.fd:
-                        watched ^= {edge.reader_ended.fd, edge.reader}
-                    elif edge is not None and fd == edge.reader:
+                    elif to_stage is not None and fd == to_stage.reader_ended.fd:
+                        watched ^= {to_stage.reader_ended.fd, to_stage.reader}
+                    elif to_stage is not None and fd == to_stage.reader:
                         watched.remove(fd)
                         self.was_cut = True
                         os.kill(self._child.pid, signal.SIGKILL)
@@ -169,7 +171,7 @@ class _Process:
 def _drain(pumps: dict[int, Sink], scope: Cancellation) -> None:
     for fd, sink in pumps.items():
         if isinstance(sink, CaptureSink):
-            # A value is everything that was written, by whatever the program left running too.
+            # A capture reads to the end, so it includes the output of what the program left running.
             while fd in ready(fd, scope.fileno()) and _pump(fd, sink, CHUNK, scope):
                 scope.check()
             scope.check()
@@ -184,13 +186,13 @@ def _pump(pipe: int, sink: Sink, count: int, scope: Cancellation) -> bool:
 
 
 def _resume_when_stopped(pid: int) -> Thread:
-    """ral never suspends a command. A pidfd reports no stops, so a thread hears those of a long one."""
+    """ral never suspends a command. A pidfd reports no stops, so a thread waits for them."""
 
     def resume() -> None:
         while (event := os.waitid(os.P_PID, pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)) is not None:
             if event.si_code != os.CLD_STOPPED:
                 return
-            # Ctrl-Z stops a whole job: the command's children too.
+            # Ctrl-Z stops the whole process group, and so the command's children too.
             group = os.getpgid(pid)
             os.kill(pid if group == os.getpgrp() else -group, signal.SIGCONT)
 

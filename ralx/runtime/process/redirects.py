@@ -19,7 +19,7 @@ from ralx.runtime.values.text import to_text
 from ralx_workers import Cancellation, Cancelled, Cause
 
 Target: TypeAlias = tuple[str, Value] | None
-"""An operator as spelled, and the value after it."""
+"""An operator as written, and the value after it."""
 
 _STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 
@@ -57,12 +57,12 @@ def bound(cx: Context, redirects: Redirects) -> Iterator[None]:
 
 @contextmanager
 def _here_string(cx: Context, text: Value) -> Iterator[int | None]:
-    """A pipe, since programs such as `wc` print differently for a file. A long text is fed by a thread."""
+    """This is a pipe, as programs such as `wc` print differently for a file. A thread feeds long text."""
     if not isinstance(text, str):
         raise Failure(f"`<<` needs text, and this is {describe(text)}")
     data = (text[2:] if text.startswith("\r\n") else text.removeprefix("\n")).encode()
     with ExitStack() as stack:
-        # A scope of its own: a feed that stopped with the reader's would look like the end of the text.
+        # The feed has its own scope. If the reader's stopped it, that would look like the end of the text.
         scope = stack.enter_context(Cancellation())
         pipe = StagePipe()
         stack.callback(pipe.close)
@@ -115,7 +115,7 @@ def _reading(cx: Context, target: Value) -> Iterator[int | None]:
     with ExitStack() as stack:
         fd = cx.stdin
         if (descriptor := _descriptor(path)) != 0:
-            with _blaming("read", target):
+            with _or_cannot("read", target):
                 _refuse_private(descriptor)
                 with nullcontext(path) if _is_given(cx, descriptor) else readable(cx, path) as held:
                     if os.path.isdir(held):
@@ -141,7 +141,7 @@ def _writing(cx: Context, operator: str, target: Value) -> Iterator[Sink]:
             yield cx.stdout if descriptor == 1 else cx.stderr
             return
         with ExitStack() as stack:
-            with _blaming("write", target):
+            with _or_cannot("write", target):
                 _refuse_private(descriptor)
                 held = path if _is_given(cx, descriptor) else stack.enter_context(writable(cx, path))
                 file = _OutputFile(cx, path, held, mode)
@@ -149,7 +149,7 @@ def _writing(cx: Context, operator: str, target: Value) -> Iterator[Sink]:
             outcome = "aborted" if file.is_atomic else "committed"
             yield FileSink(file.fd)
             outcome = "failed"
-            with _blaming("write", target):
+            with _or_cannot("write", target):
                 file.commit()
             outcome = "committed"
     finally:
@@ -163,7 +163,7 @@ def _writing(cx: Context, operator: str, target: Value) -> Iterator[Sink]:
 
 
 @contextmanager
-def _blaming(verb: str, target: Value) -> Iterator[None]:
+def _or_cannot(verb: str, target: Value) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -176,10 +176,10 @@ class _OutputFile:
     def __init__(self, cx: Context, path: str, held: str, mode: str) -> None:
         """`held` is `path` as `writable` gave it."""
         self._temporary: str | None = None
-        is_judged = held != path
-        self._path = held if is_judged else os.path.realpath(path)
+        is_held = held != path
+        self._path = held if is_held else os.path.realpath(path)
         directory, name = os.path.dirname(self._path), f".ralx-{os.urandom(8).hex()}.tmp"
-        real = os.readlink(directory) if is_judged else directory
+        real = os.readlink(directory) if is_held else directory
         self.is_atomic = (
             mode == "write"
             and _descriptor(path) is None
@@ -189,7 +189,7 @@ class _OutputFile:
         )
         if not self.is_atomic:
             keep = os.O_APPEND if mode == "append" else os.O_TRUNC
-            self.fd = _open(held, os.O_WRONLY | os.O_CREAT | keep | (os.O_NOFOLLOW * is_judged), cx.scope)
+            self.fd = _open(held, os.O_WRONLY | os.O_CREAT | keep | (os.O_NOFOLLOW * is_held), cx.scope)
             return
         self._temporary = os.path.join(directory, name)
         self.fd = os.open(self._temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)

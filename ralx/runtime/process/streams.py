@@ -18,7 +18,7 @@ CHUNK: Final = 2**16
 
 
 class Sink:
-    """A destination. A command inherits `fd` where there is one, and otherwise is pumped into `write`."""
+    """A command inherits a sink's `fd` if there is one. Otherwise its output is copied to `write`."""
 
     fd: int | None = None
 
@@ -48,7 +48,7 @@ class FileSink(Sink):
             raise Cancelled(Cause.READER_GONE) from None
 
     def _write_at_once(self, data: bytes) -> int:
-        """Write what needs no wait for a reader, and count it. The descriptor's flags are not ours to set."""
+        """Write what fits without waiting, and count it. Others share the descriptor, so its flags stay."""
         if self._is_regular is None:
             self._is_regular = stat.S_ISREG(os.fstat(self.fd).st_mode)
         if self._is_regular:
@@ -70,8 +70,8 @@ class FileSink(Sink):
 class StagePipe(FileSink):
     """The pipe between two stages.
 
-    It keeps its read end open after the reader has ended, so the writer meets no SIGPIPE: it is cut
-    at its next write, and not before.
+    It keeps its read end open after the reader has ended, so the writer gets no SIGPIPE. ralx stops
+    (cuts) the writer at its next write, and not before.
     """
 
     def __init__(self) -> None:
@@ -95,8 +95,8 @@ class StagePipe(FileSink):
 
     def end_reader(self) -> None:
         self._is_dead = True
-        if owed := pending(self.reader):
-            os.read(self.reader, owed)
+        if unread := pending(self.reader):
+            os.read(self.reader, unread)
         self.reader_ended.ring()
 
     def close(self) -> None:
@@ -123,7 +123,7 @@ class StagePipe(FileSink):
 
 
 class CaptureSink(Sink):
-    """Output that will become a value, and so fails at the limit and is never cut short."""
+    """Output that will become a value. Past the limit it fails, because a shortened value would be wrong."""
 
     def __init__(self) -> None:
         self.data = bytearray()

@@ -1,7 +1,7 @@
 """Lending the terminal to the commands of a foreground run, and taking it back.
 
-Commands that run at once, as a pipeline's do, are one job: one process group, which holds the terminal from
-the first one's start to the last one's end. Between jobs ralx holds it, and hears the keys itself.
+Commands that run at once, as a pipeline's do, share one process group. It holds the terminal from the first
+one's start to the last one's end. At other times ralx holds it, and gets the signals of keys such as Ctrl-C.
 """
 
 import os
@@ -23,28 +23,28 @@ _KEYS: dict[int, Cause] = {
     signal.SIGHUP: Cause.TERMINATED,
 }
 _TOO_BRIEF_TO_HANDLE = 0.05
-"""A job that ends within this many seconds has not handled a key, but missed it."""
+"""A group that ends within this many seconds is taken to have missed a key's signal, not handled it."""
 
 
-class Child(Protocol):
+class StartedCommand(Protocol):
     pid: int
 
     def wait(self) -> int: ...
 
 
-class _Job:
-    def __init__(self, group: int, before: tty_modes.Modes) -> None:
-        self.group = group
+class _ProcessGroup:
+    def __init__(self, id: int, before: tty_modes.Modes) -> None:
+        self.id = id
         self.before = before
         self.began = monotonic()
         self.members: set[int] = set()
         self.fatal_signals: set[int] = set()
         self.is_stty = False
         self.stops_at_any_key = False
-        self.has_struck = False
-        self.witness: SignalProbe | None = None
-        with suppress(OSError):  # Out of processes: a death by a key's signal is then taken for the key.
-            self.witness = SignalProbe(group)
+        self.has_cancelled = False
+        self.probe: SignalProbe | None = None
+        with suppress(OSError):  # Out of processes: a death by such a signal then counts as a key press.
+            self.probe = SignalProbe(id)
 
 
 class Foreground:
@@ -53,7 +53,7 @@ class Foreground:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self._lock = threading.Lock()
-        self._job: _Job | None = None
+        self._group: _ProcessGroup | None = None
         self._readers = 0
         self._undo = ExitStack()
         self.run: Cancellation | None = None
@@ -62,7 +62,7 @@ class Foreground:
         """What cancelled the run from the lent terminal, if anything did."""
 
     def __enter__(self) -> Self:
-        # Ctrl-Z between jobs must not suspend ralx. Commands would inherit SIG_IGN, but not a handler.
+        # Ctrl-Z between commands must not suspend ralx. Commands would inherit SIG_IGN, but not a handler.
         is_main = threading.current_thread() is threading.main_thread()
         if is_main and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
             signal.signal(signal.SIGTSTP, lambda *_: None)
@@ -72,52 +72,57 @@ class Foreground:
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 
-    def launch(self, start: Callable[[int | None], Child], path: str, *, stops_at_any_key: bool) -> Child:
+    def launch(
+        self, start: Callable[[int | None], StartedCommand], path: str, *, stops_at_any_key: bool
+    ) -> StartedCommand:
         """Call `start` with the process group to join, 0 for a new one. `ended` must follow."""
         with self._lock:
-            if (job := self._job) is not None:
-                child = start(job.group)
+            if (group := self._group) is not None:
+                child = start(group.id)
             elif _holder(self._fd) == os.getpgrp() and (before := self._modes()) is not None:
-                # The command leads the group, or one like `timeout` would leave it, and the terminal.
+                # The command leads the group, or one like `timeout` would leave it and lose the terminal.
                 child = start(0)
-                job = self._job = _Job(child.pid, before)
+                group = self._group = _ProcessGroup(child.pid, before)
                 self._hand_over()
             else:
                 return start(None)
-            job.members.add(child.pid)
-            job.is_stty |= os.path.basename(path) == "stty"
-            job.stops_at_any_key |= stops_at_any_key
+            group.members.add(child.pid)
+            group.is_stty |= os.path.basename(path) == "stty"
+            group.stops_at_any_key |= stops_at_any_key
             return child
 
     def ended(self, pid: int, fatal_signal: int | None) -> None:
-        """A command has been reaped. If a key ended its job, the run is cancelled."""
+        """A command has been reaped. If a key ended its group, the run is cancelled."""
         with self._lock:
-            if (job := self._job) is None or pid not in job.members:
+            if (group := self._group) is None or pid not in group.members:
                 return
-            job.members.remove(pid)
+            group.members.remove(pid)
             if fatal_signal is not None:
-                job.fatal_signals.add(fatal_signal)
-            if job.members:
+                group.fatal_signals.add(fatal_signal)
+            if group.members:
                 # A pager that outlives the key keeps the terminal until it is quit.
                 with suppress(termios.error):
                     if not tty_modes.is_reading_keys(self._fd):
-                        self._strike(job)
+                        self._cancel_if_key_pressed(group)
                 return
-            self._job = None
+            self._group = None
             self._hand_over()
             try:
                 with _from_the_background():
-                    tty_modes.mend(
-                        self._fd, job.before, was_killed=bool(job.fatal_signals), is_deliberate=job.is_stty
+                    tty_modes.restore(
+                        self._fd,
+                        group.before,
+                        was_killed=bool(group.fatal_signals),
+                        is_deliberate=group.is_stty,
                     )
-                self._strike(job)
+                self._cancel_if_key_pressed(group)
             finally:
-                if job.witness is not None:
-                    job.witness.dismiss()
+                if group.probe is not None:
+                    group.probe.close()
 
     @contextmanager
     def reading(self, fd: int) -> Iterator[None]:
-        """Hold the terminal while a ral stage reads it, which from the background would stop ralx."""
+        """Hold the terminal while a ral stage reads it, as a read from the background would stop ralx."""
         if _holder(fd) is None:
             yield
             return
@@ -130,7 +135,7 @@ class Foreground:
     def _count_readers(self, change: int) -> None:
         with self._lock:
             self._readers += change
-            if self._job is not None:
+            if self._group is not None:
                 self._hand_over()
 
     def _modes(self) -> tty_modes.Modes | None:
@@ -141,20 +146,20 @@ class Foreground:
 
     def _hand_over(self) -> None:
         with _from_the_background():
-            if self._job is None or self._readers:
+            if self._group is None or self._readers:
                 os.tcsetpgrp(self._fd, os.getpgrp())
             else:
-                os.tcsetpgrp(self._fd, self._job.group)
-                # A command that reached for the terminal first was stopped, and now repeats that call.
-                os.killpg(self._job.group, signal.SIGCONT)
+                os.tcsetpgrp(self._fd, self._group.id)
+                # A command that used the terminal too early was stopped, and now repeats that call.
+                os.killpg(self._group.id, signal.SIGCONT)
 
-    def _strike(self, job: _Job) -> None:
-        """Once for each job, since a second cancellation would stop the cleanups of the first."""
-        keys = (job.fatal_signals if job.witness is None else job.witness.heard()) & _KEYS.keys()
-        if not job.stops_at_any_key and monotonic() - job.began > _TOO_BRIEF_TO_HANDLE:
-            keys &= job.fatal_signals
-        if keys and not job.has_struck and self.run is not None:
-            job.has_struck = True
+    def _cancel_if_key_pressed(self, group: _ProcessGroup) -> None:
+        """This acts once for each group, since a second cancellation would stop the cleanups of the first."""
+        keys = (group.fatal_signals if group.probe is None else group.probe.received()) & _KEYS.keys()
+        if not group.stops_at_any_key and monotonic() - group.began > _TOO_BRIEF_TO_HANDLE:
+            keys &= group.fatal_signals
+        if keys and not group.has_cancelled and self.run is not None:
+            group.has_cancelled = True
             self.key = max(_KEYS[number] for number in keys)
             self.run.cancel(self.key)
 

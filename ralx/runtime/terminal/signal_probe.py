@@ -17,7 +17,7 @@ class SignalProbe:
     """
 
     def __init__(self, group: int) -> None:
-        reader, self._lifeline = os.pipe()  # It ends with ralx, however ralx ends.
+        reader, self._stdin = os.pipe()  # The probe exits when this closes, however ralx ends.
         try:
             with orphans.Launch() as launch:
                 self._pid = os.posix_spawn(
@@ -34,16 +34,16 @@ class SignalProbe:
                 )
                 launch.started(self._pid)
         except OSError:
-            os.close(self._lifeline)
+            os.close(self._stdin)
             raise
         finally:
             os.close(reader)
 
-    def heard(self) -> set[int]:
+    def received(self) -> set[int]:
         return pending_signals(self._pid)
 
-    def dismiss(self) -> None:
-        os.close(self._lifeline)
+    def close(self) -> None:
+        os.close(self._stdin)
         os.kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)
         orphans.reaped(self._pid)

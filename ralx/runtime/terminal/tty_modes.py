@@ -28,8 +28,8 @@ def is_reading_keys(fd: int) -> bool:
     return not termios.tcgetattr(fd)[3] & termios.ICANON
 
 
-def mend(fd: int, before: Modes, *, was_killed: bool, is_deliberate: bool) -> None:
-    """Undo what a program had no chance to, or forgot to. A harmless change by one that exited stays."""
+def restore(fd: int, before: Modes, *, was_killed: bool, is_deliberate: bool) -> None:
+    """Restore the modes if a program was killed or left them broken. A harmless change stays."""
     now = termios.tcgetattr(fd)
     is_broken = any(before[field] & ~now[field] & flags for field, flags in _LINE_DISCIPLINE)
     if was_killed or (is_broken and not is_deliberate):

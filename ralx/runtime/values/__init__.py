@@ -75,7 +75,7 @@ class Partial:
 
 
 class HandleValue:
-    """A worker, with the words that show it."""
+    """A worker, with the title that is printed for it."""
 
     __slots__ = ("title", "worker")
 

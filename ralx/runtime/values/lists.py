@@ -1,6 +1,6 @@
 """ral's list: immutable, yet cheap to grow at either end and to take the tail of.
 
-Those are the only ways that a script accumulates or walks, so each takes amortised constant time.
+A script has no other way to build or walk a list step by step, so each takes amortised constant time.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class List:
     __slots__ = ("_buffer", "_chain", "_chained", "_flat", "_start", "_stop")
 
     def __init__(self, items: list[Any] | range) -> None:
-        """Take `items` over: the caller must not use that list again. A range is never spelt out."""
+        """Take `items` over: the caller must not use that list again. A range stays a range."""
         self._chain: _Link = None
         self._chained = 0
         self._buffer = items
@@ -73,7 +73,7 @@ class List:
 
     def appended(self, items: list[Any]) -> List:
         buffer, start, stop = self._buffer, self._start, self._stop
-        # A window that has slid past half of its buffer moves out, so that a queue does not keep its past.
+        # A window that starts past the middle of its buffer is copied, so that a queue frees old items.
         if isinstance(buffer, list) and len(buffer) == stop and start <= stop - start + _NEAR:
             buffer += items
             # Another thread may have extended the same buffer in between.

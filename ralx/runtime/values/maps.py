@@ -16,7 +16,7 @@ _SMALL = 32
 class GrownMap(Mapping[str, Any]):
     """`base` with the shared log's changes up to `version`. The log only grows, so reads need no lock."""
 
-    __slots__ = ("_base", "_log", "_size", "_ticket", "_version")
+    __slots__ = ("_base", "_log", "_permit", "_size", "_version")
 
     def __init__(
         self, base: Mapping[str, Any], log: dict[str, list[tuple[int, Any]]], version: int, size: int
@@ -25,7 +25,7 @@ class GrownMap(Mapping[str, Any]):
         self._log = log
         self._version = version
         self._size = size
-        self._ticket = {"log": True}
+        self._permit = {"log": True}
 
     def __len__(self) -> int:
         return self._size
@@ -47,13 +47,13 @@ class GrownMap(Mapping[str, Any]):
 
 
 def updated(base: Mapping[str, Any], changes: dict[str, Any]) -> Mapping[str, Any]:
-    """`base` with `changes` laid over it."""
+    """`base` with `changes` applied to it."""
     if len(base) < _SMALL:
         return {**base, **changes}
     if not isinstance(base, GrownMap):
         base = GrownMap(base, {}, 0, len(base))
-    # Only the first successor of a version may write to the log, and a log longer than the map is folded in.
-    if not base._ticket.pop("log", False) or base._version > 2 * len(base):
+    # Only the first update of a version may write to the log. A log that outgrows the map becomes a dict.
+    if not base._permit.pop("log", False) or base._version > 2 * len(base):
         return {**base, **changes}
     version = base._version + len(changes)
     size = len(base) + sum(key not in base for key in changes)

@@ -137,7 +137,7 @@ def join_lists(*parts: List | list[Value]) -> List:
 
 
 def join_maps(cx: Context, *parts: Map | tuple[Value, Value]) -> Map:
-    """A map literal from its spreads and its written entries. Those win, and then the earliest spread."""
+    """Build a map literal. For each key a written entry wins, and after that the earliest spread."""
     written: dict[str, Value] = {}
     spreads = []
     for part in parts:

@@ -41,7 +41,7 @@ def float_text(number: float) -> str:
     digits, _, exponent = repr(number).partition("e")
     if not exponent:
         return digits
-    if exponent == "-05":  # Python turns to exponents one decade sooner than ral.
+    if exponent == "-05":  # Python writes 1e-05 where ral still writes 0.00001.
         return ("-" if number < 0 else "") + "0.0000" + digits.lstrip("-").replace(".", "")
     return f"{digits if '.' in digits else digits + '.0'}e{int(exponent)}"
 

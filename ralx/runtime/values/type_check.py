@@ -1,4 +1,4 @@
-"""Holding a value from outside the program (a decoded file, a module) to the way that the program uses it."""
+"""Checking that a value from outside (a decoded file, a module) has the type that the program uses it at."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ralx.runtime.values.text import to_text
 from ralx_workers import one_line
 
 _Part: TypeAlias = tuple[str | int, Value, int]
-"""A key, the value under it, and the place of the shape that the value must have."""
+"""A key, the value under it, and the index in `Site.shapes` of the type that it must have."""
 
 _HEADS: dict[type, int] = {
     type(None): t.BIT["Unit"],
@@ -43,8 +43,8 @@ class _Refusal(Exception):
         self.problem, self.hint, self.line = problem, hint, line
 
 
-def admit(site: Site, value: Value) -> None:
-    """Fail unless the value has the shape that the program uses it at. Nothing is converted."""
+def check_value(site: Site, value: Value) -> None:
+    """Fail unless the value has the type that the program uses it at. Nothing is converted."""
     agreed = dict(site.agreed)
     path: list[tuple[str | int, Shape]] = []
     levels: list[Iterator[_Part]] = [iter([("", value, site.root)])]
@@ -77,13 +77,13 @@ def fits_signature(signature: str, args: list[Value]) -> bool:
     agreed: dict[int, bool] = {}
     try:
         for root, value in zip(roots, args, strict=True):
-            admit(Site(shapes, root, False, agreed), value)
+            check_value(Site(shapes, root, False, agreed), value)
     except Failure:
         return False
     return True
 
 
-def admit_module(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> None:
+def check_exports(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> None:
     """Fail unless the module has each name that the program reads, at the type that it is used at."""
     wanted = site.shapes[site.root].fields
     for name, place in wanted.items():
@@ -92,7 +92,7 @@ def admit_module(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> Non
             line = _on_line(site.shapes[place].line)
             raise Failure(f"the module does not export `{name}`, but this script reads it{line}", hint=hint)
     values = {name: exports[name][1] for name in wanted}
-    admit(site, values)
+    check_value(site, values)
 
     uses, unifier = thaw(site.shapes, site.root), Unifier()
     for name, place in wanted.items():
@@ -105,13 +105,13 @@ def admit_module(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> Non
                 raise _misused(name, scheme, site, place, mismatch) from None
     # The functions' types may have decided more about the data that the script passes to them.
     shapes, (root,) = freeze([uses[site.root]])
-    admit(Site(shapes, root, False, {}), values)
+    check_value(Site(shapes, root, False, {}), values)
 
 
 def _regraded(own: t.Type, used: t.Type) -> t.Type:
-    """A block that gives `()`, at the grade of its use if that wants `()` too.
+    """Give a block that returns `()` the grade (command or value) of its use, if that wants `()` too.
 
-    A branch beside a call of an export guesses its grade, and such a call runs the same under either.
+    The checker guesses an export's grade from the branch beside its call, and both grades run the same.
     """
     used = t.find(used)
     if not own.head == used.head == t.BLOCK:

@@ -1,4 +1,4 @@
-"""The files and trees that the kernel must let run, for a grant's `exec` lists to hold."""
+"""The files and trees that a grant's `exec` lists let run. The forker or a confined worker works them out."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def _cover(grant: Grant, tree: str, names: frozenset[str], holes: list[str], per
     """The tree itself if nothing in it is denied, and else all of its parts that are not."""
     key = folded(tree)
     holes = [hole for hole in holes if is_under(hole, key) or is_under(key, hole)]
-    search = _held.__wrapped__ if period is None else _held
+    search = _may_hold.__wrapped__ if period is None else _may_hold
     if not holes and not (names and search(tree, names, grant, period)):
         return [tree]
     try:
@@ -67,11 +67,11 @@ def _cover(grant: Grant, tree: str, names: frozenset[str], holes: list[str], per
 
 
 @lru_cache(maxsize=1 << 12)
-def _held(tree: str, names: frozenset[str], *_occasion: Grant | int | None) -> bool:
+def _may_hold(tree: str, names: frozenset[str], *_occasion: Grant | int | None) -> bool:
     """Whether a file by one of these names may be in a tree. Only changed folders are read again.
 
-    Where a grant cannot write, its commands share an answer for one period. That gives them nothing new:
-    the command for which it was found could still be running, with the same rules.
+    Where a grant cannot write, its commands share a cached answer for one period. That allows nothing new,
+    because the command for which it was found could still be running under the same rules.
     """
     folders, settled = [tree], time.time_ns() - _SETTLED_NS
     try:

@@ -1,6 +1,6 @@
-"""A grant as data, and what it admits. ralx's own checks and the kernel's rules both come from here.
+"""A grant as data, and what it allows. ralx's own checks and the kernel's rules both come from here.
 
-Every path here is absolute, and was resolved through its symbolic links when the grant was made.
+Any process uses this. Every path is absolute, and its links were resolved when the grant was made.
 """
 
 import os
@@ -14,7 +14,7 @@ Access: TypeAlias = Literal["read", "write"]
 SHELL_VERBS = frozenset({"chdir", "detach"})
 EDITOR_VERBS = frozenset({"read", "write", "tui"})
 
-_FLOOR = (
+_SYSTEM_FILES = (
     *("/bin", "/usr", "/lib", "/lib64", "/home/linuxbrew/.linuxbrew"),
     *("/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"),
     *(f"/etc/{name}" for name in ("ld.so.cache", "ld.so.conf", "ld.so.conf.d", "alternatives", "localtime")),
@@ -34,7 +34,7 @@ class Files(NamedTuple):
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
-    """Each as it was written and as it resolved, since a link made there later is denied with its target."""
+    """Each path as written and as resolved, so that a link made there later is denied with its target."""
 
 
 class Programs(NamedTuple):
@@ -67,7 +67,7 @@ class Layer(NamedTuple):
 
 
 Grant: TypeAlias = tuple[Layer, ...]
-"""Outermost first. Something is admitted only if every layer admits it, so adding a layer can only narrow."""
+"""Outermost first. Something is allowed only if every layer allows it, so adding a layer can only narrow."""
 
 
 class Denial(NamedTuple):
@@ -79,15 +79,15 @@ class Denial(NamedTuple):
 
 
 @cache
-def floor() -> tuple[str, ...]:
-    """What any program must read in order to start. Only a `deny` takes from it."""
-    return tuple(dict.fromkeys(map(os.path.realpath, _FLOOR)))
+def system_files() -> tuple[str, ...]:
+    """What any program must read in order to start. Only a `deny` can remove a part of it."""
+    return tuple(dict.fromkeys(map(os.path.realpath, _SYSTEM_FILES)))
 
 
 def readable(layer: Layer) -> tuple[str, ...]:
-    """The kernel reads a program in order to run it, so a layer lets be read what it lets be run."""
+    """The kernel reads a program in order to run it, so what a layer allows to run is also readable."""
     programs = (*layer.exec.files, *layer.exec.dirs) if layer.exec else ()
-    return (*layer.fs.read, *programs, *floor()) if layer.fs else ("/",)
+    return (*layer.fs.read, *programs, *system_files()) if layer.fs else ("/",)
 
 
 def is_under(path: str, prefix: str) -> bool:
@@ -99,13 +99,13 @@ def denied_paths(files: Files) -> set[str]:
 
 
 class FileRules:
-    """A grant's rules for files, as the links among its `deny` entries stand now."""
+    """A grant's rules for files, with the links in its `deny` entries resolved now."""
 
     def __init__(self, grant: Grant) -> None:
         self._layers = [(layer, layer.fs, denied_paths(layer.fs)) for layer in grant if layer.fs is not None]
 
     def judge(self, access: Access, real: str) -> Denial | None:
-        """Judge exactly this name. To resolve it again would let a link that was swapped meanwhile answer."""
+        """Check exactly this path. Resolving it again could follow a link that was swapped meanwhile."""
         if real == os.devnull:
             return None
         for layer, _, denied in self._layers:
@@ -123,10 +123,10 @@ def judge_program(grant: Grant, path: str) -> Denial | None:
     real = os.path.realpath(path) if layers else path
     names = {folded(os.path.basename(spelling)) for spelling in (path, real)}
     for layer, programs in layers:
-        vetoes = [name for name in programs.denied_names if folded(name) in names]
-        vetoes += [file for file in programs.denied_files if folded(file) == folded(real)]
-        if vetoes:
-            return Denial(layer, real, vetoes[0])
+        denying = [name for name in programs.denied_names if folded(name) in names]
+        denying += [file for file in programs.denied_files if folded(file) == folded(real)]
+        if denying:
+            return Denial(layer, real, denying[0])
         if real not in programs.files:
             allowed = _deepest(real, programs.dirs)
             covering = [dir for dir in programs.denied_dirs if is_under(folded(real), folded(dir))]

@@ -1,4 +1,7 @@
-"""A grant's layers folded into the file trees that the kernel is told of, as they stand at a launch."""
+"""Combining a grant's layers into the file trees that the kernel is given, as they are when a command starts.
+
+The process that asks for a confined command runs this, and so does a confined worker.
+"""
 
 import os
 from collections.abc import Iterable
@@ -19,7 +22,7 @@ class Trees(NamedTuple):
 
 
 def fold(grant: Grant) -> Trees | None:
-    """None if no layer restricts files."""
+    """The result is None if no layer restricts files."""
     if (allowed := _allowed(grant)) is None:
         return None
     denied = outermost(path for layer in grant if layer.fs for path in denied_paths(layer.fs))
@@ -44,7 +47,7 @@ def may_change(grant: Grant, tree: str) -> bool:
 
 
 def _may_exist(path: str) -> bool:
-    """Under its own name. What an unsearchable folder holds counts, since its owner can open it up."""
+    """A link does not count. A path in an unsearchable folder does, since its owner can change the mode."""
     try:
         os.lstat(path)
     except OSError as error:

@@ -53,7 +53,7 @@ def held_name(real: str) -> Iterator[str]:
 
 @contextmanager
 def held_file(real: str) -> Iterator[str]:
-    """A path to the very file that is at `real` now."""
+    """A path to the file that is at `real` now, even if another takes that name later."""
     with held_name(real) as name:
         fd = os.open(name, os.O_PATH | os.O_NOFOLLOW)
         try:

@@ -17,7 +17,7 @@ def cpu_count() -> int:
 
 
 def cpu_time(pid: int) -> int | None:
-    """Nanoseconds over all its threads, or None if it is gone. The clock is `clock_getcpuclockid`'s."""
+    """Nanoseconds over all its threads, or None if it is gone. The id is what `clock_getcpuclockid` gives."""
     try:
         return time.clock_gettime_ns(~pid << 3 | 2)
     except OSError:
@@ -47,7 +47,7 @@ def borrows_memory(pid: int, parent: int) -> bool:
 
 
 def offer_to_oom_killer(pid: int) -> None:
-    """Should the machine run out of memory, this process and its later children are the first to go."""
+    """If the machine runs out of memory, this process and its later children are killed first."""
     with suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "w") as score:
         score.write("1000")
 

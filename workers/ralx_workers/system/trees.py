@@ -1,4 +1,4 @@
-"""Keeping hold of a tree of processes, walking it and stopping it. Any process uses this."""
+"""Adopting orphans, and walking and stopping trees of processes. Any process uses this."""
 
 import os
 import select
@@ -54,7 +54,7 @@ def stat_fields(path: str) -> list[bytes]:
 
 
 def boot_ticks() -> int:
-    """The present, on the clock by which the kernel says when a process started."""
+    """The current time, on the clock by which the kernel says when a process started."""
     return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
 
 
@@ -64,9 +64,9 @@ def _runs(pid: int, started_by: float = float("inf")) -> bool:
 
 
 def kill_stray(pid: int, started_by: int) -> None:
-    """Kill a subreaper that has lost its own reaper, and its tree. A later owner of the pid is left alone.
+    """Kill a subreaper whose parent has died, and its tree. A later owner of the pid is left alone.
 
-    It is stopped first and killed last, so that whatever a walk misses falls to it and not to init.
+    It is stopped first and killed last, so that it, and not init, adopts whatever a walk misses.
     """
     if not _runs(pid, started_by):
         return
@@ -118,9 +118,9 @@ def stop_tree(root: int, ask: int | None, grace: float) -> None:
 
 
 def sweep(reaper: int, spare: Set[int] = frozenset()) -> set[int]:
-    """Kill every tree under the one-threaded subreaper `reaper`, but for those in `spare`.
+    """Kill every tree under the one-threaded subreaper `reaper`, except those in `spare`.
 
-    A process that is sent SIGKILL cannot finish another fork, and whatever a walk misses falls to `reaper`
+    A process that is sent SIGKILL cannot finish another fork, and `reaper` adopts whatever a walk misses
     when its parent dies, so walking until nothing is left gets everything. Returns the roots that outlasted
     a second of this: those of another user, or stuck in the kernel.
     """

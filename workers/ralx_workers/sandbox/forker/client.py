@@ -1,6 +1,6 @@
-"""Starting confined commands through this process's forkers.
+"""Starting confined commands through forkers. The host or worker that runs the command runs this.
 
-They belong to the whole process, as its children do. There is one for each footing that has been needed.
+The forkers are global, as a process's children are. There is one for each `BaseRules` that has been needed.
 """
 
 import marshal
@@ -14,7 +14,7 @@ from contextlib import suppress
 from threading import Lock
 
 from ralx_workers.sandbox import trees
-from ralx_workers.sandbox.forker.request import HEADER, CommandRequest
+from ralx_workers.sandbox.forker.request import SIZE_OR_PID, CommandRequest
 from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Unenforceable
 from ralx_workers.system import open_process, reap_process, signal_process
@@ -29,7 +29,7 @@ class _Forker:
     def __init__(self, base_rules: BaseRules) -> None:
         self.socket, far = socket.socketpair()
         self.socket.setblocking(True)
-        # -I and -S: it may open any file, so it loads nothing that the environment or the cwd offers.
+        # The forker may open any file, so -I and -S keep it from loading code from the environment or cwd.
         python = [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
         try:
             pid = os.posix_spawn(
@@ -52,14 +52,14 @@ class _Forker:
 
     def send(self, request: bytes, fds: list[int]) -> None:
         signal_process(self.pidfd, signal.SIGCONT)
-        socket.send_fds(self.socket, [HEADER.pack(len(request))], fds)
+        socket.send_fds(self.socket, [SIZE_OR_PID.pack(len(request))], fds)
         self.socket.sendall(request)
 
     def close(self) -> None:
-        """It first serves the requests that other threads have sent."""
+        """The forker first serves the requests that other threads have sent."""
         self.socket.close()
         try:
-            with suppress(ProcessLookupError, ChildProcessError):  # Reaped already, among the orphans.
+            with suppress(ProcessLookupError, ChildProcessError):  # It was reaped as an orphan.
                 signal_process(self.pidfd, signal.SIGCONT)
                 reap_process(self.pidfd)
         finally:
@@ -82,12 +82,12 @@ def start(command: CommandRequest, streams: Sequence[int]) -> int:
         report = pipe.readall()
     if not report:
         raise Unenforceable("the process that starts confined commands ended unexpectedly")
-    pid: int = HEADER.unpack_from(report)[0]
-    if len(report) == HEADER.size:
+    pid: int = SIZE_OR_PID.unpack_from(report)[0]
+    if len(report) == SIZE_OR_PID.size:
         return pid
     if pid:
         os.waitpid(pid, 0)
-    match marshal.loads(report[HEADER.size :]):
+    match marshal.loads(report[SIZE_OR_PID.size :]):
         case (number, filename):
             raise OSError(number, os.strerror(number), filename)
         case why:

@@ -1,7 +1,7 @@
-"""The standing process that starts confined commands, which its owner, having threads, cannot safely fork.
+"""The forker: a long-lived process that starts confined commands. Its owner has threads, so cannot fork.
 
-Each command is made a child of the owner, so it is waited for, torn down and swept like any other.
-A forker serves one footing, which it takes itself and its commands inherit. It ends when its socket does.
+Each command is made a child of the owner, so it is waited for, stopped and reaped like any other.
+A forker applies one `BaseRules` to itself, and its commands inherit them. It ends when its socket closes.
 """
 
 import gc
@@ -14,7 +14,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from ralx_workers.sandbox.forker.request import HEADER, CommandRequest
+from ralx_workers.sandbox.forker.request import SIZE_OR_PID, CommandRequest
 from ralx_workers.sandbox.linux import seccomp
 from ralx_workers.sandbox.linux.base_rules import BaseRules
 from ralx_workers.sandbox.linux.enforce import Confinement, apply_base_rules, close_all_but
@@ -26,7 +26,7 @@ _CLONE_PARENT, _SIG_SETMASK, _NO_SIGNALS = 0x8000, 2, bytes(128)
 
 
 def main() -> NoReturn:
-    """It starts with every signal blocked, so what the terminal sends to its group passes it by."""
+    """It starts with every signal blocked, so that the terminal's signals to its group do not end it."""
     close_all_but(())
     os.chdir("/")
     _restore_signals()
@@ -39,10 +39,10 @@ def main() -> NoReturn:
         refusal = error
     gc.freeze()
     while True:
-        header, fds, _, _ = socket.recv_fds(owner, HEADER.size, 4)
+        header, fds, _, _ = socket.recv_fds(owner, SIZE_OR_PID.size, 4)
         if not header:
             os._exit(0)
-        (size,) = HEADER.unpack(header)
+        (size,) = SIZE_OR_PID.unpack(header)
         body = b""
         while len(body) < size and (part := owner.recv(size - len(body))):
             body += part
@@ -56,12 +56,12 @@ def main() -> NoReturn:
 
 
 def _restore_signals() -> None:
-    """Commands would inherit what Python ignores, and the two of glibc's own that `posix_spawn` does."""
+    """Commands must not inherit ignored signals: Python's, and two of glibc's that `posix_spawn` ignores."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with suppress(Unenforceable):  # Each command will be told.
+    with suppress(Unenforceable):  # Each request gets this refusal later.
         for reserved in (32, 33):
             call_libc("syscall", seccomp.number("rt_sigaction") or 0, reserved, bytes(32), None, 8)
 
@@ -84,9 +84,9 @@ def _start(command: CommandRequest, files: Trees | None, report: int, *streams: 
 def _become(
     command: CommandRequest, confinement: Confinement, report: int, streams: tuple[int, ...]
 ) -> NoReturn:
-    """Report this pid, and then why the program did not start. Its start closes `report`."""
+    """Write this pid to `report`, then the reason if the program does not start. `execve` closes `report`."""
     try:
-        os.write(report, HEADER.pack(os.getpid()))
+        os.write(report, SIZE_OR_PID.pack(os.getpid()))
         os.set_inheritable(report, False)
         if command.group is not None:
             os.setpgid(0, command.group)
@@ -105,4 +105,4 @@ def _become(
 def _tell(report: int, pid: int | None, error: BaseException) -> None:
     why = (error.errno, error.filename) if isinstance(error, OSError) else str(error)
     with suppress(OSError):
-        os.write(report, (b"" if pid is None else HEADER.pack(pid)) + marshal.dumps(why))
+        os.write(report, (b"" if pid is None else SIZE_OR_PID.pack(pid)) + marshal.dumps(why))

@@ -1,12 +1,12 @@
-"""A command to be confined, as the forker is told of it."""
+"""The request to start a confined command. Both the forker and its owner use this."""
 
 import struct
 from typing import NamedTuple
 
 from ralx_workers.sandbox.policy import Grant
 
-HEADER = struct.Struct("Q")
-"""The size that goes before a request, and the pid that opens its report."""
+SIZE_OR_PID = struct.Struct("Q")
+"""The format of the size that goes before a request, and of the pid at the start of the answer."""
 
 
 class CommandRequest(NamedTuple):

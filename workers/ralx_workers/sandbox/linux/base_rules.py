@@ -1,4 +1,4 @@
-"""The part of a confinement that names no path, and so can be taken once and inherited by many commands."""
+"""The rules that name no path. A forker applies them once for all its commands, or a worker to itself."""
 
 import os
 from typing import NamedTuple

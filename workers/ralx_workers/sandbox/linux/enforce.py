@@ -1,4 +1,7 @@
-"""Confining a process to a grant, for good. Either all of it is enforced, or `Unenforceable` is raised."""
+"""Confining a process to a grant, permanently. Either all of it is enforced, or `Unenforceable` is raised.
+
+The forker, its children and confined workers run this.
+"""
 
 import fcntl
 import os
@@ -35,7 +38,7 @@ def confine(grant: Grant, *, keep: Iterable[int] = (), again: bool = False) -> N
     """Confine this process, which must have one thread, and close every descriptor but 0-2 and `keep`.
 
     `again` says that it is confined already, and so can mount nothing.
-    After `Unenforceable` the process is partly confined, and fit only to report that and exit.
+    After `Unenforceable` the process is partly confined, and should only report that and exit.
     """
     if len(os.listdir("/proc/self/task")) > 1:
         raise Unenforceable("a process with several threads cannot be confined: confine it before they start")
@@ -50,7 +53,7 @@ def confine(grant: Grant, *, keep: Iterable[int] = (), again: bool = False) -> N
 
 
 def apply_base_rules(base_rules: BaseRules) -> None:
-    """The first half, which forks inherit. Installing a filter costs about as much as running a program."""
+    """Apply the rules that forks inherit. Installing a filter costs about as much as running a program."""
     with _or_unenforceable():
         abi = landlock.abi()
         program = filters.program(base_rules, abi, _ancestry() if abi < landlock.SCOPE_ABI else ())
@@ -63,7 +66,7 @@ def apply_base_rules(base_rules: BaseRules) -> None:
 
 
 class Confinement:
-    """The second half: made ready in one process, to be entered by that process or by a fork of it."""
+    """The rules that name paths. One process prepares them, and it or a fork of it enters them."""
 
     def __init__(
         self,
@@ -76,7 +79,7 @@ class Confinement:
         self._needs_own_process = files is not None and not trees.inside("/proc", files.read + files.denied)
         with _or_unenforceable():
             programs = executables.runnable(grant, program)
-            # Even with no file to judge, a domain keeps ptrace and /proc/PID/mem away from other processes.
+            # Even with no rule on files, a domain keeps ptrace and /proc/PID/mem away from other processes.
             handled = landlock.MAKE_DEVICE | landlock.REFER | (0 if programs is None else EXECUTE)
             self._ruleset = landlock.Ruleset(handled if files is None else handled | READ | WRITE)
             try:
@@ -113,7 +116,7 @@ class Confinement:
             close_all_but(keep)
 
     def close(self) -> None:
-        """For a process that does not enter it."""
+        """A process that does not call `enter` calls this."""
         os.close(self._ruleset.fd)
 
 

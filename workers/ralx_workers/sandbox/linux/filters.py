@@ -1,4 +1,7 @@
-"""Which system calls a confined process is refused: whatever would get around Landlock on this kernel."""
+"""Which system calls a confined process is refused: whatever would get around Landlock on this kernel.
+
+The forker, its children and confined workers run this.
+"""
 
 import os
 from collections.abc import Iterator
@@ -43,14 +46,14 @@ def _always() -> Iterator[Rule]:
     yield from (Rule(name) for name in ("bpf", "perf_event_open", "userfaultfd"))
     # A user namespace would give the capabilities back.
     yield from (Rule(name, EPERM, 0, (CLONE_NEWUSER,), CLONE_NEWUSER) for name in ("clone", "unshare"))
-    # Typing into the terminal, and taking it from ralx, which would stop at its next read.
+    # These type into the terminal, or take it from ralx, which would then stop at its next read.
     yield Rule("ioctl", EPERM, 1, (_TIOCSTI, _TIOCLINUX, _TIOCSPGRP, _TIOCSETD))
     # Lowering another process's CPU limit kills it.
     yield Rule("prlimit64", EPERM, 0, (0,), unless=True)
 
 
 def _metadata(writes: bool) -> Iterator[Rule]:
-    """Landlock judges none of these. Compilers and git need modes and times wherever they write."""
+    """Landlock checks none of these. Compilers and git need modes and times wherever they write."""
     yield from (Rule(name, EOPNOTSUPP) for name in _ATTRIBUTES)
     yield Rule("ioctl", EOPNOTSUPP, 1, (_FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR))
     if writes:
@@ -60,7 +63,7 @@ def _metadata(writes: bool) -> Iterator[Rule]:
 
 
 def _truncation() -> Iterator[Rule]:
-    """Leave only the ways that open the file for writing, which every ABI judges."""
+    """Leave only the ways that open the file for writing, which every ABI checks."""
     mask = os.O_TRUNC | os.O_ACCMODE
     yield Rule("truncate", EACCES)
     yield Rule("openat2", ENOSYS)
@@ -76,7 +79,7 @@ def _sockets(offline: bool) -> Iterator[Rule]:
 
 
 def _signals(guarded: tuple[int, ...]) -> Iterator[Rule]:
-    """A filter cannot tell a child from a stranger, so it guards the given targets and the broadcasts."""
+    """A filter cannot tell a child from another process, so it refuses the given targets and broadcasts."""
     yield Rule("kill", EPERM, 0, (0, -1, *guarded))
     for name in ("tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo"):
         yield Rule(name, EPERM, 0, guarded)

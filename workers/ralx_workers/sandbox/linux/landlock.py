@@ -1,4 +1,7 @@
-"""Landlock: rulesets of rights on file trees, which also cut a process off from those outside its domain."""
+"""Landlock: rulesets of rights on file trees, which also cut a process off from those outside its domain.
+
+The forker, its children and confined workers run this.
+"""
 
 import errno
 import os
@@ -49,7 +52,7 @@ def abi() -> int:
 class Ruleset:
     """Refuses the `handled` rights wherever they are not allowed.
 
-    Rights that this ABI lacks are left out: `filters` refuses the calls that they would have judged.
+    Rights that this ABI lacks are left out: `filters` refuses the calls that they would have checked.
     """
 
     def __init__(self, handled: int) -> None:
@@ -59,7 +62,7 @@ class Ruleset:
         self.fd = call_libc("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
 
     def allow(self, path: str, rights: int) -> None:
-        """A real path that is missing, or has since become a link, leads to nothing that was granted."""
+        """A resolved path that is missing, or has since become a link, is skipped."""
         try:
             fd = os.open(path, os.O_PATH)
         except OSError as error:

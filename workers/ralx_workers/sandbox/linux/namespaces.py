@@ -1,4 +1,7 @@
-"""Hiding paths inside allowed trees. Landlock cannot subtract, so this takes a mount namespace."""
+"""Hiding paths inside allowed trees. Landlock cannot make exceptions, so this needs a mount namespace.
+
+The forker, its children and confined workers run this.
+"""
 
 import os
 from collections.abc import Sequence

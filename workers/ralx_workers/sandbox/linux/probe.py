@@ -1,4 +1,4 @@
-"""What this machine can enforce, found by confining real processes and watching what they are refused."""
+"""Finding what this machine can enforce. The command line runs this, and confines forks of itself."""
 
 import errno
 import os
@@ -70,7 +70,7 @@ def _signalling(layer: Layer) -> str | None:
 
 
 def _attempt(layer: Layer, act: Callable[[], object], if_allowed: str = "it was not refused") -> str | None:
-    """Why `act` was not refused to a process under `layer`."""
+    """None if a process under `layer` is refused `act`, and otherwise what went wrong."""
     reader, writer = os.pipe()
     if (pid := os.fork()) == 0:
         status = 1

@@ -1,4 +1,7 @@
-"""seccomp: rules that refuse system calls, compiled to a filter for x86-64 or aarch64."""
+"""seccomp: rules that refuse system calls, compiled to a filter for x86-64 or aarch64.
+
+The forker, its children and confined workers run this.
+"""
 
 import ctypes
 import errno
@@ -83,7 +86,7 @@ def assemble(rules: Iterable[Rule]) -> bytes:
 
 
 def _search(bodies: list[tuple[int, list[bytes]]]) -> list[bytes]:
-    """By halves, because the kernel runs a new filter on every call number as it installs it."""
+    """A binary search, because the kernel runs a new filter on every call number as it installs it."""
     if len(bodies) > _LEAF:
         half = len(bodies) // 2
         low = _search(bodies[:half])

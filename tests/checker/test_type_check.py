@@ -10,7 +10,7 @@ from checker.checking import assert_refused, checked, nodes, schemes
 from ralx.checker import core
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Variant, from_data
-from ralx.runtime.values.type_check import admit, admit_module
+from ralx.runtime.values.type_check import check_exports, check_value
 
 
 def sites(program):
@@ -58,8 +58,8 @@ def complaint(action, *args):
 )
 def test_a_decoded_value_is_held_to_its_uses(uses, good, bad, phrase):
     (site,) = sites(f"let d = from-json\n{uses}")
-    assert phrase in complaint(admit, site, from_data(bad))
-    assert complaint(admit, site, from_data(good)) is None
+    assert phrase in complaint(check_value, site, from_data(bad))
+    assert complaint(check_value, site, from_data(good)) is None
 
 
 def test_a_decoder_has_one_type_wherever_it_is_called_from():
@@ -68,9 +68,9 @@ def test_a_decoder_has_one_type_wherever_it_is_called_from():
 
 def test_two_decodes_that_are_compared_must_agree():
     first, second = sites("let a = from-json; let b = from-json; $[$a < $b]")
-    admit(first, 1)
-    assert "compares it with a number" in complaint(admit, second, "x")
-    admit(second, 2.5)
+    check_value(first, 1)
+    assert "compares it with a number" in complaint(check_value, second, "x")
+    check_value(second, 2.5)
 
 
 def test_a_deep_value_is_admitted_without_recursion():
@@ -78,15 +78,15 @@ def test_a_deep_value_is_admitted_without_recursion():
     good, bad = List([]), List([1])
     for _ in range(20_000):
         good, bad = List([good]), List([bad])
-    admit(site, good)
-    assert "is an Int" in complaint(admit, site, bad)
+    check_value(site, good)
+    assert "is an Int" in complaint(check_value, site, bad)
 
 
 def test_undecided_session_data_is_admitted_again():
     session = schemes("let doc = from-json; let n = 1; let load = { from-json }")
-    ((binder, site),) = checked("sum $doc[xs]; $n; load", session).readmit
+    ((binder, site),) = checked("sum $doc[xs]; $n; load", session).recheck
     assert binder.name == "doc"
-    assert "`/xs` is text" in complaint(admit, site, {"xs": "a"})
+    assert "`/xs` is text" in complaint(check_value, site, {"xs": "a"})
 
 
 @pytest.mark.parametrize(
@@ -98,9 +98,9 @@ def test_undecided_session_data_is_admitted_again():
     ],
 )
 def test_session_data_may_hold_what_json_cannot(uses, bad, phrase):
-    ((_, site),) = checked(uses, schemes("let v = from-json")).readmit
-    assert phrase in complaint(admit, site, bad)
-    admit(site, Variant("a", "text"))
+    ((_, site),) = checked(uses, schemes("let v = from-json")).recheck
+    assert phrase in complaint(check_value, site, bad)
+    check_value(site, Variant("a", "text"))
 
 
 @pytest.mark.parametrize(
@@ -124,5 +124,5 @@ def test_a_module_is_held_to_its_uses(uses, phrase):
     types = schemes("let same = { |x| $x }; let say = { |x| echo $x }; let limit = 3; let config = [name: a]")
     values = {"same": complaint, "say": complaint, "limit": 3, "config": {"name": "a"}}
     (site,) = sites(f"let m = use lib.ral\n{uses}")
-    found = complaint(admit_module, site, {name: (types[name], values[name]) for name in types})
+    found = complaint(check_exports, site, {name: (types[name], values[name]) for name in types})
     assert found is None if phrase is None else phrase in found
