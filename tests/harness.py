@@ -9,6 +9,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.diagnostics import StaticError
@@ -60,7 +61,7 @@ def run(source, *, cwd=None, stdin=b"", args=()):
     with chdir(cwd or "."), tempfile.TemporaryFile() as feed, Cancellation() as scope:
         feed.write(stdin)
         feed.seek(0)
-        session = HostSession(seen, args=args)
+        session = HostSession(seen, SessionConfig(starting_shell(args=tuple(args))))
         try:
             program = session.compile(Source(source, "script.ral", is_file=True))
             seen.diagnose(program.warnings, is_warning=True)

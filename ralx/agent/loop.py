@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
 from ralx.host.display import BoundaryTurn
-from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault
 
 MAX_STEPS = 100
 
@@ -49,7 +49,7 @@ class Notices:
 
     def hear(self, turn: BoundaryTurn) -> None:
         self.texts.append(f"{turn.notice}\n{turn.reply}" if turn.reply else turn.notice)
-        self.is_waking |= turn.outcome is None or turn.outcome.cause in (None, Cause.TIMED_OUT)
+        self.is_waking |= turn.outcome is None or not turn.outcome.is_quiet
 
     def take(self) -> list[str]:
         texts, self.texts, self.is_waking = self.texts, [], False
@@ -147,6 +147,8 @@ class Agent:
             answer = Answer(call.id, str(mistake), is_error=True)
         except Cancelled as stop:
             answer = Answer(call.id, f"stopped before it finished: {stop.cause.message}", is_error=True)
+        except ExecutorFault:
+            raise
         except Exception as fault:  # A call without an answer would end the conversation for good.
             answer = Answer(call.id, f"internal error, please report it: {fault!a}", is_error=True)
         self._view.answered(call, answer)

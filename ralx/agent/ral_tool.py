@@ -1,19 +1,18 @@
 """The `ral` tool: one run in a session, and its result in words that a model can act on."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from threading import TIMEOUT_MAX, Event, Thread
+from collections.abc import Iterable, Mapping
+from threading import TIMEOUT_MAX
 from typing import Any
 
 from ralx.agent.clipping import Ends, both_ends, plain, value_text
 from ralx.agent.conversation import Tool, ToolError
-from ralx.host.session import GRACE, HostSession, Stdio
+from ralx.host.session import HostSession, Stdio
 from ralx.runtime.environment import is_text
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx_workers import Cancellation, Cause, Port
+from ralx_workers import Cancellation, Cause
 
 TIMEOUT = 60
 
@@ -37,10 +36,10 @@ _SCHEMA = {
 }
 
 
-def ral_tool(session: HostSession, *, then: str = "end your turn", port: Port | None = None) -> Tool:
+def ral_tool(session: HostSession, *, then: str = "end your turn") -> Tool:
     """Each call is one run of the caller's current `session.turn`, on the calling thread.
 
-    Cards and io events go to the session's display, or to `port`. A cancelled call says so in its result.
+    Cards and io events go to the session's display. A cancelled call says so in its result.
     `then` is what the model is told to do once it has spawned long work.
     """
 
@@ -51,7 +50,7 @@ def ral_tool(session: HostSession, *, then: str = "end your turn", port: Port | 
             raise ToolError('`cmd` must be the script to run, as a string: {"cmd": "ls -l"}')
         if not is_text(code):
             raise ToolError("`cmd` holds half of a surrogate pair, which is not text")
-        return _run(session, code, seconds(arguments, TIMEOUT), scope, then, port)
+        return _run(session, code, seconds(arguments, TIMEOUT), scope, then)
 
     return Tool("ral", _DESCRIPTION.format(then=then), _SCHEMA, perform)
 
@@ -73,16 +72,14 @@ def seconds(arguments: Mapping[str, Any], default: float, *, may_be_zero: bool =
     return float(min(given, TIMEOUT_MAX))
 
 
-def _run(
-    session: HostSession, code: str, timeout: float, outer: Cancellation, then: str, port: Port | None
-) -> str:
+def _run(session: HostSession, code: str, timeout: float, outer: Cancellation, then: str) -> str:
     try:
         program = session.compile(Source(code, "cmd"))
     except StaticError as refusal:
         return f"status: {refusal.status} (nothing was run)\n{_described(refusal.diagnostics)}".rstrip("\n")
     out, err = Ends(), Ends()
-    with outer.child() as scope, _limited(scope, timeout):
-        result = session.run(program, Stdio(None, out, err), scope, port=port)
+    with outer.with_timeout(timeout) as scope:
+        result = session.run(program, Stdio(None, out, err), scope)
     failure = result.failure
     value = "" if result.value is None else value_text(result.value)
     parts = [f"status: {result.status}\n", _described(program.warnings, is_warning=True)]
@@ -100,23 +97,3 @@ def _run(
 
 def _described(diagnostics: Iterable[Diagnostic], *, is_warning: bool = False) -> str:
     return both_ends("".join(plain(diagnostic_lines(item, is_warning=is_warning)) for item in diagnostics))
-
-
-@contextmanager
-def _limited(scope: Cancellation, timeout: float) -> Iterator[None]:
-    """A `guard` cleanup outlives the cancellation that started it, so each grace brings another."""
-    ended = Event()
-
-    def stop() -> None:
-        patience = timeout
-        while not ended.wait(patience):
-            scope.cancel(Cause.TIMED_OUT)
-            patience = GRACE
-
-    timer = Thread(target=stop, name="ral-timeout", daemon=True)
-    timer.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        timer.join()

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import copy
-import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -12,13 +11,11 @@ from itertools import islice
 from types import TracebackType
 from typing import Any, Literal, ParamSpec, Self, TypeVar
 
-from ralx.api import handle
 from ralx.api.futures import Pool
-from ralx.api.handle import Profiles
 from ralx.api.in_worker import call_each
-from ralx_workers import Limits
+from ralx.api.options import Profiles, grant_of, modules_of, packed_grant, size_of
+from ralx_workers import CEILING, Limits, system
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.wire.pickling import pack_grant
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,7 +28,7 @@ class Executor(concurrent.futures.Executor):
         self,
         max_workers: int | None = None,
         *,
-        ceiling: float = 3600,
+        ceiling: float = CEILING,
         memory: int | str | None = None,
         max_processes: int | None = None,
         capabilities: Profiles = (),
@@ -39,12 +36,12 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         """`max_workers` tasks run at once, by default one for each CPU. The rest is as in `Session`."""
         if max_workers is None:
-            max_workers = len(os.sched_getaffinity(0))
+            max_workers = system.cpu_count()
         if not isinstance(max_workers, int) or max_workers < 1:
             raise ValueError(f"max_workers must be a whole number above 0, not {max_workers!r}")
-        self._limits = Limits(ceiling, handle.size_of(memory), max_processes).checked()
-        self._confine(handle.grant_of(capabilities))
-        self._pool = Pool(max_workers, handle.modules_of(preload))
+        self._limits = Limits(ceiling, size_of(memory), max_processes).checked()
+        self._confine(grant_of(capabilities))
+        self._pool = Pool(max_workers, modules_of(preload))
         self._lease = _Lease()
         weakref.finalize(self._lease, self._pool.retire).atexit = False
 
@@ -61,8 +58,8 @@ class Executor(concurrent.futures.Executor):
         The limits replace the executor's, and `timeout` counts from a task's start. Capabilities narrow.
         """
         view = copy.copy(self)
-        view._limits = Limits(timeout, handle.size_of(memory), max_processes).checked().over(self._limits)
-        view._confine(self._grant + handle.grant_of(capabilities))
+        view._limits = Limits(timeout, size_of(memory), max_processes).checked().over(self._limits)
+        view._confine(self._grant + grant_of(capabilities))
         return view
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
@@ -105,7 +102,7 @@ class Executor(concurrent.futures.Executor):
 
     def _confine(self, grant: Grant) -> None:
         self._grant = grant
-        self._packed_grant = pack_grant(handle.able_to_import(grant))
+        self._packed_grant = packed_grant(grant)
 
 
 class _Lease:

@@ -3,7 +3,12 @@
 import sys
 from contextlib import suppress
 
-from ralx_workers import Stream
+from ralx_workers import Output, Stream
+
+
+def observe(event: object) -> None:
+    if isinstance(event, Output) and event.worker.output in ("printed", "redrawn"):
+        write(event.stream, event.data)
 
 
 def write(stream: Stream, data: bytes) -> None:

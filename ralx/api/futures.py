@@ -6,6 +6,7 @@ own code, which may be slow, so it has another thread and delays no task.
 
 import atexit
 import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,11 +16,10 @@ from typing import Any, TypeVar, cast
 
 from ralx.api import forward_output, handle
 from ralx.api.in_worker import CallableTask, CallerEnvironment
-from ralx_workers import Event, Limits, Output, Port, Refused
-from ralx_workers.host.event_loop import report_fault
+from ralx.api.options import label_of
+from ralx_workers import ExecutorFault, Limits, Port, Refused, Report, SpawnOptions
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
-from ralx_workers.wire.pickling import Pickled, WorkerReport, pack, search_path
 
 T = TypeVar("T")
 
@@ -35,48 +35,42 @@ class _Future(Future[T]):
         if not super().cancel():
             return False
         # At once, so that `wait` need not wait for its turn in the queue.
-        if task is not None and task.errands.remove(task):
+        if task is not None:
             task.begin()
+            task.queue.stop(task)
         return True
 
 
 class _Task:
-    """An errand. While it is queued it costs its pickle, and shares the rest with its neighbours."""
+    """While it is queued it keeps its own pickle, and shares the caller's environment with its neighbours."""
 
-    __slots__ = ("_call", "_results", "errands", "future", "grant", "label", "limits", "path")
+    __slots__ = ("_is_running", "_results", "_unclaimed", "future", "queue")
 
-    def __init__(
-        self,
-        errands: TaskQueue,
-        results: "_Results",
-        call: CallableTask,
-        label: str,
-        path: list[str],
-        limits: Limits,
-        grant: bytes,
-    ) -> None:
-        self.errands = errands
+    def __init__(self, queue: TaskQueue, results: "_Results", call: CallableTask) -> None:
+        self.queue = queue
         self._results = results
-        self._call: CallableTask | None = call
-        self.label, self.path, self.limits, self.grant = label, path, limits, grant
+        self._unclaimed = [call]
+        """Whichever thread pops it tells the future."""
+        self._is_running = False
         self.future: _Future[Any] = _Future()
         self.future._task = self
 
-    def begin(self) -> Pickled | None:
-        call, self._call = self._call, None
-        # The program may have given it a result itself, as a watchdog does.
-        is_answered = self.future.done() and not self.future.cancelled()
-        if not is_answered and self.future.set_running_or_notify_cancel():
-            return pack(call, "the task", self.errands.owner)
-        self.future._task = None
+    def begin(self) -> CallableTask | None:
+        with suppress(IndexError):
+            call = self._unclaimed.pop()
+            # The program may have given it a result itself, as a watchdog does.
+            is_answered = self.future.done() and not self.future.cancelled()
+            self._is_running = not is_answered and self.future.set_running_or_notify_cancel()
+            return call if self._is_running else None
         return None
 
-    def end(self, report: WorkerReport | Refused) -> None:
+    def end(self, result: Report | Exception) -> None:
         self.future._task = None
-        self._results.put((self.future, report))
+        if self._is_running or self.begin():
+            self._results.put((self.future, result))
 
 
-_Results = SimpleQueue[tuple[Future[Any], WorkerReport | Refused] | None]
+_Results = SimpleQueue[tuple[Future[Any], Report | Exception] | None]
 
 
 class Pool:
@@ -84,15 +78,15 @@ class Pool:
 
     def __init__(self, seats: int, preload: list[str]) -> None:
         self._seats = seats
-        self._supervisor = Supervisor(observe=_observe, preload=preload)
+        self._supervisor = Supervisor(forward_output.observe, preload=preload)
         self._pid = os.getpid()
         self._lock = threading.RLock()
-        self._errands: TaskQueue | None = None
+        self._queue: TaskQueue | None = None
         self._results: _Results = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._ended = threading.Event()
         self._is_shut = False
-        self._latest: tuple[CallerEnvironment, list[str]] | None = None
+        self._caller: CallerEnvironment | None = None
 
     def submit(
         self,
@@ -102,26 +96,28 @@ class Pool:
         limits: Limits,
         grant: bytes,
     ) -> Future[T]:
-        errands = self._open()
+        queue = self._open()
         try:
             work, here = handle.packed(function, args, kwargs), CallerEnvironment.here()
         except (TypeError, FileNotFoundError) as fault:
             failed: Future[T] = _Future()
             failed.set_exception(fault)
             return failed
-        if (latest := self._latest) is None or latest[0] != here:
-            latest = self._latest = here, search_path()
-        label = handle.label_of(function)
-        task = _Task(errands, self._results, CallableTask(work, latest[0]), label, latest[1], limits, grant)
+        if (caller := self._caller) is None or caller != here:
+            caller = self._caller = here
+        task = _Task(queue, self._results, CallableTask(work, caller))
+        options = SpawnOptions(
+            label_of(function), output="redrawn", limits=limits, grant=grant, delivers=False
+        )
         with self._lock:
-            self._open().add(task)
+            self._open().add(task, options, [*work.handles])
         return task.future
 
     def kill(self, future: Future[Any]) -> None:
         if not isinstance(future, _Future):
             raise TypeError(f"kill takes a future from a ralx.Executor's submit, not {future!r}")
         if not future.cancel() and (task := future._task) is not None:
-            task.errands.stop(task)
+            task.queue.stop(task)
 
     def shutdown(self, wait: bool, cancel_futures: bool) -> None:
         if os.getpid() != self._pid:
@@ -139,27 +135,27 @@ class Pool:
         """Cancel what is queued, and stop what runs."""
         if os.getpid() == self._pid:
             self._shut(cancel_futures=True)
-            if self._errands is not None:
-                self._errands.stop()
+            if self._queue is not None:
+                self._queue.stop()
 
     def retire(self) -> None:
         """End after the last task. A finaliser may call this."""
-        if self._errands is not None and os.getpid() == self._pid:
+        if self._queue is not None and os.getpid() == self._pid:
             results = self._results
-            self._errands.finish(lambda: results.put(None))
+            self._queue.finish(lambda: results.put(None))
 
     def _shut(self, cancel_futures: bool) -> None:
         with self._lock:
             self._is_shut = True
         self.retire()
-        if cancel_futures and self._errands is not None:
+        if cancel_futures and self._queue is not None:
             # From the back, so that a seat which comes free meanwhile is the most that is lost.
-            for task in reversed(self._errands.waiting()):
+            for task in reversed(self._queue.tasks()):
                 cast(_Task, task).future.cancel()
 
     def _wait(self) -> None:
         # A callback cannot wait for its own thread.
-        if self._errands is not None and self._thread not in (None, threading.current_thread()):
+        if self._queue is not None and self._thread not in (None, threading.current_thread()):
             self._ended.wait()
 
     def _at_exit(self) -> None:
@@ -175,17 +171,17 @@ class Pool:
         with self._lock:
             if self._is_shut:
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            if self._errands is None:
+            if self._queue is None:
                 try:
-                    errands = self._supervisor.errands(self._seats)
+                    queue = self._supervisor.task_queue(self._seats)
                 except Refused as refusal:
                     raise RuntimeError(str(refusal)) from None
                 thread = threading.Thread(target=self._serve, name="ralx-results", daemon=True)
                 # It goes ahead only if it finds itself here, so an interrupt cannot leave two.
                 thread.start()
-                self._thread, self._errands = thread, errands
+                self._thread, self._queue = thread, queue
                 atexit.register(self._at_exit)
-            return self._errands
+            return self._queue
 
     def _serve(self) -> None:
         with self._lock:
@@ -196,15 +192,16 @@ class Pool:
                 try:
                     self._complete(*ending)
                 except BaseException:  # A callback's `sys.exit`, which must not strand the other futures.
-                    report_fault()
+                    threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), self._thread)))
                 del ending
-            self._supervisor.close()
+            with suppress(ExecutorFault):  # Every future that it harmed has told of it.
+                self._supervisor.close()
         finally:
             atexit.unregister(self._at_exit)
             self._ended.set()
 
-    def _complete(self, future: Future[Any], report: WorkerReport | Refused) -> None:
-        if isinstance(report, Refused):
+    def _complete(self, future: Future[Any], report: Report | Exception) -> None:
+        if isinstance(report, Exception):
             future.set_exception(RuntimeError(str(report)))
             return
         try:
@@ -217,8 +214,3 @@ class Pool:
 
     def _connect(self, cards: list[Any]) -> Port:
         return self._supervisor.port(lambda surfaced, via: None)
-
-
-def _observe(event: Event) -> None:
-    if isinstance(event, Output) and event.watched:
-        forward_output.write(event.stream, event.data)

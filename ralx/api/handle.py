@@ -1,36 +1,29 @@
 """Spawning a Python callable, from the host or from another, and the handle that gives its result."""
 
-import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, partial
-from threading import TIMEOUT_MAX, Timer
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 
-import ralx
-import ralx_workers
 from ralx.api import forward_output
 from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, own_port
+from ralx.api.options import Profiles, grant_of, label_of, packed_grant, size_of
 from ralx_workers import (
     Cancellation,
     Cancelled,
-    Cause,
     Limits,
     Outcome,
     Port,
     Refused,
     Report,
+    SpawnOptions,
     WorkerRef,
-    parse_size,
 )
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.pickling import Pickled, pack
 
 T = TypeVar("T")
 
-Profiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Connect: TypeAlias = Callable[[list[Any]], Port]
 """Gives a port whose `join` adds the cards that it pulls forward to that list."""
 
@@ -81,12 +74,12 @@ class Handle(Generic[T]):
     @property
     def pid(self) -> int:
         with self._port() as port:
-            return port.pid(self._worker)
+            return port.info(self._worker).pid
 
     def poll(self) -> Literal["ok", "err", "panic"] | None:
         """The outcome, or None while it runs. The worker still gets its turn at the boundary."""
         with self._port() as port:
-            outcome = port.poll(self._worker).outcome if port.has_settled(self._worker) else None
+            outcome = port.poll(self._worker).outcome if port.info(self._worker).outcome else None
         return None if outcome is None else outcome.kind
 
     def cancel(self) -> None:
@@ -131,18 +124,12 @@ def _from_worker(cards: list[Any]) -> Port:
 
 
 def _join(port: Port, worker: WorkerRef, timeout: float | None) -> Report:
-    scope = Cancellation()
-    if timeout is None or port.has_settled(worker):
-        return port.join([worker], scope)[1]
-    timer = Timer(min(timeout, TIMEOUT_MAX), scope.cancel, [Cause.TIMED_OUT])
-    timer.daemon = True
+    may_time_out = timeout is not None and port.info(worker).outcome is None
     try:
-        timer.start()
-        return port.join([worker], scope)[1]
+        with Cancellation().with_timeout(timeout if may_time_out else None) as scope:
+            return port.join([worker], scope)[1]
     except Cancelled:
         raise TimeoutError(f"the worker is still running after {timeout:g} seconds") from None
-    finally:
-        timer.cancel()
 
 
 def value_of(report: Report, connect: Connect) -> object:
@@ -199,22 +186,15 @@ def start(
 ) -> Handle[T]:
     port = connect([])
     call = CallableTask(packed(function, args, {}), CallerEnvironment.here())
-    watched = connect is not _from_worker or not is_confined()
+    is_kept = connect is _from_worker and is_confined()
+    options = SpawnOptions(
+        label, output="kept" if is_kept else "printed", limits=limits, grant=packed_grant(grant)
+    )
     try:
-        worker = port.spawn(call, label, watched=watched, limits=limits, grant=able_to_import(grant))
+        worker = port.spawn(call, options)
     except Refused as refusal:
         raise RuntimeError(str(refusal)) from None
     return Handle(connect, worker)
-
-
-def label_of(function: object, label: str | None = None) -> str:
-    if label is None:
-        while isinstance(function, partial):
-            function = function.func
-        return str(getattr(function, "__name__", type(function).__name__))
-    if not isinstance(label, str):
-        raise TypeError(f"a label must be a string, not a value of type {type(label).__name__}")
-    return label
 
 
 def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pickled:
@@ -224,48 +204,3 @@ def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> P
         return pack((function, args, kwargs), "the callable or one of its arguments", None)
     except Refused as refusal:
         raise TypeError(str(refusal)) from refusal.__cause__
-
-
-def modules_of(preload: Sequence[str]) -> list[str]:
-    """What a launcher of callables imports."""
-    names = list(preload)
-    if isinstance(preload, str) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"preload takes a list of module names, such as ['numpy'], not {preload!r}")
-    return [*names, __name__]
-
-
-def size_of(memory: int | str | None) -> int | None:
-    return None if memory is None else parse_size(str(memory))
-
-
-def grant_of(capabilities: Profiles) -> Grant:
-    """A string lists profiles by comma, as the flag does. An empty one is an error, never no confinement."""
-    if isinstance(capabilities, str):
-        names = [name.strip() for name in capabilities.split(",")]
-    elif isinstance(capabilities, os.PathLike):
-        names = [os.fspath(capabilities)]
-    elif not (names := [os.fspath(name) for name in capabilities or ()]):
-        return ()
-    from ralx.host import profiles
-
-    return profiles.load(names, os.getcwd())
-
-
-def able_to_import(grant: Grant) -> Grant:
-    return tuple(
-        layer._replace(fs=layer.fs._replace(read=(*layer.fs.read, *_installation()))) if layer.fs else layer
-        for layer in grant
-    )
-
-
-@cache
-def _installation() -> tuple[str, ...]:
-    """What every callable may read: Python's own libraries, the packages installed for it, and ralx."""
-    import sysconfig
-
-    paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
-        # There the standard library links to an OpenSSL, an SQLite and a zlib that lie beside it.
-        paths.append(os.path.join(sys.base_prefix, "lib"))
-    paths += [*ralx.__path__, *ralx_workers.__path__]
-    return tuple(dict.fromkeys(map(os.path.realpath, paths)))

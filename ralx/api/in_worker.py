@@ -1,24 +1,23 @@
-"""A Python callable's side of its worker: where it runs, how it is stopped, and how its exception leaves."""
+"""What runs around a Python callable in its worker: the caller's environment, and how it is stopped."""
 
 import os
 import signal
 import sys
+import threading
 import time
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, TaskFailed
-from ralx_workers.wire.pickling import Pickled, WorkerHandle, pack
-
-_LONGEST_TEXT = 16_000
-"""Characters. The texts of one exception then fit in a confined worker's frame, at four bytes each."""
+from ralx.api.exceptions import failure_of
+from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused
+from ralx_workers.wire.pickling import Pickled
 
 _port: Port | None = None
 """A worker runs one task in its life, so this is the process's own."""
+
+_forking = threading.local()
 
 
 class Stopped(BaseException):
@@ -68,7 +67,7 @@ _INHERITED = _environment()
 
 @dataclass(slots=True)
 class CallableTask:
-    """The task. `work` is opened in the caller's surroundings, which imports may need."""
+    """The task. `work` is opened in the caller's environment, which imports may need."""
 
     work: Pickled
     caller: CallerEnvironment
@@ -80,7 +79,9 @@ class CallableTask:
     def __call__(self, port: Port, scope: Cancellation) -> object:
         global _port
         _port = port
-        os.register_at_fork(after_in_child=_leave_worker)
+        os.register_at_fork(
+            before=_block_sigterm, after_in_parent=_restore_mask, after_in_child=_leave_worker
+        )
         armed = True
 
         def unwind(cause: Cause) -> None:
@@ -98,7 +99,7 @@ class CallableTask:
         except BaseException as fault:
             if isinstance(fault, Stopped) and scope.cause is not None:
                 raise Cancelled(scope.cause) from None
-            raise _failure(fault) from None
+            raise failure_of(fault, is_confined()) from None
         scope.check()
         return value
 
@@ -112,7 +113,7 @@ class CallableTask:
         return function(*args, **kwargs)
 
 
-def _call(body: bytes, handles: dict[int, WorkerHandle], *caller: Any) -> CallableTask:
+def _call(body: bytes, handles: Any, *caller: Any) -> CallableTask:
     return CallableTask(Pickled(body, handles), CallerEnvironment(*caller))
 
 
@@ -140,6 +141,16 @@ def _leave_worker() -> None:
     if _port is not None:
         _port = None
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _restore_mask()
+
+
+def _block_sigterm() -> None:
+    """Python forgets a signal that reaches a new child before its fork hooks have run."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+
+
+def _restore_mask() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
 
 
 def own_port(who: str) -> Port:
@@ -165,81 +176,5 @@ def _send(send: Callable[[Data], None], value: Data) -> None:
         raise TypeError(str(refusal)) from None
 
 
-def _failure(fault: BaseException) -> TaskFailed:
-    kind = type(fault)
-    home = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
-    name = (home + kind.__qualname__)[:200]
-    try:
-        text = str(fault)[:_LONGEST_TEXT]
-    except Exception:
-        text = "<its text could not be made>"
-    if isinstance(fault, ImportError | PermissionError) and (entry := _unreadable_entry(fault)):
-        text += f" (cannot read {entry}: add it to the grant's `fs: [read: […]]`)"
-    frames = fault.__traceback__
-    while frames is not None and frames.tb_frame.f_globals is globals():
-        frames = frames.tb_next
-    trace = "".join(traceback.format_exception(kind, fault, frames))[-_LONGEST_TEXT:]
-    detail: dict[str, Data] = {"type": name, "message": text, "traceback": trace}
-    if not is_confined() and (body := _pickled(fault)):
-        detail["pickle"] = body
-    code = fault.code if isinstance(fault, SystemExit) else 1
-    status = code if type(code) is int and 0 < code < 256 else 1
-    return TaskFailed(status, f"{name}: {text}".removesuffix(": ").partition("\n")[0], detail)
-
-
-def _pickled(fault: BaseException) -> bytes | None:
-    """A pickle that gives the exception back, with the same text if any does.
-
-    An exception's own pickle calls the class with `args`, which fails or garbles the message whenever
-    `__init__` takes something else.
-    """
-    loadable = None
-    for form in (fault, _Uninitialised(fault)):
-        with suppress(Exception):
-            parcel = pack(form, "the exception", None)
-            if not parcel.handles and isinstance(copy := parcel.open(), BaseException):
-                loadable = loadable or bytes(parcel.body)
-                if type(copy) is type(fault) and str(copy) == str(fault):
-                    return bytes(parcel.body)
-    return loadable
-
-
-class _Uninitialised:
-    """Pickles as the exception, made as its nearest built-in class would make it."""
-
-    def __init__(self, fault: BaseException) -> None:
-        self._fault = fault
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        base: Any = next(kind for kind in type(self._fault).__mro__ if kind.__module__ == "builtins")
-        _, args, *state = base.__reduce__(self._fault)
-        return _rebuild, (type(self._fault), base, args, dict(*state))
-
-
-def _rebuild(kind: type, base: Any, args: tuple[object, ...], state: dict[str, object]) -> object:
-    fault = base.__new__(kind, *args)
-    base.__init__(fault, *args)
-    for name, value in state.items():
-        object.__setattr__(fault, name, value)
-    return fault
-
-
 def is_confined() -> bool:
     return bool(getattr(_port, "confined", False))
-
-
-def _unreadable_entry(fault: ImportError | PermissionError) -> str | None:
-    """The entry of `sys.path` that holds the module. To `import`, one that it cannot list looks empty."""
-    if isinstance(fault, ImportError):
-        module = (fault.name or "").partition(".")[0]
-    elif str(fault.filename).endswith(".py"):
-        module = os.path.basename(fault.filename).removesuffix(".py")
-    else:
-        return None
-    for entry in map(os.path.abspath, sys.path if module and is_confined() else ()):
-        if any(os.path.exists(os.path.join(entry, module + suffix)) for suffix in ("", ".py")):
-            try:
-                os.close(os.open(entry, os.O_RDONLY))
-            except PermissionError:
-                return entry
-    return None

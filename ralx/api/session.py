@@ -4,19 +4,22 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from threading import TIMEOUT_MAX, RLock, Timer
+from threading import RLock
 from typing import Any, Literal, Self, TypeVar
 
-from ralx.api import convert, forward_output, handle
-from ralx.api.handle import Handle, Profiles
+from ralx.api import convert, forward_output
+from ralx.api.handle import Handle, start
+from ralx.api.options import Profiles, grant_of, label_of, modules_of, size_of
 from ralx.api.turn_thread import TurnThread
-from ralx.host import session
 from ralx.host.cards import Card, Io
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.display import BoundaryTurn
+from ralx.host.session import HostSession, Stdio
+from ralx.library.catalogue import FAMILIES
 from ralx.runtime.process.streams import CAPTURE_LIMIT, PrefixSink
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
-from ralx_workers import Born, Cancellation, Cause, Cleared, Died, Event, Limits, Output, Port
+from ralx_workers import CEILING, Cancellation, Cause, Limits, Port, Rules
 
 T = TypeVar("T")
 
@@ -52,7 +55,7 @@ class Session:
     def __init__(
         self,
         *,
-        ceiling: float = session.CEILING,
+        ceiling: float = CEILING,
         events: str | os.PathLike[str] | None = None,
         max_workers: int | None = None,
         memory: int | str | None = None,
@@ -65,22 +68,16 @@ class Session:
         `capabilities` names the profiles that confine every run and worker, as `--capabilities` does.
         `preload` names modules to import once, in the process that workers are forked from.
         """
-        self._inbox = _Collected()
+        self._display = _Collected()
         self._turn = RLock()
         self._turn_thread = TurnThread()
         self._is_closed = False
         self._running: Cancellation | None = None
         self._pid = os.getpid()
-        self._session = _Host(
-            self._inbox,
-            ceiling=ceiling,
-            events=events,
-            max_workers=max_workers,
-            memory=handle.size_of(memory),
-            max_processes=max_processes,
-            grant=handle.grant_of(capabilities),
-            preload=handle.modules_of(preload),
-        )
+        limits = Limits(ceiling, size_of(memory), max_processes)
+        rules, shell = Rules(limits, max_workers).checked(), starting_shell(grant=grant_of(capabilities))
+        config = SessionConfig(shell, rules, events, (*FAMILIES, *modules_of(preload)))
+        self._session = HostSession(self._display, config, [forward_output.observe])
 
     def run(self, code: str, *, timeout: float | None = None) -> Run:
         """Run ral code as one turn, with empty input. After `timeout` seconds it stops with status 124."""
@@ -113,33 +110,32 @@ class Session:
         `timeout`, `memory` and `max_processes` replace the session's ceiling and limits for this worker.
         `capabilities` can only narrow the session's.
         """
-        limits = Limits(timeout, handle.size_of(memory), max_processes)
-        grant = self._session.grant + handle.grant_of(capabilities)
-        label = _CallableLabel(handle.label_of(function, label))
-        return handle.start(self._connect, function, args, label, limits, grant)
+        limits = Limits(timeout, size_of(memory), max_processes)
+        grant = self._session.config.shell.grant + grant_of(capabilities)
+        return start(self._connect, function, args, label_of(function, label), limits, grant)
 
     def boundary(self, timeout: float | None = 0) -> list[Turn]:
         """The turns that are due. If none is and a worker is live, wait up to `timeout` for the first."""
-        inbox = self._inbox
+        display = self._display
 
         def gather(scope: Cancellation) -> None:
             if not self._is_closed:
-                self._session.boundary(0 if inbox.turns else timeout, scope)
+                self._session.boundary(0 if display.turns else timeout, scope)
 
         self._turn_thread.call(gather, unwinds=False)
         turns: list[Turn] = []
         try:
-            with inbox.lock:
-                turns, inbox.turns = inbox.turns, []
+            with display.lock:
+                turns, display.turns = display.turns, []
             return turns
         except BaseException:
-            inbox.turns[:0] = turns
+            display.turns[:0] = turns
             raise
 
     def clear(self, cancel: bool = True) -> None:
         """Forget the workers so far: none of their cards or notices will be shown. Bindings stay."""
         self._session.clear(cancel=cancel)
-        self._inbox.turns.clear()
+        self._display.turns.clear()
 
     def close(self) -> None:
         """Stop every worker, and a run on another thread. What is undelivered is logged as dropped."""
@@ -166,21 +162,14 @@ class Session:
                 program = self._session.compile(Source(code, "<run>"))
             except StaticError as refusal:
                 return Run(refusal.status, None, b"", b"", _described(refusal.diagnostics), [])
-            timer = (
-                None if timeout is None else Timer(min(timeout, TIMEOUT_MAX), scope.cancel, [Cause.TIMED_OUT])
-            )
-            cards = self._inbox.cards = []
+            cards = self._display.cards = []
             try:
                 self._running = scope
                 self._check_open()
-                if timer is not None:
-                    timer.start()
-                result = self._session.run(program, session.Stdio(None, out, err), scope)
+                with scope.with_timeout(timeout) as timed:
+                    result = self._session.run(program, Stdio(None, out, err), timed)
             finally:
                 self._running = None
-                if timer is not None and timer.is_alive():
-                    timer.cancel()
-                    timer.join()
         error = _described(result.failure.diagnostics()) if result.failure else None
         return Run(result.status, convert.to_python(result.value), _kept(out), _kept(err), error, cards)
 
@@ -190,32 +179,6 @@ class Session:
 
     def _connect(self, cards: list[Any]) -> Port:
         return self._session.port(lambda item: cards.extend(_cards([item])))
-
-
-class _CallableLabel(str):
-    """Tells a callable from a block when it is born, which is before `spawn` has its id."""
-
-
-class _Host(session.HostSession):
-    """Passes on what callables print as it is, where a `watch`ed block's lines get its label."""
-
-    def __init__(self, display: "_Collected", **settings: Any) -> None:
-        self._callables: set[int] = set()
-        super().__init__(display, **settings)
-
-    def _observe(self, event: Event) -> None:
-        match event:
-            case Born() if isinstance(event.label, _CallableLabel) or event.parent in self._callables:
-                self._callables.add(event.worker)
-                event = event._replace(label=str(event.label))
-            case Output(watched=True) if event.worker in self._callables:
-                forward_output.write(event.stream, event.data)
-                return
-            case Died():
-                self._callables.discard(event.worker)
-            case Cleared():
-                self._callables.clear()
-        super()._observe(event)
 
 
 class _Collected:
@@ -232,7 +195,7 @@ class _Collected:
     def announce(self, turn: BoundaryTurn) -> None:
         outcome = turn.outcome.kind if turn.outcome else None
         with self.lock:
-            self.turns.append(Turn(turn.notice, str(turn.label), outcome, _cards(turn.items)))
+            self.turns.append(Turn(turn.notice, turn.label, outcome, _cards(turn.items)))
 
     def watched(self, lines: bytes) -> None:
         forward_output.write("stdout", lines)

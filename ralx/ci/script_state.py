@@ -1,4 +1,4 @@
-"""The job's account of one running script: the news from its process in, its result out."""
+"""What a CI run knows of one running script. It hears news from the script's process, and gives a result."""
 
 import time
 from collections import defaultdict
@@ -10,32 +10,33 @@ from ralx.ci.capture import Budget, CapturedOutput, CardBuffer
 from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case, ScriptResult, Verdict
+from ralx.ci.script_process import AllSettled, Logged, Ran, ScriptNews
 from ralx.host import cards
-from ralx.host.dispatch import ending
-from ralx.host.log.writer import Log
+from ralx.host.config import SessionConfig
+from ralx.host.log.records import ending
+from ralx.host.log.writer import EventLog
 from ralx.runtime.spawning import failure_of
 from ralx.syntax.source import Location
 from ralx.ui.layout import io_line
-from ralx_workers import Cause, Data, Outcome, Surfaced
-from ralx_workers.wire.codec import decode
-from ralx_workers.wire.frames import read_outcome
+from ralx_workers import Abandoned, Born, Cause, Data, Died, Observed, Outcome, Output, Surfaced
+from ralx_workers.wire.codec import decode, decode_record
 
-_SWEPT = Outcome("panic", 137, "killed with its script", signal=9)
+_KILLED = Outcome("panic", 137, "killed with its script", signal=9, stopped=Cause.TERMINATED)
 
 
 class CiContext(NamedTuple):
-    """What the scripts of one job share."""
+    """What the scripts of one run share."""
 
     mask: Mask
-    log: Log | None
+    log: EventLog | None
     number: Callable[[], int]
-    """The next worker's. The log is one session, so no two workers of the job have the same."""
-    ceiling: float
+    """The next worker's. The log is one session, so no two workers of the run share a number."""
+    session: SessionConfig
     verbose: bool
 
 
 class Stop(NamedTuple):
-    """Why the job stopped a script."""
+    """Why the run stopped a script."""
 
     verdict: Verdict
     message: str
@@ -63,37 +64,37 @@ class ScriptState:
         self.is_doomed = False
         """It will fail, whatever its remaining workers do."""
 
-    def hear(self, message: Data) -> None:
+    def hear(self, at: float, news: bytes) -> None:
         mask = self._context.mask
-        match message:
-            case ["output", id, stream, data] if id in self.running:
-                self.running[id].add(stream, data)
-            case ["records", records]:
+        match decode_record(ScriptNews, news)[0]:
+            case Output(worker, stream, data) if worker.id in self.running:
+                self.running[worker.id].add(stream, data)
+            case Logged(records):
                 for record in records:
                     self._record(*record)
-            case ["born", at, id, label, parent, team]:
-                self._parents[id], self._observed.teams[id] = parent, team
-                self.workers[id] = Case(mask(label), "not run", id, at)
-                self.running[id] = CapturedOutput(mask, self._budget)
-            case ["died", at, id, fields, stopped]:
-                self._settle(id, at, read_outcome(fields), stopped and Cause(stopped))
-            case ["observed", id, by]:
+            case Born(worker, site):
+                self._parents[worker.id] = worker.parent
+                self._observed.teams[worker.id] = worker.team and (worker.parent, worker.team)
+                self._sites[worker.id] = mask(site and Location(*site)) if worker.parent is None else None
+                self.workers[worker.id] = Case(mask(worker.label), "not run", worker.id, at)
+                self.running[worker.id] = CapturedOutput(mask, self._budget)
+            case Died(worker, outcome):
+                self._settle(worker.id, at, outcome)
+            case Observed(id, by):
                 self._observed.seen[by].append(id)
-            case ["abandoned", id]:
+            case Abandoned(id):
                 self.is_doomed |= self.workers[id].has_failed
-            case ["site", id, place]:
-                self._sites[id] = mask(Location(*place))
-            case ["ran", at, status, why, hint, place, is_stopped]:
-                self.is_doomed |= why is not None and not is_stopped
+            case Ran(status, error, hint, location, was_stopped):
+                self.is_doomed |= error is not None and not was_stopped
                 self.own = self.own._replace(
-                    verdict="cancelled" if is_stopped else "passed" if why is None else "failed",
+                    verdict="cancelled" if was_stopped else "passed" if error is None else "failed",
                     elapsed=max(at - self.own.started, 0),
                     status=status,
-                    message=mask(why or ""),
+                    message=mask(error or ""),
                     hint=mask(hint),
-                    location=mask(place and Location(*place)),
+                    location=mask(location),
                 )
-            case ["finished"]:
+            case AllSettled():
                 self._is_finished = True
 
     def result(self, outcome: Outcome, stop: Stop | None) -> ScriptResult:
@@ -101,13 +102,14 @@ class ScriptState:
         now = time.time()
         elapsed = max(now - self.own.started, 0)
         for id in list(self.running):
-            self._settle(id, now, _SWEPT, Cause.TERMINATED)
-            self._record("died", {"worker": id, **ending(_SWEPT)}, None)
+            self._settle(id, now, _KILLED)
+            self._record("died", {"worker": id, **ending(_KILLED)}, None)
             self._record("dropped", {"worker": id, "why": "closed"}, None)
         own = self.own
         if not self._is_finished or (stop is None and outcome.kind != "ok"):
-            why = outcome.message if outcome.kind != "ok" else "terminated by a signal"
-            stop = stop or Stop("crashed", self._context.mask(f"the script's process ended early: {why}"))
+            stop = stop or Stop(
+                "crashed", self._context.mask(f"the script's process ended early: {outcome.message}")
+            )
             if own.verdict != "failed":
                 own = own._replace(
                     verdict=stop.verdict,
@@ -130,7 +132,7 @@ class ScriptState:
         )
 
     def _placed(self, case: Case) -> Case:
-        """A crash has no place but its spawn, and only the foreground tells where it spawns."""
+        """A crash has no place of its own, so it is shown at the foreground's spawn that it descends from."""
         if case.location is not None:
             return case
         root = case.worker
@@ -139,16 +141,16 @@ class ScriptState:
         hint = None if root == case.worker else "it was spawned from within the worker that starts here"
         return case._replace(location=self._sites.get(root), hint=case.hint or hint)
 
-    def _settle(self, id: int, at: float, outcome: Outcome, stopped: Cause | None) -> None:
+    def _settle(self, id: int, at: float, outcome: Outcome) -> None:
         case, mask = self.workers[id], self._context.mask
-        case = verdicts.settled(case, outcome, stopped, self._context.ceiling)._replace(
+        case = verdicts.settled(case, outcome, self._context.session.rules.limits.ceiling or 0)._replace(
             elapsed=max(at - case.started, 0)
         )
         case = case._replace(message=mask(case.message), hint=mask(case.hint), location=mask(case.location))
         self.workers[id] = self.running.pop(id).sealed(case)
         if case.has_failed:
             self._observed.raises[id] = mask(failure_of(outcome).message)
-        elif case.verdict == "cancelled" and stopped is Cause.TERMINATED:
+        elif case.verdict == "cancelled" and outcome.stopped is Cause.TERMINATED:
             self._cut_short.append(id)
 
     def _record(self, kind: str, fields: dict[str, Data], body: bytes | None) -> None:
@@ -175,7 +177,7 @@ class ScriptState:
 
 
 def _with_script(case: Case, stop: Stop) -> Case:
-    """A worker that its script's time ran out on is a likely cause. In any other stop it is a bystander."""
+    """A worker that still ran when its script timed out is a likely cause. In any other stop it is not."""
     if stop.verdict == "timed out":
         message = f"still running when the script {stop.message}"
         return case._replace(verdict=stop.verdict, status=Cause.TIMED_OUT.status, message=message)

@@ -4,25 +4,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Set
 
 from ralx.ci.results import Case, Verdict
-from ralx.host.notices import show_duration
 from ralx.runtime.spawning import failure_of
-from ralx_workers import Cause, Outcome
+from ralx_workers import Cause, Outcome, show_duration
 
 
-def settled(case: Case, outcome: Outcome, stopped: Cause | None, ceiling: float) -> Case:
-    """A worker by its own end alone. `stopped` is why it had been told to stop, as `Died` has it."""
+def settled(case: Case, outcome: Outcome, ceiling: float) -> Case:
+    """The verdict that a worker's own ending gives it."""
     if outcome.kind == "ok":
         return case._replace(verdict="passed")
     failure = failure_of(outcome)
     verdict: Verdict
-    if stopped is Cause.TIMED_OUT:
+    if outcome.stopped is Cause.TIMED_OUT:
         verdict, message = "timed out", f"timed out after {show_duration(ceiling)}, the ceiling"
-    elif stopped is not None:
+    elif outcome.is_quiet:
         verdict, message = "cancelled", "cancelled by the script"
     elif outcome.kind == "panic":
         verdict, message = "crashed", outcome.message
-    elif outcome.cause is not None:
-        verdict, message = "crashed", "terminated by a signal that its script did not send"
     else:
         verdict, message = "failed", failure.message
     return case._replace(
@@ -34,7 +31,7 @@ class ObservedFailures:
     """Who has observed which failures, and what that excuses."""
 
     def __init__(self) -> None:
-        self.teams: dict[int, int | None] = {}
+        self.teams: dict[int, object] = {}
         self.raises: dict[int, str] = {}
         """What awaiting each failed worker says."""
         self.seen: defaultdict[int | None, list[int]] = defaultdict(list)

@@ -10,18 +10,17 @@ from time import monotonic
 import click
 
 from ralx.ci import discovery
-from ralx.ci.job import CiRun, Plan, unrun
 from ralx.ci.masking import Mask
 from ralx.ci.report import github
 from ralx.ci.report.console import open_output
 from ralx.ci.results import ScriptResult
+from ralx.ci.run import CiRun, Plan, unrun
 from ralx.ci.script_state import CiContext
 from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
-from ralx.host.notices import parse_duration
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cause, system
+from ralx_workers import Cancellation, Cause, parse_duration, system
 
 _SAME_SIGNAL = 0.25
 """`timeout` and some runners signal the process, then its group. Signals this many seconds apart are one."""
@@ -78,7 +77,7 @@ def ci(
     def warn(message: str) -> None:
         terminal.warn(github.escape_commands(mask(message)) if github.is_active() else mask(message))
 
-    checker = session_flags._replace(events=None).open(terminal)
+    checker = session_flags._replace(events=None).open(terminal, recursion_limit=recursion_limit)
     try:
         found = discovery.find(paths)
         _refuse_clashes(found, junit_path, session_flags.events)
@@ -108,11 +107,8 @@ def ci(
             if result.errors or result.warnings:
                 output.finished(result)
     else:
-        limits = ("ceiling", "max_workers", "memory", "max_processes")
-        settings = {name: getattr(session_flags, name) for name in limits}
-        settings |= {"grant": checker.grant, "recursion_limit": recursion_limit}
-        plan = Plan(jobs or system.cpu_count(), timeout, fail_fast, settings)
-        context = CiContext(mask, log, count(1).__next__, session_flags.ceiling, session_flags.verbose)
+        plan = Plan(jobs or system.cpu_count(), timeout, fail_fast)
+        context = CiContext(mask, log, count(1).__next__, checker.config, session_flags.verbose)
         results = CiRun(plan, context, output).run(scripts, scope, second_signal)
     if log is not None:
         log.close()

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import click
 
+from ralx.host.dispatch import Entered
 from ralx.host.display import BoundaryTurn
 from ralx.host.log import files, reader
 from ralx.ui.console import Console
@@ -77,7 +78,7 @@ def _replay(things: Iterable[reader.Shown], page: _Page) -> None:
         match thing:
             case reader.Opened(opened):
                 page.heading(opened)
-            case reader.Entered(text):
+            case Entered(text):
                 first, *others = lines_of([("strong", text)])
                 page.paint(
                     [

@@ -28,7 +28,10 @@ def main() -> NoReturn:
 
         status = run(sys.argv[1:])
     except Exception as fault:
-        os.write(2, f"ralx: internal error, please report it: {fault!a}\n".encode())
+        from ralx_workers import ExecutorFault
+
+        why = fault if isinstance(fault, ExecutorFault) else f"internal error, please report it: {fault!a}"
+        os.write(2, f"ralx: {why}\n".encode(errors="backslashreplace"))
         status = 70
     # Everything is written unbuffered and closed by now, so the interpreter's slow teardown is skipped.
     os._exit(status)

@@ -28,5 +28,5 @@ def mcp(session_flags: SessionFlags) -> int:
     import asyncio
 
     with owning_children(None):  # The server opens and closes its own session.
-        asyncio.run(serve(connection, flags.open, flags.ceiling, STOP_SIGNALS))
+        asyncio.run(serve(connection, flags.open, STOP_SIGNALS))
     return 0

@@ -12,9 +12,8 @@ from threading import Thread
 
 from ralx.cli.process import continue_in_child, end_descendants
 from ralx.cli.signals import STOP_SIGNALS
-from ralx.host.session import GRACE
 from ralx.runtime.process.streams import FileSink, chunks, ready
-from ralx_workers import Cancellation, Cancelled, Cause, system
+from ralx_workers import GRACE, Cancellation, Cancelled, Cause, system
 
 _CLOSE_TIMEOUT = 3 * GRACE
 """How long the server may take to close: one grace period for its run, one for its workers, and one spare."""

@@ -42,7 +42,10 @@ class ScriptRun(NamedTuple):
         """The process's exit status."""
         terminal = Terminal(verbose=self.session_flags.verbose)
         session = self.session_flags.open(
-            terminal, args=args, recursion_limit=self.recursion_limit, families=families_for(source.text)
+            terminal,
+            args=tuple(args),
+            recursion_limit=self.recursion_limit,
+            preload=families_for(source.text),
         )
         scope = Cancellation()
         with owning_children(session, kill_if=lambda: scope.cause is not None):

@@ -2,17 +2,19 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import click
 
+from ralx.host.config import SessionConfig, starting_shell
+from ralx.host.dispatch import Observer
 from ralx.host.display import Display
-from ralx.host.notices import parse_duration
 from ralx.host.session import HostSession
+from ralx.library.catalogue import FAMILIES
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
-from ralx_workers import parse_size
+from ralx_workers import Limits, Rules, parse_duration, parse_size
 
 _UNCONFINED = "unconfined"
 """In `--capabilities`, this means no profile. Its only effect is to replace a front end's default."""
@@ -46,26 +48,27 @@ class SessionFlags(NamedTuple):
             raise click.exceptions.Exit(2) from None
         return self._replace(capabilities=("workspace",))
 
-    def open(self, display: Display, **settings: Any) -> HostSession:
-        """Open a session with these flags and any further `settings`. If that fails, say why and exit."""
+    def open(
+        self,
+        display: Display,
+        observers: Sequence[Observer] = (),
+        preload: tuple[str, ...] = FAMILIES,
+        **shell: Any,
+    ) -> HostSession:
+        """Open a session with these flags and these fields of its shell. If that fails, say why and exit."""
         try:
             given = (name.strip() for listed in self.capabilities for name in listed.split(","))
             if names := [name for name in given if name != _UNCONFINED]:
                 from ralx.host import profiles
 
                 try:
-                    settings["grant"] = profiles.load(names, os.curdir)
+                    shell["grant"] = profiles.load(names, os.curdir)
                 except profiles.ProfileError as error:
                     Terminal().diagnose(error.diagnostics)
                     raise click.exceptions.Exit(2) from None
+            rules = Rules(Limits(self.ceiling, self.memory, self.max_processes), self.max_workers)
             return HostSession(
-                display,
-                ceiling=self.ceiling,
-                events=self.events,
-                max_workers=self.max_workers,
-                memory=self.memory,
-                max_processes=self.max_processes,
-                **settings,
+                display, SessionConfig(starting_shell(**shell), rules, self.events, preload), observers
             )
         except OSError as error:
             Terminal().warn(f"cannot open {error.filename or 'the working directory'}: {error.strerror}")

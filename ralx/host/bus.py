@@ -1,7 +1,7 @@
 """The bus: news of running workers for a display's tabs (D15). It carries data, and never a card.
 
-Posting never waits for the display. News of one worker is merged until the display takes it, and the oldest
-gives way, so a display that is slow costs some of its own view and nothing else.
+It never waits for the display. News of one worker is merged until the display takes it, and the oldest is
+discarded. So a slow display loses some of its own view, and nothing else.
 """
 
 from dataclasses import dataclass, field
@@ -9,7 +9,8 @@ from threading import Lock
 from time import monotonic
 from typing import NamedTuple
 
-from ralx_workers import Outcome
+from ralx.host.dispatch import SessionEvent
+from ralx_workers import Born, Cleared, Died, Outcome, Output, WorkerInfo
 from ralx_workers.system import Wakeup
 
 OUTPUT_KEPT = 64 * 1024
@@ -41,19 +42,17 @@ class Taken(NamedTuple):
 
 
 class Bus:
-    """Any thread may post. One takes."""
+    """An observer of a session. One thread takes from it."""
 
     def __init__(self) -> None:
         self._lock = Lock()
         self._wakeup = Wakeup()
         self._is_rung = False
         self._was_cleared = False
-        self._live: dict[int, tuple[str, float]] = {}
-        """The label and birth of each running worker of this generation."""
         self._waiting: dict[int, News] = {}
         self._ended: dict[int, None] = {}
         self._known: set[int] = set()
-        """The workers that the display believes to be running, whose ends it must therefore hear."""
+        """The workers that the display believes to be running, so it must hear when they end."""
 
     def fileno(self) -> int:
         """Readable while there is something to take."""
@@ -70,43 +69,37 @@ class Bus:
                 self._wakeup.silence()
         return taken
 
-    def born(self, worker: int, label: str) -> None:
+    def observe(self, event: SessionEvent) -> None:
         with self._lock:
-            self._live[worker] = label, monotonic()
-            self._news(worker)
+            match event:
+                case Born(worker) if worker.is_current:
+                    self._news(worker)
+                case Output(worker, _, data) if self._is_followed(worker.id):
+                    news = self._news(worker)
+                    news.output += data
+                    news.skipped += max(0, len(news.output) - OUTPUT_KEPT)
+                    del news.output[:-OUTPUT_KEPT]
+                case Died(worker, outcome) if self._is_followed(worker.id):
+                    news = self._news(worker)
+                    news.outcome, news.ended = outcome, monotonic()
+                    if worker.id not in self._known:
+                        self._ended[worker.id] = None
+                    if len(self._ended) > ENDED_KEPT:
+                        oldest = next(iter(self._ended))
+                        del self._ended[oldest], self._waiting[oldest]
+                case Cleared():
+                    self._was_cleared = True
+                    self._waiting, self._ended, self._known = {}, {}, set()
+                    self._ring()
 
-    def wrote(self, worker: int, data: bytes) -> None:
-        with self._lock:
-            if worker in self._live:
-                news = self._news(worker)
-                news.output += data
-                news.skipped += max(0, len(news.output) - OUTPUT_KEPT)
-                del news.output[:-OUTPUT_KEPT]
+    def _is_followed(self, worker: int) -> bool:
+        return worker in self._waiting or worker in self._known
 
-    def died(self, worker: int, outcome: Outcome) -> None:
-        with self._lock:
-            if worker not in self._live:
-                return
-            news = self._news(worker)
-            news.outcome, news.ended = outcome, monotonic()
-            del self._live[worker]
-            if worker not in self._known:
-                self._ended[worker] = None
-                if len(self._ended) > ENDED_KEPT:
-                    oldest = next(iter(self._ended))
-                    del self._ended[oldest], self._waiting[oldest]
-
-    def cleared(self) -> None:
-        with self._lock:
-            self._was_cleared = True
-            self._live, self._waiting, self._ended, self._known = {}, {}, {}, set()
+    def _news(self, worker: WorkerInfo) -> News:
+        if worker.id not in self._waiting:
+            self._waiting[worker.id] = News(worker.id, worker.label, worker.born)
             self._ring()
-
-    def _news(self, worker: int) -> News:
-        if worker not in self._waiting:
-            self._waiting[worker] = News(worker, *self._live[worker])
-            self._ring()
-        return self._waiting[worker]
+        return self._waiting[worker.id]
 
     def _ring(self) -> None:
         if not self._is_rung:

@@ -19,11 +19,12 @@ class BoundaryTurn(NamedTuple):
     stderr_tail: bytes
     reply: str = ""
     """The last answer of an agent that finished. Its notice starts with `[agent 'TITLE'`."""
+    stdout_tail: bytes = b""
 
 
 class Display(Protocol):
     def show(self, item: Card | Io) -> None:
-        """Something reached the live frame. A pipeline stage calls this from its own thread."""
+        """Show something now, during a turn. A pipeline stage calls this from its own thread."""
 
     def announce(self, turn: BoundaryTurn) -> None:
         """A boundary turn. If this raises, the turn stays in the inbox."""

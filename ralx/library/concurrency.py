@@ -4,31 +4,31 @@ from collections import deque
 
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure
+from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.spawning import failure_of, start, to_data
 from ralx.runtime.values import HandleValue, List, Map, Value, Variant
 from ralx.runtime.values.text import block_opening
-from ralx_workers import Refused, Report, Team
+from ralx_workers import Refused, Report, SpawnOptions, Team
 
 
 @builtin("spawn", "{graded a} -> Handle a", "Run a block in a new process; `spawn 'label' { … }` names it.")
 def spawn(cx: Context, body: Value) -> HandleValue:
-    return start(cx, block_opening(body), body)
+    return start(cx, SpawnOptions(block_opening(body)), body)
 
 
 @builtin("_spawn-labelled", "String -> {graded a} -> Handle a", "What `spawn` with a label stands for.")
 def spawn_labelled(cx: Context, label: str, body: Value) -> HandleValue:
-    return start(cx, label, body)
+    return start(cx, SpawnOptions(label), body)
 
 
 @builtin("watch", "String -> {graded a} -> Handle a", "Spawn a block, and print its lines as they come.")
 def watch(cx: Context, label: str, body: Value) -> HandleValue:
-    return start(cx, label, body, watched=True)
+    return start(cx, SpawnOptions(label, output="watched"), body)
 
 
 @builtin("defer", "{graded a} -> Handle (Report a)", "Spawn a block under `audit`.", prelude=True)
 def defer(cx: Context, body: Value) -> HandleValue:
-    return start(cx, block_opening(body), body, audited=True)
+    return start(cx, SpawnOptions(block_opening(body)), body, audited=True)
 
 
 @builtin("await", "Handle a -> Done a", "Wait for a worker and show its cards now; fail if it failed.")
@@ -40,13 +40,13 @@ def await_(cx: Context, handle: HandleValue) -> Map:
 
 @builtin("race", "[Handle a] -> Done a", "Await whichever worker settles first, and cancel the others.")
 def race(cx: Context, handles: List) -> Map:
-    runners = [handle.worker for handle in handles if not cx.port.is_cancelled(handle.worker)]
+    runners = [handle.worker for handle in handles if not cx.port.info(handle.worker).cancelled]
     if not runners:
         raise Failure(f"race: {'every handle is cancelled' if len(handles) else 'the list is empty'}")
     report = None
     while report is None:
         winner, report = cx.port.join(runners, cx.scope)
-        if cx.port.is_cancelled(runners.pop(winner)) and runners:
+        if cx.port.info(runners.pop(winner)).cancelled and runners:
             report = None
     for runner in runners:
         cx.port.cancel(runner)
@@ -73,7 +73,7 @@ def poll(cx: Context, handle: HandleValue) -> Variant:
 
 @builtin("is-done", "Handle a -> Bool", "Whether a worker has settled, well or badly.", prelude=True)
 def is_done(cx: Context, handle: HandleValue) -> bool:
-    has_settled = cx.port.has_settled(handle.worker)
+    has_settled = cx.port.info(handle.worker).outcome is not None
     _refuse_cancelled(cx, handle)
     return has_settled
 
@@ -91,7 +91,7 @@ def cancel(cx: Context, handle: HandleValue) -> None:
 )
 def par(cx: Context, f: Value, items: List, jobs: int) -> List:
     """The workers are a team, so the host paces them and stops them. This only collects, in input order."""
-    label = block_opening(f)
+    options = SpawnOptions(block_opening(f), held=True, team=Team.new(max(jobs, 0)))
     uncollected: deque[HandleValue] = deque()
     results: list[Value] = []
     failures: list[Failure] = []
@@ -102,16 +102,16 @@ def par(cx: Context, f: Value, items: List, jobs: int) -> List:
         try:
             results.append(_value(report))
         except Failure as failure:
+            recovered(failure)
             failures.append(
                 Failure(failure.message, status=failure.status, hint=failure.hint, location=failure.location)
             )
 
     refusal = None
-    team = Team(max(jobs, 0))
     try:
         for item in items:
             try:
-                newest = start(cx, label, f, item, held=True, team=team)
+                newest = start(cx, options, f, item)
             except Refused as refused:
                 outcomes = (cx.port.poll(handle.worker).outcome for handle in uncollected)
                 if not failures and all(outcome is None or outcome.kind == "ok" for outcome in outcomes):
@@ -120,9 +120,8 @@ def par(cx: Context, f: Value, items: List, jobs: int) -> List:
                     for handle in uncollected:
                         cx.port.cancel(handle.worker)
                 break
-            team = team._replace(mate=newest.worker.id)
             uncollected.append(newest)
-            while len(uncollected) > 1 and cx.port.has_settled(uncollected[0].worker):
+            while len(uncollected) > 1 and cx.port.info(uncollected[0].worker).outcome:
                 collect_oldest()
         while uncollected:
             collect_oldest()
@@ -148,7 +147,7 @@ def notify(cx: Context, event: Variant) -> None:
 
 
 def _refuse_cancelled(cx: Context, handle: HandleValue) -> None:
-    if cx.port.is_cancelled(handle.worker):
+    if cx.port.info(handle.worker).cancelled:
         raise Failure(
             "handle is cancelled", hint="put `try` around the `await` of a worker that may be cancelled"
         )

@@ -5,11 +5,10 @@ from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
 from ralx.runtime.process import orphans
-from ralx.runtime.process.commands import signal_name
 from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import MAPS, HandleValue, List, Value, Variant, describe
 from ralx.syntax.source import Location
-from ralx_workers import BARE, Cancellation, Data, Outcome, Port, TaskFailed, Team
+from ralx_workers import BARE, Cancellation, Data, Outcome, Port, SpawnOptions, TaskFailed
 
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 
@@ -45,29 +44,23 @@ class BlockTask:
 
 
 def start(
-    cx: Context,
-    label: str,
-    block: Value,
-    *args: Value,
-    held: bool = False,
-    watched: bool = False,
-    team: Team | None = None,
-    audited: bool = False,
+    cx: Context, options: SpawnOptions, block: Value, *args: Value, audited: bool = False
 ) -> HandleValue:
     cx.scope.check()
-    began = audit.now()
+    began, place = audit.now(), here()
     task = BlockTask(block, args, cx.shell(), audited)
-    worker = cx.port.spawn(task, label, held=held, watched=watched, team=team, scope=cx.scope)
-    audit.observe(cx, began, "worker", id=worker.id, cmd=label, **{"class": Variant("worker")})
-    place = None if watched else here()
-    return HandleValue(worker, f"block at {place.script}:{place.line}:{place.col}" if place else label)
+    worker = cx.port.spawn(task, options._replace(site=place and [*place]), cx.scope)
+    audit.observe(cx, began, "worker", id=worker.id, cmd=options.label, **{"class": Variant("worker")})
+    if place is None or options.output == "watched":
+        return HandleValue(worker, options.label)
+    return HandleValue(worker, f"block at {place.script}:{place.line}:{place.col}")
 
 
 def failure_of(outcome: Outcome) -> Failure:
     """What awaiting a worker that did not succeed raises."""
     if outcome.signal is not None:
         return Failure(
-            f"worker crashed: killed by {signal_name(outcome.signal)}",
+            f"worker crashed: {outcome.message}",
             status=outcome.status,
             reason=Variant("signaled", outcome.signal),
         )

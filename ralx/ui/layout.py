@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from ralx.host.cards import Card, Diff, Fields, Io, Mark, Measure, Raw, Text
 from ralx.runtime.values.text import to_text
-from ralx_workers import Cause, Outcome
+from ralx_workers import Outcome
 from ralx_workers import visible as visible
 
 Line: TypeAlias = list[tuple[str, str]]
@@ -86,7 +86,7 @@ def outcome_role(outcome: Outcome) -> str:
     """A failure is `bad`, and a cancellation only `warn`."""
     if outcome.kind == "ok":
         return "ok"
-    return "bad" if outcome.cause in (None, Cause.TIMED_OUT) else "warn"
+    return "warn" if outcome.is_quiet else "bad"
 
 
 def _mark_lines(mark: Mark, room: int) -> list[Line]:

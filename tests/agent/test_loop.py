@@ -12,6 +12,7 @@ from ralx.agent.loop import Agent, OutOfSteps
 from ralx.agent.providers.retrying import RemoteModel
 from ralx.agent.ral_tool import ral_tool
 from ralx.cli.agent.display import AgentDisplay
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 
@@ -25,7 +26,7 @@ def ral(cmd):
 @contextmanager
 def hosted(script, *tools, provider="openai", **limits):
     transcript = AgentDisplay(verbose=False, is_headless=False)
-    session = HostSession(transcript)
+    session = HostSession(transcript, SessionConfig(starting_shell()))
     try:
         with Scripted(script, provider) as server, Cancellation() as scope:
             model, tools = RemoteModel(server.endpoint), [ral_tool(session), *tools]

@@ -11,10 +11,14 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from harness import RALX
-from ralx.agent.mcp.pending_notices import CROSSING, Item, PendingNotices
+from harness import RALX, read_events
+from ralx.agent.clipping import Ends
+from ralx.agent.mcp.replies import CROSSING, Paragraph, Replies
 from ralx.agent.mcp.transport import Transport
+from ralx.host.config import SessionConfig, starting_shell
+from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
+from ralx.ui.terminal import Terminal
 
 
 def encoded(method, id=None, **params):
@@ -93,11 +97,16 @@ def test_nothing_that_a_script_writes_or_reads_touches_the_stream(tmp_path):
 
 
 @pytest.mark.parametrize("moment", ["before it is ready", "before it is written", "crossing", "too late"])
-def test_d5_news_is_delivered_by_the_writing_of_a_reply(moment):
+def test_d5_a_notice_is_acknowledged_once_no_cancellation_can_cross_its_reply(moment, tmp_path):
+    def logged():
+        return [record["kind"] for record in read_events(tmp_path / "log")][1:]
+
     async def scenario(client, line):
-        now = 0
-        mail = PendingNotices(lambda: None, lambda: now)
-        transport = Transport(line, mail)
+        timers = []
+        replies = Replies(
+            session, Ends(), lambda turn: "notice", lambda: None, lambda *timer: timers.append(timer)
+        )
+        transport = Transport(line, replies)
         lines = aiter(transport)
 
         async def send(message):
@@ -108,29 +117,50 @@ def test_d5_news_is_delivered_by_the_writing_of_a_reply(moment):
             await transport.write(json.dumps({"id": id, "result": {"content": [{"text": "result"}]}}) + "\n")
             return json.loads(client.recv(4096))["result"]["content"][0]["text"]
 
-        mail.post(Item("notice", True))
+        session.port(print).notify("up")
         await send(call(1, "ral"))
         if moment == "before it is ready":
             await send(cancellation("1"))
-        mail.lend("1", [Item("cards", False)])
+        replies.fill("1", [Paragraph("cards", False)])
         if moment == "before it is written":
             client.sendall(cancellation(1))  # The loop has no chance to read this before the write.
         first = await reply(1)
-        now += CROSSING + 1 if moment == "too late" else 0
+        assert logged() == []
+        if moment == "too late":
+            [(seconds, ring)] = timers
+            ring()
+            assert (seconds, logged()) == (CROSSING, ["turn", "card"])
         await send(cancellation(1) + call(2, "jobs"))
         await anext(lines)
-        mail.lend("2")
+        replies.fill("2")
         second = await reply(2)
+        for _, ring in timers:
+            ring()
         transport.end()
         return first, second
 
     client, line = socket.socketpair()
+    session = HostSession(Terminal(), SessionConfig(starting_shell(), events=tmp_path / "log"))
     with client, line:
-        replies = asyncio.run(scenario(client, line))
-    assert replies == (
+        texts = asyncio.run(scenario(client, line))
+    session.close(deliver=False)
+    assert texts == (
         "result" if moment.startswith("before") else "result\n\nnotice",
         "result" if moment == "too late" else "result\n\ncards\nnotice",
     )
+    assert logged() == ["turn", "card"]
+
+
+def test_d5_the_log_says_done_only_of_a_notice_that_the_client_kept(tmp_path):
+    os.mkfifo(tmp_path / "gate")
+    with serving(tmp_path, "--events", "log") as server:
+        ask(server, call(1, "ral", cmd="let kept = spawn { cat gate }; let discarded = spawn { sleep 100 }"))
+        (tmp_path / "gate").write_text("")
+        assert "'kept' finished" in ask(server, call(2, "wait"))
+        assert "'discarded' was cancelled" in ask(server, call(3, "cancel", job="discarded"))
+        server.stdin.write(cancellation(3))
+    fates = [(record["kind"], record.get("worker")) for record in read_events(tmp_path / "log")]
+    assert [fate for fate in fates if fate[0] in ("done", "dropped")] == [("done", 1), ("dropped", 2)]
 
 
 @pytest.mark.parametrize("ending", ["end of input", "SIGTERM", "SIGKILL", "SIGKILL of the child"])

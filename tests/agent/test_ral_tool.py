@@ -7,20 +7,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ralx.agent import ral_tool as module
 from ralx.agent.clipping import ROOM, Ends, value_text
 from ralx.agent.conversation import ToolError
 from ralx.agent.ral_tool import ral_tool
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession
 from ralx.runtime.values import List, Variant
 from ralx.ui.terminal import Terminal
+from ralx_workers import cancellation
 from ralx_workers.cancellation import Cancellation, Cause
 
 
 @pytest.fixture
 def call(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    session = HostSession(Terminal())
+    session = HostSession(Terminal(), SessionConfig(starting_shell()))
 
     def perform(cmd=None, scope=None, **arguments):
         with session.turn("test"), scope or Cancellation() as scope:
@@ -69,7 +70,7 @@ def test_a_timeout_says_to_spawn_and_leaves_workers_running(call):
 
 @pytest.mark.parametrize("code", ["let f = { |n| f $n }; f 1", "guard { sleep 100 } { sleep 100 }"])
 def test_nothing_outlasts_the_timeout(call, code, monkeypatch):
-    monkeypatch.setattr(module, "GRACE", 0.05)
+    monkeypatch.setattr(cancellation, "GRACE", 0.05)
     assert call(code, timeout=0.05).startswith("status: 124\n")
 
 

@@ -16,9 +16,12 @@ from ralx.agent.subagent import tools as subagents
 from ralx.host import profiles
 from ralx.host.bus import Bus
 from ralx.host.cards import Card
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.display import BoundaryTurn
 from ralx.host.log import reader
 from ralx.host.session import HostSession
+from ralx.library.catalogue import FAMILIES
+from ralx_workers import Limits, Rules
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from workers.rig import PATIENCE, wait_readable
 
@@ -26,14 +29,19 @@ from workers.rig import PATIENCE, wait_readable
 class Parent:
     """A session with the tools, which the test calls as a model would."""
 
-    def __init__(self, server, max_steps=20, **settings):
+    def __init__(
+        self, server, max_steps=20, ceiling=3600, max_workers=None, events=None, clock=time.monotonic, **shell
+    ):
         self.server, self.bus = server, Bus()
         self.turns, self.breadcrumbs, self.shown = [], [], []
         self.announce, self.show = self.turns.append, self.shown.append
         self.tabs, self.warn = {}, pytest.fail
         # Each sub-agent would otherwise spend most of its test on importing the SDK.
-        preload = [server.provider, "ralx.agent.subagent.tools"]
-        self.session = HostSession(self, bus=self.bus, preload=preload, **settings)
+        preload = (*FAMILIES, server.provider, "ralx.agent.subagent.tools")
+        config = SessionConfig(
+            starting_shell(**shell), Rules(Limits(ceiling), max_workers, clock=clock), events, preload
+        )
+        self.session = HostSession(self, config, [self.bus.observe])
         tools = subagents.tools(self.session, server.endpoint, self.breadcrumbs.append, max_steps=max_steps)
         self.tools = {tool.name: tool for tool in [ral_tool(self.session), *tools]}
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from host.fed_bus import FedBus
 from ralx.host.bus import ENDED_KEPT, OUTPUT_KEPT, Bus
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import PrefixSink, ready
 from ralx.syntax.source import Source
@@ -16,7 +18,7 @@ from ralx_workers.port import Outcome
 class Host:
     def __init__(self):
         self.bus = Bus()
-        self.session = HostSession(self, bus=self.bus)
+        self.session = HostSession(self, SessionConfig(starting_shell()), [self.bus.observe])
         self.notices, self.lines = [], b""
 
     def show(self, item):
@@ -92,7 +94,7 @@ def test_d10_nothing_more_is_heard_of_a_cleared_worker_or_its_spawns(host):
 
 
 def test_d15_unseen_workers_give_way_but_a_drawn_tab_always_hears_its_end():
-    bus, ok = Bus(), Outcome("ok", 0)
+    bus, ok = FedBus(), Outcome("ok", 0)
     bus.born(0, "drawn")
     bus.take()
     bus.died(0, ok)

@@ -17,6 +17,7 @@ from proof.puppet import Announcing, Puppet, ending_of, round_trip
 from proof.stage import CEILING, GRACE, PATIENCE, Stage, send_signal
 from ralx_workers.cancellation import Cancelled, Cause
 from ralx_workers.data import Variant
+from ralx_workers.port import SpawnOptions
 
 ENDINGS = {
     "return": ("ok", 0),
@@ -110,7 +111,7 @@ class Cast:
         self.skip(CEILING / 200 ** (self.ceilings + 1))
         if parent == HOST:
             self.enter_turn()
-            self.handles[label] = self.port.spawn(Puppet(self.address, self.handles), label)
+            self.handles[label] = self.port.spawn(Puppet(self.address, self.handles), SpawnOptions(label))
         else:
             self.tell(parent, "spawn", label)
         self.lines[label] = self.stage.cleanup.enter_context(Connection(self.listener.accept()[0].detach()))

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Variant
-from ralx_workers.port import Refused, TaskFailed
+from ralx_workers.port import Refused, SpawnOptions, TaskFailed
 from ralx_workers.wire.joined_flags import JoinedFlags
 
 STEPS = ("answered", "holding the lock", "claimed")
@@ -19,7 +19,7 @@ STEPS = ("answered", "holding the lock", "claimed")
 def round_trip(port):
     """Return once the collector has dealt with all that this process sent before."""
     with suppress(Refused):
-        port.is_cancelled(SimpleNamespace(id=0))
+        port.info(SimpleNamespace(id=0))
 
 
 class Announcing(Cancellation):
@@ -69,7 +69,7 @@ class Puppet:
             self.test.send(getattr(self, order)(*args))
 
     def spawn(self, label):
-        self.handles[label] = self.port.spawn(Puppet(self.address, self.handles), label)
+        self.handles[label] = self.port.spawn(Puppet(self.address, self.handles), SpawnOptions(label))
 
     def surface(self, value):
         self.port.surface(Variant(*value))
@@ -146,7 +146,7 @@ class Runner:
             elif move == "spawn":
                 plan, held = args
                 child = Runner(self.receipts, name, plan, self.handles)
-                self.handles.append(port.spawn(child, name, held=held))
+                self.handles.append(port.spawn(child, SpawnOptions(name, held=held)))
             elif move == "join" and self.handles:
                 port.join([self.handles[~(back % len(self.handles))] for back in args], scope)
             else:

@@ -14,7 +14,9 @@ import psutil
 from proof.model import Turn
 from proof.puppet import ending_of
 from ralx.host.cards import Card
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession
+from ralx_workers import Limits, Rules
 
 PATIENCE = 20
 CEILING = 1e13
@@ -55,7 +57,8 @@ class Stage:
         self.skipped = 0
         self.labels, self.pids, self.endings, self.dropped = {None: ""}, {}, {}, []
         self.unsettled = set()
-        self.session = HostSession(self, ceiling=CEILING, grace=GRACE, clock=self.now, events=self.log.path)
+        rules = Rules(Limits(CEILING), grace=GRACE, clock=self.now)
+        self.session = HostSession(self, SessionConfig(starting_shell(), rules, self.log.path))
 
     def fifo(self, name):
         lines = Lines(f"{self.folder}/{name}")

@@ -15,6 +15,7 @@ from proof.model import Turn
 from proof.puppet import Runner, round_trip
 from proof.stage import PATIENCE, Stage, account, send_signal, values_in
 from ralx_workers.cancellation import Cancellation
+from ralx_workers.port import SpawnOptions
 
 WIDTH = 6
 DEPTH = 2
@@ -47,7 +48,7 @@ def weather(tally, random, storms):
         for moves in plans:
             with stage.turn() as port:
                 label = f"s{next(labels)}"
-                handles.append(port.spawn(Runner(receipts.path, label, moves, handles), label))
+                handles.append(port.spawn(Runner(receipts.path, label, moves, handles), SpawnOptions(label)))
         for race in races:
             with stage.turn() as port:
                 port.join([handles[index] for index in race], Cancellation())

@@ -15,7 +15,8 @@ from ralx.ui import layout
 from ralx_workers.data import Variant
 from ralx_workers.port import Surfaced
 from ralx_workers.wire.frames import CONTROL, HEADER
-from ralx_workers.wire.pickling import WorkerHandle
+from ralx_workers.wire.handles import WorkerHandle
+from ralx_workers.wire.messages import Finished
 
 
 @pytest.fixture
@@ -105,15 +106,18 @@ def test_a_confined_worker_has_no_flags_and_only_its_own_handles(session):
     assert "ralx-joined" not in session.spawn(maps, capabilities="offline").result()
 
 
+@pytest.mark.parametrize("cause", [None, 3])
 @pytest.mark.parametrize("kind", ["ok", "err"])
-def test_a_forged_pickle_is_never_loaded(session, tmp_path, kind):
+def test_a_forged_pickle_is_never_loaded(session, tmp_path, kind, cause):
     class Trap:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
     def forge(body):
         detail = {"type": "E", "message": "", "traceback": "", "pickle": body}
-        in_worker.own_port("")._host.send(["result", [kind, 1 << 99, "a\n\ud800", 3, 9, detail], []], body)
+        in_worker.own_port("")._host.send(
+            Finished([kind, 1 << 99, "a\n\ud800", cause, 9, detail, 3], []), body
+        )
 
     handle = session.spawn(forge, pickle.dumps(Trap()), capabilities="read-only")
     [turn] = session.boundary(20)

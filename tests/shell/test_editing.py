@@ -11,6 +11,7 @@ from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.source import Source
@@ -88,7 +89,7 @@ def session(tmp_path_factory):
     for name in ODD_NAMES:
         (home / "odd" / name).touch()
     (home / "src" / os.fsdecode(b"\xff")).touch()
-    session = HostSession(Terminal())
+    session = HostSession(Terminal(), SessionConfig(starting_shell()))
     session.shell = session.shell._replace(cwd=str(home), env={"HOME": str(home), "PATH": "/none:bin"})
     run(session, "let r = [name: a, 'two words': 2, inner: [deep: 1], rows: [[cell: 1]]]; let _hidden = 1")
     run(session, "let frobber = { echo }; let k = 'inner'; alias froth { |a| echo }")

@@ -6,6 +6,7 @@ import pytest
 
 from ralx.cli.shell import startup
 from ralx.host import profiles
+from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.diagnostics import StaticError
@@ -17,7 +18,7 @@ from ralx_workers.cancellation import Cancellation
 class Booted:
     def __init__(self, home):
         self.home = home
-        self.session = HostSession(Terminal(), events=home / "events")
+        self.session = HostSession(Terminal(), SessionConfig(starting_shell(), events=home / "events"))
 
     def __call__(self, rc=None, *, login=False, norc=False, **flags):
         if rc is not None:

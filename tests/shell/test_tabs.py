@@ -2,7 +2,8 @@
 
 import re
 
-from ralx.host.bus import OUTPUT_KEPT, Bus
+from host.fed_bus import FedBus
+from ralx.host.bus import OUTPUT_KEPT
 from ralx.ui import strip
 from ralx.ui.layout import width
 from ralx.ui.output import readable
@@ -124,7 +125,7 @@ def test_two_hundred_workers_fold_and_typing_goes_on(tmp_path):
 
 def test_a_finished_tab_lingers_ages_out_and_can_still_be_opened():
     now = [0.0]
-    bus, tabs = Bus(), Tabs(lambda: now[0])
+    bus, tabs = FedBus(), Tabs(lambda: now[0])
     bus.born(1, "job")
     bus.wrote(1, b"last words\n")
     bus.died(1, Outcome("err", 2))
@@ -141,7 +142,7 @@ def test_a_finished_tab_lingers_ages_out_and_can_still_be_opened():
 
 def test_what_tabs_keep_is_bounded_and_a_gap_is_marked():
     now = [0.0]
-    bus, tabs = Bus(), Tabs(lambda: now[0])
+    bus, tabs = FedBus(), Tabs(lambda: now[0])
     for worker in range(1, 200):
         bus.born(worker, "brief")
         bus.died(worker, Outcome("ok", 0))
@@ -160,7 +161,7 @@ def test_what_tabs_keep_is_bounded_and_a_gap_is_marked():
 
 
 def test_the_tabs_fit_any_window():
-    bus, tabs = Bus(), Tabs()
+    bus, tabs = FedBus(), Tabs()
     for worker in range(1, 4):
         bus.born(worker, "界\n" * 30)
         bus.wrote(worker, "界\ta".encode() * 99 + b"\n")

@@ -10,6 +10,8 @@ from types import SimpleNamespace
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Born, Died, Output
 from ralx_workers.host.supervisor import Supervisor
+from ralx_workers.limits import Limits, Rules
+from ralx_workers.port import SpawnOptions
 
 PATIENCE = 30
 
@@ -17,14 +19,14 @@ PATIENCE = 30
 class Host:
     """A supervisor, with all that it observed and showed, and a clock that can skip ahead."""
 
-    def __init__(self, observe=None, **options):
+    def __init__(self, observe=None, *, grace=PATIENCE, max_workers=None, ceiling=3600, **options):
         self.events = []
         self.shown = []
         self.skipped = 0
         self._also = observe
         self._changed = threading.Condition()
-        options = {"grace": PATIENCE, "preload": [__name__], **options}
-        self.supervisor = Supervisor(observe=self._observe, clock=self._clock, **options)
+        rules = Rules(Limits(ceiling), max_workers, grace, self._clock)
+        self.supervisor = Supervisor(self._observe, rules, **{"preload": [__name__], **options})
         self.new_turn()
 
     def _clock(self):
@@ -48,8 +50,8 @@ class Host:
         """Make the collector go round once, taking nothing from the inbox."""
         self.supervisor.fileno()
 
-    def spawn(self, task, label="task", **options):
-        return self.port.spawn(task, label, **options)
+    def spawn(self, task, label="task", scope=None, **options):
+        return self.port.spawn(task, SpawnOptions(label, **options), scope)
 
     def join(self, handle):
         return self.port.join([handle], Cancellation())[1]
@@ -61,7 +63,9 @@ class Host:
 
     def boundary(self, timeout=0):
         deliveries = []
-        assert self.supervisor.deliver(deliveries.append, timeout) == len(deliveries)
+        if timeout != 0:
+            self.supervisor.wait(timeout)
+        assert self.supervisor.deliver(deliveries.append) == len(deliveries)
         return deliveries
 
     def drain(self):
@@ -84,14 +88,14 @@ class Host:
         return found
 
     def id(self, label):
-        return self.born(label).worker
+        return self.born(label).id
 
     def born(self, label):
-        return self.until(lambda: [born for born in self.of(Born) if born.label == label])[0]
+        return self.until(lambda: [born.worker for born in self.of(Born) if born.worker.label == label])[0]
 
     def died(self, label):
         id = self.id(label)
-        outcome = self.until(lambda: [died for died in self.of(Died) if died.worker == id])[0].outcome
+        outcome = self.until(lambda: [died for died in self.of(Died) if died.worker.id == id])[0].outcome
         self.look()
         return outcome
 
@@ -99,7 +103,7 @@ class Host:
         """Wait until that worker has written so many lines, and return them."""
 
         def written():
-            data = b"".join(out.data for out in self.of(Output) if out.label == label)
+            data = b"".join(out.data for out in self.of(Output) if out.worker.label == label)
             return data.decode().splitlines() if data.count(b"\n") >= lines else None
 
         return self.until(written)

@@ -6,7 +6,7 @@ import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.events import Dropped
-from ralx_workers.port import Surfaced
+from ralx_workers.port import SpawnOptions, Surfaced
 from workers.rig import PATIENCE, forged, idle, say, summary, surfacing, wait_readable
 
 
@@ -78,7 +78,7 @@ def test_d5_a_waiting_boundary_can_be_cancelled(host):
     scope = Cancellation()
     threading.Timer(0.01, scope.cancel, [Cause.INTERRUPTED]).start()
     with pytest.raises(Cancelled) as caught:
-        host.supervisor.deliver(pytest.fail, None, scope)
+        host.supervisor.wait(None, scope)
     assert caught.value.cause is Cause.INTERRUPTED
 
 
@@ -126,7 +126,7 @@ def test_d8_d10_a_worker_that_outlives_a_clear_is_never_shown_nor_are_its_spawns
     def task(port, scope):
         gate.wait()
         port.notify("late")
-        port.spawn(surfacing("late"), "inner")
+        port.spawn(surfacing("late"), SpawnOptions("inner"))
         return "result"
 
     handle = host.spawn(task)
@@ -134,7 +134,7 @@ def test_d8_d10_a_worker_that_outlives_a_clear_is_never_shown_nor_are_its_spawns
     host.new_turn()
     gate.open()
     assert host.drain() == []
-    assert sorted(drop.worker for drop in host.of(Dropped)) == [handle.id, handle.id, host.id("inner")]
+    assert sorted(drop.id for drop in host.of(Dropped)) == [handle.id, handle.id, host.id("inner")]
     assert host.join(handle).value() == "result"
 
 
@@ -199,7 +199,7 @@ def test_d14_await_does_not_pull_a_notified_value(host):
 
 def test_running_lists_live_workers_with_their_parents(host):
     def task(port, scope):
-        port.spawn(idle, "inner")
+        port.spawn(idle, SpawnOptions("inner"))
         say("spawned")
         idle(port, scope)
 

@@ -10,8 +10,9 @@ import tracemalloc
 
 from ralx_workers.data import Variant
 from ralx_workers.events import Died, Output
+from ralx_workers.port import SpawnOptions
 from ralx_workers.state.buffers import MAX_BYTES, MAX_VALUES
-from ralx_workers.wire.frames import control_frame
+from ralx_workers.wire.messages import Poll, control_frame
 from workers.rig import PATIENCE, idle, say, summary, surfacing
 
 MEGABYTE = bytes(1_000_000)
@@ -45,7 +46,7 @@ def test_d13_io_events_give_way_to_cards_and_the_loss_is_counted(host):
 def test_d8_d13_adoption_is_outside_the_cap_and_keeps_the_marker(host):
     def task(port, scope):
         surfacing(*[MEGABYTE] * 16)(port, scope)
-        port.join([port.spawn(surfacing(*[MEGABYTE] * 20), "inner", held=True)], scope)
+        port.join([port.spawn(surfacing(*[MEGABYTE] * 20), SpawnOptions("inner", held=True))], scope)
         port.surface(bytes(MAX_BYTES + 1))
         port.surface("small")
 
@@ -100,7 +101,7 @@ def test_a_worker_that_never_reads_its_answers_costs_one_answer_and_loses_no_val
         idle(port, scope)
 
     def deaf(port, scope):
-        polls = [part for ask in range(200) for part in control_frame(["poll", ask, target.id])]
+        polls = [part for ask in range(200) for part in control_frame(Poll(ask, target.id))]
         port._host.write(b"".join(polls))
         port.surface("behind the requests")
         say("asked")
@@ -129,15 +130,21 @@ def test_a_c_call_that_prints_while_holding_the_gil_does_not_deadlock(host):
 
 def test_d15_a_stuck_display_holds_up_only_the_watched_worker_and_loses_nothing(make_host):
     unstuck = threading.Event()
-    host = make_host(observe=lambda event: getattr(event, "watched", False) and unstuck.wait(PATIENCE))
-    watched = host.spawn(lambda port, scope: subprocess.run(["seq", "200000"]).returncode, "w", watched=True)
+    host = make_host(
+        observe=lambda event: (
+            isinstance(event, Output) and event.worker.label == "w" and unstuck.wait(PATIENCE)
+        )
+    )
+    watched = host.spawn(
+        lambda port, scope: subprocess.run(["seq", "200000"]).returncode, "w", output="watched"
+    )
     host.said("w")
     host.spawn(lambda port, scope: print("unwatched"), "other")
     assert summary(host.boundary(PATIENCE)) == [("other", [])]
     assert host.port.poll(watched).outcome is None
     unstuck.set()
     assert host.join(watched).stdout == b""
-    *output, died = [event for event in host.events if event.worker == watched.id][1:]
+    *output, died = [event for event in host.of(Output | Died) if event.worker.id == watched.id]
     assert (type(died), {type(event) for event in output}) == (Died, {Output})
     assert b"".join(event.data for event in output).split() == [b"%d" % n for n in range(1, 200_001)]
 
@@ -145,7 +152,7 @@ def test_d15_a_stuck_display_holds_up_only_the_watched_worker_and_loses_nothing(
 def test_d15_a_stuck_display_cannot_keep_a_cancelled_worker_from_settling(make_host):
     unstuck = threading.Event()
     host = make_host(grace=0, observe=lambda event: isinstance(event, Output) and unstuck.wait(PATIENCE))
-    handle = host.spawn(lambda port, scope: subprocess.run(["yes"]), watched=True)
+    handle = host.spawn(lambda port, scope: subprocess.run(["yes"]), output="watched")
     host.said("task")
     host.port.cancel(handle)
     try:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
-from ralx_workers.port import Refused, Surfaced
+from ralx_workers.port import Refused, SpawnOptions, Surfaced
 from ralx_workers.wire.joined_flags import JoinedFlags
 from workers.rig import forged, idle, say, summary, surfacing, wait_stopped
 
@@ -85,7 +85,7 @@ def test_d6_a_hold_ends_when_the_result_with_its_last_handle_goes(host):
 def test_d6_d8_a_par_inside_a_spawn_gives_one_delivery(host):
     def task(port, scope):
         port.surface("before")
-        for handle in [port.spawn(surfacing(n), str(n), held=True) for n in range(3)]:
+        for handle in [port.spawn(surfacing(n), SpawnOptions(str(n), held=True)) for n in range(3)]:
             port.join([handle], scope)
         port.surface("after")
 
@@ -99,7 +99,7 @@ def test_d8_values_keep_their_author_through_adoptions(host):
     def nest(depth):
         def task(port, scope):
             if depth:
-                port.join([port.spawn(nest(depth - 1), str(depth - 1), held=True)], scope)
+                port.join([port.spawn(nest(depth - 1), SpawnOptions(str(depth - 1), held=True))], scope)
             port.surface(depth, io=True)
 
         return task
@@ -110,7 +110,9 @@ def test_d8_values_keep_their_author_through_adoptions(host):
 
 
 def test_d8_a_nested_spawn_outlives_its_spawner_who_can_return_its_handle(host, gate):
-    inner = host.run(lambda port, scope: port.spawn(surfacing("card", gate=gate, result=7), "inner"))
+    inner = host.run(
+        lambda port, scope: port.spawn(surfacing("card", gate=gate, result=7), SpawnOptions("inner"))
+    )
     assert [info.label for info in host.supervisor.running()] == ["inner"]
     gate.open()
     assert summary(host.drain()) == [("inner", ["card"])]
@@ -119,7 +121,7 @@ def test_d8_a_nested_spawn_outlives_its_spawner_who_can_return_its_handle(host, 
 
 def test_d9_a_hold_ends_with_its_spawner(host):
     def task(port, scope):
-        handle = port.spawn(surfacing("card"), "inner", held=True)
+        handle = port.spawn(surfacing("card"), SpawnOptions("inner", held=True))
         signal.pause()
         return handle
 
@@ -256,7 +258,8 @@ def test_d5_d9_an_interrupt_at_any_step_loses_and_doubles_nothing(host, way):
         if way == "join":
             host.join(handle)
         else:
-            host.supervisor.deliver(lambda delivery: deliveries.append(delivery), 5)
+            host.supervisor.wait(5)
+            host.supervisor.deliver(lambda delivery: deliveries.append(delivery))
 
     for step in range(1, 1000):
         handle = host.spawn(surfacing(1, 2), str(step))

@@ -10,8 +10,9 @@ import pytest
 
 from ralx_workers.data import Variant
 from ralx_workers.events import Born, Died, Observed, Output
-from ralx_workers.port import Outcome, Refused, Surfaced, TaskFailed
-from ralx_workers.wire.frames import CARD, CONTROL, HEADER, control_frame, value_frame
+from ralx_workers.port import Outcome, Refused, SpawnOptions, Surfaced, TaskFailed
+from ralx_workers.wire.frames import CARD, CONTROL, HEADER, value_frame
+from ralx_workers.wire.messages import Finished, Join, Start, control_frame
 from workers.rig import idle, say, summary, surfacing, wait_gone
 
 
@@ -40,7 +41,7 @@ def test_d4_ok_keeps_the_value_with_the_handle(host):
         (lambda: os._exit(7), Outcome("panic", 7, "exited with status 7 before it gave a result")),
         (lambda: ctypes.string_at(0), Outcome("panic", 139, "killed by SIGSEGV", signal=11)),
         (lambda: os.kill(os.getpid(), 9), Outcome("panic", 137, "killed by SIGKILL", signal=9)),
-        (lambda: os.kill(os.getpid(), 40), Outcome("panic", 168, "killed by signal 40", signal=40)),
+        (lambda: os.kill(os.getpid(), 40), Outcome("panic", 168, "killed by SIG40", signal=40)),
     ],
 )
 def test_d3_d4_any_ending_delivers_what_came_before(host, fault, outcome):
@@ -126,7 +127,9 @@ def test_d3_frames_from_many_threads_stay_whole(host):
         def stage(name):
             for n in range(10):
                 port.surface([name, n, bytes(300_000)])
-                assert port.join([port.spawn(lambda *_, n=n: (name, n), "inner")], scope)[1].value() == (
+                assert port.join([port.spawn(lambda *_, n=n: (name, n), SpawnOptions("inner"))], scope)[
+                    1
+                ].value() == (
                     name,
                     n,
                 )
@@ -165,8 +168,8 @@ def test_d3_half_of_a_large_frame_holds_nobody_up_and_is_discarded(host, gate):
 
 def test_d3_a_worker_that_stops_receiving_holds_nobody_up(make_host):
     def stop(event):
-        if isinstance(event, Born) and event.label == "deaf":
-            os.kill(event.pid, signal.SIGSTOP)
+        if isinstance(event, Born) and event.worker.label == "deaf":
+            os.kill(event.worker.pid, signal.SIGSTOP)
 
     host, big = make_host(observe=stop), bytes(100_000_000)
     handle = host.spawn(lambda port, scope: len(big), "deaf")
@@ -179,7 +182,7 @@ def test_large_tasks_and_results_cross_whole(host):
     big = os.urandom(1_000_000) * 20
 
     def relay(port, scope):
-        return port.join([port.spawn(lambda *_: big[::-1], "inner")], scope)[1].value()
+        return port.join([port.spawn(lambda *_: big[::-1], SpawnOptions("inner"))], scope)[1].value()
 
     assert host.run(relay) == big[::-1]
 
@@ -198,7 +201,11 @@ def test_d3_a_complete_result_beats_a_later_kill(host):
         b"\xff" * 20,
         HEADER.pack(CONTROL, 3) + b"abc",
         HEADER.pack(CARD, 1 << 40),
-        *(control_frame(message)[0] for message in (["dance"], ["join", 1, "x"], ["result", ["ok"], []])),
+        value_frame(CONTROL, ["Dance"]),
+        *(
+            control_frame(message)[0]
+            for message in (Join(1, "x"), Finished(["ok"], []), Start(0, [], [], []))
+        ),
     ],
 )
 def test_a_malformed_frame_fails_that_worker_alone(host, garbage):

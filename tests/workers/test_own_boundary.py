@@ -8,14 +8,14 @@ import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.events import Born, Dropped
-from ralx_workers.port import LastWord, Refused
+from ralx_workers.port import FinalMessage, Refused, SpawnOptions
 from ralx_workers.sandbox.policy import Layer
-from ralx_workers.worker.boundary import WorkerBoundary
+from ralx_workers.wire.pickling import pack_grant
 from workers.rig import forged, idle, say, summary, surfacing, take_all
 
 
 def keeper(host, task, label="keeper", **options):
-    return host.spawn(lambda port, scope: task(port, WorkerBoundary(port), scope), label, **options)
+    return host.spawn(lambda port, scope: task(port, port.boundary(), scope), label, **options)
 
 
 def keeping(host, task, label="keeper"):
@@ -26,11 +26,11 @@ def test_descendants_report_to_it_in_order_and_their_values_join_its_batch(host,
     def child(port, scope):
         port.notify("up")
         port.surface("child")
-        port.spawn(surfacing("grandchild", gate=gate), "grandchild")
+        port.spawn(surfacing("grandchild", gate=gate), SpawnOptions("grandchild"))
 
     def task(port, boundary, scope):
         port.surface("own")
-        port.spawn(child, "child")
+        port.spawn(child, SpawnOptions("child"))
         taken = []
         while len(taken) < 2:
             assert boundary.wait(None, scope)
@@ -39,7 +39,7 @@ def test_descendants_report_to_it_in_order_and_their_values_join_its_batch(host,
         assert boundary.wait(0.001) and boundary.deliver(taken.append) == 0
         gate.open()
         taken += take_all(boundary, scope)
-        return LastWord(repr([(d.label, d.outcome and d.outcome.kind, d.values[0].value) for d in taken]))
+        return FinalMessage(repr([(d.label, d.outcome and d.outcome.kind, d.values[0].value) for d in taken]))
 
     bystander = host.spawn(idle, "bystander")
     keeping(host, task)
@@ -55,9 +55,9 @@ def test_descendants_report_to_it_in_order_and_their_values_join_its_batch(host,
 
 def test_what_it_or_an_outsider_awaits_does_not_come_to_its_boundary(host):
     def task(port, boundary, scope):
-        port.join([port.spawn(surfacing("awaited"), "awaited")], scope)
+        port.join([port.spawn(surfacing("awaited"), SpawnOptions("awaited"))], scope)
         assert not boundary.wait(None, scope)
-        escaped = port.spawn(surfacing("escaped"), "escaped", held=True)
+        escaped = port.spawn(surfacing("escaped"), SpawnOptions("escaped", held=True))
         say(escaped.id)
         return len(take_all(boundary, scope))
 
@@ -77,10 +77,10 @@ def test_what_it_has_not_taken_and_what_still_runs_pass_up(host, make_gate, endi
         port.surface("early")
 
     def task(port, boundary, scope):
-        port.spawn(surfacing("taken"), "taken")
+        port.spawn(surfacing("taken"), SpawnOptions("taken"))
         take_all(boundary, scope)
-        port.spawn(surfacing("late", gate=gate), "late")
-        port.spawn(child, "early")
+        port.spawn(surfacing("late", gate=gate), SpawnOptions("late"))
+        port.spawn(child, SpawnOptions("early"))
         ready.wait(scope)
         if ending == "killed with a delivery in hand":
             boundary.deliver(lambda delivery: os.kill(os.getpid(), signal.SIGKILL))
@@ -102,10 +102,10 @@ def test_what_it_has_not_taken_and_what_still_runs_pass_up(host, make_gate, endi
 
 def test_an_inner_boundary_passes_to_the_next_and_not_to_the_host(host, gate):
     def inner(port, scope):
-        port.spawn(surfacing("orphan", gate=gate), "orphan")
+        port.spawn(surfacing("orphan", gate=gate), SpawnOptions("orphan"))
 
     def task(port, boundary, scope):
-        port.spawn(inner, "inner", own_boundary=True)
+        port.spawn(inner, SpawnOptions("inner", own_boundary=True))
         taken = []
         boundary.wait(None, scope)
         boundary.deliver(taken.append)
@@ -118,7 +118,9 @@ def test_an_inner_boundary_passes_to_the_next_and_not_to_the_host(host, gate):
 
 def test_an_interrupted_hand_over_leaves_the_rest_due(host):
     def task(port, boundary, scope):
-        port.join([port.spawn(lambda port, scope: [port.notify(n) for n in range(3)], "child")], scope)
+        port.join(
+            [port.spawn(lambda port, scope: [port.notify(n) for n in range(3)], SpawnOptions("child"))], scope
+        )
         seen = []
 
         def receive(delivery):
@@ -146,7 +148,7 @@ def test_it_waits_without_a_seat_and_needs_one_to_go_on(make_host, make_gate):
             say("notified")
             idle(port, scope)
 
-        handle = port.spawn(child, "child")
+        handle = port.spawn(child, SpawnOptions("child"))
         boundary.wait(None, scope)
         woken_after = os.path.exists(second._path + ".open")
         port.cancel(handle)
@@ -164,7 +166,7 @@ def test_it_waits_without_a_seat_and_needs_one_to_go_on(make_host, make_gate):
 
 def test_a_clear_drops_what_was_due_at_it(host, gate):
     def task(port, boundary, scope):
-        port.spawn(surfacing("stale"), "child")
+        port.spawn(surfacing("stale"), SpawnOptions("child"))
         gate.wait(scope)
         return len(take_all(boundary, scope))
 
@@ -173,13 +175,13 @@ def test_a_clear_drops_what_was_due_at_it(host, gate):
     host.supervisor.clear(cancel=False)
     gate.open()
     assert host.join(handle).value() == 0
-    assert [event.worker for event in host.of(Dropped)] == [host.id("child"), handle.id]
+    assert [event.id for event in host.of(Dropped)] == [host.id("child"), handle.id]
     assert (host.shown, host.drain()) == ([], [])
 
 
 def test_closing_delivers_each_batch_below_it_once(host, gate):
     def task(port, boundary, scope):
-        port.spawn(surfacing("partial", gate=gate), "child")
+        port.spawn(surfacing("partial", gate=gate), SpawnOptions("child"))
         idle(port, scope)
 
     keeping(host, task)
@@ -190,7 +192,7 @@ def test_closing_delivers_each_batch_below_it_once(host, gate):
 
 
 def test_only_an_unconfined_worker_that_was_given_a_boundary_has_one(host):
-    grant = (Layer(offline=True),)
+    grant = pack_grant((Layer(offline=True),))
 
     def task(port, boundary, scope):
         refusals = []
@@ -198,7 +200,7 @@ def test_only_an_unconfined_worker_that_was_given_a_boundary_has_one(host):
             lambda: boundary.wait(None, Cancellation()),
             lambda: boundary.deliver(print),
             boundary.running,
-            lambda: port.spawn(idle, "inner", own_boundary=True),
+            lambda: port.spawn(idle, SpawnOptions("inner", own_boundary=True)),
         ):
             try:
                 attempt()
@@ -223,12 +225,12 @@ def test_kills_at_random_lose_and_double_nothing(host):
 
     def tree(depth, fuse):
         def task(port, scope):
-            boundary = WorkerBoundary(port)
+            boundary = port.boundary()
             signal.setitimer(signal.ITIMER_REAL, fuse)  # SIGALRM has no handler, so it kills on the spot.
             if depth:
-                port.spawn(tree(depth - 1, fuse / 2), "keeper", own_boundary=True)
+                port.spawn(tree(depth - 1, fuse / 2), SpawnOptions("keeper", own_boundary=True))
             for _ in range(3):
-                port.spawn(leaf, "leaf")
+                port.spawn(leaf, SpawnOptions("leaf"))
                 boundary.deliver(lambda delivery: None)
             take_all(boundary, scope)
 
@@ -240,6 +242,6 @@ def test_kills_at_random_lose_and_double_nothing(host):
             host.spawn(tree(1, 10 ** chance.uniform(-3, -0.5)), "keeper", own_boundary=True)
         deliveries += host.drain()
     values = [tuple(item.value) for delivery in deliveries for item in delivery.values]
-    pids = [born.pid for born in host.of(Born) if born.label == "leaf"]
+    pids = [born.worker.pid for born in host.of(Born) if born.worker.label == "leaf"]
     assert sorted(values) == sorted((how, pid) for pid in pids for how in ("notified", "surfaced"))
     assert pids and any(d.outcome and d.outcome.signal == signal.SIGALRM for d in deliveries)

@@ -9,23 +9,23 @@ import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.events import Born, Died
-from ralx_workers.port import Refused, Team
+from ralx_workers.port import Refused, SpawnOptions, Team
 from workers.rig import forged, idle, say, summary, surfacing
 
 
 def par(tasks):
     def task(port, scope):
-        handles = [port.spawn(each, label, held=True, scope=scope) for label, each in tasks]
+        handles = [port.spawn(each, SpawnOptions(label, held=True), scope) for label, each in tasks]
         return [port.join([handle], scope)[1].value() for handle in handles]
 
     return task
 
 
 def most_at_once(host, label):
-    ids = {born.worker for born in host.of(Born) if born.label == label}
+    ids = {born.worker.id for born in host.of(Born) if born.worker.label == label}
     live = most = 0
-    for event in host.events:
-        live += (event.worker in ids) * (isinstance(event, Born) - isinstance(event, Died))
+    for event in host.of(Born | Died):
+        live += (event.worker.id in ids) * (1 if isinstance(event, Born) else -1)
         most = max(most, live)
     return most
 
@@ -37,7 +37,10 @@ def test_a_bare_spawn_past_the_cap_is_refused_by_name(make_host):
         host.spawn(idle)
     host.port.cancel(first)
     host.join(first)
-    assert "--max-workers 1" in host.join(host.spawn(lambda port, _: port.spawn(idle, "x"))).outcome.message
+    assert (
+        "--max-workers 1"
+        in host.join(host.spawn(lambda port, _: port.spawn(idle, SpawnOptions("x")))).outcome.message
+    )
 
 
 @pytest.mark.parametrize("cap", [1, 2, 3])
@@ -53,8 +56,8 @@ def test_a_spawner_that_gave_up_its_seat_runs_again_only_when_it_has_one(make_ho
     host = make_host(max_workers=1)
 
     def task(port, scope):
-        inner = port.spawn(surfacing(gate=gate), "inner", held=True)
-        return port.has_settled(inner)
+        inner = port.spawn(surfacing(gate=gate), SpawnOptions("inner", held=True))
+        return port.info(inner).outcome is not None
 
     outer = host.spawn(task)
     host.said("inner")
@@ -67,7 +70,7 @@ def test_a_spawner_can_be_stopped_while_it_waits_for_its_seat(make_host, gate, s
     host = make_host(max_workers=1)
 
     def task(port, scope):
-        port.spawn(surfacing("card", gate=gate), "inner", held=True, scope=scope)
+        port.spawn(surfacing("card", gate=gate), SpawnOptions("inner", held=True), scope)
         scope.check()
 
     outer = host.spawn(task)
@@ -86,14 +89,14 @@ def test_the_wait_for_a_seat_can_be_cancelled_and_then_nothing_starts(make_host,
         scope = Cancellation()
         threading.Timer(0.05, scope.cancel, [Cause.INTERRUPTED]).start()
         try:
-            port.spawn(idle, "never", held=True, team=team, scope=scope)
+            port.spawn(idle, SpawnOptions("never", held=True, team=team), scope)
         except Cancelled as cancelled:
             return cancelled.cause
         return None
 
     def task(port, scope):
-        blocker = port.spawn(surfacing(gate=gate), "blocker", held=True, team=Team(1))
-        say(queue_up(port, Team(1, blocker.id)).message)
+        port.spawn(surfacing(gate=gate), SpawnOptions("blocker", held=True, team=(team := Team.new(1))))
+        say(queue_up(port, team).message)
         gate.wait()
 
     host.spawn(task)
@@ -101,7 +104,7 @@ def test_the_wait_for_a_seat_can_be_cancelled_and_then_nothing_starts(make_host,
     assert queue_up(host.port, None) is Cause.INTERRUPTED
     gate.open()
     host.drain()
-    assert [born.label for born in host.of(Born)] == ["task", "blocker"]
+    assert [born.worker.label for born in host.of(Born)] == ["task", "blocker"]
 
 
 def test_d16_closing_refuses_a_spawn_that_waits_for_a_seat(make_host):
@@ -134,12 +137,12 @@ def test_a_batch_that_waits_in_the_inbox_keeps_no_result_that_nothing_can_reach(
     def task(port, scope):
         port.surface("card")
         say("output")
-        return port.spawn(surfacing(), "inner", held=True)
+        return port.spawn(surfacing(), SpawnOptions("inner", held=True))
 
     id = host.spawn(task).id
     host.died("task"), host.died("inner")
-    _, *kept = host.supervisor._collector.ledger.records[id].snapshot()
-    assert kept == [b"", b"", b"", []]
+    record = host.supervisor._collector.ledger.references.records[id]
+    assert (record.output, record.value, record.value_handles) == ({}, b"", [])
     assert sorted(summary(host.drain())) == [("inner", []), ("task", ["card"])]
 
 
@@ -163,7 +166,7 @@ def test_a_handle_keeps_its_result_from_inside_a_task_or_another_result(host, ga
 def test_a_long_lived_worker_lets_results_go_too(host):
     def task(port, scope):
         for _ in range(3):
-            port.join([port.spawn(surfacing(), "inner", held=True)], scope)
+            port.join([port.spawn(surfacing(), SpawnOptions("inner", held=True))], scope)
         say("done")
         idle(port, scope)
 
@@ -189,4 +192,5 @@ def test_the_host_stays_flat_over_many_spawns(host):
     assert later_resources == resources
     assert later_objects - objects < 50, "150 more workers must leave far less than one object each"
     ledger = host.supervisor._collector.ledger
-    assert not ledger.records and len(ledger._free_slots) < 10 and len(ledger.reaper._heap) < 70
+    assert not ledger.references.records and len(ledger.references._free_slots) < 10
+    assert len(ledger.reaper._heap) < 70

@@ -10,11 +10,11 @@ import pytest
 from leaks import alive
 from ralx_workers.cancellation import Cancelled, Cause
 from ralx_workers.events import Dropped
-from ralx_workers.port import Outcome, Refused, TaskFailed
+from ralx_workers.port import Outcome, Refused, SpawnOptions, TaskFailed
 from workers.rig import PATIENCE, idle, say, summary, surfacing, wait_readable, wait_stopped
 
-TIMED_OUT = Outcome("err", 124, "timed out", Cause.TIMED_OUT)
-CANCELLED = Outcome("err", 143, "cancelled", Cause.CANCELLED)
+TIMED_OUT = Outcome("err", 124, "timed out", Cause.TIMED_OUT, stopped=Cause.TIMED_OUT)
+CANCELLED = Outcome("err", 143, "cancelled", Cause.CANCELLED, stopped=Cause.CANCELLED)
 
 
 def guarded(cleanup):
@@ -32,7 +32,7 @@ def guarded(cleanup):
 
 def test_d11_the_ceiling_is_an_hour_and_cleanups_run(host):
     def cleanup(port, scope):
-        port.join([port.spawn(surfacing("cleaned"), "cleanup", held=True, scope=scope)], scope)
+        port.join([port.spawn(surfacing("cleaned"), SpawnOptions("cleanup", held=True), scope)], scope)
 
     handle = host.spawn(guarded(cleanup))
     host.said("task")
@@ -42,7 +42,7 @@ def test_d11_the_ceiling_is_an_hour_and_cleanups_run(host):
     [delivery] = host.drain()
     assert (delivery.outcome, summary([delivery])) == (TIMED_OUT, [("task", ["started", "cleaned"])])
     assert 3600 <= delivery.elapsed < 3700
-    assert not host.port.is_cancelled(handle)
+    assert not host.port.info(handle).cancelled
 
 
 def test_d11_a_short_ceiling_needs_no_call_to_fire(make_host):
@@ -129,9 +129,9 @@ def test_d11_a_tree_that_keeps_forking_is_killed(host, tmp_path):
 
 def test_d12_a_cancelled_worker_delivers_once_with_its_cause(host):
     handle = host.spawn(guarded(lambda port, scope: port.surface("cleaned")))
-    assert not host.port.is_cancelled(handle)
-    assert host.run(lambda port, scope: (port.cancel(handle), port.is_cancelled(handle))[1])
-    assert host.port.is_cancelled(handle)
+    assert not host.port.info(handle).cancelled
+    assert host.run(lambda port, scope: (port.cancel(handle), port.info(handle).cancelled)[1])
+    assert host.port.info(handle).cancelled
     [delivery] = host.drain()
     assert (delivery.outcome, summary([delivery])) == (CANCELLED, [("task", ["started", "cleaned"])])
 
@@ -149,7 +149,7 @@ def test_d12_cancelling_a_settled_worker_changes_nothing(host):
     handle = host.spawn(surfacing(result=1))
     host.died("task")
     host.port.cancel(handle)
-    assert not host.port.is_cancelled(handle)
+    assert not host.port.info(handle).cancelled
     assert host.join(handle).value() == 1
 
 
@@ -158,7 +158,7 @@ def test_d12_a_cleanup_that_fails_is_reported_as_itself(host):
         raise TaskFailed(9, "could not unmount")
 
     host.port.cancel(handle := host.spawn(guarded(cleanup)))
-    assert host.join(handle).outcome == Outcome("err", 9, "could not unmount")
+    assert host.join(handle).outcome == Outcome("err", 9, "could not unmount", stopped=Cause.CANCELLED)
 
 
 def test_d12_d16_closing_does_not_cut_short_the_cleanups_of_a_cancelled_worker(host):
@@ -166,7 +166,7 @@ def test_d12_d16_closing_does_not_cut_short_the_cleanups_of_a_cancelled_worker(h
         say("cleaning")
         while True:
             try:
-                port.join([port.spawn(surfacing(), "probe", held=True)], scope)
+                port.join([port.spawn(surfacing(), SpawnOptions("probe", held=True))], scope)
             except Refused:
                 return port.surface(wait_readable(scope.fileno(), timeout=0.05))
 
@@ -180,7 +180,7 @@ def test_d12_d16_closing_does_not_cut_short_the_cleanups_of_a_cancelled_worker(h
 def test_d16_close_refuses_cancels_settles_and_delivers(host):
     def cleanup(port, scope):
         try:
-            port.spawn(idle, "late")
+            port.spawn(idle, SpawnOptions("late"))
         except Refused as refusal:
             port.surface("closed" in str(refusal))
 
@@ -190,7 +190,9 @@ def test_d16_close_refuses_cancels_settles_and_delivers(host):
     deliveries = []
     host.supervisor.close(deliveries.append)
     assert summary(deliveries) == [("held", ["held"]), ("task", ["started", True])]
-    assert deliveries[1].outcome == Outcome("err", 143, "terminated", Cause.TERMINATED)
+    assert deliveries[1].outcome == Outcome(
+        "err", 143, "terminated", Cause.TERMINATED, stopped=Cause.TERMINATED
+    )
     host.supervisor.close(pytest.fail)
     assert host.join(held).value() == 1
     with pytest.raises(Refused, match="closed"):

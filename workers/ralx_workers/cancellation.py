@@ -1,10 +1,14 @@
-"""Cooperative cancellation: why work must stop, and a tree of scopes that says so to whoever waits."""
+"""Cancellation: why work must stop, and a tree of scopes that tells whoever waits. Any process uses this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Self
 
 from ralx_workers.system import Wakeup
+
+GRACE = 2.0
+"""Seconds that a cleanup gets after a timeout, and that a worker gets between SIGTERM and SIGKILL."""
 
 
 class Cause(IntEnum):
@@ -84,6 +88,44 @@ class Cancellation:
         if self.cause is not None and not shielded:
             child.cancel(self.cause)
         return child
+
+    @contextmanager
+    def with_timeout(self, seconds: float | None) -> Iterator["Cancellation"]:
+        """A child scope that times out after `seconds`, or with this one. None sets no timer at all.
+
+        A cleanup is shielded from the `cancel` that started it, so another follows after each `GRACE`.
+        """
+        with self.child() as scope:
+            if seconds is None:
+                yield scope
+                return
+            from queue import Empty, SimpleQueue
+            from threading import TIMEOUT_MAX, Thread
+
+            heard: SimpleQueue[Cause | None] = SimpleQueue()
+
+            def time_out(patience: float) -> None:
+                while True:
+                    try:
+                        cause = heard.get(timeout=max(0, min(patience, TIMEOUT_MAX / 2)))
+                    except Empty:
+                        scope.cancel(Cause.TIMED_OUT)
+                        patience = GRACE
+                        continue
+                    if cause is None:
+                        return
+                    if cause is Cause.TIMED_OUT:
+                        # A little later than an outer timer, whose next `cancel` then stands for both.
+                        patience = GRACE + 0.1
+
+            timer = Thread(target=time_out, args=(seconds,), name="ralx-timeout", daemon=True)
+            try:
+                self.subscribe(heard.put)
+                timer.start()
+                yield scope
+            finally:
+                self.unsubscribe(heard.put)
+                heard.put(None)
 
     def __enter__(self) -> Self:
         return self

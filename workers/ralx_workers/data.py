@@ -1,4 +1,4 @@
-"""Plain data: the only kind of value that a worker can put in front of the host.
+"""Plain data: the only kind of value that a worker can put in front of the host. Any process uses this.
 
 It is None, bool, int, float, str, bytes, a list of it, a dict of it under str keys, or a `Variant` of it.
 """

@@ -1,9 +1,19 @@
-"""What one worker may use, and sizes as people write them."""
+"""What workers may use, and sizes and durations as people write them. Any process uses this."""
 
 import re
+from collections.abc import Callable
+from time import monotonic
 from typing import NamedTuple
 
+from ralx_workers.cancellation import GRACE
+
 _UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10}
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_PART = r"(\d+(?:\.\d+)?|\.\d+)(ms|h|m|s)"
+
+CEILING = 3600.0
+SLOTS = 1 << 20
+"""How many workers, running or with a result or batch still kept, a session can have."""
 
 
 class Limits(NamedTuple):
@@ -37,7 +47,24 @@ class Limits(NamedTuple):
         return Limits._make(min(filter(None, pair), default=None) for pair in zip(self, outer, strict=True))
 
 
-UNLIMITED = Limits()
+class Rules(NamedTuple):
+    """What holds for all the workers of one supervisor."""
+
+    limits: Limits = Limits(CEILING)
+    """For a worker that the host spawns with none of its own."""
+    max_workers: int | None = None
+    grace: float = GRACE
+    """How long a worker has for its cleanups, between SIGTERM and the kill of its tree."""
+    clock: Callable[[], float] = monotonic
+    """If it jumps, the reaper looks again at the next call on the supervisor."""
+
+    def checked(self) -> "Rules":
+        """Raises `ValueError`."""
+        if self.max_workers is not None and self.max_workers < 1:
+            raise ValueError(f"max_workers must be at least 1, not {self.max_workers}")
+        if (ceiling := self.limits.ceiling) is None or not ceiling > 0:
+            raise ValueError(f"the ceiling must be above 0, not {ceiling}")
+        return self._replace(limits=self.limits._replace(ceiling=float(ceiling)).checked())
 
 
 def parse_size(text: str) -> int:
@@ -56,3 +83,21 @@ def show_size(size: int) -> str:
         if size >= scale and int((amount := round(size / scale, 2)) * scale) == size:
             return f"{amount:.10g}{unit}"
     return f"{size} bytes"
+
+
+def show_duration(seconds: float) -> str:
+    """In the largest unit that takes no fraction."""
+    unit = next((unit for unit in ("h", "m") if seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:.10g}{unit}"
+
+
+def parse_duration(text: str) -> float:
+    """Seconds from `90s`, `10m`, `1h30m`, `250ms` or a bare number of seconds. It raises `ValueError`."""
+    spelled = text + "s" if text[-1:].isdigit() else text
+    parts = re.findall(_PART, spelled)
+    if not parts or "".join(map("".join, parts)) != spelled:
+        raise ValueError(f"{text!r} is not a duration; write it like 90s, 10m or 1h")
+    seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+    if not 0 < seconds <= 366 * 24 * 3600:
+        raise ValueError(f"{text!r} is out of range; it must be above zero and at most a year")
+    return seconds

@@ -1,11 +1,11 @@
-"""One answer, awaited by a thread that may be cancelled or interrupted meanwhile."""
+"""One answer, awaited by a thread that may be cancelled or interrupted meanwhile. Any process uses this."""
 
 from queue import Empty, SimpleQueue
 from threading import TIMEOUT_MAX
 from typing import Generic, TypeVar
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
-from ralx_workers.port import Refused
+from ralx_workers.port import ExecutorFault, Refused
 
 T = TypeVar("T")
 
@@ -16,11 +16,11 @@ class OneShot(Generic[T]):
     __slots__ = ("_queue", "give")
 
     def __init__(self) -> None:
-        self._queue: SimpleQueue[T | Refused | Cause] = SimpleQueue()
+        self._queue: SimpleQueue[T | Refused | ExecutorFault | Cause] = SimpleQueue()
         self.give = self._queue.put
 
     def wait(self, scope: Cancellation | None = None, timeout: float | None = None) -> T:
-        """Raises `Cancelled`, `TimeoutError`, or the `Refused` that was given as the answer."""
+        """Raises `Cancelled`, `TimeoutError`, or a copy of the exception that was given as the answer."""
         try:
             if scope is not None:
                 scope.subscribe(self.give)
@@ -32,11 +32,11 @@ class OneShot(Generic[T]):
                 scope.unsubscribe(self.give)
         if isinstance(answer, Cause):
             raise Cancelled(answer)
-        if isinstance(answer, Refused):
-            raise Refused(*answer.args)
+        if isinstance(answer, Refused | ExecutorFault):
+            raise type(answer)(*answer.args)
         return answer
 
-    def outlast(self) -> T:
+    def wait_again(self) -> T:
         """After a cancelled `wait`, wait for the answer all the same."""
         while True:
             try:

@@ -1,23 +1,31 @@
-"""The one interface that code which spawns or awaits talks to, and the data that crosses it.
+"""The interfaces that spawning code and front ends talk to, and the data that crosses them. Any process.
 
-In the host a port is a view of the supervisor; in a worker it is the pipe. This module imports nothing
-heavy, so that a script which never spawns pays nothing for the executor.
+In the host a port is a view of the supervisor. In a worker it is the connection to the host. This module
+imports nothing heavy, so that a script which never spawns pays nothing for the executor.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
+from itertools import count
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from ralx_workers.cancellation import Cancellation, Cause
 from ralx_workers.data import Data
-from ralx_workers.limits import UNLIMITED, Limits
-
-if TYPE_CHECKING:
-    from ralx_workers.sandbox.policy import Grant
+from ralx_workers.limits import Limits
 
 Task: TypeAlias = Callable[["Port", Cancellation], object]
-"""What a worker runs. It returns its value or raises `TaskFailed`; any other exception is a panic."""
+"""What a worker runs. It returns its value or raises `TaskFailed`. Any other exception is a panic."""
+
+OutputMode: TypeAlias = Literal["kept", "watched", "printed", "redrawn"]
+"""What becomes of a worker's output. `kept` output is buffered for its handle. The other modes pass whole
+lines to the host as they are written: to be shown under the worker's label if `watched`, and otherwise as
+they are. `redrawn` also passes on a line that ends in a carriage return, as a progress bar does."""
 
 Via: TypeAlias = Literal["live", "await", "boundary"]
+Show: TypeAlias = Callable[["Surfaced", Via], None]
+
+TAIL_BYTES = 4096
+
+_team_ids = count(1)
 
 
 class TaskFailed(Exception):
@@ -25,13 +33,10 @@ class TaskFailed(Exception):
 
     def __init__(self, status: int, message: str, detail: Data = None, cause: Cause | None = None) -> None:
         super().__init__(message)
-        self.status = status
-        self.message = message
-        self.detail = detail
-        self.cause = cause
+        self.outcome = Outcome("err", status, message, cause, detail=detail)
 
 
-class LastWord(NamedTuple):
+class FinalMessage(NamedTuple):
     """Returned by a task in place of a value: the message of its `ok` outcome, which goes with its batch."""
 
     message: str
@@ -39,6 +44,10 @@ class LastWord(NamedTuple):
 
 class Refused(Exception):
     """A port could not do what was asked. The text names the cause, and the session goes on."""
+
+
+class ExecutorFault(RuntimeError):
+    """The collector met a bug of its own and has killed every worker. The session cannot go on."""
 
 
 class WorkerRef(Protocol):
@@ -55,10 +64,17 @@ class Outcome(NamedTuple):
     status: int
     message: str = ""
     cause: Cause | None = None
-    """Set when cancellation, or the ceiling, ended the worker."""
+    """Set when the worker ended by obeying the session's order to stop, or was killed for ignoring it."""
     signal: int | None = None
     detail: Data = None
     """The task's own account of its failure, from `TaskFailed`."""
+    stopped: Cause | None = None
+    """Why the session had told it to stop, however it then failed. Only the ledger sets this."""
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the session itself cancelled it. Such an ending fails no run and wakes no model (D12)."""
+        return self.stopped not in (None, Cause.TIMED_OUT)
 
 
 class Report(Protocol):
@@ -78,7 +94,7 @@ class Report(Protocol):
 
 
 class Surfaced(NamedTuple):
-    """One value as it reaches a frame, with the worker that surfaced it, or None for the foreground."""
+    """One value on its way to be shown, with the worker that surfaced it, or None for the foreground."""
 
     worker: int | None
     value: Data
@@ -86,46 +102,91 @@ class Surfaced(NamedTuple):
 
 
 class Team(NamedTuple):
-    """Workers with one job between them, of which only the results matter, not the output."""
+    """Workers of one spawner that take turns. Only their results matter, so their output is not kept."""
 
     size: int
-    """How many may be unsettled at once, or 0 for any number."""
-    mate: int = 0
-    """The id of an earlier member whose handle is still held, or 0 to found the team."""
+    """How many may run at once, or 0 for any number."""
+    id: int
+    fail_fast: bool
+    """When one fails, younger ones are cancelled and new ones refused. Older ones go on, since their
+    failure would be the one to report.
+    Otherwise a member keeps its place until its batch is delivered, so its receiver can stop the rest."""
+
+    @staticmethod
+    def new(size: int, *, fail_fast: bool = True) -> "Team":
+        return Team(size, next(_team_ids), fail_fast)
+
+
+class SpawnOptions(NamedTuple):
+    """All that a spawner says about a worker, besides its task."""
+
+    label: str
+    held: bool = False
+    """The boundary passes over its batch until it is joined or released, its spawner dies or its last handle
+    goes. At the cap on workers it waits for a seat, where any other spawn is refused."""
+    output: OutputMode = "kept"
+    team: Team | None = None
+    limits: Limits = Limits()
+    """From the host these replace the session's. From a worker they can only narrow its own."""
+    grant: bytes = b""
+    """From `pack_grant`. A worker under a grant, or under its spawner's, returns only plain data."""
+    own_boundary: bool = False
+    """All that descend from it report to it until it settles, and then to the boundary above (D8)."""
+    delivers: bool = True
+    """If not, what it and its descendants surface or notify is dropped, and only their results are kept."""
+    site: Data = None
+    """Where it was spawned, in the spawner's terms. It comes back in `Born`."""
+
+
+class WorkerInfo(NamedTuple):
+    """What the ledger says of a worker at one moment. Events carry it, so nobody need keep a table."""
+
+    id: int
+    label: str
+    pid: int
+    parent: int | None
+    born: float
+    """By the supervisor's clock."""
+    ceiling: float | None
+    output: OutputMode
+    team: int | None
+    has_boundary: bool
+    is_current: bool
+    """False once a clear has ended its generation (D10)."""
+    cancelled: bool
+    outcome: Outcome | None
+
+
+class Delivery(NamedTuple):
+    """One boundary turn: a worker's batch, or one value that was posted with `notify`."""
+
+    worker: int | None
+    """None, with an empty label, for a `notify` from the foreground."""
+    label: str
+    outcome: Outcome | None
+    """None for a `notify`."""
+    values: Sequence[Surfaced]
+    """Where values were lost to the cap, one `Variant("overflow", count)` stands for them."""
+    elapsed: float
+    stderr_tail: bytes = b""
+    """The last `TAIL_BYTES`."""
+    stdout_tail: bytes = b""
+    """Likewise, unless the lines were passed on as they were written."""
+    ceiling: float | None = None
+    has_boundary: bool = False
 
 
 class Port(Protocol):
     """Any thread may call any method."""
 
-    def spawn(
-        self,
-        task: Task,
-        label: str,
-        *,
-        held: bool = False,
-        watched: bool = False,
-        team: Team | None = None,
-        scope: Cancellation | None = None,
-        limits: Limits = UNLIMITED,
-        grant: "Grant" = (),
-        own_boundary: bool = False,
-    ) -> WorkerRef:
+    def spawn(self, task: Task, options: SpawnOptions, scope: Cancellation | None = None) -> WorkerRef:
         """Start a worker, or raise `Refused`.
 
-        The boundary passes over a `held` worker's batch until it is joined or released, its spawner dies or
-        its last handle goes. At the cap on workers it waits for a seat, where any other spawn is refused;
-        if `scope` is cancelled first, nothing starts and `Cancelled` is raised.
-        A `watched` worker's output goes to the host as it is written, and is not buffered.
-        A member of a `team` waits for room in it. When one fails, younger ones are cancelled and new ones
-        refused; older ones go on, since their failure would be the one to report.
-        In the host, `limits` replace the session's; in a worker they can only narrow its own.
-        Under a `grant`, or its spawner's, the worker's process is confined and returns only plain data.
-        All that descend from a worker with its `own_boundary` report there until it settles, and then to the
-        boundary above (D8). It takes their deliveries through a `WorkerBoundary`, and cannot be confined.
+        If `scope` is cancelled while it waits for a seat, nothing starts and `Cancelled` is raised.
         """
 
     def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
-        """Wait for the first to settle, the earliest listed on a tie, and pull its batch into this frame.
+        """Wait for the first to settle, the earliest listed on a tie, and pull its batch forward (D6).
 
         Raises `Cancelled` if `scope` is cancelled first, and `Refused` if the wait would close a cycle.
         """
@@ -133,21 +194,100 @@ class Port(Protocol):
     def poll(self, handle: WorkerRef) -> Report:
         """Look without waiting, and without touching the `joined` flag."""
 
+    def info(self, handle: WorkerRef) -> WorkerInfo:
+        """Unlike `poll`, this copies no output, and does not count as observing a failure."""
+
     def cancel(self, handle: WorkerRef) -> None:
-        """Ask a worker to stop, without waiting. From now on `is_cancelled` holds, unless it had settled."""
-
-    def is_cancelled(self, handle: WorkerRef) -> bool: ...
-
-    def has_settled(self, handle: WorkerRef) -> bool:
-        """Unlike `poll`, this copies no output."""
-
-    def pid(self, handle: WorkerRef) -> int: ...
+        """Ask a worker to stop, without waiting. From now on it is `cancelled`, unless it had settled."""
 
     def release(self, handle: WorkerRef) -> None:
         """Stop holding a worker that was spawned `held`."""
 
     def surface(self, value: Data, *, io: bool = False) -> None:
-        """Render now in the host, or add to this worker's batch. `io` events give way first on overflow."""
+        """Show now in the host, or add to this worker's batch. `io` events give way first on overflow."""
 
-    def notify(self, value: Data) -> None:
-        """Post one value to the boundary now."""
+    def notify(self, value: Data, *, paced: bool = False) -> None:
+        """Post one value to the boundary now.
+
+        If a worker's value is `paced`, it is never lost to the cap: the worker waits for the boundary.
+        """
+
+    def boundary(self) -> "BoundaryPort":
+        """The boundary of this process. A worker has one only if it was spawned with `own_boundary`."""
+
+
+class HandOver:
+    """Deliveries on loan to a receiver. Each stays in the inbox until the receiver acknowledges it (D5, D9).
+
+    The receiver adds one to `taken` for each that it has, in order, and then calls `end`.
+    This class itself has nothing to lend.
+    """
+
+    taken = 0
+
+    def borrow(self, newest: int = 0, most: int = 0) -> int:
+        """Claim the first due batch, or a run of `most` notified values. 0 sets no bound.
+
+        Returns a mark. As `newest` in a later call, it passes over what has fallen due since.
+        """
+        return 0
+
+    def next(self) -> Delivery | None:
+        """The first that is not yet taken, unless a clear has come meanwhile."""
+        return None
+
+    def end(self) -> None:
+        """Acknowledge what was taken, and give the rest back. A second call does nothing."""
+
+
+class BoundaryPort(Protocol):
+    """What a session needs of the executor: the supervisor in the host, or a sub-agent's own boundary."""
+
+    def port(self, show: Show) -> Port:
+        """A port for one turn, in the current generation. `show` runs on the calling thread."""
+
+    def hand_over(self) -> HandOver: ...
+
+    def is_due(self) -> bool:
+        """Whether a hand-over may get anything. This does not wait, and may say so wrongly."""
+
+    def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
+        """Wait until a delivery is due. False means that no worker is live and the inbox is empty."""
+
+    def fileno(self, *, quiet: bool = True) -> int:
+        """A descriptor that is readable while a delivery may be due. Only wait on it: `close` closes it.
+
+        Without `quiet`, the batches of cancelled workers do not make it readable.
+        """
+
+    def running(self) -> list[WorkerInfo]: ...
+
+    def cancel(self, worker: int) -> None:
+        """Cancel by id, for a front end that holds no handles. One that has ended is left alone."""
+
+    def clear(self, cancel: bool = True) -> None:
+        """Start a generation: nothing from before, or from a port taken before, will be shown (D10)."""
+
+    def close(self, receive: Callable[[Delivery], None] | None = None) -> None: ...
+
+    def deliver(self, receive: Callable[[Delivery], None]) -> int:
+        """Hand over what is due by now, in order of completion, and count it.
+
+        If `receive` raises, that delivery and the later ones stay in the inbox.
+        """
+        handed = newest = 0
+        while True:
+            hand_over = self.hand_over()
+            # Ended on both ways out, so an interrupt that lands on the first `end` still leaves the second.
+            try:
+                newest = hand_over.borrow(newest)
+                while delivery := hand_over.next():
+                    receive(delivery)
+                    hand_over.taken += 1
+                hand_over.end()
+            except BaseException:
+                hand_over.end()
+                raise
+            handed += hand_over.taken
+            if not (hand_over.taken and self.is_due()):
+                return handed

@@ -1,6 +1,7 @@
 """Text and output made safe to show and bounded in size. Any process uses this, and it does no I/O."""
 
 from collections.abc import Callable
+from signal import Signals
 
 _CONTROLS = [*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0)]
 _REORDERING = [0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
@@ -30,6 +31,10 @@ def abridged(
     """The start and the end of a text of more than `most` characters. `gap` is given the count between."""
     half = most // 2
     return text if len(text) <= most else text[:half] + gap(len(text) - 2 * half) + text[len(text) - half :]
+
+
+def signal_name(number: int) -> str:
+    return next((known.name for known in Signals if known == number), f"SIG{number}")
 
 
 class HeadTail:

@@ -1,8 +1,9 @@
 """The desk's tools, declared and served through the `mcp` SDK."""
 
 import asyncio
+import signal
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, cast
 
 import mcp_types as types
@@ -14,10 +15,10 @@ from mcp.shared.exceptions import MCPError
 import ralx
 from ralx.agent.conversation import ToolError
 from ralx.agent.guide import guide
-from ralx.agent.mcp.tools import THEN, WAIT, McpTools
+from ralx.agent.mcp.tools import WAIT, McpTools, OpenSession
 from ralx.agent.mcp.transport import Transport
-from ralx.agent.ral_tool import ral_tool, refuse_unknown
-from ralx.host.session import HostSession
+from ralx.agent.ral_tool import refuse_unknown
+from ralx_workers import ExecutorFault
 
 
 def _tool(name: str, description: str, properties: dict[str, Any], *, only_looks: bool) -> types.Tool:
@@ -53,12 +54,10 @@ _TOOLS = (
 )
 
 
-async def serve(
-    line: socket.socket, open_session: Callable[..., HostSession], ceiling: float, signals: Iterable[int]
-) -> None:
-    """Until the client goes or a signal comes. `open_session` takes a display and further settings."""
-    tools = McpTools(open_session, ceiling)
-    transport = Transport(line, tools.mail)
+async def serve(line: socket.socket, open_session: OpenSession, signals: Iterable[int]) -> None:
+    """Until the client goes or a signal comes."""
+    tools = McpTools(open_session)
+    transport = Transport(line, tools.replies)
     for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, transport.end)
     speaking = asyncio.create_task(_speak(_server(tools), transport))
@@ -69,6 +68,8 @@ async def serve(
         await asyncio.wait([speaking], timeout=0.5)
     finally:
         await tools.close()
+        # asyncio closes this descriptor while it is still set, and orphans may yet send SIGCHLD.
+        signal.set_wakeup_fd(-1)
     if speaking.done():
         speaking.result()
 
@@ -79,7 +80,7 @@ async def _speak(server: Server[Any], transport: Transport) -> None:
 
 
 def _server(tools: McpTools) -> Server[Any]:
-    ral = ral_tool(tools.session, then=THEN)
+    ral = tools.ral_tool
     listed = [types.Tool(name=ral.name, description=ral.description, input_schema=ral.schema), *_TOOLS]
     schemas = {tool.name: tool.input_schema for tool in listed}
     performers = {"ral": tools.ral, "wait": tools.wait, "jobs": tools.jobs, "cancel": tools.cancel}
@@ -94,11 +95,14 @@ def _server(tools: McpTools) -> Server[Any]:
             raise MCPError(types.INVALID_PARAMS, f"there is no such tool: call one of {', '.join(schemas)}")
         request, arguments, is_error = str(context.request_id), call.arguments or {}, False
         try:
-            refuse_unknown(arguments, schemas[call.name])
-            text = await performers[call.name](request, arguments)
-        except ToolError as misuse:
-            text, is_error = str(misuse), True
-            tools.lend(request)
+            try:
+                refuse_unknown(arguments, schemas[call.name])
+                text = await performers[call.name](request, arguments)
+            except ToolError as mistake:
+                text, is_error = str(mistake), True
+                tools.replies.fill(request)
+        except ExecutorFault as fault:
+            text, is_error = f"{fault}. Restart this server.", True
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
 
     return Server(

@@ -2,55 +2,67 @@
 
 import asyncio
 import json
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import monotonic
-from typing import Any, cast
+from typing import Any, TypeAlias
 
 from ralx.agent.clipping import Ends, both_ends
 from ralx.agent.conversation import ToolError
-from ralx.agent.mcp.jobs import Cards, Jobs
-from ralx.agent.mcp.pending_notices import Item, PendingNotices
+from ralx.agent.mcp.notices import Cards, full_notice, short_notice
+from ralx.agent.mcp.replies import Paragraph, Replies
 from ralx.agent.ral_tool import ral_tool, seconds
 from ralx.host.cards import Card, Io
-from ralx.host.display import BoundaryTurn
-from ralx.host.session import GRACE, HostSession
+from ralx.host.dispatch import Observer, SessionEvent
+from ralx.host.display import BoundaryTurn, Display
+from ralx.host.notices import notice
+from ralx.host.session import HostSession
+from ralx.host.worker_names import find_workers
+from ralx.runtime.process.streams import ready
 from ralx.runtime.values import HandleValue
-from ralx.ui.layout import elapsed_text, visible
+from ralx.ui.layout import elapsed_text
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cause, Died, Event, Port, Report, WorkerRef
+from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, WorkerInfo, visible
 
 WAIT = 50
-THEN = "call `wait`"
+
+OpenSession: TypeAlias = Callable[[Display, Sequence[Observer]], HostSession]
 
 _ENDED_SHOWN = 10
 _WATCHED = 6000
 
 
 class McpTools:
-    """Each tool gives the text of its reply, and has the mail lend that reply what is due."""
+    """Each tool gives the text of its reply, and has `replies` set aside for it what is due."""
 
-    def __init__(self, open_session: Callable[..., HostSession], ceiling: float) -> None:
-        self.mail = PendingNotices(self._stir)
-        self._jobs = Jobs(ceiling)
+    def __init__(self, open_session: OpenSession) -> None:
         self._loop = asyncio.get_running_loop()
         self._watched = Ends(_WATCHED)
         self._names: dict[int, str] = {}
+        self._ended: deque[Died] = deque(maxlen=_ENDED_SHOWN)
         self._changed = asyncio.Event()
         self._runs: dict[asyncio.Task[str], Cancellation] = {}
         self._turn = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "ral-run")
+        self._cards = Cards()
+        self._awaited: list[Paragraph] = []
+        """The notices that the present run's `await`s have taken the place of."""
         self._is_closing = False
-        self.session = open_session(self, listen=self._hear)
-        self._due = self.session.fileno()
+        self._session = open_session(self, [self._observe])
+        self._news = self._session.fileno(quiet=False)
+        self.ral_tool = ral_tool(self._session, then="call `wait`")
+        self.replies = Replies(
+            self._session, self._watched, self._describe, self._wake, self._loop.call_later
+        )
 
     async def ral(self, request: str, arguments: Mapping[str, Any]) -> str:
         scope = Cancellation()
         run = asyncio.create_task(self._run(request, arguments, scope))
         self._runs[run] = scope
         run.add_done_callback(self._run_ended)
-        self._stir()
+        self._wake()
         try:
             return await asyncio.shield(run)
         except asyncio.CancelledError:
@@ -59,33 +71,30 @@ class McpTools:
             raise
 
     async def wait(self, request: str, arguments: Mapping[str, Any]) -> str:
-        timeout = seconds(arguments, WAIT, may_be_zero=True)
+        timeout, has_news = seconds(arguments, WAIT, may_be_zero=True), False
 
         def is_over() -> bool:
-            is_idle = not (self._runs or self._jobs.live())  # First, so that no ending slips between.
-            self._collect()
-            if is_idle or self.mail.wakes:
-                return True
+            nonlocal has_news
+            is_idle = not (self._runs or self._session.running())  # First, so that no ending slips between.
+            if is_idle or self.replies.has_waking_text or ready(self._news, timeout=0):
+                if (has_news := self.replies.fill(request)) or is_idle:
+                    return True
+                self.replies.empty(request)
             if not self._runs:
-                self._loop.add_reader(self._due, self._ring)
+                self._loop.add_reader(self._news, self._on_news)
             return False
 
-        if not await self._until(is_over, timeout):
-            text = f"No worker has finished in {timeout:g} s. Call `wait` again.\n{self._running()}"
-        elif self.mail.wakes:
-            text = ""
-        else:
-            text = "No worker is running, so there is nothing to wait for."
-        self.lend(request)
-        return text
+        if await self._until(is_over, timeout):
+            return "" if has_news else "No worker is running, so there is nothing to wait for."
+        self.replies.fill(request)
+        return f"No worker has finished in {timeout:g} s. Call `wait` again.\n{self._running()}"
 
     async def jobs(self, request: str, arguments: Mapping[str, Any]) -> str:
         ended = [
-            f"  {self._named(worker, label)}: status {outcome.status}"
-            for worker, label, outcome in self._jobs.ended(_ENDED_SHOWN)
+            f"  {self._named(worker)}: status {outcome.status}" for worker, outcome in self._ended.copy()
         ]
         text = "\n".join([self._running(), *(["Last to end:", *ended] if ended else [])])
-        self.lend(request)
+        self.replies.fill(request)
         return text
 
     async def cancel(self, request: str, arguments: Mapping[str, Any]) -> str:
@@ -94,23 +103,17 @@ class McpTools:
             raise ToolError(
                 '`job` must be a worker\'s number or label, as `jobs` lists them: {"job": "build"}'
             )
-        running = self.session.running()
-        found = [worker for worker in running if str(worker.id) == str(job)] or [
-            worker for worker in running if job in (worker.label, f"${self._names.get(worker.id)}")
-        ]
+        running = {worker.id: worker for worker in self._session.running()}
+        found = find_workers(
+            str(job), {id: [w.label, f"${self._names.get(id)}"] for id, w in running.items()}
+        )
         if len(found) != 1:
             problem = "give the number: several workers are" if found else "no running worker is"
             raise ToolError(f"{problem} called {json.dumps(job)[:80]}\n{self._running()}")
-        worker = found[0]
-        self.session.cancel(worker.id)
-        await self._until(lambda: worker.id not in self._jobs.live(), 2 * GRACE)
-        self.lend(request)
-        return f"Stopped {self._named(worker.id, worker.label)}."
-
-    def lend(self, request: str, unheard: Sequence[Item] = ()) -> None:
-        self._collect()
-        self._post_watched()
-        self.mail.lend(request, unheard)
+        self._session.cancel(found[0])
+        await self._until(lambda: all(w.id != found[0] for w in self._session.running()), 2 * GRACE)
+        self.replies.fill(request)
+        return f"Stopped {self._named(running[found[0]])}."
 
     async def close(self) -> None:
         """The first cancellation stops a run, and the second its cleanups."""
@@ -121,15 +124,15 @@ class McpTools:
                     scope.cancel(Cause.TERMINATED)
             if self._runs:
                 await asyncio.wait(self._runs, timeout=patience)
-        self._loop.remove_reader(self._due)
-        self.session.close(deliver=False)
+        self._loop.remove_reader(self._news)
+        self.replies.close()
+        self._session.close(deliver=False)
 
     def show(self, item: Card | Io) -> None:
-        raise AssertionError("each run has a port of its own")
+        self._cards.show(item)
 
     def announce(self, turn: BoundaryTurn) -> None:
-        self._post_watched()
-        self.mail.post(self._jobs.announced(turn, self._names.get(turn.worker or 0)))
+        raise AssertionError("each turn is borrowed for a reply")
 
     def watched(self, lines: bytes) -> None:
         self._watched.write(lines)
@@ -138,92 +141,74 @@ class McpTools:
         Terminal().warn(message)
 
     async def _run(self, request: str, arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        cards = Cards()
-        witness = _Witness(self.session.port(cards.show))
-        tool = ral_tool(self.session, then=THEN, port=cast(Port, witness))
-
         def perform() -> str:
-            with self.session.turn(str(arguments.get("cmd", ""))):
-                text = tool.perform(arguments, scope)
-                bound = self.session.bindings.values.items()
+            with self._session.turn(str(arguments.get("cmd", ""))):
+                text = self.ral_tool.perform(arguments, scope)
+                bound = self._session.bindings.values.items()
                 self._names = {
                     value.worker.id: name for name, value in bound if isinstance(value, HandleValue)
                 }
                 return text
 
         async with self._turn:
-            if scope.cause is not None or self._is_closing or not self.mail.expects(request):
+            if scope.cause is not None or self._is_closing or not self.replies.expects(request):
                 return "The call was cancelled, and nothing was run."
+            self._cards, self._awaited = Cards(), []
             text = await self._loop.run_in_executor(self._thread, perform)
-            unheard = self._jobs.awaited(witness.awaited)
-            if shown := cards.text():
+            if shown := self._cards.text():
                 text += f"\ncards:\n{shown}"
-                unheard.append(Item(f"Cards from a `ral` call that was cancelled:\n{shown}", False))
-            self.lend(request, unheard)
+                self._awaited.append(
+                    Paragraph(f"Cards from a `ral` call that was cancelled:\n{shown}", False)
+                )
+            self.replies.fill(request, if_cancelled=self._awaited)
         return text
 
     def _run_ended(self, run: "asyncio.Task[str]") -> None:
         del self._runs[run]
         if not run.cancelled():
-            run.exception()  # A call that was cancelled is not there to take it.
-        self._stir()
-
-    def _collect(self) -> None:
-        """A boundary, unless a run is under way. A backlog stays in the inbox, which has a cap (D14)."""
-        if not self.mail.is_full:
-            self.session.boundary()
-
-    def _post_watched(self) -> None:
-        if lines := self._watched.take():
-            self.mail.post(Item(lines.removesuffix("\n"), False))
+            run.exception()  # Otherwise asyncio would report it, if the call was cancelled.
+        self._wake()
 
     async def _until(self, is_over: Callable[[], bool], timeout: float) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while not is_over():
                     await self._changed.wait()
+                return True
         return is_over()
 
-    def _ring(self) -> None:
-        """The descriptor stays readable until a boundary, so a `wait` asks for it anew each time."""
-        self._loop.remove_reader(self._due)
-        self._stir()
+    def _on_news(self) -> None:
+        """The descriptor stays readable until the news is taken, so a `wait` adds the reader each time."""
+        self._loop.remove_reader(self._news)
+        self._wake()
 
-    def _stir(self) -> None:
+    def _wake(self) -> None:
         """Have whoever waits look again."""
         self._changed.set()
         self._changed.clear()
 
-    def _hear(self, event: Event) -> None:
-        self._jobs.hear(event)
-        if isinstance(event, Died) and not self._is_closing:
-            self._loop.call_soon_threadsafe(self._stir)
+    def _observe(self, event: SessionEvent) -> None:
+        match event:
+            case Awaited(worker) if worker.team is None and worker.outcome is not None:
+                text = short_notice(notice(worker.label, worker.outcome, worker.ceiling))
+                self._awaited.append(Paragraph(text, not worker.outcome.is_quiet))
+            case Died(worker) if not self._is_closing:
+                if worker.team is None:
+                    self._ended.append(event)
+                self._loop.call_soon_threadsafe(self._wake)
+
+    def _describe(self, turn: BoundaryTurn) -> str:
+        return full_notice(turn, self._names.get(turn.worker or 0))
 
     def _running(self) -> str:
         now = monotonic()
         lines = [
-            f"  {self._named(worker.id, worker.label)}: {elapsed_text(now - worker.born)}"
+            f"  {self._named(worker)}: {elapsed_text(now - worker.born)}"
             + (", being cancelled" if worker.cancelled else "")
-            for worker in self.session.running()
+            for worker in self._session.running()
         ]
         return both_ends("\n".join(["Running:", *lines])) if lines else "No worker is running."
 
-    def _named(self, worker: int, label: str) -> str:
-        name = self._names.get(worker)
-        return f"worker {worker} '{visible(label[:80])}'" + (f" (${name})" if name else "")
-
-
-class _Witness:
-    """A port that notes whose batches it has pulled forward."""
-
-    def __init__(self, inner: Port) -> None:
-        self._inner = inner
-        self.awaited: dict[int, None] = {}
-
-    def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
-        index, report = self._inner.join(handles, scope)
-        self.awaited[handles[index].id] = None
-        return index, report
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
+    def _named(self, worker: WorkerInfo) -> str:
+        name = self._names.get(worker.id)
+        return f"worker {worker.id} '{visible(worker.label[:80])}'" + (f" (${name})" if name else "")

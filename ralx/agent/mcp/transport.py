@@ -6,16 +6,16 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from ralx.agent.mcp.pending_notices import PendingNotices
+from ralx.agent.mcp.replies import Replies
 from ralx.runtime.process.streams import CHUNK
 
 
 class Transport:
-    """Stands for both files of the SDK's stdio transport, and adds a call's news as its reply is written."""
+    """It acts as both files of the SDK's stdio transport, and adds notices to a reply as it is written."""
 
-    def __init__(self, line: socket.socket, mail: PendingNotices) -> None:
+    def __init__(self, line: socket.socket, replies: Replies) -> None:
         self._socket = line
-        self._mail = mail
+        self._replies = replies
         self._loop = asyncio.get_running_loop()
         self._partial = bytearray()
         self._lines: asyncio.Queue[str | None] = asyncio.Queue()
@@ -31,12 +31,13 @@ class Transport:
         self._read()  # A cancellation may have arrived that the loop has yet to hear of.
         match message := json.loads(line):
             case {"id": request, "result": {"content": [{"text": str(text)} as block]}}:
-                block["text"] = "\n\n".join(filter(None, [text, *self._mail.send(str(request))]))
+                block["text"] = "\n\n".join(filter(None, [text, *self._replies.write(str(request))]))
                 line = json.dumps(message, ensure_ascii=False) + "\n"
             case {"id": request, "error": _}:
-                self._mail.withdraw(str(request))
+                self._replies.withdraw(str(request))
         try:
             await self._loop.sock_sendall(self._socket, line.encode(errors="replace"))
+            self._replies.written(str(message.get("id")))
         except OSError:
             self.end()
 
@@ -66,7 +67,7 @@ class Transport:
         with suppress(ValueError, RecursionError):  # The SDK answers what is malformed.
             match json.loads(line):
                 case {"method": "tools/call", "id": request}:
-                    self._mail.open(str(request))
+                    self._replies.open(str(request))
                 case {"method": "notifications/cancelled", "params": {"requestId": request}}:
-                    self._mail.withdraw(str(request))
+                    self._replies.withdraw(str(request))
         self._lines.put_nowait(line)

@@ -13,14 +13,13 @@ from ralx.agent.guide import guide
 from ralx.agent.loop import Agent, Notices, OutOfSteps
 from ralx.agent.ral_tool import ral_tool
 from ralx.host.cards import Card, Io
+from ralx.host.config import SessionConfig
 from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession
 from ralx.runtime.bindings import Bindings
-from ralx.runtime.context import ShellState
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink
-from ralx_workers import Cancellation, LastWord, Port, TaskFailed
-from ralx_workers.wire.untrusted import one_line
+from ralx_workers import Cancellation, FinalMessage, Port, TaskFailed, one_line
 
 if TYPE_CHECKING:
     from ralx.agent.providers.endpoint import Endpoint
@@ -42,28 +41,24 @@ class SubagentTask:
 
     prompt: str
     endpoint: "Endpoint"
-    shell: ShellState
+    config: SessionConfig
     bindings: Bindings
-    ceiling: float
     max_steps: int
     more_tools: Callable[[HostSession, Callable[[BoundaryTurn], None]], list[Tool]]
     """Given its session, and what draws a breadcrumb."""
 
-    def __call__(self, port: Port, scope: Cancellation) -> LastWord:
+    def __call__(self, port: Port, scope: Cancellation) -> FinalMessage:
         from ralx.agent.providers.retrying import RemoteModel
-        from ralx_workers.worker.boundary import WorkerBoundary
 
         orphans.adopt()
-        tab, shell = _Tab(scope), self.shell
-        session = HostSession(
-            tab, ceiling=self.ceiling, grant=shell.grant, shell=shell, boundary=WorkerBoundary(port)
-        )
+        tab = _Tab(scope)
+        session = HostSession(tab, self.config, boundary=port.boundary())
         session.bindings = self.bindings
         tools = [ral_tool(session), *self.more_tools(session, tab.breadcrumb)]
         try:
             model, system = RemoteModel(self.endpoint), f"{guide()}\n{_ROLE}"
             agent = Agent(session, model, system, tools, tab, tab.notices, max_steps=self.max_steps)
-            return LastWord(agent.finish(self.prompt, scope))
+            return FinalMessage(agent.finish(self.prompt, scope))
         except (ModelError, OutOfSteps) as stop:
             raise TaskFailed(1, str(stop)) from None
         finally:

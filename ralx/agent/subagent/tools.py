@@ -10,11 +10,22 @@ from ralx.agent.ral_tool import refuse_unknown
 from ralx.agent.subagent.task import SubagentTask
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
-from ralx.host.notices import boundary_turn, show_duration
+from ralx.host.notices import boundary_turn
 from ralx.host.session import HostSession
-from ralx_workers import Cancellation, Cancelled, Delivery, Port, Refused, Report, WorkerInfo, WorkerRef
-from ralx_workers.state.buffers import TAIL_BYTES
-from ralx_workers.wire.untrusted import one_line
+from ralx_workers import (
+    TAIL_BYTES,
+    Cancellation,
+    Cancelled,
+    Delivery,
+    Port,
+    Refused,
+    Report,
+    SpawnOptions,
+    WorkerInfo,
+    WorkerRef,
+    one_line,
+    show_duration,
+)
 
 if TYPE_CHECKING:
     from ralx.agent.providers.endpoint import Endpoint
@@ -101,13 +112,12 @@ class SubagentTools:
                 "End your turn and start this one when another has finished, or cancel one"
             )
         below = self._terms._replace(depth=depth + 1)
-        task = SubagentTask(
-            prompt, endpoint, session.shell, session.bindings, session.ceiling, max_steps, below.tools
-        )
+        config = session.config._replace(shell=session.shell, events=None)
+        task = SubagentTask(prompt, endpoint, config, session.bindings, max_steps, below.tools)
         items: list[Card | Io] = []
         port = session.port(items.append)
         try:
-            handle = port.spawn(task, title, held=is_sync, scope=scope, own_boundary=True)
+            handle = port.spawn(task, SpawnOptions(title, held=is_sync, own_boundary=True), scope)
         except Refused as refusal:
             raise ToolError(f"not started: {refusal}") from None
         if not is_sync:
@@ -115,8 +125,9 @@ class SubagentTools:
         began = monotonic()
         report = _see_out(port, handle, scope)
         outcome, tail = report.outcome, report.stderr[-TAIL_BYTES:]
-        ending = Delivery(handle.id, title, outcome, [], monotonic() - began, tail, session.ceiling, True)
-        self._breadcrumb(turn := boundary_turn(ending, items))
+        ceiling = config.rules.limits.ceiling
+        ending = Delivery(handle.id, title, outcome, [], monotonic() - began, tail, b"", ceiling, True)
+        self._breadcrumb(turn := boundary_turn(ending)._replace(items=items))
         if outcome is None or outcome.kind != "ok":
             scope.check()
             raise ToolError(turn.notice)

@@ -8,9 +8,9 @@ from ralx.agent.providers.endpoint import PROVIDERS, choose
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
 from ralx.cli.session_flags import SessionFlags, with_session_flags
-from ralx.host.notices import parse_duration
 from ralx.runtime.environment import is_text
 from ralx.ui.terminal import Terminal
+from ralx_workers import parse_duration
 
 _LONGEST_PROMPT = 16 * 2**20
 

@@ -2,9 +2,6 @@
 
 import json
 import os
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from ralx.agent.conversation import ContextFull, ModelError, Reply
@@ -14,7 +11,6 @@ from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.signals import cancel_on_signals
-from ralx.host.session import GRACE
 from ralx_workers import Cancellation, Cancelled, Cause
 
 
@@ -31,8 +27,8 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
     with owning_children(session):
         cancel_on_signals(scope)
         agent = setup.agent(session, display, is_headless=True)
-        with _alarm(scope, timeout):
-            ending = _finish(agent, prompt, scope)
+        with scope.with_timeout(timeout) as timed:
+            ending = _finish(agent, prompt, timed)
         abandoned = [worker.label for worker in session.running() if not worker.cancelled]
         if ending.error is not None:
             running = still_running(session)
@@ -68,17 +64,6 @@ def _finish(agent: Agent, prompt: str, scope: Cancellation) -> _Ending:
             return _Ending("timeout", stop.cause.status, "stopped at the limit on time (--timeout)")
         return _Ending("signal", stop.cause.status, stop.cause.message)
     return _Ending("finished", 0)
-
-
-@contextmanager
-def _alarm(scope: Cancellation, seconds: float | None) -> Iterator[None]:
-    """It rings again after each grace, since a `guard` cleanup hears only later cancellations."""
-    signal.signal(signal.SIGALRM, lambda *_: scope.cancel(Cause.TIMED_OUT))
-    signal.setitimer(signal.ITIMER_REAL, seconds or 0, GRACE)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _report(agent: Agent, ending: _Ending, abandoned: list[str]) -> dict[str, object]:

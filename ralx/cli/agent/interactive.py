@@ -15,12 +15,12 @@ from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_com
 from ralx.cli.shell.loop import is_editor_wanted, with_event_log
 from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
-from ralx.host.session import GRACE, HostSession
+from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import Tabs
-from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers import GRACE, Cancellation, Cancelled, Cause, ExecutorFault
 
 if TYPE_CHECKING:
     from ralx.ui.editor import Editor
@@ -37,7 +37,7 @@ def run_interactive(setup: AgentSetup) -> int:
     """The process's exit status."""
     display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
     can_edit = is_editor_wanted(display)
-    session = with_event_log(setup.flags, display).open(display, bus=bus if can_edit else None)
+    session = with_event_log(setup.flags, display).open(display, [bus.observe] if can_edit else [])
     signals = ShellSignals()
     with owning_children(session):
         chat = _Chat(setup.agent(session, display, is_headless=False), session, display, bus, signals)
@@ -148,6 +148,8 @@ class _Chat:
             self.display.warn(f"{error}; /clear starts a new conversation")
         except ModelError as error:
             self.display.warn(str(error))
+        except ExecutorFault:
+            raise
         except Exception as fault:  # The session goes on, because its workers may hold hours of work.
             self.display.warn(f"internal error, please report it: {fault!a}")
         self._has_failed = True

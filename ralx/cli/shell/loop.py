@@ -22,7 +22,7 @@ from ralx.ui.layout import Line, clipped, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers import Cancelled
+from ralx_workers import Cancelled, ExecutorFault
 
 if TYPE_CHECKING:
     from ralx.ui.editor import Editor
@@ -41,7 +41,7 @@ def run_shell(
     console, bus = Console(verbose=flags.verbose), Bus()
     flags = with_event_log(flags, console)
     was_typed, can_edit = os.isatty(0), is_editor_wanted(console)
-    session = flags.open(console, bus=bus if can_edit and surface != "minimal" else None)
+    session = flags.open(console, [bus.observe] if can_edit and surface != "minimal" else [])
     signals = ShellSignals()
 
     def was_terminated() -> bool:
@@ -134,7 +134,7 @@ class _Shell:
                 return self._plain.read(prompt, scope)
             try:
                 return self._editor.read(prompt, scope)
-            except Cancelled:
+            except (Cancelled, ExecutorFault):
                 raise
             except Exception as fault:  # If the terminal has gone, the plain prompt will read end of input.
                 self.console.warn(f"internal error in the editor, so plain lines follow: {fault!a}")
@@ -150,6 +150,8 @@ class _Shell:
         except CommandError as error:
             self.console.warn(str(error))
             is_leaving, self._status = False, 2
+        except ExecutorFault:
+            raise
         except Exception as fault:  # The shell goes on, because its workers may hold hours of work.
             self.console.warn(f"internal error, please report it: {fault!a}")
             is_leaving, self._status = False, 70

@@ -13,7 +13,6 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from threading import Timer
 
 from ralx.checker.schemes import Scheme, of_field, of_result
 from ralx.cli.shell import rc
@@ -188,14 +187,8 @@ class _Prompt:
 
     def __call__(self) -> str | None:
         output = CaptureSink()
-        with _interruptible() as scope:
-            timer = Timer(_PROMPT_SECONDS, scope.cancel, [Cause.TIMED_OUT])
-            timer.start()
-            try:
-                result = self._session.run_hook(self._block, Stdio(None, output, CaptureSink()), scope)
-            finally:
-                timer.cancel()
-                timer.join()
+        with _interruptible() as outer, outer.with_timeout(_PROMPT_SECONDS) as scope:
+            result = self._session.run_hook(self._block, Stdio(None, output, CaptureSink()), scope)
         if (failure := result.failure) is not None:
             if failure.message != self._reported:
                 self._reported = failure.message

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 from ralx.host.cards import Card, Io, Text, decode
+from ralx.host.dispatch import Entered
 from ralx.host.display import BoundaryTurn
 from ralx.host.log.type_hints import restored
 from ralx.host.log.writer import FORMAT
@@ -22,10 +23,6 @@ class Unreadable(Exception):
 
 class Opened(NamedTuple):
     time: float
-
-
-class Entered(NamedTuple):
-    text: str
 
 
 class Started(NamedTuple):
@@ -181,4 +178,4 @@ def _outcome(fields: dict[str, Data]) -> Outcome:
     if not isinstance(status := fields["status"], int):
         raise TypeError(status)
     cause = next((cause for cause in Cause if cause.message == fields.get("cause")), None)
-    return Outcome(fields["outcome"], status, cause=cause)
+    return Outcome(fields["outcome"], status, cause=cause, stopped=cause)

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from itertools import count
 from threading import Lock
-from typing import Protocol
 
+from ralx.host.dispatch import SessionEvent
+from ralx.host.log.records import records_of
 from ralx.host.log.type_hints import hints_for
 from ralx.library.jsontext import encode
 from ralx_workers import Data
@@ -15,16 +16,8 @@ from ralx_workers import Data
 FORMAT = 1
 
 
-class Log(Protocol):
-    """Where a session's records go. Any thread may write."""
-
-    def write(self, kind: str, **fields: Data) -> None: ...
-
-    def close(self) -> None: ...
-
-
 class EventLog:
-    """Appends to `path`. Opening raises `OSError`; a later failure is reported once, through `warn`."""
+    """Appends to `path`, from any thread. Opening raises `OSError`. A later failure goes to `warn`, once."""
 
     def __init__(self, path: str | os.PathLike[str], warn: Callable[[str], None]) -> None:
         self._path = os.fspath(path)
@@ -34,6 +27,10 @@ class EventLog:
         self._fd: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         self._opening = "\n" if _ends_mid_line(self._path) else ""
         self.write("session", format=FORMAT)
+
+    def observe(self, event: SessionEvent) -> None:
+        for kind, fields in records_of(event):
+            self.write(kind, **fields)
 
     def write(self, kind: str, **fields: Data) -> None:
         if hints := hints_for(fields.get("value")):

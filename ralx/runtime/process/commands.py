@@ -1,7 +1,6 @@
 """Running a command with its arguments. It goes to a handler, to `echo`, or to a program on disk."""
 
 import os
-import signal
 from contextlib import nullcontext
 
 from ralx.runtime import audit, environment
@@ -13,6 +12,7 @@ from ralx.runtime.process.redirects import Redirects, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
 from ralx.runtime.values import List, Value, Variant, describe, option
 from ralx.runtime.values.text import to_text
+from ralx_workers import signal_name
 
 
 def dispatch(cx: Context, depth: int, name: str, args: list[Value]) -> Value:
@@ -149,10 +149,6 @@ def _run(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -> None:
             reason=Variant("signaled", -code),
             hint=hint,
         )
-
-
-def signal_name(number: int) -> str:
-    return next((known.name for known in signal.Signals if known == number), f"SIG{number}")
 
 
 def find_program(cx: Context, name: str) -> str | None:

@@ -1,233 +1,229 @@
-"""The collector: connects the ledger to the launcher, the workers' pipes and the threads that wait."""
+"""The collector: joins the ledger to the backend, the workers' sockets and the threads that wait. Host."""
 
-import resource
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from signal import SIGKILL, SIGTERM
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from ralx_workers import system as linux
+from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Event
-from ralx_workers.host.event_loop import EventLoop, report_fault
-from ralx_workers.host.launcher_connection import LauncherConnection
+from ralx_workers.host.backend import MakeBackend
+from ralx_workers.host.event_loop import EventLoop, report_exception
 from ralx_workers.host.output import OutputReader, WatchThread
 from ralx_workers.host.worker_connection import WorkerConnection
+from ralx_workers.limits import Rules
 from ralx_workers.one_shot import OneShot
-from ralx_workers.port import Refused
-from ralx_workers.state.inbox import Sender
-from ralx_workers.state.ledger import CLOSED, Ledger, Rules
+from ralx_workers.port import ExecutorFault, Refused
+from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.system import Wakeup
 from ralx_workers.wire.joined_flags import JoinedFlags
+from ralx_workers.wire.pickling import describe_fault
 
 T = TypeVar("T")
 
 
 class Collector:
-    """Other threads use `start`, `call`, `until`, `owner` and `shut`. The rest runs on the loop."""
-
-    def __init__(
-        self,
-        observe: Callable[[Event], None],
-        rules: Rules,
-        preload: Sequence[str],
-        clock: Callable[[], float],
-    ) -> None:
-        self.loop = EventLoop(self._between)
+    def __init__(self, observe: Callable[[Event], None], rules: Rules, make_backend: MakeBackend) -> None:
+        self.loop = EventLoop(self._between, self._fail)
         self._flags = JoinedFlags()
-        self.ledger = Ledger(self, self._flags, rules, clock)
-        self.foreground = Sender(None, "", self.ledger.inbox.host, False)
+        self.ledger = Ledger(self, self._flags, rules)
+        self.watch_thread = WatchThread()
+        self.fault: ExecutorFault | None = None
+        self.has_raised_fault = False
+        self.on_fault: dict[Callable[[ExecutorFault], object], None] = {}
+        """Whoever waits for the collector is in here, and looks at `fault` after adding itself."""
+        self._backend = make_backend(self.loop, self, self._flags)
         self._observe = observe
-        self._preload = preload
-        self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._launcher: LauncherConnection | None = None
         self._workers: dict[int, tuple[WorkerConnection, OutputReader]] = {}
-        self._started_by: dict[int, int] = {}
-        self._dead: set[int] = set()
-        self._echo = WatchThread()
-        self._due: Wakeup | None = None
+        self._exited: set[int] = set()
+        self._paused: set[WorkerConnection] = set()
         self._conditions: dict[OneShot[None], Callable[[], object]] = {}
-        self._shutting = False
+        self._due: dict[bool, tuple[Wakeup, bool]] = {}
+        """With and without quiet batches: the descriptor, and whether it is readable now."""
+        self._is_started = self._is_shut = False
 
     # For other threads
 
-    def start(self) -> None:
-        """Get the launcher going, so that it boots while the caller pickles its task."""
-        if self._launcher is None:
-            self.loop.start()
-            self.loop.post(self._warm)
+    def prepare(self) -> None:
+        """Start the thread, and have the backend boot while the caller pickles its task."""
+        if not self._is_started:
+            try:
+                self.loop.start()
+            except (OSError, RuntimeError) as fault:
+                raise Refused(f"cannot start a worker: {getattr(fault, 'strerror', None) or fault}") from None
+            self.loop.post(lambda: None if self.ledger.is_closed else self._backend.warm_up())
+            self._is_started = True
 
-    def call(self, job: Callable[[], T]) -> T:
-        reply: OneShot[T] = OneShot()
+    @contextmanager
+    def expecting(self) -> Iterator[OneShot[Any]]:
+        """An answer that the loop is to give. If the collector fails instead, that is the answer."""
+        answer: OneShot[Any] = OneShot()
+        try:
+            self.on_fault[answer.give] = None
+            if self.fault is not None:
+                answer.give(self.fault)
+            yield answer
+        except ExecutorFault:
+            self.has_raised_fault = True
+            raise
+        finally:
+            self.on_fault.pop(answer.give, None)
 
+    def call(self, callback: Callable[[], T]) -> T:
         def run() -> None:
             try:
-                reply.give(job())
+                answer.give(callback())
             except Refused as refusal:
-                reply.give(refusal)
-            except Exception as fault:
-                reply.give(Refused(f"a fault in the executor: {fault!r}"))
+                answer.give(refusal)
+
+        with self.expecting() as answer:
+            self.loop.submit(run)
+            result: T = answer.wait()
+        return result
+
+    def until(
+        self, condition: Callable[[], object], scope: Cancellation | None = None, timeout: float | None = None
+    ) -> None:
+        """Wait for a condition, which is asked on the loop. It raises as `OneShot.wait` does."""
+        with self.expecting() as answer:
+            try:
+                self.loop.submit(self._conditions.__setitem__, answer, condition)
+                answer.wait(scope, timeout)
+            except BaseException:
+                self.loop.submit(self._conditions.pop, answer, None)
                 raise
 
-        self.loop.submit(run)
-        return reply.wait()
-
-    def until(self, condition: Callable[[], object], wait: Callable[[OneShot[None]], None]) -> None:
-        """Let `wait` wait on a reply that is given once `condition`, which is asked on the loop, holds."""
-        reply: OneShot[None] = OneShot()
-        try:
-            self.loop.submit(self._conditions.__setitem__, reply, condition)
-            wait(reply)
-        except BaseException:
-            self.loop.submit(self._conditions.pop, reply, None)
-            raise
-
     def owner(self, id: int) -> None:
-        self.loop.post(self.ledger.drop, None, [id])
+        self.loop.post(self.ledger.references.drop, None, [id])
 
     def shut(self) -> None:
         """Kill whatever still runs, drop whatever is undelivered, and give back every resource."""
         self.loop.submit(self._shut)
         self.loop.join()
-        self._echo.stop(patience=1.0)
+        self.watch_thread.stop(patience=1.0)
+        self._due = {}
 
     # The ledger's effects
 
-    def fork(self, record: Record) -> None:
+    def start(self, record: Record) -> None:
         try:
-            if record.watched:
-                self._echo.start()
-            launcher = self._launch()
-        except (OSError, RuntimeError) as fault:
-            self.loop.post(self.failed, record.id, getattr(fault, "strerror", None) or str(fault))
+            if record.options.output != "kept":
+                self.watch_thread.start()
+        except RuntimeError as fault:
+            self.loop.post(self.failed, record.id, str(fault))
         else:
-            self._flags.reset(record.slot)
-            launcher.fork(record.id, record.limits)
+            self._backend.start(record.id, record.limits)
 
     def signal(self, record: Record, number: int) -> None:
-        if record.id in self._dead:
-            if number == SIGKILL:
-                self.loop.post(self._workers[record.id][1].abandon)
-        elif self._launcher is not None:
-            if number == SIGTERM and record.cause is not None:
+        if record.id not in self._exited:
+            if number == SIGTERM and record.cause is not None and record.slot is not None:
                 self._flags.set_cause(record.slot, record.cause)
-            self._launcher.signal(record.id, number)
+            self._backend.signal(record.id, number)
+        elif number == SIGKILL:
+            self.loop.post(self._workers[record.id][1].abandon)
 
     def observe(self, event: Event) -> None:
         try:
             self._observe(event)
-        except Exception:
-            report_fault()
+        except Exception:  # The observer's own. It has left nothing of ours half made.
+            report_exception()
 
-    def announce(self, due: bool) -> None:
-        if self._due is not None:
-            (self._due.ring if due else self._due.silence)()
+    def catch_up(self, record: Record) -> None:
+        if record.id in self._workers and record.options.output == "kept":
+            self._workers[record.id][1].catch_up()
 
-    # The launcher's news
+    # The backend's events
 
     def born(self, id: int, pid: int, fds: list[int]) -> None:
         record = self.ledger.live[id]
-        self._started_by[id] = linux.boot_ticks()
-        link = WorkerConnection(self.loop, self.ledger, record, fds[0], self.signal, self.catch_up)
-        self._workers[id] = link, OutputReader(self.loop, self._echo, self.observe, record, fds[1:])
-        link.start(self.ledger.born(record, pid))
+        connection = WorkerConnection(self.loop, self.ledger, record, fds[0], self._paused)
+        self._workers[id] = (
+            connection,
+            OutputReader(self.loop, self.watch_thread, self.ledger, record, fds[1:]),
+        )
+        self._flags.reset(record.slot or 0)
+        connection.requests.start(pid)
 
     def failed(self, id: int, why: str) -> None:
         if record := self.ledger.live.get(id):
             self.ledger.refuse(record, f"cannot start a worker: {why}")
 
     def exceeded(self, id: int, why: str) -> None:
-        if record := self.ledger.live.get(id):
-            record.limit_exceeded = why
+        self.ledger.live[id].limit_exceeded = why
 
     def exited(self, id: int, code: int) -> None:
-        if id in self._workers and id not in self._dead:
-            self._dead.add(id)
-            del self._started_by[id]
-            link, streams = self._workers[id]
-            link.finish()
-            streams.finish(partial(self._settle, id, code))
+        self._exited.add(id)
+        connection, output = self._workers[id]
+        connection.finish()
+        output.finish(partial(self._settle, id, code))
 
-    def launcher_gone(self, served: bool) -> None:
-        self._launcher = None
-        unborn = [record for record in self.ledger.live.values() if record.state == "forking"]
-        for id, started_by in list(self._started_by.items()):
-            # Only if the launcher and its keeper were killed together is any worker still there.
-            linux.kill_stray(self.ledger.live[id].pid, started_by)
-            self.exited(id, -SIGKILL)
-        for record in unborn:
-            # It was sent no task, so a new launcher may safely try again.
-            if served and not self.ledger.closed:
-                self.fork(record)
-            else:
-                self.failed(record.id, CLOSED if self.ledger.closed else "the launcher ended unexpectedly")
-        if self._shutting:
-            self._shut()
+    # The rest, which also runs on the loop
 
-    # The rest
-
-    def catch_up(self, record: Record) -> None:
-        """Read the output that a running worker has written so far."""
-        if record.id in self._workers and not record.watched:
-            self._workers[record.id][1].catch_up()
-
-    def start_echo(self) -> None:
-        """Ahead of need, for tasks that may begin at exit, when Python 3.12 starts no thread."""
-        # The first watched worker will try again, and say why it cannot.
-        with suppress(RuntimeError):
-            self._echo.start()
-
-    def due_descriptor(self) -> int:
-        if self._shutting:
+    def due_descriptor(self, quiet: bool) -> int:
+        if self._is_shut:
             raise Refused("the session is closed")
-        if self._due is None:
+        if quiet not in self._due:
             try:
-                self._due = Wakeup()
+                self._due[quiet] = Wakeup(), False
             except OSError as fault:
                 raise Refused(f"cannot wait for deliveries: {fault.strerror}") from None
-            if self.ledger.inbox.due:
-                self._due.ring()
-        return self._due.fd
-
-    def _warm(self) -> None:
-        # The spawn that follows will try again, and say why it cannot.
-        with suppress(OSError):
-            if not self.ledger.closed:
-                self._launch()
-
-    def _launch(self) -> LauncherConnection:
-        if self._launcher is None:
-            if self._flags.fd < 0:
-                self._flags.create()
-            self._launcher = LauncherConnection(
-                self.loop, self, self._flags.fd, self._preload, self._descriptors
-            )
-        return self._launcher
+        self._show_due()
+        return self._due[quiet][0].fd
 
     def _settle(self, id: int, code: int) -> None:
         del self._workers[id]
-        self._dead.remove(id)
+        self._exited.remove(id)
         self.ledger.settle(self.ledger.live[id], code)
 
     def _between(self) -> float | None:
-        self.ledger.rouse()
-        timeout = self.ledger.reaper.reap()
-        for reply, condition in list(self._conditions.items()):
+        for connection in list(self._paused):
+            connection.resume()
+        timeout = self.ledger.advance()
+        self._show_due()
+        for answer, condition in list(self._conditions.items()):
             if condition():
-                del self._conditions[reply]
-                reply.give(None)
+                del self._conditions[answer]
+                answer.give(None)
         return timeout
 
+    def _show_due(self) -> None:
+        for quiet, (wakeup, was_due) in self._due.items():
+            if (is_due := self.ledger.inbox.is_due(quiet=quiet)) != was_due:
+                (wakeup.ring if is_due else wakeup.silence)()
+                self._due[quiet] = wakeup, is_due
+
     def _shut(self) -> None:
-        self._shutting = True
+        self._is_shut = True
         self.ledger.close()
-        if self._launcher is not None:
-            self._launcher.hang_up()
-            return
-        for _, streams in list(self._workers.values()):
-            streams.abandon()
+        self._backend.hang_up()
+        for id in sorted(self._workers.keys() - self._exited):
+            self.exited(id, -SIGKILL)
+        for _, output in list(self._workers.values()):
+            output.abandon()
+        for id in list(self.ledger.live):
+            self.failed(id, "the session is closed")
         self.ledger.inbox.clear("closed")
         self._flags.close()
-        self._due = None
         self.loop.stop()
+
+    def _fail(self, fault: Exception) -> None:
+        """The ledger may be half way through a change, so from here on nothing reads or changes it."""
+        trace = fault.__traceback__
+        while trace is not None and trace.tb_next is not None:
+            trace = trace.tb_next
+        place = trace and f" at {os.path.basename(trace.tb_frame.f_code.co_filename)}:{trace.tb_lineno}"
+        self.fault = ExecutorFault(
+            f"internal error, please report it: the collector failed with {describe_fault(fault)}{place}; "
+            "every worker is killed, and what was undelivered is lost"
+        )
+        for wakeup, _ in self._due.values():
+            wakeup.ring()
+        for tell in self.on_fault.copy():
+            tell(self.fault)
+        closers = [part.close for parts in self._workers.values() for part in parts]
+        for close in (self._backend.hang_up, *closers, self._flags.close):
+            with suppress(Exception):  # The first fault is the one to report, and the rest must still close.
+                close()

@@ -1,10 +1,10 @@
-"""The one thread on which a supervisor's state changes, and the queue by which other threads reach it.
+"""The one thread of the host on which a supervisor's state changes, and the queue by which others reach it.
 
-A KeyboardInterrupt can land between any two steps of the main thread, so that thread only posts jobs and
-waits. Until the thread is started, and after it has ended, jobs run on whichever thread submits them.
+A KeyboardInterrupt can land between any two steps of the main thread, so that thread only posts callbacks and
+waits. Until the thread is started, and after it has ended, callbacks run on whichever thread submits them.
 """
 
-import select
+import selectors
 import signal
 import sys
 import threading
@@ -17,7 +17,7 @@ from ralx_workers.system import Wakeup
 _LONGEST_SLEEP = 86_400.0
 
 
-def report_fault() -> None:
+def report_exception() -> None:
     """Report the exception being handled as Python does for a thread, without ending this one."""
     threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), threading.current_thread())))
 
@@ -28,93 +28,99 @@ def block_signals() -> None:
 
 
 class EventLoop:
-    def __init__(self, between: Callable[[], float | None]) -> None:
-        """`between` runs before each sleep, and says how long that may last."""
+    def __init__(self, between: Callable[[], float | None], on_fault: Callable[[Exception], None]) -> None:
+        """`between` runs before each sleep, and says how long that may last.
+
+        If it or any callback raises, `on_fault` is told, and nothing else ever runs.
+        """
         self._between = between
-        self._jobs: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
-        self._handlers: dict[int, Callable[[int], None]] = {}
+        self._on_fault = on_fault
+        self._callbacks: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+        self._handlers: dict[int, Callable[[], object]] = {}
         self._lock = threading.RLock()
         self._wakeup: Wakeup | None = None
         self._thread: threading.Thread | None = None
-        self._stopping = False
+        self._is_stopping = self._has_failed = False
 
     def start(self) -> None:
         with self._lock:
-            if self._wakeup is None and not self._stopping:
-                wakeup, self._epoll = Wakeup(), select.epoll()
-                self._epoll.register(wakeup.fd, select.EPOLLIN)
+            if self._wakeup is None and not self._is_stopping:
+                wakeup, self._selector = Wakeup(), selectors.DefaultSelector()
+                self._selector.register(wakeup.fd, selectors.EVENT_READ)
                 thread = threading.Thread(
                     target=self._run, args=(wakeup,), name="ralx-collector", daemon=True
                 )
-                # It goes ahead only if it finds its own bell here, so an interrupt cannot leave two.
+                # It goes ahead only if it finds its own `Wakeup` here, so an interrupt cannot leave two.
                 thread.start()
                 self._thread, self._wakeup = thread, wakeup
 
-    def post(self, job: Callable[..., object], *args: object) -> None:
-        """Queue a job. This takes no lock, so a finaliser may call it."""
-        self._jobs.append((job, args))
+    def post(self, callback: Callable[..., object], *args: object) -> None:
+        """Queue a callback. This takes no lock, so a finaliser may call it."""
+        if not self._has_failed:
+            self._callbacks.append((callback, args))
         if (wakeup := self._wakeup) is not None:
             wakeup.ring()
 
-    def submit(self, job: Callable[..., object], *args: object) -> None:
-        """Queue a job, and see that it runs."""
-        self.post(job, *args)
+    def submit(self, callback: Callable[..., object], *args: object) -> None:
+        """Queue a callback, and see that it runs."""
+        self.post(callback, *args)
         with self._lock:
             if self._wakeup is None:
-                self._run_jobs()
-                self._between()
+                self._guarded(self._run_callbacks)
             elif threading.current_thread() is self._thread:
                 raise RuntimeError("an observer must not call its supervisor, except for `running`")
 
     def stop(self) -> None:
-        """A job that ends the thread."""
-        self._stopping = True
+        """A callback that ends the thread."""
+        self._is_stopping = True
 
     def join(self) -> None:
         if self._thread is not None:
             self._thread.join()
 
-    def watch(self, fd: int, handler: Callable[[int], None], events: int = select.EPOLLIN) -> None:
-        """Call `handler` with the event mask while `fd` is ready for any of `events`."""
-        change = self._epoll.modify if fd in self._handlers else self._epoll.register
-        change(fd, events)
+    def watch(self, fd: int, handler: Callable[[], object], events: int = selectors.EVENT_READ) -> None:
+        """Call `handler` while `fd` is ready for any of `events`."""
+        (self._selector.modify if fd in self._handlers else self._selector.register)(fd, events)
         self._handlers[fd] = handler
 
     def unwatch(self, fd: int) -> None:
         if self._handlers.pop(fd, None) is not None:
-            self._epoll.unregister(fd)
+            self._selector.unregister(fd)
 
     def _run(self, wakeup: Wakeup) -> None:
         block_signals()
         with self._lock:
             if self._wakeup is not wakeup:
                 return
-        while True:
-            self._run_jobs()
-            timeout = self._between()
-            if self._stopping:
-                break
-            for fd, mask in self._epoll.poll(timeout and min(timeout, _LONGEST_SLEEP), 64):
-                if fd == wakeup.fd:
-                    wakeup.silence()
-                elif handler := self._handlers.get(fd):
-                    self._guarded(handler, mask)
-            handler = None
+        self._handlers[wakeup.fd] = wakeup.silence
+        while not self._is_stopping:
+            self._guarded(self._go_round)
         with self._lock:
             self._wakeup = None
-            self._epoll.close()
-            self._run_jobs()
-            self._between()
+            self._handlers.clear()
+            self._selector.close()
+            self._guarded(self._run_callbacks)
 
-    def _run_jobs(self) -> None:
+    def _go_round(self) -> None:
+        timeout = self._run_callbacks()
+        if not self._is_stopping:
+            for key, _ in self._selector.select(timeout and min(timeout, _LONGEST_SLEEP)):
+                if handler := self._handlers.get(key.fd):
+                    handler()
+
+    def _run_callbacks(self) -> float | None:
         # Only those already queued, so that a busy poster cannot starve the workers. Later ones ring again.
-        for _ in range(len(self._jobs)):
-            if self._jobs:
-                job, args = self._jobs.popleft()
-                self._guarded(job, *args)
+        for _ in range(len(self._callbacks)):
+            if self._callbacks:
+                callback, args = self._callbacks.popleft()
+                callback(*args)
+        return self._between()
 
-    def _guarded(self, job: Callable[..., object], *args: object) -> None:
+    def _guarded(self, step: Callable[[], object]) -> None:
         try:
-            job(*args)
-        except Exception:
-            report_fault()
+            if not self._has_failed:
+                step()
+        except Exception as fault:
+            self._is_stopping = self._has_failed = True
+            self._callbacks.clear()
+            self._on_fault(fault)

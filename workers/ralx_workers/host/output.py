@@ -1,7 +1,7 @@
-"""Reading a worker's stdout and stderr, and passing them to the observer.
+"""Reading a worker's stdout and stderr, and passing them to the observer. Host.
 
-Watched output is printed by the observer, which may therefore be slow. It is observed on a thread of its own,
-and a watched stream is read no faster than that, as with any pipe: nothing is lost, and nobody else waits.
+Output that is not `kept` is printed by the observer, which may therefore be slow. It is observed on a thread
+of its own, and is read no faster than that. So nothing is lost, and no other worker waits.
 """
 
 import os
@@ -12,20 +12,21 @@ from queue import SimpleQueue
 
 from ralx_workers.events import Output, Stream
 from ralx_workers.host.event_loop import EventLoop, block_signals
+from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.wire.frames import READ_SIZE
 
 _LONGEST_LINE = 1 << 20
 _LAST_READS = 16
-"""As much as a pipe can be made to hold, yet an end to reading should its writer never stop."""
+"""As much as a pipe can be made to hold. It ends the reading if the writer never stops."""
 
 
 class WatchThread:
-    """The thread on which watched output is observed."""
+    """The thread on which those lines are observed."""
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self.post = self._jobs.put
+        self._callbacks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self.post = self._callbacks.put
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
@@ -42,28 +43,23 @@ class WatchThread:
 
     def _run(self) -> None:
         block_signals()
-        for job in iter(self._jobs.get, None):
-            job()
+        for callback in iter(self._callbacks.get, None):
+            callback()
 
 
 class OutputReader:
     def __init__(
-        self,
-        loop: EventLoop,
-        echo: WatchThread,
-        observe: Callable[[Output], None],
-        record: Record,
-        fds: list[int],
+        self, loop: EventLoop, thread: WatchThread, ledger: Ledger, record: Record, fds: list[int]
     ) -> None:
         self._loop = loop
-        self._echo = echo
-        self._observe = observe
+        self._thread = thread
+        self._ledger = ledger
         self._record = record
         self._fds: dict[Stream, int] = {"stdout": fds[0], "stderr": fds[1]}
         self._unfinished: dict[Stream, bytes] = {}
         self._unobserved = 0
-        self._finished: Callable[[], None] | None = None
-        self._abandoned = False
+        self._on_finish: Callable[[], None] | None = None
+        self._is_abandoned = False
         for stream, fd in self._fds.items():
             os.set_blocking(fd, False)
             self._watch(stream)
@@ -77,30 +73,30 @@ class OutputReader:
     def finish(self, then: Callable[[], None]) -> None:
         """Read what a dead worker left, without waiting for EOF. Call `then` once it has been observed."""
         self.catch_up()
-        for stream in list(self._fds):
-            self._close(stream)
+        self.close()
         if self._unobserved:
-            self._finished = then
+            self._on_finish = then
         else:
             then()
 
     def abandon(self) -> None:
         """If only a stuck observer keeps the worker from settling, give up on the rest of its output."""
-        if then := self._finished:
-            self._finished, self._abandoned = None, True
+        if then := self._on_finish:
+            self._on_finish, self._is_abandoned = None, True
             then()
 
+    def close(self) -> None:
+        for stream in list(self._fds):
+            self._close(stream)
+
     def _watch(self, stream: Stream) -> None:
-        self._loop.watch(self._fds[stream], partial(self._ready, stream))
+        self._loop.watch(self._fds[stream], partial(self._read, stream))
 
     def _close(self, stream: Stream) -> None:
         fd = self._fds.pop(stream)
         self._loop.unwatch(fd)
         os.close(fd)
-        self._echo_lines(stream, self._unfinished.pop(stream, b""))
-
-    def _ready(self, stream: Stream, mask: int) -> None:
-        self._read(stream)
+        self._pass_on(stream, self._unfinished.pop(stream, b""))
 
     def _read(self, stream: Stream) -> bool:
         try:
@@ -110,36 +106,36 @@ class OutputReader:
         if not data:
             self._close(stream)
             return False
-        record = self._record
-        record.wrote(stream, data)
-        if record.watched:
+        self._record.wrote(stream, data)
+        if (mode := self._record.options.output) == "kept":
+            self._observe(stream, data)
+        else:
             data = self._unfinished.get(stream, b"") + data
-            cannot_wait = len(data) > _LONGEST_LINE or (record.redraws and b"\r" in data)
+            cannot_wait = len(data) > _LONGEST_LINE or (mode == "redrawn" and b"\r" in data)
             whole = data.rfind(b"\n") + 1 or (len(data) if cannot_wait else 0)
             self._unfinished[stream] = data[whole:]
-            self._echo_lines(stream, data[:whole])
-        else:
-            self._observe(Output(record.id, record.label, stream, data, False))
+            self._pass_on(stream, data[:whole])
         return True
 
-    def _echo_lines(self, stream: Stream, lines: bytes) -> None:
+    def _observe(self, stream: Stream, data: bytes) -> None:
+        self._ledger.effects.observe(Output(self._ledger.info(self._record), stream, data))
+
+    def _pass_on(self, stream: Stream, lines: bytes) -> None:
         if lines:
             self._unobserved += 1
             if stream in self._fds:
                 self._loop.unwatch(self._fds[stream])
-            self._echo.post(
-                partial(self._show, Output(self._record.id, self._record.label, stream, lines, True))
-            )
+            self._thread.post(partial(self._show, stream, lines))
 
-    def _show(self, event: Output) -> None:
-        if not self._abandoned:
-            self._observe(event)
-            self._loop.post(self._shown, event.stream)
+    def _show(self, stream: Stream, lines: bytes) -> None:
+        if not self._is_abandoned:
+            self._observe(stream, lines)
+            self._loop.post(self._shown, stream)
 
     def _shown(self, stream: Stream) -> None:
         self._unobserved -= 1
         if stream in self._fds:
             self._watch(stream)
-        if not self._unobserved and (then := self._finished):
-            self._finished = None
+        if not self._unobserved and (then := self._on_finish):
+            self._on_finish = None
             then()

@@ -1,195 +1,134 @@
-"""What threads of the host do with a collector: spawn, wait, and hand batches over.
+"""What threads of the host do with a collector: spawn, await, and take hand-overs. Host, on their thread."""
 
-Each hand-over counts its own progress on a `Claim` and ends it on both ways out. Ending twice does no harm,
-so an interrupt that lands on the first ending still leaves the second.
-"""
-
-import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from typing import TypeVar
 
 from ralx_workers.cancellation import Cancellation, Cancelled
-from ralx_workers.events import Delivery
+from ralx_workers.events import Awaited
 from ralx_workers.host.collector import Collector
-from ralx_workers.limits import Limits
-from ralx_workers.one_shot import OneShot
-from ralx_workers.port import Refused, Surfaced, Task, Team, Via, WorkerRef
-from ralx_workers.sandbox.policy import Grant
-from ralx_workers.state.buffers import surfaced
+from ralx_workers.port import Delivery, HandOver, Refused, Show, SpawnOptions, Task, WorkerRef
 from ralx_workers.state.inbox import Claim
-from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record, SpawnRequest, Wait
-from ralx_workers.wire.pickling import (
-    Pickled,
-    WorkerHandle,
-    WorkerReport,
-    id_of,
-    pack,
-    pack_grant,
-    search_path,
-)
+from ralx_workers.wire.frames import surfaced
+from ralx_workers.wire.handles import WorkerHandle, id_of
+from ralx_workers.wire.pickling import Pickled, WorkerReport, pack, search_path
+
+T = TypeVar("T")
 
 
-def spawn(
-    collector: Collector,
-    generation: int,
-    task: Task,
-    label: str,
-    held: bool,
-    watched: bool,
-    team: Team | None,
-    scope: Cancellation | None,
-    limits: Limits,
-    grant: Grant,
-    own_boundary: bool,
-) -> WorkerRef:
-    parcel, path = pack(task, "the task", collector.owner), search_path()
-    ids, packed = [*parcel.handles], pack_grant(grant)
-    reply: OneShot[WorkerHandle | None] = OneShot()
-    placed: list[Record] = []
-
-    def answer(id: int | Refused | None) -> None:
-        reply.give(WorkerHandle(id, collector.owner) if isinstance(id, int) else id)
-
-    def place() -> None:
-        order = SpawnRequest(
-            label, held, watched, generation, path, ids, parcel.body, answer, team, limits, packed
-        )
-        try:
-            placed.append(collector.ledger.spawn(None, order._replace(own_boundary=own_boundary)))
-        except Refused as refusal:
-            answer(refusal)
-
-    def withdraw() -> None:
-        for record in placed:
-            collector.ledger.withdraw(record)
-
-    try:
-        collector.loop.submit(place)
-        handle = reply.wait(scope)
-    except BaseException as fault:
-        collector.loop.submit(withdraw)
-        if not isinstance(fault, Cancelled) or (handle := reply.outlast()) is None:
-            raise
-    assert handle is not None
-    return handle
+def report_of(collector: Collector, record: Record) -> WorkerReport:
+    """Call this on the loop, where the handles inside the result are counted."""
+    stdout, stderr, value, ids = collector.ledger.look(record, None)
+    handles = {id: WorkerHandle(id, collector.owner) for id in ids}
+    return WorkerReport(record.outcome, stdout, stderr, Pickled(value, handles), record.confined)
 
 
-def snapshot(collector: Collector, record: Record) -> WorkerReport:
-    """Runs on the loop, which is where the handles inside the result are counted."""
-    collector.catch_up(record)
-    outcome, stdout, stderr, value, ids = record.snapshot()
-    handles = {id: WorkerHandle(id, collector.owner) for id in collector.ledger.retain(None, ids)}
-    return WorkerReport(outcome, stdout, stderr, Pickled(value, handles), record.confined)
+class HostRequests:
+    """The calls of a host's port that need the collector. `Port` describes each."""
+
+    def __init__(self, collector: Collector) -> None:
+        self.collector = collector
+        self._ledger = collector.ledger
+
+    def spawn(
+        self, task: Task, options: SpawnOptions, generation: int, scope: Cancellation | None
+    ) -> WorkerHandle:
+        collector, ledger = self.collector, self._ledger
+        collector.prepare()
+        pickled = pack(task, "the task", collector.owner)
+        placed: list[Record] = []
+
+        def tell(id: int | Refused | None) -> None:
+            answer.give(WorkerHandle(id, collector.owner) if isinstance(id, int) else id)
+
+        def place(request: SpawnRequest) -> None:
+            try:
+                placed.append(ledger.spawn(None, request))
+            except Refused as refusal:
+                tell(refusal)
+
+        def withdraw() -> None:
+            for record in placed:
+                ledger.withdraw(record)
+
+        request = SpawnRequest(options, generation, search_path(), [*pickled.handles], pickled.body, tell)
+        with collector.expecting() as answer:
+            try:
+                collector.loop.submit(place, request)
+                handle: WorkerHandle = answer.wait(scope)
+            except BaseException as fault:
+                collector.loop.submit(withdraw)
+                if not isinstance(fault, Cancelled) or (handle := answer.wait_again()) is None:
+                    raise
+        return handle
+
+    def join(self, handles: Sequence[WorkerRef], scope: Cancellation, show: Show) -> tuple[int, WorkerReport]:
+        collector, ledger, inbox = self.collector, self._ledger, self._ledger.inbox
+        ids = [id_of(handle, collector.owner) for handle in handles]
+        claim, taken, shown = Claim(), 0, 0
+
+        def tell(index: int, winner: Record) -> None:
+            if winner.entry is not None:
+                inbox.set_flag(claim, winner.entry)
+                inbox.lend_if_won(claim, winner.entry)
+            answer.give((index, report_of(collector, winner), ledger.info(winner)))
+
+        wait = Wait(None, tell)
+
+        def begin() -> None:
+            try:
+                ledger.waits.join(wait, ids)
+            except Refused as refusal:
+                answer.give(refusal)
+
+        def end() -> None:
+            inbox.acknowledge(claim, taken, shown)
+            ledger.waits.leave(wait)
+
+        # Ended on both ways out, so an interrupt that lands on the first `end` still leaves the second.
+        with collector.expecting() as answer:
+            try:
+                collector.loop.submit(begin)
+                index, report, info = answer.wait(scope)
+                for entry in claim.entries:
+                    for item in entry.items:
+                        scope.check()
+                        if entry.generation != inbox.generation:
+                            break
+                        show(surfaced(item), "await")
+                        shown += 1
+                    else:
+                        taken = 1
+                        collector.observe(Awaited(info))
+                collector.loop.submit(end)
+            except BaseException:
+                collector.loop.submit(end)
+                raise
+        return index, report
+
+    def poll(self, handle: WorkerRef) -> WorkerReport:
+        return self.with_record(handle, lambda record: report_of(self.collector, record))
+
+    def with_record(self, handle: WorkerRef, use: Callable[[Record], T]) -> T:
+        id = id_of(handle, self.collector.owner)
+        return self.collector.call(lambda: use(self._ledger.references.find(id)))
 
 
-def join(
-    collector: Collector,
-    handles: Sequence[WorkerRef],
-    scope: Cancellation,
-    frame: Callable[[Surfaced, Via], None],
-) -> tuple[int, WorkerReport]:
-    ledger, inbox = collector.ledger, collector.ledger.inbox
-    ids = [id_of(handle, collector.owner) for handle in handles]
-    reply: OneShot[tuple[int, WorkerReport]] = OneShot()
-    claim = Claim()
+class HostHandOver(HandOver):
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._inbox = collector.ledger.inbox
+        self._claim = Claim()
 
-    def answer(index: int, winner: Record) -> None:
-        if winner.entry is not None:
-            inbox.take(claim, winner.entry)
-        reply.give((index, snapshot(collector, winner)))
+    def borrow(self, newest: int = 0, most: int = 0) -> int:
+        inbox = self._inbox
+        return self._collector.call(lambda: inbox.lend_due(self._claim, inbox.host, newest, most))
 
-    wait = Wait(None, answer)
+    def next(self) -> Delivery | None:
+        for entry in self._claim.entries[self.taken : self.taken + 1]:
+            if entry.generation == self._inbox.generation:
+                return entry.delivery._replace(values=[surfaced(item) for item in entry.contents])
+        return None
 
-    def begin() -> None:
-        try:
-            ledger.join(wait, ids)
-        except Refused as refusal:
-            reply.give(refusal)
-
-    def end() -> None:
-        inbox.end(claim)
-        ledger.leave(wait)
-
-    try:
-        collector.loop.submit(begin)
-        result = reply.wait(scope)
-        for entry in claim.entries:
-            for item in entry.items:
-                scope.check()
-                if entry.generation != inbox.generation:
-                    break
-                frame(surfaced(item), "await")
-                claim.shown += 1
-            else:
-                claim.whole = 1
-        collector.loop.submit(end)
-    except BaseException:
-        collector.loop.submit(end)
-        raise
-    return result
-
-
-def _is_idle(ledger: Ledger) -> bool:
-    return not ledger.live and ledger.inbox.empty
-
-
-def _await_news(collector: Collector, timeout: float | None, scope: Cancellation | None) -> None:
-    ledger = collector.ledger
-    with suppress(TimeoutError):
-        collector.until(
-            lambda: ledger.inbox.due or _is_idle(ledger), partial(OneShot.wait, scope=scope, timeout=timeout)
-        )
-
-
-def wait_for_due(collector: Collector, timeout: float | None, scope: Cancellation | None) -> bool:
-    _await_news(collector, timeout, scope)
-    return collector.ledger.inbox.due or not collector.call(lambda: _is_idle(collector.ledger))
-
-
-def deliver(
-    collector: Collector,
-    receive: Callable[[Delivery], None],
-    timeout: float | None,
-    scope: Cancellation | None,
-) -> int:
-    deadline = None if timeout is None else time.monotonic() + timeout
-    while True:
-        left = None if deadline is None else max(0.0, deadline - time.monotonic())
-        if left != 0:
-            _await_news(collector, left, scope)
-        handed, nothing_left = _hand_over(collector, receive)
-        if handed or nothing_left or left == 0:
-            return handed
-
-
-def _hand_over(collector: Collector, receive: Callable[[Delivery], None]) -> tuple[int, bool]:
-    """Returns how many deliveries were handed over, and whether there was nothing to wait for."""
-    ledger, inbox = collector.ledger, collector.ledger.inbox
-    handed, newest = 0, 0
-
-    def take(claim: Claim) -> bool:
-        nonlocal newest
-        # Only what is due by now, or a worker that never stops notifying would keep the boundary open.
-        newest, was_idle = newest or inbox.newest, _is_idle(ledger)
-        inbox.take_due(claim, newest, inbox.host)
-        return was_idle
-
-    while True:
-        claim = Claim()
-        try:
-            nothing_left = collector.call(partial(take, claim))
-            entries = claim.entries
-            for entry in entries:
-                if entry.generation != inbox.generation:
-                    break
-                receive(entry.delivery())
-                claim.whole += 1
-            collector.loop.submit(inbox.end, claim)
-        except BaseException:
-            collector.loop.submit(inbox.end, claim)
-            raise
-        handed += claim.whole
-        if not (entries and inbox.due):
-            return handed, nothing_left
+    def end(self) -> None:
+        self._collector.loop.submit(self._inbox.acknowledge, self._claim, self.taken)

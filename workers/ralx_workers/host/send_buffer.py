@@ -1,45 +1,65 @@
-"""Writing to a socket without ever waiting for whoever is at the other end."""
+"""Writing to a socket without ever waiting for its other end. Host, on the collector's thread."""
 
-import select
 import socket
 from collections import deque
 from collections.abc import Callable
+from selectors import EVENT_READ, EVENT_WRITE
 
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.wire.codec import Bytes
 
 
 class SendBuffer:
-    """Watches `peer` for `handler`, which must call `flush` when the socket is writable.
+    """It watches `peer`, and calls `on_ready` whenever there may be something to read or room to send.
 
-    While it is `backed_up`, the handler is woken only by the events in `meanwhile`, and by room to write.
+    While it has unsent bytes or is paused, new input does not wake it, unless it `always_reads`.
     """
 
-    __slots__ = ("_handler", "_loop", "_meanwhile", "_parts", "_peer", "_waiting", "muted")
-
     def __init__(
-        self, loop: EventLoop, peer: socket.socket, handler: Callable[[int], None], meanwhile: int = 0
+        self, loop: EventLoop, peer: socket.socket, on_ready: Callable[[], None], always_reads: bool = False
     ) -> None:
-        self._meanwhile = meanwhile
         self._loop = loop
         self._peer = peer
-        self._handler: Callable[[int], None] | None = handler
+        self._on_ready: Callable[[], None] | None = on_ready
+        self._always_reads = always_reads
         self._parts: deque[Bytes] = deque()
-        self._waiting = False
-        self.muted = False
+        self._events = 0
+        self._is_muted = self._is_paused = False
         peer.setblocking(False)
-        loop.watch(peer.fileno(), handler)
+        self._flush()
 
     @property
-    def backed_up(self) -> bool:
+    def is_backed_up(self) -> bool:
         return bool(self._parts)
 
     def send(self, *parts: Bytes) -> None:
-        if not self.muted:
+        if not self._is_muted:
             self._parts += parts
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def pause(self, is_paused: bool) -> None:
+        if is_paused != self._is_paused:
+            self._is_paused = is_paused
+            self._flush()
+
+    def mute(self) -> None:
+        """Nobody is left to read, so send nothing more."""
+        self._is_muted = True
+        self._parts.clear()
+
+    def close(self) -> None:
+        if self._on_ready is not None:
+            self._on_ready = None
+            self.mute()
+            self._loop.unwatch(self._peer.fileno())
+            self._peer.close()
+
+    def _ready(self) -> None:
+        self._flush()
+        if self._on_ready is not None:
+            self._on_ready()
+
+    def _flush(self) -> None:
         parts = self._parts
         try:
             while parts:
@@ -52,19 +72,11 @@ class SendBuffer:
             pass
         except ConnectionError:
             self.mute()
-        if self._waiting != bool(parts) and self._handler is not None:
-            self._waiting = bool(parts)
-            events = select.EPOLLOUT | self._meanwhile if parts else select.EPOLLIN
-            self._loop.watch(self._peer.fileno(), self._handler, events)
-
-    def mute(self) -> None:
-        """Nobody is left to read: send nothing more."""
-        self.muted = True
-        self._parts.clear()
-
-    def close(self) -> None:
-        if self._handler is not None:
-            self._handler = None
-            self.mute()
-            self._loop.unwatch(self._peer.fileno())
-            self._peer.close()
+        reads = self._always_reads or not (parts or self._is_paused)
+        events = EVENT_READ * reads | EVENT_WRITE * bool(parts)
+        if events != self._events and self._on_ready is not None:
+            self._events = events
+            if events:
+                self._loop.watch(self._peer.fileno(), self._ready, events)
+            else:
+                self._loop.unwatch(self._peer.fileno())

@@ -1,247 +1,206 @@
-"""The supervisor: a host's one way to its workers, its boundary and its port.
+"""The supervisor: a host's one way to its workers, its boundary and its port. Host, on any thread.
 
-The machinery behind it is imported on first use, so that a script which never spawns pays nothing for it.
+The collector behind it is imported on first use, so that a script which never spawns pays nothing for it.
 """
 
 import atexit
 import os
 import threading
-import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Data
-from ralx_workers.events import Delivery, Event, WorkerInfo
-from ralx_workers.limits import UNLIMITED, Limits
-from ralx_workers.port import Port, Refused, Report, Surfaced, Task, Team, Via, WorkerRef
+from ralx_workers.events import Event
+from ralx_workers.limits import Rules
+from ralx_workers.port import (
+    BoundaryPort,
+    Delivery,
+    ExecutorFault,
+    HandOver,
+    Port,
+    Refused,
+    Report,
+    Show,
+    SpawnOptions,
+    Surfaced,
+    Task,
+    WorkerInfo,
+    WorkerRef,
+)
 from ralx_workers.wire.codec import encode
 
 if TYPE_CHECKING:
+    from ralx_workers.host.backend import MakeBackend
     from ralx_workers.host.collector import Collector
+    from ralx_workers.host.port import HostRequests
     from ralx_workers.host.task_queue import TaskQueue
-    from ralx_workers.sandbox.policy import Grant
-    from ralx_workers.state.record import Record
-
-T = TypeVar("T")
 
 
-class Supervisor:
-    """Any thread may call any method. Nothing is started until the first spawn."""
+class Supervisor(BoundaryPort):
+    """Nothing starts before the first spawn. Once the collector has failed, calls raise `ExecutorFault`."""
 
     def __init__(
         self,
-        *,
         observe: Callable[[Event], None],
-        ceiling: float = 3600,
-        memory: int | None = None,
-        max_processes: int | None = None,
-        grace: float = 2.0,
-        max_workers: int | None = None,
+        rules: Rules = Rules(),  # noqa: B008
         preload: Sequence[str] = (),
-        clock: Callable[[], float] = time.monotonic,
+        backend: "MakeBackend | None" = None,
     ) -> None:
-        """`observe` runs on the collector's thread, so it must be quick and may call only `running`.
+        """`observe` must be quick and may call only `running`, since it runs on the collector's thread.
 
-        Watched `Output` alone is observed on a second thread, where it may take its time.
-        `ceiling`, `memory` and `max_processes` are the `Limits` of a worker that is given no others.
-        `grace` is how long a worker has for its cleanups between SIGTERM and the kill of its tree.
-        `preload` names modules to import once, in the launcher.
-        `clock` times workers. If it jumps, the next `join`, `poll` or `deliver` makes the reaper look again.
+        There are two exceptions. `Output` that is not `kept` has a second thread, where it may take its time,
+        and `Awaited` is observed on the thread that awaited.
+        The local launcher imports the modules in `preload` once. Another `backend` takes its place.
         """
-        if max_workers is not None and max_workers < 1:
-            raise ValueError(f"max_workers must be at least 1, not {max_workers}")
-        if not (ceiling > 0 and grace >= 0):
-            raise ValueError(
-                f"the ceiling must be above 0 and the grace at least 0, not {ceiling} and {grace}"
-            )
         self._observe = observe
-        self._rules = Limits(float(ceiling), memory, max_processes).checked(), grace, max_workers
+        self._rules = rules.checked()
         self._preload = tuple(preload)
-        self._clock = clock
+        self._backend = backend
         self._pid = os.getpid()
         self._lock = threading.RLock()
+        self._requests: HostRequests | None = None
         self._collector: Collector | None = None
-        self._closed = False
+        self._is_closed = False
 
-    def port(self, frame: Callable[[Surfaced, Via], None]) -> Port:
-        """The host's port for one turn, in the current generation. `frame` runs on the calling thread."""
-        return _HostPort(self, frame, self._collector.ledger.inbox.generation if self._collector else 0)
+    def port(self, show: Show) -> Port:
+        generation = self._collector.ledger.inbox.generation if self._collector else 0
+        return _HostPort(self, self._open, show, generation)
 
-    def errands(self, seats: int) -> "TaskQueue":
-        """A line of tasks, of which `seats` run at once. It needs a supervisor without `max_workers`."""
+    def task_queue(self, size: int) -> "TaskQueue":
+        """A queue of which `size` tasks run at once. It needs a supervisor without `max_workers`."""
         from ralx_workers.host.task_queue import TaskQueue
 
-        collector = self._start()
-        collector.call(collector.start_echo)
-        return TaskQueue(collector, seats)
+        collector = self._open().collector
+        collector.prepare()
+        # Ahead of need, since tasks may begin at exit, when Python 3.12 starts no thread.
+        with suppress(RuntimeError):
+            collector.watch_thread.start()
+        return TaskQueue(collector, size)
 
-    def deliver(
-        self,
-        receive: Callable[[Delivery], None],
-        timeout: float | None = 0,
-        scope: Cancellation | None = None,
-    ) -> int:
-        """The boundary: hand over each due delivery, in order of completion, and return how many there were.
-
-        Waits up to `timeout` for the first, unless no worker is live and the inbox is empty, and raises
-        `Cancelled` if `scope` is cancelled meanwhile. If `receive` raises, that delivery and the later ones
-        stay in the inbox.
-        """
+    def hand_over(self) -> HandOver:
         if self._collector is None:
-            return 0
-        from ralx_workers.host import port as host_side
+            return HandOver()
+        from ralx_workers.host.port import HostHandOver
 
-        return host_side.deliver(self._open(), receive, timeout, scope)
+        return HostHandOver(self._open().collector)
+
+    def is_due(self) -> bool:
+        return self._collector is not None and self._collector.ledger.inbox.is_due()
 
     def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
-        """Wait as `deliver` does, but hand nothing over. False means that nothing is left to wait for."""
-        if self._collector is None:
+        if (collector := self._collector) is None:
             return False
-        from ralx_workers.host import port as host_side
+        ledger = collector.ledger
+        with suppress(TimeoutError):
+            collector.until(lambda: ledger.inbox.is_due() or ledger.is_idle, scope, timeout)
+        return self.is_due() or not collector.call(lambda: ledger.is_idle)
 
-        return host_side.wait_for_due(self._collector, timeout, scope)
-
-    def fileno(self) -> int:
-        """A descriptor that is readable while a delivery may be due. Only wait on it; `close` closes it."""
-        collector = self._open()
-        return collector.call(collector.due_descriptor)
+    def fileno(self, *, quiet: bool = True) -> int:
+        collector = self._open().collector
+        return collector.call(partial(collector.due_descriptor, quiet))
 
     def running(self) -> list[WorkerInfo]:
-        records = self._collector.ledger.live.copy().values() if self._collector else ()
-        return [record.info() for record in records if record.state == "running"]
+        if self._collector is None or self._collector.fault is not None:
+            return []
+        ledger = self._collector.ledger
+        return [ledger.info(record) for record in ledger.live.copy().values() if record.state == "running"]
 
     def cancel(self, worker: int) -> None:
-        """Cancel by id, for a host that lists workers and holds no handles. One that has ended is left be."""
-        collector = self._open()
-
-        def job() -> None:
-            if (record := collector.ledger.live.get(worker)) is not None:
-                collector.ledger.cancel(record)
-
-        collector.call(job)
+        ledger = (collector := self._open().collector).ledger
+        collector.call(lambda: ledger.cancel(ledger.live[worker]) if worker in ledger.live else None)
 
     def clear(self, cancel: bool = True) -> None:
-        """Start a generation: nothing from before, or from a port taken before, will be shown (D10)."""
-        collector = self._open()
-        collector.call(lambda: collector.ledger.clear(cancel))
+        collector = self._open().collector
+        collector.call(partial(collector.ledger.clear, cancel))
 
     def close(self, receive: Callable[[Delivery], None] | None = None) -> None:
         """Refuse new spawns, stop every worker, then deliver each batch or report it as dropped (D16).
 
         If this is interrupted, workers lose the rest of their grace and undelivered batches are dropped.
-        Handles still give their results afterwards.
+        Handles still give their results afterwards. It raises a fault only if no other call has.
         """
         with self._lock:
-            self._closed = True
+            self._is_closed = True
             collector = self._collector
         # A child that the program forked runs its exit handlers too, but owns none of this.
         if collector is None or os.getpid() != self._pid:
             return
+        was_raised = collector.has_raised_fault
         try:
-            collector.call(collector.ledger.close)
-            collector.until(lambda: not collector.ledger.live, lambda reply: reply.wait())
-            if receive is not None:
-                self.deliver(receive)
+            with suppress(ExecutorFault):
+                collector.call(collector.ledger.close)
+                collector.until(lambda: not collector.ledger.live)
+                if receive is not None:
+                    self.deliver(receive)
         finally:
             collector.shut()
             atexit.unregister(self.close)
+        if collector.fault is not None and not was_raised:
+            collector.has_raised_fault = True
+            raise ExecutorFault(*collector.fault.args)
 
-    def _start(self) -> "Collector":
-        collector = self._open()
-        try:
-            collector.start()
-        except (OSError, RuntimeError) as fault:
-            raise Refused(f"cannot start a worker: {getattr(fault, 'strerror', None) or fault}") from None
-        return collector
-
-    def _open(self) -> "Collector":
+    def _open(self) -> "HostRequests":
         if os.getpid() != self._pid:
             raise Refused("this session belongs to the process that made it: make a new one after a fork")
         with self._lock:
-            if self._collector is None:
+            if self._requests is None:
                 try:
-                    from ralx_workers.host import collector
-                    from ralx_workers.state import ledger
+                    from ralx_workers.host import collector, local_backend, port
                 except OSError as fault:
                     raise Refused(f"cannot load the executor: {fault.strerror}") from None
-                rules = ledger.Rules(*self._rules)
-                self._collector = collector.Collector(self._observe, rules, self._preload, self._clock)
-                if self._closed:
-                    self._collector.shut()
+                backend = self._backend or partial(local_backend.LocalBackend, preload=self._preload)
+                made = collector.Collector(self._observe, self._rules, backend)
+                self._collector, self._requests = made, port.HostRequests(made)
+                if self._is_closed:
+                    made.shut()
                 else:
                     atexit.register(self.close)
-            return self._collector
+            return self._requests
 
 
 class _HostPort:
-    def __init__(self, supervisor: Supervisor, frame: Callable[[Surfaced, Via], None], generation: int):
-        self._open = supervisor._open
-        self._start = supervisor._start
-        self._frame = frame
+    def __init__(
+        self, boundary: BoundaryPort, open: Callable[[], "HostRequests"], show: Show, generation: int
+    ) -> None:
+        self._boundary = boundary
+        self._open = open
+        self._show = show
         self._generation = generation
 
-    def spawn(
-        self,
-        task: Task,
-        label: str,
-        *,
-        held: bool = False,
-        watched: bool = False,
-        team: Team | None = None,
-        scope: Cancellation | None = None,
-        limits: Limits = UNLIMITED,
-        grant: "Grant" = (),
-        own_boundary: bool = False,
-    ) -> WorkerRef:
+    def spawn(self, task: Task, options: SpawnOptions, scope: Cancellation | None = None) -> WorkerRef:
         if scope is not None:
             scope.check()
-        collector = self._start()
-        from ralx_workers.host import port as host_side
-
-        terms = held, watched, team, scope, limits.checked(), grant, own_boundary
-        return host_side.spawn(collector, self._generation, task, label, *terms)
+        options.limits.checked()
+        return self._open().spawn(task, options, self._generation, scope)
 
     def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
         scope.check()
-        collector = self._open()
-        from ralx_workers.host import port as host_side
-
-        return host_side.join(collector, handles, scope, self._frame)
+        return self._open().join(handles, scope, self._show)
 
     def poll(self, handle: WorkerRef) -> Report:
-        from ralx_workers.host import port as host_side
+        return self._open().poll(handle)
 
-        return self._with_record(handle, host_side.snapshot)
+    def info(self, handle: WorkerRef) -> WorkerInfo:
+        return (host := self._open()).with_record(handle, host.collector.ledger.info)
 
     def cancel(self, handle: WorkerRef) -> None:
-        self._with_record(handle, lambda collector, record: collector.ledger.cancel(record))
-
-    def is_cancelled(self, handle: WorkerRef) -> bool:
-        return self._with_record(handle, lambda _, record: record.cancelled)
-
-    def has_settled(self, handle: WorkerRef) -> bool:
-        return self._with_record(handle, lambda _, record: record.outcome is not None)
-
-    def pid(self, handle: WorkerRef) -> int:
-        return self._with_record(handle, lambda _, record: record.pid)
+        (host := self._open()).with_record(handle, host.collector.ledger.cancel)
 
     def release(self, handle: WorkerRef) -> None:
-        self._with_record(handle, lambda collector, record: collector.ledger.release(record))
+        (host := self._open()).with_record(handle, host.collector.ledger.references.release)
 
     def surface(self, value: Data, *, io: bool = False) -> None:
         encode(value)  # Refuse here what a worker would be refused.
-        self._frame(Surfaced(None, value, io), "live")
+        self._show(Surfaced(None, value, io), "live")
 
-    def notify(self, value: Data) -> None:
-        body, collector = encode(value), self._open()
-        if collector.ledger.closed:
+    def notify(self, value: Data, *, paced: bool = False) -> None:
+        body, collector = encode(value), self._open().collector
+        if collector.ledger.is_closed:
             raise Refused("the session is closed, so it has no boundary to notify")
-        collector.call(lambda: collector.ledger.inbox.notify(collector.foreground, self._generation, body, 0))
+        collector.call(partial(collector.ledger.notify, None, self._generation, body))
 
-    def _with_record(self, handle: WorkerRef, job: Callable[["Collector", "Record"], T]) -> T:
-        from ralx_workers.wire.pickling import id_of
-
-        collector = self._open()
-        id = id_of(handle, collector.owner)
-        return collector.call(lambda: job(collector, collector.ledger.find(id)))
+    def boundary(self) -> BoundaryPort:
+        return self._boundary

@@ -1,126 +1,112 @@
-"""Errands: tasks that wait in line for a seat, and whose results come back with no thread waiting for each.
+"""Tasks that run as one team, and whose results come back with no thread waiting for each. Host."""
 
-They report to no boundary, so what they and their descendants surface is dropped as they settle.
-"""
-
-from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
 from ralx_workers.host.collector import Collector
-from ralx_workers.host.port import snapshot
-from ralx_workers.limits import Limits
-from ralx_workers.port import Refused
+from ralx_workers.host.port import report_of
+from ralx_workers.port import ExecutorFault, Refused, Report, SpawnOptions, Team
 from ralx_workers.state.record import Record, SpawnRequest, Wait
-from ralx_workers.wire.pickling import Pickled, WorkerReport
-
-_NO_GENERATION = -1
+from ralx_workers.wire.codec import Bytes
+from ralx_workers.wire.pickling import pack, search_path
 
 
 class QueuedTask(Protocol):
     """Its methods are called on the collector's thread, so they must be quick."""
 
-    label: str
-    path: list[str]
-    limits: Limits
-    grant: bytes
+    def begin(self) -> object | None:
+        """Its turn has come: give the `Task` to run, or None if it is no longer wanted."""
 
-    def begin(self) -> Pickled | None:
-        """Its turn has come: give the task, or None if it is no longer wanted. It may raise `Refused`."""
-
-    def end(self, report: WorkerReport | Refused) -> None: ...
+    def end(self, result: Report | Refused | ExecutorFault) -> None:
+        """Called once, also for a task that never began."""
 
 
 class TaskQueue:
     """Any thread may call the public methods. None of them waits or takes a lock."""
 
-    def __init__(self, collector: Collector, seats: int) -> None:
-        self.owner = collector.owner
+    def __init__(self, collector: Collector, size: int) -> None:
         self._collector = collector
         self._ledger = collector.ledger
         self._post = collector.loop.post
-        self._seats = seats
-        self._line: OrderedDict[QueuedTask, None] = OrderedDict()
-        self._seated: dict[QueuedTask, Record] = {}
-        self._finished: Callable[[], None] | None = None
+        self._team = Team.new(size, fail_fast=False)
+        self._tasks: dict[QueuedTask, Record | None] = {}
+        self._path: list[str] = []
+        self._on_finish: list[Callable[[], None]] = []
+        collector.on_fault[self._fail] = None
 
-    def add(self, errand: QueuedTask) -> None:
-        self._line[errand] = None
-        # Otherwise the errand that next gives up its seat will find this one.
-        if len(self._seated) < self._seats:
-            self._post(self._fill)
+    def add(self, task: QueuedTask, options: SpawnOptions, handles: list[int]) -> None:
+        """`handles` are those that the task holds."""
+        if (path := search_path()) != self._path:  # So that the tasks in a long queue share one list.
+            self._path = path
+        self._tasks[task] = None
+        self._post(self._spawn, task, options._replace(team=self._team), self._path, handles)
+        if fault := self._collector.fault:
+            self._fail(fault)
 
-    def waiting(self) -> list[QueuedTask]:
-        return list(self._line)
+    def tasks(self) -> list[QueuedTask]:
+        """Those that have not ended, oldest first."""
+        return list(self._tasks)
 
-    def remove(self, errand: QueuedTask) -> bool:
-        """Take one out of the line. If this is true, it will never be begun."""
-        return self._line.pop(errand, self) is None
-
-    def stop(self, errand: QueuedTask | None = None) -> None:
-        """Cancel the worker of one that has begun, or of all."""
-        self._post(self._stop, errand)
+    def stop(self, task: QueuedTask | None = None) -> None:
+        """Withdraw one task, or all, or cancel the worker if it has begun."""
+        self._post(self._stop, task)
 
     def finish(self, then: Callable[[], None]) -> None:
-        """Call `then` once every errand has ended. No more may be added."""
-        self._finished = then
-        self._post(self._fill)
+        """Call `then` once every task has ended. No more may be added."""
+        self._on_finish.append(then)
+        self._post(self._check_finished)
+        if fault := self._collector.fault:
+            self._fail(fault)
 
-    def _stop(self, only: QueuedTask | None) -> None:
-        for errand, record in self._seated.items():
-            if only is None or only is errand:
-                self._ledger.cancel(record)
+    def _spawn(self, task: QueuedTask, options: SpawnOptions, path: list[str], handles: list[int]) -> None:
+        begin, answer = partial(self._begin, task), partial(self._answered, task)
+        request = SpawnRequest(options, self._ledger.inbox.generation, path, handles, begin, answer)
+        try:
+            record = self._ledger.spawn(None, request)
+        except Refused as refusal:
+            self._end(task, refusal)
+        else:
+            if task in self._tasks:
+                self._tasks[task] = record
 
-    def _fill(self) -> None:
-        while len(self._seated) < self._seats:
-            try:
-                errand = self._line.popitem(last=False)[0]
-            except KeyError:
-                break
-            try:
-                if (task := errand.begin()) is not None:
-                    self._seat(errand, task)
-            except Refused as refusal:
-                errand.end(refusal)
-        if (then := self._finished) and not (self._seated or self._line):
-            self._finished = None
-            then()
+    def _begin(self, task: QueuedTask) -> Bytes | None:
+        work = task.begin()
+        return None if work is None else pack(work, "the task", self._collector.owner).body
 
-    def _seat(self, errand: QueuedTask, task: Pickled) -> None:
-        answer = partial(self._answered, errand)
-        order = SpawnRequest(
-            label=errand.label,
-            held=False,
-            watched=True,
-            redraws=True,
-            generation=_NO_GENERATION,
-            path=errand.path,
-            handles=[*task.handles],
-            task=task.body,
-            answer=answer,
-            limits=errand.limits,
-            grant=errand.grant,
-        )
-        self._seated[errand] = self._ledger.spawn(None, order)
-
-    def _answered(self, errand: QueuedTask, answer: int | Refused | None) -> None:
+    def _answered(self, task: QueuedTask, answer: int | Refused | None) -> None:
         if not isinstance(answer, int):
-            errand.end(answer or Refused("the task was withdrawn"))
-            self._post(self._vacate, errand)
+            self._end(task, answer or Refused("the task was withdrawn"))
             return
 
         def settled(index: int, record: Record) -> None:
-            errand.end(snapshot(self._collector, record))
-            # The ledger is in the middle of settling it.
-            self._post(self._vacate, errand)
+            self._end(task, report_of(self._collector, record))
+            # Later, because the ledger is half way through settling it.
+            self._post(self._ledger.waits.leave, wait)
+            self._collector.owner(answer)
 
-        self._ledger.join(Wait(None, settled), [answer])
+        self._ledger.waits.join(wait := Wait(None, settled), [answer])
 
-    def _vacate(self, errand: QueuedTask) -> None:
-        record = self._seated.pop(errand)
-        if record.outcome is not None:
-            for wait in [wait for wait in record.waiters if wait.waiter is None]:
-                self._ledger.leave(wait)
-            self._ledger.drop(None, [record.id])
-        self._fill()
+    def _stop(self, only: QueuedTask | None) -> None:
+        # From the back, so that no task gets the turn of one that was stopped before it.
+        for task in [only] if only else reversed(self.tasks()):
+            if record := self._tasks.get(task):
+                (self._ledger.withdraw if record.state == "queued" else self._ledger.cancel)(record)
+
+    def _end(self, task: QueuedTask, result: Report | Refused | ExecutorFault) -> None:
+        # The pop decides, since two threads may be here after a fault.
+        if self._tasks.pop(task, self) is not self:
+            task.end(result)
+        self._check_finished()
+
+    def _check_finished(self) -> None:
+        with suppress(IndexError):
+            while not self._tasks:
+                self._on_finish.pop()()
+
+    def _fail(self, fault: ExecutorFault) -> None:
+        for task in self.tasks():
+            self._collector.has_raised_fault = True
+            self._end(task, fault)
+        self._check_finished()

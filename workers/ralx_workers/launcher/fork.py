@@ -1,4 +1,4 @@
-"""Forking workers, each a `multiprocessing` process, one ahead of need.
+"""Forking workers, in the launcher. Each is a `multiprocessing` process, and one is kept ready as a spare.
 
 Most of a spawn's cost is page faults: after a fork, the launcher and the worker each copy every page on which
 they touch an object. So whatever is the same for all workers is made once, here, before any is forked.
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
-from ralx_workers import system as linux
+from ralx_workers import system
 from ralx_workers.launcher.warm_up import postponed
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.worker.main import Worker
@@ -24,7 +24,7 @@ class Spare(NamedTuple):
 
     pid: int
     ends: list[int]
-    """The host's ends of its pipe, stdout and stderr."""
+    """The host's ends of its connection, stdout and stderr."""
 
     def close(self) -> None:
         for fd in self.ends:
@@ -46,7 +46,7 @@ class WorkerProcess(BaseProcess):
         self._worker = Worker(flags)
         self._private = private
         self._fds: list[int] = []
-        # It is empty already. `multiprocessing` would open another in each worker, unless it finds none.
+        # Standard input is empty already. If it is set, `multiprocessing` opens another in each worker.
         self._stdin, sys.stdin = sys.stdin, None
 
     def fork(self) -> Spare:
@@ -73,11 +73,11 @@ class WorkerProcess(BaseProcess):
 
     def run(self) -> None:
         os.setsid()
-        linux.become_subreaper()
+        system.become_subreaper()
         sys.stdin = self._stdin
-        pipe = self._fds.pop(1)
+        connection = self._fds.pop(1)
         os.dup2(self._fds[2], 1)
         os.dup2(self._fds[4], 2)
         for fd in (*self._fds, *self._private):
             os.close(fd)
-        self._worker.run(pipe)
+        self._worker.run(connection)

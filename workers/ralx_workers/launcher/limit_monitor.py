@@ -1,12 +1,12 @@
-"""The warden: measures the trees of workers that have limits. It runs in the launcher, off the collector.
+"""Measuring the trees of workers that have limits. It runs in the launcher, so the collector never waits.
 
 A process that has used no CPU has neither grown nor forked, so a round asks each for its CPU time, which is
-one cheap call, and walks only the trees that have run. PSS is dear, and is read only once RSS is too high.
+one cheap call, and walks only the trees that have run. PSS is slow to read, so RSS is tried first.
 """
 
 import time
 
-from ralx_workers import system as linux
+from ralx_workers import system
 from ralx_workers.limits import Limits, show_size
 
 _SHORTEST_PAUSE = 0.01
@@ -26,9 +26,9 @@ class _Tree:
         self.trusted_until = 0.0
 
     def has_run(self) -> bool:
-        return not self._cpu or any(linux.cpu_time(pid) != used for pid, used in self._cpu.items())
+        return not self._cpu or any(system.cpu_time(pid) != used for pid, used in self._cpu.items())
 
-    def limit_exceeded(self) -> str | None:
+    def excess(self) -> str | None:
         """Which limit the tree is past, as its notice says it."""
         _, memory, processes = self._limits
         parents, unvisited = {self._root: 0}, [self._root]
@@ -36,8 +36,8 @@ class _Tree:
         while unvisited:
             pid = unvisited.pop()
             # Read first, so that whatever the process does from here on shows in the next round.
-            self._cpu[pid] = linux.cpu_time(pid)
-            children = [child for child in linux.children(pid) if child not in parents]
+            self._cpu[pid] = system.cpu_time(pid)
+            children = [child for child in system.children(pid) if child not in parents]
             parents.update(dict.fromkeys(children, pid))
             unvisited += children
             if processes is not None and len(parents) > processes:
@@ -47,7 +47,7 @@ class _Tree:
         return None
 
     def _outgrows(self, limit: int, parents: dict[int, int]) -> bool:
-        resident = {pid: linux.resident_size(pid) for pid in parents}
+        resident = {pid: system.resident_size(pid) for pid in parents}
         if sum(resident.values()) <= limit:
             return False
         if time.monotonic() < self.trusted_until:
@@ -66,13 +66,13 @@ class _Tree:
 def _share(pid: int, parent: int) -> int:
     import psutil
 
-    if parent and linux.borrows_memory(pid, parent):
+    if parent and system.borrows_memory(pid, parent):
         return 0
     try:
-        return int(psutil.Process(pid).memory_full_info().pss) or linux.resident_size(pid)
+        return int(psutil.Process(pid).memory_full_info().pss) or system.resident_size(pid)
     except (psutil.Error, OSError):
         # A process may refuse to be inspected, but it cannot hide its RSS.
-        return linux.resident_size(pid)
+        return system.resident_size(pid)
 
 
 class LimitMonitor:
@@ -85,7 +85,7 @@ class LimitMonitor:
             # Loaded now, since a tree that is already too large would grow meanwhile.
             import psutil  # noqa: F401
 
-            linux.offer_to_oom_killer(pid)
+            system.offer_to_oom_killer(pid)
         if limits.memory is not None or limits.processes is not None:
             self._trees[pid] = _Tree(pid, limits)
 
@@ -101,13 +101,13 @@ class LimitMonitor:
         started, began = time.monotonic(), time.process_time()
         killed = {}
         for pid, tree in self._trees.items():
-            if tree.has_run() and (limit_exceeded := tree.limit_exceeded()):
-                linux.kill_trees({pid})
-                killed[pid] = limit_exceeded
+            if tree.has_run() and (excess := tree.excess()):
+                system.kill_trees({pid})
+                killed[pid] = excess
         for pid in killed:
             self.forget(pid)
         rest = min(_REST * (time.process_time() - began), _LONGEST_PAUSE)
-        # Reading PSS makes a round long, just when a tree is near its limit and can least be left alone.
+        # Reading PSS makes a round long, but a tree that is near its limit must be looked at again soon.
         due = [tree.trusted_until for tree in self._trees.values() if tree.trusted_until >= started]
         now = time.monotonic()
         self._next_round = max(min([now + rest, *due]), now + _SHORTEST_PAUSE)

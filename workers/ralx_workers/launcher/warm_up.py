@@ -1,13 +1,16 @@
-"""Keeping out of the launcher the modules that its libraries import and hardly use.
+"""What the launcher does once, and what it avoids loading, so that each fork is cheaper."""
 
-Each shared object that the launcher has loaded is five more mappings to copy and tear down for every worker.
-"""
-
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
+
+from ralx_workers.port import Outcome
+from ralx_workers.wire.frames import FrameReader
+from ralx_workers.wire.messages import Finished, Start, control_frame, parse
+from ralx_workers.wire.pickling import Pickled, pack
 
 
 class _StandIn(ModuleType):
@@ -19,10 +22,27 @@ class _StandIn(ModuleType):
 
 @contextmanager
 def postponed(name: str) -> Iterator[None]:
-    """Whoever imports that module meanwhile gets a stand-in, which loads it on first use."""
+    """Whoever imports that module meanwhile gets a stand-in, which loads it on first use.
+
+    Each shared object that the launcher has loaded is five more mappings to copy for every worker.
+    """
     sys.modules.setdefault(name, stand_in := _StandIn(name))
     try:
         yield
     finally:
         if sys.modules.get(name) is stand_in:
             del sys.modules[name]
+
+
+def rehearse() -> None:
+    """Go through what every worker does, until Python has filled its caches and specialised the code.
+
+    Otherwise each worker would start on that itself, and copy the pages that it writes to.
+    """
+    outcome = Outcome("ok", 0)
+    for _ in range(10):
+        closure = pack(lambda: outcome, "the rehearsal", None)
+        control_frame(Finished(outcome, []), closure.body)
+        for _, body in FrameReader().feed(b"".join(control_frame(Start(0, sys.path, [], []), closure.body))):
+            Pickled(parse(body)[1], {}).open()
+        signal.pthread_sigmask(signal.SIG_BLOCK, ())

@@ -1,29 +1,15 @@
-"""The bounded buffers that the host keeps for a worker. Each shows what it lost as one marker (D13)."""
-
-from typing import TypeAlias
+"""The bounded buffer of a worker's values, which shows what it lost as one marker (D13). Host, no I/O."""
 
 from ralx_workers.data import Variant
-from ralx_workers.port import Surfaced
-from ralx_workers.wire.codec import Bytes, Malformed, decode, encode
+from ralx_workers.wire.codec import Bytes, encode
+from ralx_workers.wire.frames import EncodedValue
 
 MAX_BYTES = 16 << 20
 MAX_VALUES = 100_000
-TAIL_BYTES = 4096
-
-Item: TypeAlias = tuple[int | None, Bytes, bool]
-"""A `Surfaced` whose value is still encoded: compact, and no work for the collector."""
 
 
-def overflow(worker: int | None, count: int) -> Item:
+def overflow(worker: int | None, count: int) -> EncodedValue:
     return worker, encode(Variant("overflow", count)), False
-
-
-def surfaced(item: Item) -> Surfaced:
-    worker, body, io = item
-    try:
-        return Surfaced(worker, decode(body, printable=True)[0], io)
-    except Malformed as fault:
-        return Surfaced(worker, Variant("unreadable", str(fault)))
 
 
 class Allowance:
@@ -34,8 +20,8 @@ class Allowance:
     def __init__(self) -> None:
         self.count = self.size = 0
 
-    def take(self, size: int) -> bool:
-        if self.count >= MAX_VALUES or not 0 < size <= MAX_BYTES - self.size:
+    def take(self, size: int, *, past_cap: bool = False) -> bool:
+        if not past_cap and (self.count >= MAX_VALUES or not 0 < size <= MAX_BYTES - self.size):
             return False
         self.count += 1
         self.size += size
@@ -53,7 +39,7 @@ class Batch:
 
     def __init__(self, worker: int) -> None:
         self._worker = worker
-        self._items: dict[int, Item] = {}
+        self._items: dict[int, EncodedValue] = {}
         self._io: list[int] = []
         self._allowance = Allowance()
         self._adopted = Allowance()
@@ -75,49 +61,23 @@ class Batch:
         self._items[self._next] = author or self._worker, body, io
         self._next += 1
 
-    def reserve(self, items: list[Item]) -> bool:
-        """Count a batch against a second cap, for a worker that may not adopt without end."""
+    def reserve(self, items: list[EncodedValue]) -> bool:
+        """Count a batch against a second cap, so that a confined worker cannot adopt without limit."""
         if self._adopted.count >= MAX_VALUES or self._adopted.size >= MAX_BYTES:
             return False
         self._adopted.count += len(items)
         self._adopted.size += sum(len(body) for _, body, _ in items)
         return True
 
-    def adopt(self, items: list[Item]) -> None:
+    def adopt(self, items: list[EncodedValue]) -> None:
         """Splice in another worker's batch, outside the cap (D8)."""
         self._items.update(enumerate(items, self._next))
         self._next += len(items)
 
-    def seal(self) -> list[Item]:
-        """Hand over everything, leaving the batch empty."""
+    def seal(self) -> list[EncodedValue]:
+        """Give up all the values, and leave the batch empty."""
         items = list(self._items.values())
         if self._lost:
             items.append(overflow(self._worker, self._lost))
         self._items, self._io = {}, []
         return items
-
-
-class OutputBuffer:
-    """The first 16 MiB of a stream."""
-
-    __slots__ = ("_chunks", "_lost", "_settled")
-
-    def __init__(self) -> None:
-        self._chunks = bytearray()
-        self._lost = 0
-        self._settled: bytes | None = None
-
-    def add(self, data: bytes) -> None:
-        kept = data[: MAX_BYTES - len(self._chunks)]
-        self._chunks += kept
-        self._lost += len(data) - len(kept)
-
-    def snapshot(self) -> bytes:
-        if self._settled is not None:
-            return self._settled
-        marker = b"\n[output truncated: %d bytes lost]\n" % self._lost if self._lost else b""
-        return b"".join((self._chunks, marker))
-
-    def seal(self) -> None:
-        self._settled = self.snapshot()
-        self._chunks = bytearray()

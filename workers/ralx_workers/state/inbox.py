@@ -1,22 +1,37 @@
-"""The inbox: what has yet to be shown, in order of completion, and the claims that take it out. No I/O.
+"""The inbox: what has yet to be shown, in order of completion, and the claims on it. Host, no I/O.
 
-An entry is due, passed over (held or awaited), out with whoever claimed it, or gone. Only `_place` and
-`_remove` move one, and an entry that is gone never returns, which is why nothing is shown twice.
-It is due at one boundary: that of the nearest unsettled worker above its source that has one, or the host's.
+`_MOVES` has every step that an entry may take, and `_move` alone takes one. No step leads out of `delivered`
+or `dropped`, which is why nothing is shown twice.
 """
 
 from collections import OrderedDict
 from collections.abc import Callable
-from itertools import count
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
-from ralx_workers.events import Delivery, Dropped, Event
-from ralx_workers.port import Outcome
-from ralx_workers.state.buffers import Allowance, Item, overflow, surfaced
+from ralx_workers.events import Dropped, Event
+from ralx_workers.port import Delivery
+from ralx_workers.state.buffers import Allowance, overflow
 from ralx_workers.wire.codec import Bytes
+from ralx_workers.wire.frames import EncodedValue
+
+DeliveryState: TypeAlias = Literal["new", "due", "reserved", "lent", "delivered", "dropped"]
+
+_MOVES: dict[DeliveryState, tuple[DeliveryState, ...]] = {
+    "new": ("due", "reserved", "dropped"),
+    "due": ("reserved", "lent", "dropped"),  # The boundary may claim it.
+    "reserved": ("due", "lent", "dropped"),  # It is held or awaited, so the boundary passes over it.
+    "lent": ("delivered", "due", "reserved", "dropped"),  # A claim has it, and may still give it back.
+    "delivered": (),
+    "dropped": (),
+}
+
+_PACE_BYTES = 1 << 20
+_PACE_VALUES = 1000
 
 
 class Flags(Protocol):
+    """The `joined` flags, which workers can set too."""
+
     def claim(self, slot: int, claim: int) -> bool: ...
 
     def claimant(self, slot: int) -> int: ...
@@ -25,7 +40,7 @@ class Flags(Protocol):
 
 
 class Boundary:
-    """Where entries fall due. Once it is closed, the one above stands in for it (D8)."""
+    """Where entries fall due: the host's, or a sub-agent's. Once it is closed, the one above serves (D8)."""
 
     __slots__ = ("above", "due", "is_closed", "is_sorted", "outstanding")
 
@@ -35,7 +50,7 @@ class Boundary:
         self.is_sorted = True
         self.is_closed = False
         self.outstanding = 0
-        """How many unsettled workers, and entries that are not gone, it has yet to hear of."""
+        """Unsettled workers plus undelivered entries that will report to this boundary."""
 
     @property
     def nearest_open(self) -> "Boundary":
@@ -56,221 +71,222 @@ class Boundary:
 
 
 class Sender:
-    """One source of `notify`, with its share of the cap and its marker for what did not fit (D14)."""
+    """A worker or the foreground, as the inbox knows it."""
 
-    __slots__ = ("allowance", "boundary", "has_boundary", "label", "marker", "worker")
+    __slots__ = ("allowance", "boundary", "marker", "paced", "worker")
 
-    def __init__(self, worker: int | None, label: str, boundary: Boundary, has_boundary: bool) -> None:
-        """It reports to `boundary`, whether or not it has one of its own."""
+    def __init__(self, worker: int | None, boundary: Boundary) -> None:
         self.worker = worker
-        self.label = label
         self.boundary = boundary
-        self.has_boundary = has_boundary
         self.allowance = Allowance()
+        """Its notified values that are undelivered, which have a cap (D14)."""
         self.marker: Entry | None = None
+        """The entry that counts those which did not fit."""
+        self.paced = False
+
+    @property
+    def must_wait(self) -> bool:
+        """Whether it has sent paced values faster than its boundary takes them."""
+        return self.paced and (self.allowance.size > _PACE_BYTES or self.allowance.count > _PACE_VALUES)
 
 
 class Entry:
-    """A settled worker's batch, which has a flag, or a notified value, which has none."""
+    """A settled worker's batch, which has a flag in `slot`, or a notified value, which has none."""
 
-    __slots__ = (
-        *("ceiling", "elapsed", "generation", "items", "lost", "order", "outcome"),
-        *("passed_over", "slot", "source", "state", "stderr_tail"),
-    )
+    __slots__ = ("delivery", "generation", "is_wanted", "items", "lost", "order", "sender", "slot", "state")
 
-    def __init__(self, source: Sender, generation: int, items: list[Item], elapsed: float) -> None:
-        self.source = source
+    def __init__(
+        self,
+        sender: Sender,
+        generation: int | None,
+        delivery: Delivery,
+        items: list[EncodedValue],
+        slot: int | None = None,
+    ) -> None:
+        self.sender = sender
         self.generation = generation
+        self.delivery = delivery
+        """With no values. They stay encoded in `items` until they are shown."""
         self.items = items
-        self.elapsed = elapsed
-        self.outcome: Outcome | None = None
-        self.stderr_tail = b""
-        self.ceiling: float | None = None
-        self.slot: int | None = None
+        self.slot = slot
         self.order = self.lost = 0
-        self.passed_over = False
-        self.state: Literal["in", "out", "gone"] = "in"
+        self.is_wanted = False
+        """Someone holds or awaits it."""
+        self.state: DeliveryState = "new"
 
     @property
-    def contents(self) -> list[Item]:
-        return [overflow(self.source.worker, self.lost)] if self.lost else self.items
+    def contents(self) -> list[EncodedValue]:
+        return [overflow(self.sender.worker, self.lost)] if self.lost else self.items
 
-    def delivery(self) -> Delivery:
-        source, values = self.source, [surfaced(item) for item in self.contents]
-        rest = self.elapsed, self.stderr_tail, self.ceiling, source.has_boundary
-        return Delivery(source.worker, source.label, self.outcome, values, *rest)
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in ("due", "reserved")
 
 
 class Claim:
-    """What a boundary or a thread of the host has taken out, and how far it has got with it."""
+    """The entries that one receiver has borrowed."""
 
-    __slots__ = ("entries", "number", "shown", "whole")
+    __slots__ = ("entries", "number")
 
-    def __init__(self) -> None:
-        self.number = 0
+    def __init__(self, number: int = 0) -> None:
+        self.number = number
         self.entries: list[Entry] = []
-        self.whole = 0
-        """How many entries were handed over entirely."""
-        self.shown = 0
-        """How many values of the next one were."""
 
 
 class Inbox:
     def __init__(
-        self,
-        flags: Flags,
-        observe: Callable[[Event], None],
-        on_due: Callable[[bool], None],
-        on_gone: Callable[[int], None],
+        self, flags: Flags, observe: Callable[[Event], None], on_batch_gone: Callable[[int], None]
     ) -> None:
-        """`on_due` hears each change in whether the host has anything due; `on_gone`, whose batch left."""
         self.generation = 0
         self.newest = 0
-        self.claim_numbers = count(1)
+        self.host = Boundary(None)
+        self._last_claim = 0
         self._flags = flags
         self._observe = observe
-        self._on_due = on_due
-        self._on_gone = on_gone
+        self._on_batch_gone = on_batch_gone
         self._why: Literal["cleared", "closed"] = "cleared"
-        self.host = Boundary(None)
-        self._listed: dict[int, Entry] = {}
-        """Those that are due anywhere, or passed over."""
+        self._waiting: dict[int, Entry] = {}
 
     @property
-    def due(self) -> bool:
-        return bool(self.host.due)
+    def is_empty(self) -> bool:
+        """Nothing is due or reserved, at any boundary."""
+        return not self._waiting
 
-    @property
-    def empty(self) -> bool:
-        return not self._listed
+    def is_due(self, *, quiet: bool = True) -> bool:
+        """At the host's boundary. Without `quiet`, a cancelled worker's batch does not count."""
+        if quiet:
+            return bool(self.host.due)
+        outcomes = (entry.delivery.outcome for entry in self.host.due.values())
+        return any(outcome is None or not outcome.is_quiet for outcome in outcomes)
+
+    # What comes in
+
+    def expect(self, sender: Sender, count: int) -> None:
+        """Count a worker that will report (1), or stop counting it (-1)."""
+        sender.boundary.nearest_open.outstanding += count
 
     def add(self, entry: Entry) -> None:
         entry.order = self.newest = self.newest + 1
-        entry.source.boundary.nearest_open.outstanding += 1
+        self.expect(entry.sender, 1)
         self._place(entry)
 
-    def notify(self, source: Sender, generation: int, body: Bytes, elapsed: float) -> None:
-        if source.allowance.take(len(body)):
-            self.add(Entry(source, generation, [(source.worker, body, False)], elapsed))
-        elif (marker := source.marker) and marker.state == "in" and marker.generation == generation:
+    def notify(self, sender: Sender, generation: int | None, delivery: Delivery, body: Bytes) -> None:
+        if sender.allowance.take(len(body), past_cap=sender.paced):
+            self.add(Entry(sender, generation, delivery, [(sender.worker, body, False)]))
+        elif (marker := sender.marker) and marker.is_waiting and marker.generation == generation:
             marker.lost += 1
         else:
-            source.marker = marker = Entry(source, generation, [], elapsed)
+            sender.marker = marker = Entry(sender, generation, delivery, [])
             marker.lost = 1
             self.add(marker)
 
-    def pass_over(self, entry: Entry, passed_over: bool) -> None:
-        """Say whether anyone holds or awaits this batch."""
-        changed = entry.passed_over != passed_over
-        entry.passed_over = passed_over
-        if changed and entry.state == "in":
-            self._unlist(entry)
+    def set_wanted(self, entry: Entry, is_wanted: bool) -> None:
+        was_wanted, entry.is_wanted = entry.is_wanted, is_wanted
+        if is_wanted != was_wanted and entry.is_waiting:
             self._place(entry)
 
     def pass_up(self, boundary: Boundary) -> None:
         """Close a worker's boundary. What was due there keeps its place in the order of completion."""
-        entries = list(boundary.due.values())
-        for entry in entries:
-            self._unlist(entry)
         boundary.is_closed = True
         boundary.nearest_open.outstanding += boundary.outstanding
-        for entry in entries:
-            self._place(entry)
+        while boundary.due:
+            self._list(boundary.due.popitem(last=False)[1])
 
-    def take_due(self, claim: Claim, newest: int, boundary: Boundary) -> None:
-        """A boundary's claim: the first due batch, or run of notified values, no later than `newest`."""
+    def clear(self, why: Literal["cleared", "closed"]) -> None:
+        """Start a generation. What is lent now is dropped if it comes back (D10)."""
+        self.generation += 1
+        self._why = why
+        for _, entry in sorted(self._waiting.items()):
+            self._move(entry, "dropped")
+
+    # The hand-over
+
+    def new_claim(self) -> int:
+        self._last_claim += 1
+        return self._last_claim
+
+    def lend_due(self, claim: Claim, boundary: Boundary, newest: int, most: int) -> int:
+        """A boundary's claim, as `HandOver.borrow` describes it."""
+        newest = newest or self.newest
         if not boundary.is_sorted:
             boundary.due = OrderedDict(sorted(boundary.due.items()))
             boundary.is_sorted = True
-        while boundary.due:
+        while boundary.due and not 0 < most <= len(claim.entries):
             entry = next(iter(boundary.due.values()))
             if entry.order > newest or (claim.entries and entry.slot is not None):
-                return
-            if not self.take(claim, entry):
-                # Only an awaiter touches a flag, and none is waiting, so a worker has scribbled on this one.
-                self._lend(claim, entry)
+                break
+            # Nobody awaits a due batch. If its flag is set, a worker wrote there by mistake, and loses.
+            self.set_flag(claim, entry)
+            self._lend(claim, entry)
             if entry.slot is not None:
-                return
+                break
+        return newest
 
-    def take(self, claim: Claim, entry: Entry) -> bool:
-        """Race for the flag on behalf of a boundary or a thread of the host."""
-        claim.number = claim.number or next(self.claim_numbers)
-        if entry.state != "in" or (
-            entry.slot is not None and not self._flags.claim(entry.slot, claim.number)
-        ):
-            return False
-        self._lend(claim, entry)
-        return True
+    def set_flag(self, claim: Claim, entry: Entry) -> None:
+        """Race for the flag on behalf of a claimant that does not reach it by itself."""
+        claim.number = claim.number or self.new_claim()
+        if entry.is_waiting and entry.slot is not None:
+            self._flags.claim(entry.slot, claim.number)
 
-    def end(self, claim: Claim) -> None:
-        """What was handed over is gone, and the rest goes back to its place (D5, D9). May be repeated."""
+    def lend_if_won(self, claim: Claim, entry: Entry) -> None:
+        """An awaiter's claim. It gets the batch if the flag bears its number (D6)."""
+        if entry.is_waiting and entry.slot is not None and self._flags.claimant(entry.slot) == claim.number:
+            self._lend(claim, entry)
+
+    def acknowledge(self, claim: Claim, taken: int, values_shown: int = 0) -> None:
+        """End a claim. The first `taken` entries are delivered, and the rest go back (D5, D9).
+
+        The next one goes back without its first `values_shown`. A second call does nothing.
+        """
         entries, claim.entries = claim.entries, []
-        for entry in entries[: claim.whole]:
-            self._remove(entry)
-        for entry in entries[claim.whole :]:
-            entry.items = entry.items[claim.shown :]
-            entry.state = "in"
-            self.release(entry, claim.number)
+        for entry in entries[:taken]:
+            self._move(entry, "delivered")
+        for entry in entries[taken:]:
+            entry.items, values_shown = entry.items[values_shown:], 0
+            self.clear_flag(entry, claim.number)
             self._place(entry)
 
-    def claim_for_worker(self, entry: Entry, claim: int) -> None:
-        """Race for the flag on behalf of a worker that cannot reach it."""
-        if entry.state == "in" and entry.slot is not None:
-            self._flags.claim(entry.slot, claim)
-
-    def adopt(self, entry: Entry, claim: int) -> list[Item]:
-        """Give a batch to the worker whose claim is on its flag."""
-        if entry.state != "in" or entry.slot is None or self._flags.claimant(entry.slot) != claim:
-            return []
-        items = entry.items
-        self._unlist(entry)
-        self._remove(entry)
-        return items
-
-    def release(self, entry: Entry, claim: int) -> None:
+    def clear_flag(self, entry: Entry, claim: int) -> None:
         """Take a claim that came to nothing off the flag, if it got that far (D9)."""
-        if entry.slot is not None and entry.state == "in" and entry.generation == self.generation:
+        if entry.slot is not None and entry.generation == self.generation:
             self._flags.release(entry.slot, claim)
 
-    def clear(self, why: Literal["cleared", "closed"]) -> None:
-        """Start a generation. What is out is dropped when it comes back (D10)."""
-        self.generation += 1
-        self._why = why
-        for _, entry in sorted(self._listed.items()):
-            self._unlist(entry)
-            self._place(entry)
-
     def _lend(self, claim: Claim, entry: Entry) -> None:
-        self._unlist(entry)
-        entry.state = "out"
+        self._move(entry, "lent")
         claim.entries.append(entry)
 
     def _place(self, entry: Entry) -> None:
         if entry.generation != self.generation:
-            self._observe(Dropped(entry.source.worker, self._why))
-            self._remove(entry)
-            return
-        self._listed[entry.order] = entry
-        if not entry.passed_over:
-            boundary = entry.source.boundary.nearest_open
-            boundary.is_sorted &= not boundary.due or next(reversed(boundary.due)) < entry.order
-            boundary.due[entry.order] = entry
-            if boundary is self.host and len(boundary.due) == 1:
-                self._on_due(True)
+            self._move(entry, "dropped")
+        else:
+            self._move(entry, "reserved" if entry.is_wanted else "due")
 
-    def _unlist(self, entry: Entry) -> None:
-        del self._listed[entry.order]
-        boundary = entry.source.boundary.nearest_open
-        if boundary.due.pop(entry.order, None) and boundary is self.host and not boundary.due:
-            self._on_due(False)
+    def _move(self, entry: Entry, state: DeliveryState) -> None:
+        if state not in _MOVES[entry.state]:
+            raise RuntimeError(f"a delivery cannot go from {entry.state} to {state}")
+        self._waiting.pop(entry.order, None)
+        entry.sender.boundary.nearest_open.due.pop(entry.order, None)
+        entry.state = state
+        if entry.is_waiting:
+            self._waiting[entry.order] = entry
+        if state == "due":
+            self._list(entry)
+        if state == "dropped":
+            self._observe(Dropped(entry.sender.worker, self._why))
+        if not _MOVES[state]:
+            self._forget(entry)
 
-    def _remove(self, entry: Entry) -> None:
-        source, items = entry.source, entry.items
-        entry.state, entry.items = "gone", []
-        source.boundary.nearest_open.outstanding -= 1
-        if entry.slot is not None and source.worker is not None:
-            self._on_gone(source.worker)
-        elif entry is source.marker:
-            source.marker = None
+    def _list(self, entry: Entry) -> None:
+        boundary = entry.sender.boundary.nearest_open
+        boundary.is_sorted &= not boundary.due or next(reversed(boundary.due)) < entry.order
+        boundary.due[entry.order] = entry
+
+    def _forget(self, entry: Entry) -> None:
+        sender, items, entry.items = entry.sender, entry.items, []
+        self.expect(sender, -1)
+        if entry.slot is not None and sender.worker is not None:
+            self._on_batch_gone(sender.worker)
+        elif entry is sender.marker:
+            sender.marker = None
         elif items:
-            source.allowance.give_back(len(items[0][1]))
+            sender.allowance.give_back(len(items[0][1]))

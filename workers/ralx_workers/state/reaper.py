@@ -1,7 +1,8 @@
-"""The reaper: each worker's next deadline, and the signals that stop it (D11). No I/O."""
+"""The reaper: each worker's next deadline, and the signals that stop it (D11). Host, no I/O."""
 
 import heapq
 from collections.abc import Callable
+from math import inf
 from signal import SIGCONT, SIGKILL, SIGTERM, SIGURG
 from typing import Literal, TypeAlias
 
@@ -26,9 +27,10 @@ class Reaper:
         self._heap: list[tuple[float, int]] = []
 
     def watch(self, record: Record) -> None:
-        """Take on a worker that was just born, and may have been told to stop before that."""
+        """Start timing a worker that was just born. It may have been told to stop before that."""
         if record.cause is None:
-            self._plan(record, record.fix_deadline(), "ceiling")
+            record.deadline = min(record.deadline, record.born + (record.limits.ceiling or inf))
+            self._plan(record, record.deadline, "ceiling")
         else:
             self._terminate(record)
 
@@ -43,7 +45,7 @@ class Reaper:
             if record.state == "running":
                 self._terminate(record)
 
-    def reap(self) -> float | None:
+    def advance(self) -> float | None:
         """Take the steps that are due, and return how long it is until the next."""
         while self._heap:
             when, id = self._heap[0]

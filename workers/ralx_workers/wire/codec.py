@@ -1,8 +1,10 @@
-"""Plain data to bytes and back. Decoding runs nothing and builds no more than the bytes spell out."""
+"""Plain data and typed records to bytes and back, in any process. Decoding runs no code of the sender's."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from enum import Enum
+from functools import cache
 from struct import Struct, error
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 from ralx_workers.data import BARE, Data, Variant
 from ralx_workers.port import Refused
@@ -157,3 +159,58 @@ def _read(source: Bytes, at: int, room: int, printable: bool) -> tuple[Data, int
     if kind == _BYTES:
         return bytes(raw), end
     raise Malformed(f"unknown type {kind}")
+
+
+def encode_record(record: tuple[Any, ...]) -> bytes:
+    """A named tuple, whose fields are plain data or more named tuples."""
+    return encode([type(record).__name__, *_plain(record)])
+
+
+def decode_record(kinds: Any, source: Bytes, *, printable: bool = False) -> tuple[Any, int]:
+    """As `decode`, for a named tuple in the union `kinds`. Each field is held to its annotation."""
+    match decode(source, printable=printable):
+        case [str(name), *fields], end if kind := _by_name(kinds).get(name):
+            return _reader(kind)(fields), end
+    raise Malformed("an unknown message")
+
+
+@cache
+def _by_name(kinds: Any) -> dict[str, type]:
+    return {kind.__name__: kind for kind in get_args(kinds)}
+
+
+def _plain(fields: Any) -> list[Data]:
+    return [_plain(field) if isinstance(field, (tuple, list)) else field for field in fields]
+
+
+@cache
+def _reader(kind: Any) -> Callable[[Data], Any]:
+    """A function that makes a value of this annotated type from plain data, or raises `Malformed`."""
+    args = get_args(kind)
+
+    def checked(value: Data, is_right: bool) -> Data:
+        if not is_right:
+            raise Malformed(f"a field is not of the type {getattr(kind, '__name__', kind)}")
+        return value
+
+    if kind is Data:
+        return lambda value: value
+    if get_origin(kind) is Literal:
+        return lambda value: checked(value, value in args)
+    if type(None) in args:
+        present = _reader(args[0])
+        return lambda value: None if value is None else present(value)
+    if args:
+        item = _reader(args[0])
+        return lambda value: [item(each) for each in checked(value, type(value) is list)]
+    if issubclass(kind, Enum):
+        return lambda value: kind(checked(value, value in list(kind)))
+    if issubclass(kind, tuple):
+        fields = [_reader(field) for field in kind.__annotations__.values()]
+
+        def record(value: Data) -> Any:
+            checked(value, type(value) is list and len(value) == len(fields))
+            return kind(*[read(field) for read, field in zip(fields, value, strict=True)])
+
+        return record
+    return lambda value: checked(value, type(value) is kind or (kind is float and type(value) is int))

@@ -1,25 +1,14 @@
-"""What crosses a worker's pipe: frames of a kind, a length and a body.
+"""How bytes on a worker's connection are cut into frames: a kind, a length and a body. Host and worker.
 
 The body of a value frame is one encoded value, which the host keeps as it is. The body of a control frame is
-an encoded list, whose first item names the message, and then opaque bytes.
-
-    worker to host                                                host to worker
-    spawn ASK LABEL HELD WATCHED PATH HANDLES TEAM                task SLOT PATH HANDLES GRANTS + pickle
-          LIMITS GRANT + pickle
-    join ASK IDS, poll ASK ID, is-cancelled ASK ID                answer ASK HANDLES VALUE + bytes
-    adopt ASK, leave ASK (either ends a join), withdraw ASK       refused ASK [] WHY
-    has-settled ASK ID, pid ASK ID, cancel ID, release ID, drop IDS
-    result OUTCOME HANDLES + pickle, or plain data if confined
-    spawn-with-boundary, as spawn; and from a worker so spawned:
-    attend ASK (which leave ends), outstanding ASK, running ASK
-    take ASK NEWEST, and then taken ASK COUNT
+one of the `messages`.
 """
 
 from struct import Struct
+from typing import TypeAlias
 
-from ralx_workers.cancellation import Cause
-from ralx_workers.data import Data
-from ralx_workers.port import Outcome, Refused
+from ralx_workers.data import Data, Variant
+from ralx_workers.port import Surfaced
 from ralx_workers.wire.codec import Bytes, Malformed, decode, encode
 
 GARBLED, CONTROL, CARD, IO, NOTIFY = range(5)
@@ -28,48 +17,21 @@ READ_SIZE = 1 << 16
 MAX_VALUE = 16 << 20
 """No buffer could keep a larger value, so it is sent as an empty body, which counts as one lost."""
 
+EncodedValue: TypeAlias = tuple[int | None, Bytes, bool]
+"""A `Surfaced` whose value is still encoded. It is compact, and no work for the collector."""
+
 
 def value_frame(kind: int, value: Data) -> bytes:
     body = encode(value)
     return HEADER.pack(kind, len(body)) + body if len(body) <= MAX_VALUE else HEADER.pack(kind, 0)
 
 
-def control_frame(message: list[Data], *tail: Bytes) -> list[Bytes]:
-    """The frame in parts, so that a large tail is never copied."""
-    body = encode(message)
-    size = sum(map(len, tail))
-    head = HEADER.pack(CONTROL, len(body) + size) + body
-    return [b"".join((head, *tail))] if size < READ_SIZE else [head, *filter(None, tail)]
-
-
-def read_control(body: Bytes, longest_message: int | None = None) -> tuple[Data, memoryview]:
-    """`longest_message` is for a sender that is not trusted."""
-    message, end = decode(body[:longest_message], printable=longest_message is not None)
-    return message, memoryview(body)[end:]
-
-
-def sendable(outcome: Outcome) -> Outcome:
-    """The outcome, less a detail that is not plain data, or is too deep to fit in the answer to a `join`."""
+def surfaced(item: EncodedValue) -> Surfaced:
+    worker, body, io = item
     try:
-        encode([[[[outcome.detail]]]])
-    except Refused:
-        return outcome._replace(detail=None)
-    return outcome
-
-
-def read_outcome(fields: Data) -> Outcome:
-    match fields:
-        case [
-            "ok" | "err" | "panic" as kind,
-            int(status),
-            str(message),
-            cause,
-            int() | None as signal,
-            detail,
-        ]:
-            if cause is None or cause in list(Cause):
-                return sendable(Outcome(kind, status, message, cause and Cause(cause), signal, detail))
-    raise Malformed("not an outcome")
+        return Surfaced(worker, decode(body, printable=True)[0], io)
+    except Malformed as fault:
+        return Surfaced(worker, Variant("unreadable", str(fault)))
 
 
 class FrameReader:

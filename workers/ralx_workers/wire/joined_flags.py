@@ -1,4 +1,4 @@
-"""The memory that a host shares with its workers: for each, the `joined` flag and why it must stop.
+"""The memory that the host shares with its workers: for each, the `joined` flag and why it must stop.
 
 A flag holds the number of the claim that won it, or 0. Locks are `lockf` ranges, one a slot, because the
 kernel frees those when their holder is killed.
@@ -9,9 +9,10 @@ import mmap
 import os
 import threading
 
+from ralx_workers import system
 from ralx_workers.cancellation import Cause
+from ralx_workers.limits import SLOTS
 
-SLOTS = 1 << 20
 _SIZE = SLOTS * 16
 
 
@@ -21,16 +22,16 @@ class JoinedFlags:
         # `lockf` tells processes apart, not threads.
         self._threads = threading.Lock()
 
-    def create(self) -> None:
-        """The file is sparse, and sealed so that no worker can shrink it and give the host a SIGBUS."""
-        fd = os.memfd_create("ralx-joined", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        try:
-            os.ftruncate(fd, _SIZE)
-            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
-            self.attach(fd)
-        except OSError:
-            os.close(fd)
-            raise
+    def create(self) -> int:
+        """The descriptor, of memory that is made on the first call."""
+        if self.fd < 0:
+            fd = system.shared_memory("ralx-joined", _SIZE)
+            try:
+                self.attach(fd)
+            except OSError:
+                os.close(fd)
+                raise
+        return self.fd
 
     def attach(self, fd: int) -> None:
         """Closing any duplicate of `fd` drops this process's locks, so none is closed before `close`."""

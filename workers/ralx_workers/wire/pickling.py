@@ -1,67 +1,26 @@
-"""Handles, and the pickles that carry them. A pickle lists its handles, so the host knows who holds each."""
+"""Tasks and results as pickles. A pickle lists its handles, so the host knows who holds each.
+
+The host and workers use this. It is the only module that touches cloudpickle's private names.
+"""
 
 import io
 import marshal
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextvars import ContextVar
 from functools import cache
 from types import CodeType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from ralx_workers.port import Outcome, Refused, WorkerRef
+from ralx_workers.port import Outcome, Refused
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import Bytes, decode
+from ralx_workers.wire.handles import Owner, WorkerHandle, id_of, travelling
 
-Owner: TypeAlias = Callable[[int], object]
-"""Told the id of each of its handles that is finalised, so from anywhere: it must take no lock."""
-
-_travelling: ContextVar[dict[int, "WorkerHandle"]] = ContextVar("travelling")
 _HOLDS_A_CLASS = re.compile(b"_class_setstate").search
 
 
-class WorkerHandle:
-    """One counted reference to a worker."""
-
-    __slots__ = ("id", "owner")
-
-    def __init__(self, id: int, owner: Owner) -> None:
-        self.id = id
-        self.owner = owner
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, WorkerHandle) and (self.id, self.owner) == (other.id, other.owner)
-
-    def __hash__(self) -> int:
-        return self.id
-
-    def __repr__(self) -> str:
-        return f"<handle of worker {self.id}>"
-
-    def __reduce__(self) -> tuple[Callable[[int], "WorkerHandle"], tuple[int]]:
-        handles = _travelling.get(None)
-        if handles is None:
-            raise TypeError("a handle can only be pickled on its way to or from a worker")
-        handles[self.id] = self
-        return _arrive, (self.id,)
-
-    def __del__(self) -> None:
-        self.owner(self.id)
-
-
-def _arrive(id: int) -> WorkerHandle:
-    return _travelling.get()[id]
-
-
-def id_of(handle: WorkerRef, owner: Owner) -> int:
-    if isinstance(handle, WorkerHandle) and handle.owner != owner:
-        raise Refused(f"the handle of worker {handle.id} belongs to another session: use it there")
-    return handle.id
-
-
-def describe(fault: BaseException) -> str:
+def describe_fault(fault: BaseException) -> str:
     return f"{type(fault).__name__}: {fault}".removesuffix(": ")
 
 
@@ -80,11 +39,11 @@ class Pickled(NamedTuple):
     def open(self) -> object:
         import pickle
 
-        token = _travelling.set(self.handles)
+        token = travelling.set(self.handles)
         try:
             return _load_sparing_classes(self.body) if _HOLDS_A_CLASS(self.body) else pickle.loads(self.body)
         finally:
-            _travelling.reset(token)
+            travelling.reset(token)
 
 
 def _load_sparing_classes(body: Bytes) -> object:
@@ -120,17 +79,17 @@ def _pickler() -> type:
 
 
 def pack(value: object, what: str, owner: Owner | None) -> Pickled:
-    """Pickle `value`, or raise `Refused`, which calls it `what`. A parcel for another has no `owner`."""
+    """Pickle `value`, or raise `Refused`, which calls it `what`. Its handles must be those of any `owner`."""
     handles: dict[int, WorkerHandle] = {}
-    token = _travelling.set(handles)
+    token = travelling.set(handles)
     try:
         _pickler()(file := io.BytesIO()).dump(value)
     except Exception as fault:
         deep = isinstance(fault, RecursionError) or isinstance(fault.__cause__, RecursionError)
-        why = "it is nested too deeply" if deep else describe(fault)
+        why = "it is nested too deeply" if deep else describe_fault(fault)
         raise Refused(f"{what} cannot be sent to another process: {why}") from fault
     finally:
-        _travelling.reset(token)
+        travelling.reset(token)
     if owner is not None:
         for handle in handles.values():
             id_of(handle, owner)
@@ -158,4 +117,6 @@ class WorkerReport(NamedTuple):
         try:
             return decode(self.result.body)[0] if self.confined else self.result.open()
         except Exception as fault:
-            raise Refused(f"the worker's return value cannot be loaded here: {describe(fault)}") from fault
+            raise Refused(
+                f"the worker's return value cannot be loaded here: {describe_fault(fault)}"
+            ) from fault

@@ -1,7 +1,8 @@
-"""What the host allows a confined worker, any of whose frames may be forged. No I/O."""
+"""What the host allows a confined worker, which may forge any frame. The worker keeps to the same bounds."""
 
 from ralx_workers.cancellation import Cause
-from ralx_workers.port import Outcome
+from ralx_workers.port import Outcome, Refused, SpawnOptions
+from ralx_workers.text import one_line
 
 MAX_PAYLOAD = 16 << 20
 """A result, or a task for another worker."""
@@ -17,10 +18,13 @@ MAX_LABEL = 200
 MAX_LINE = 1000
 
 
-def one_line(text: str, limit: int) -> str:
-    """Text that cannot pass for a second notice, move a cursor or fail to encode."""
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
-    return shown if len(shown) <= limit else shown[: limit - 1] + "…"
+def sanitise_options(claimed: SpawnOptions, grants: int) -> SpawnOptions:
+    """The options of a spawn by a worker that is under so many grants. It may raise `Refused`."""
+    if claimed.held or claimed.output != "kept" or claimed.team:
+        raise Refused("a confined worker cannot spawn one that is held, watched or in a team")
+    if claimed.grant and grants >= MAX_STAGES:
+        raise Refused(f"grants cannot nest more than {MAX_STAGES} deep")
+    return claimed._replace(label=one_line(claimed.label, MAX_LABEL), delivers=True, site=None)
 
 
 def sanitise_outcome(claimed: Outcome, cause: Cause | None) -> Outcome:
@@ -28,7 +32,8 @@ def sanitise_outcome(claimed: Outcome, cause: Cause | None) -> Outcome:
 
     The detail keeps nothing but text, so that no reader can find a pickle in it.
     """
-    if cause is Cause.TIMED_OUT or (cause is not None and claimed.cause is not None):
+    if cause is Cause.TIMED_OUT or claimed.cause is not None:
+        cause = cause or Cause.TERMINATED
         return Outcome("err", cause.status, cause.message, cause)
     if claimed.kind == "ok":
         return Outcome("ok", 0)
@@ -39,5 +44,5 @@ def sanitise_outcome(claimed: Outcome, cause: Cause | None) -> Outcome:
             for name, text in claimed.detail.items()
             if isinstance(text, str)
         }
-    status = int(claimed.status) if 0 < claimed.status < 256 else 1
+    status = claimed.status if 0 < claimed.status < 256 else 1
     return Outcome(claimed.kind, status, one_line(claimed.message, MAX_LINE), detail=detail)

@@ -1,80 +1,81 @@
-"""The boundary of a worker that has its own. It is to that worker what the supervisor is to the host."""
+"""A sub-agent's own boundary, in its worker. It is to that worker what the supervisor is to the host."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from ralx_workers.cancellation import Cancellation
-from ralx_workers.data import Data
-from ralx_workers.events import Delivery, WorkerInfo
-from ralx_workers.port import Port, Refused, Surfaced, Via
-from ralx_workers.state.buffers import surfaced
-from ralx_workers.wire.frames import read_outcome
-from ralx_workers.worker.port import WorkerPort
+from ralx_workers.port import BoundaryPort, Delivery, HandOver, Port, Refused, Show, WorkerInfo
+from ralx_workers.wire import messages
+from ralx_workers.wire.frames import surfaced
+from ralx_workers.worker.connection import HostConnection
 
 
-class WorkerBoundary:
+class WorkerBoundary(BoundaryPort):
     """Unless the worker was spawned with `own_boundary`, asking anything of this raises `Refused`."""
 
-    def __init__(self, port: Port) -> None:
-        assert isinstance(port, WorkerPort), "only a task is given a worker's port"
+    def __init__(self, port: Port, host: HostConnection) -> None:
         self._port = port
-        self._host = port._host
+        self._host = host
 
-    def port(self, frame: Callable[[Surfaced, Via], None]) -> Port:
-        """The frame is never called: what would reach it joins this worker's batch (D2)."""
+    def port(self, show: Show) -> Port:
+        """`show` is never called: what would reach it joins this worker's batch (D2)."""
         return self._port
 
-    def deliver(self, receive: Callable[[Delivery], None]) -> int:
-        """Hand over what is due, in order of completion, and count it. Its values join this worker's batch.
+    def hand_over(self) -> HandOver:
+        """The values of what is taken join this worker's batch."""
+        return _WorkerHandOver(self._host)
 
-        If `receive` raises, that delivery and the later ones stay in the inbox.
-        """
-        handed = newest = 0
-        while True:
-            ask, reply = self._host.ask("take", newest)
-            taken = 0
-            try:
-                newest, entries = reply.wait().value
-                for fields in entries:
-                    receive(_delivery(fields))
-                    taken += 1
-            finally:
-                self._host.forget(ask)
-                self._host.send(["taken", ask, taken])
-            if not taken:
-                return handed
-            handed += taken
+    def is_due(self) -> bool:
+        return True
 
     def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
-        """Wait, with no seat, until a delivery is due. False means that nothing is left to wait for."""
-        ask, reply = self._host.ask("attend")
+        """The worker gives up its seat meanwhile."""
+        answer = self._host.ask(request := messages.Attend(self._host.new_ask()))
         try:
-            return bool(reply.wait(scope, timeout).value)
-        except TimeoutError:
-            pass
+            with suppress(TimeoutError):
+                return bool(answer.wait(scope, timeout).message.outstanding)
         finally:
-            self._host.forget(ask)
-            self._host.send(["leave", ask])
-        return bool(self._host.ask("outstanding")[1].wait().value)
+            self._host.end(messages.Leave(request.ask))
+        return bool(self._describe().outstanding)
+
+    def fileno(self, *, quiet: bool = True) -> int:
+        raise Refused("a worker's boundary has no descriptor: wait on the boundary itself")
 
     def running(self) -> list[WorkerInfo]:
         """Those that descend from this worker."""
-        return [WorkerInfo(*fields) for fields in self._host.ask("running")[1].wait().value]
+        return self._describe().workers
 
     def cancel(self, worker: int) -> None:
-        self._host.send(["cancel", worker])
-
-    def close(self, receive: Callable[[Delivery], None] | None = None) -> None:
-        """Nothing is stopped or dropped: whatever is left passes up when this worker settles."""
+        self._host.send(messages.Cancel(worker))
 
     def clear(self, cancel: bool = True) -> None:
         raise Refused("only the host can start a generation")
 
-    def fileno(self) -> int:
-        raise Refused("a worker's boundary has no descriptor: wait on the boundary itself")
+    def close(self, receive: Callable[[Delivery], None] | None = None) -> None:
+        """Nothing is stopped or dropped: whatever is left passes up when this worker settles."""
+
+    def _describe(self) -> messages.Described:
+        described: messages.Described = (
+            self._host.ask(messages.Describe(self._host.new_ask(), None)).wait().message
+        )
+        return described
 
 
-def _delivery(fields: Data) -> Delivery:
-    worker, label, items, elapsed, stderr_tail, ceiling, has_boundary, *ending = fields
-    outcome = read_outcome(ending) if ending else None
-    values = [surfaced(item) for item in items]
-    return Delivery(worker, label, outcome, values, elapsed, stderr_tail, ceiling, has_boundary)
+class _WorkerHandOver(HandOver):
+    def __init__(self, host: HostConnection) -> None:
+        self._host = host
+        self._lent = messages.Lent(host.new_ask(), 0, [], [])
+
+    def borrow(self, newest: int = 0, most: int = 0) -> int:
+        lent: messages.Lent = self._host.ask(messages.Borrow(self._lent.ask, newest, most)).wait().message
+        self._lent = lent
+        return lent.newest
+
+    def next(self) -> Delivery | None:
+        if self.taken == len(self._lent.deliveries):
+            return None
+        values = [surfaced(item) for item in self._lent.values[self.taken]]
+        return self._lent.deliveries[self.taken]._replace(values=values)
+
+    def end(self) -> None:
+        self._host.end(messages.Acknowledge(self._lent.ask, self.taken))

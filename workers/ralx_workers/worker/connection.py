@@ -1,4 +1,4 @@
-"""A worker's end of its pipe: whole frames out from any thread, and each answer back to whoever asked."""
+"""A worker's end of its socket: whole frames out from any thread, and each answer back to whoever asked."""
 
 import os
 import signal
@@ -6,14 +6,15 @@ import threading
 from collections import deque
 from contextlib import suppress
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ralx_workers.data import Data
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
+from ralx_workers.wire import messages
 from ralx_workers.wire.codec import Bytes
-from ralx_workers.wire.frames import READ_SIZE, FrameReader, control_frame, read_control
-from ralx_workers.wire.pickling import WorkerHandle
+from ralx_workers.wire.frames import READ_SIZE, FrameReader
+from ralx_workers.wire.handles import WorkerHandle
+from ralx_workers.wire.messages import control_frame, parse
 
 _GONE = "this worker has lost its connection to the session"
 
@@ -21,8 +22,9 @@ _NEVER_SPLIT = 16 << 10
 """Linux puts a write of up to 32 KiB on a Unix socket in one piece, or not at all."""
 
 
-class Answer(NamedTuple):
-    value: Data
+class Received(NamedTuple):
+    message: Any
+    """Of the type that the request's docstring names."""
     handles: dict[int, WorkerHandle]
     tail: memoryview
 
@@ -36,19 +38,16 @@ class HostConnection:
         """Reentrant, so that a signal handler may surface a value too."""
         self._dropped: deque[int] = deque()
         self.owner = self._dropped.append
-        """A finaliser may run in the middle of a write, so the host hears of it with the next request."""
+        """A finaliser may run in the middle of a write, so the host hears of it with the next message."""
         self._asks = count(1)
-        self._replies: dict[int, OneShot[Answer]] = {}
+        self._answers: dict[int, OneShot[Received]] = {}
         self._starting = threading.Lock()
-        self._listening = False
+        self._is_listening = self._is_gone = False
 
-    def handles(self, ids: list[int]) -> dict[int, WorkerHandle]:
-        return {id: WorkerHandle(id, self.owner) for id in ids}
-
-    def receive_task(self) -> tuple[Data, memoryview]:
+    def receive_task(self) -> Received:
         while data := os.read(self._fd, READ_SIZE):
             for _, body in self._frames.feed(data):
-                return read_control(body)
+                return self._received(body)
         os._exit(1)
 
     def write(self, first: Bytes, *more: Bytes) -> None:
@@ -61,7 +60,7 @@ class HostConnection:
                     self._write_rest([first, *more], written)
             except OSError as fault:
                 if fault.errno is None:
-                    raise  # A handler's own, such as a TimeoutError.
+                    raise  # A signal handler raised it, as with a TimeoutError.
                 raise Refused(_GONE) from None
 
     def _write_rest(self, parts: list[Bytes], written: int) -> None:
@@ -80,47 +79,62 @@ class HostConnection:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def send(self, message: list[Data], *tail: Bytes) -> None:
+    def send(self, message: messages.Message, *tail: Bytes) -> None:
         parts = control_frame(message, *tail)
         dropped = []
         with suppress(IndexError):
             while self._dropped:
                 dropped.append(self._dropped.popleft())
         if dropped:
-            parts += control_frame(["drop", dropped])
+            parts += control_frame(messages.Drop(dropped))
             if sum(map(len, parts)) <= _NEVER_SPLIT:
                 parts = [b"".join(parts)]
         self.write(*parts)
 
-    def ask(self, name: str, *fields: Data, tail: Bytes = b"") -> tuple[int, OneShot[Answer]]:
-        """Send a request, and return its number and its reply. The first one starts the listening thread."""
+    def new_ask(self) -> int:
+        return next(self._asks)
+
+    def ask(self, request: messages.Request, *tail: Bytes) -> OneShot[Received]:
+        """Send a request. The first one starts the thread that listens for answers."""
         with self._starting:
-            if not self._listening:
+            if not self._is_listening:
                 try:
-                    threading.Thread(target=self._listen, name="ralx-pipe", daemon=True).start()
+                    threading.Thread(target=self._listen, name="ralx-answers", daemon=True).start()
                 except RuntimeError as fault:
                     raise Refused(f"this worker cannot reach the session: {fault}") from None
-                self._listening = True
-        ask = next(self._asks)
-        reply = self._replies[ask] = OneShot()
-        self.send([name, ask, *fields], tail)
-        return ask, reply
+                self._is_listening = True
+        answer = self._answers[request.ask] = OneShot()
+        if self._is_gone:
+            raise Refused(_GONE)
+        self.send(request, *tail)
+        return answer
 
-    def forget(self, ask: int) -> None:
-        self._replies.pop(ask, None)
+    def end(self, message: messages.Leave | messages.Acknowledge) -> None:
+        """Send the message that must follow a request, whether or not that was answered."""
+        self._answers.pop(message.ask, None)
+        self.send(message)
 
     def _listen(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        with suppress(OSError):
-            while data := os.read(self._fd, READ_SIZE):
-                self._hear(data)
-        for reply in self._replies.copy().values():
-            reply.give(Refused(_GONE))
+        try:
+            with suppress(OSError):
+                while data := os.read(self._fd, READ_SIZE):
+                    self._answer(data)
+        finally:
+            self._is_gone = True
+            for answer in self._answers.copy().values():
+                answer.give(Refused(_GONE))
 
-    def _hear(self, data: bytes) -> None:
+    def _answer(self, data: bytes) -> None:
         for _, body in self._frames.feed(data):
-            (name, ask, handles, value), tail = read_control(body)
             # Made even for an asker that has left, since the host has counted the handles in it.
-            answer = Refused(value) if name == "refused" else Answer(value, self.handles(handles), tail)
-            if reply := self._replies.pop(ask, None):
-                reply.give(answer)
+            received = self._received(body)
+            if answer := self._answers.pop(received.message.ask, None):
+                is_refused = isinstance(received.message, messages.Refusal)
+                answer.give(Refused(received.message.why) if is_refused else received)
+
+    def _received(self, body: Bytes) -> Received:
+        message, tail = parse(body)
+        return Received(
+            message, {id: WorkerHandle(id, self.owner) for id in getattr(message, "handles", ())}, tail
+        )

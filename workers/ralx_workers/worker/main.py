@@ -1,4 +1,4 @@
-"""A worker's life: receive one task, run it on the main thread, report how it ended, and exit."""
+"""A worker's life: it receives one task, runs it on the main thread, reports how it ended, and exits."""
 
 import os
 import signal
@@ -8,12 +8,12 @@ from typing import NoReturn, cast
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.limits import show_size
-from ralx_workers.port import LastWord, Outcome, Refused, Task, TaskFailed
+from ralx_workers.port import FinalMessage, Outcome, Refused, Task, TaskFailed
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import encode
-from ralx_workers.wire.frames import FrameReader, control_frame, read_control, sendable
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.pickling import Pickled, describe, pack
+from ralx_workers.wire.messages import Finished, Start, sendable
+from ralx_workers.wire.pickling import Pickled, describe_fault, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
 from ralx_workers.worker.port import WorkerPort
@@ -35,26 +35,27 @@ class Worker:
         self._scope.cancel(Cause.TERMINATED if self._slot is None else self._flags.cause(self._slot))
 
     def run(self, fd: int) -> NoReturn:
-        pipe, flags, scope = HostConnection(fd), self._flags, self._scope
-        (_, slot, path, handles, grants), body = pipe.receive_task()
-        self._slot = None if grants else slot
-        parcels = [Pickled(body, pipe.handles(handles))]
-        del body
+        host, flags, scope = HostConnection(fd), self._flags, self._scope
+        received = host.receive_task()
+        start: Start = received.message
+        grants, pickles = start.grants, [Pickled(received.tail, received.handles)]
+        self._slot = None if grants else start.slot
+        del received
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         try:
             if grants:
                 _confine(grants, fd, flags)
-            sys.path[:] = path
+            sys.path[:] = start.path
             # Popped, so that a large pickle is freed as soon as it has been read.
-            value = cast(Task, parcels.pop().open())(WorkerPort(pipe, None if grants else flags), scope)
+            value = cast(Task, pickles.pop().open())(WorkerPort(host, None if grants else flags), scope)
         except BaseException as fault:
             outcome, result = _failure(fault), _NOTHING
         else:
             try:
                 outcome = Outcome("ok", 0)
-                if isinstance(value, LastWord):
+                if isinstance(value, FinalMessage):
                     outcome, value = Outcome("ok", 0, value.message), None
-                result = _plain(value) if grants else pack(value, "the return value", pipe.owner)
+                result = _plain(value) if grants else pack(value, "the return value", host.owner)
             except Refused as refusal:
                 outcome, result = Outcome("err", 1, str(refusal)), _NOTHING
         if scope.cause is Cause.TIMED_OUT and outcome.cause is not Cause.TIMED_OUT:
@@ -65,33 +66,19 @@ class Worker:
             with suppress(Exception):
                 stream.flush()
         with suppress(Refused):
-            pipe.send(["result", [*outcome], [*result.handles]], result.body)
+            host.send(Finished(outcome, [*result.handles]), result.body)
         os._exit(0)
 
 
-def rehearse() -> None:
-    """Go through what every worker does, until Python has filled its caches and specialised the code.
-
-    Each worker would otherwise begin on that itself, and copy the pages that it writes to.
-    """
-    outcome = Outcome("ok", 0)
-    for _ in range(10):
-        closure = pack(lambda: outcome, "the rehearsal", None)
-        frame = b"".join(control_frame(["result", [*outcome], []], closure.body))
-        for _, body in FrameReader().feed(frame):
-            Pickled(read_control(body)[1], {}).open()
-        signal.pthread_sigmask(signal.SIG_BLOCK, ())
-
-
-def _confine(grants: list[bytes], pipe: int, flags: JoinedFlags) -> None:
-    """Only the first grant is sure to come from someone unconfined, so each is opened under those before."""
+def _confine(grants: list[bytes], fd: int, flags: JoinedFlags) -> None:
+    """A confined worker may have made any grant but the first, so each is opened under those before it."""
     from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
 
     flags.close()
     os.chdir("/")
     for depth, grant in enumerate(grants):
         try:
-            confine(cast(Grant, Pickled(grant, {}).open()), keep=(pipe,), again=depth > 0)
+            confine(cast(Grant, Pickled(grant, {}).open()), keep=(fd,), again=depth > 0)
         except Unenforceable as refusal:
             raise TaskFailed(126, str(refusal)) from None
 
@@ -109,6 +96,8 @@ def _plain(value: object) -> Pickled:
 def _failure(fault: BaseException) -> Outcome:
     if isinstance(fault, Cancelled):
         return Outcome("err", fault.cause.status, fault.cause.message, fault.cause)
-    if not isinstance(fault, TaskFailed):
-        return Outcome("panic", 1, describe(fault))
-    return sendable(Outcome("err", fault.status, fault.message, fault.cause, detail=fault.detail))
+    return (
+        sendable(fault.outcome)
+        if isinstance(fault, TaskFailed)
+        else Outcome("panic", 1, describe_fault(fault))
+    )

@@ -1,106 +1,94 @@
-"""The port inside a worker. All it has is the pipe, so it has no way to render (D2)."""
+"""The port inside a worker. All that it has is the connection to the host, so it cannot draw (D2)."""
 
 from collections.abc import Sequence
 
 from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.data import Data
-from ralx_workers.limits import UNLIMITED, Limits, show_size
-from ralx_workers.port import Refused, Report, Task, Team, WorkerRef
-from ralx_workers.sandbox.policy import Grant
-from ralx_workers.wire.frames import CARD, IO, NOTIFY, read_outcome, value_frame
+from ralx_workers.limits import show_size
+from ralx_workers.port import BoundaryPort, Refused, Report, SpawnOptions, Task, WorkerInfo, WorkerRef
+from ralx_workers.wire import messages
+from ralx_workers.wire.codec import encode
+from ralx_workers.wire.frames import CARD, IO, NOTIFY, value_frame
+from ralx_workers.wire.handles import id_of
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.pickling import Pickled, WorkerReport, id_of, pack, pack_grant, search_path
+from ralx_workers.wire.pickling import Pickled, WorkerReport, pack, search_path
 from ralx_workers.wire.untrusted import MAX_PAYLOAD
-from ralx_workers.worker.connection import Answer, HostConnection
+from ralx_workers.worker.connection import HostConnection, Received
 
 
 class WorkerPort:
-    def __init__(self, pipe: HostConnection, flags: JoinedFlags | None) -> None:
+    def __init__(self, host: HostConnection, flags: JoinedFlags | None) -> None:
         """A confined worker has no `flags`, and the host claims for it."""
-        self._host = pipe
+        self._host = host
         self._flags = flags
         self.confined = flags is None
 
-    def spawn(
-        self,
-        task: Task,
-        label: str,
-        *,
-        held: bool = False,
-        watched: bool = False,
-        team: Team | None = None,
-        scope: Cancellation | None = None,
-        limits: Limits = UNLIMITED,
-        grant: Grant = (),
-        own_boundary: bool = False,
-    ) -> WorkerRef:
+    def spawn(self, task: Task, options: SpawnOptions, scope: Cancellation | None = None) -> WorkerRef:
         if scope is not None:
             scope.check()
+        options.limits.checked()
         body, handles = pack(task, "the task", self._host.owner)
         if self.confined and len(body) > MAX_PAYLOAD:
             raise Refused(f"the task is too large: a confined worker may send {show_size(MAX_PAYLOAD)}")
-        fields = label, bool(held), bool(watched), search_path(), [*handles], team and [*team]
-        name = "spawn-with-boundary" if own_boundary else "spawn"
-        ask, reply = self._host.ask(name, *fields, [*limits.checked()], pack_grant(grant), tail=body)
+        request = messages.Spawn(self._host.new_ask(), options, search_path(), [*handles])
+        answer = self._host.ask(request, body)
         try:
-            answer = reply.wait(scope)
+            spawned = answer.wait(scope).handles
         except Cancelled:
-            self._host.send(["withdraw", ask])
-            answer = reply.outlast()
-            if answer.value is None:
+            self._host.send(messages.Withdraw(request.ask))
+            if not (spawned := answer.wait_again().handles):
                 raise
-        return answer.handles[answer.value]
+        return spawned.popitem()[1]
 
     def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
         scope.check()
-        ask, reply = self._host.ask("join", [self._id(handle) for handle in handles])
-        ending = "leave"
+        request = messages.Join(self._host.new_ask(), [self._id(handle) for handle in handles])
+        answer, has_won = self._host.ask(request), False
         try:
-            answer = reply.wait(scope)
-            index, slot, claim, report = answer.value
-            if claim and (self._flags is None or self._flags.claim(slot, claim)):
-                ending = "adopt"
+            received = answer.wait(scope)
+            reported: messages.Reported = received.message
+            if reported.claim:
+                has_won = self._flags is None or self._flags.claim(reported.slot, reported.claim)
         finally:
-            self._host.forget(ask)
-            self._host.send([ending, ask])
-        return index, _snapshot(report, answer)
+            self._host.end(messages.Leave(request.ask, adopt=has_won))
+        return reported.winner, _report(received)
 
     def poll(self, handle: WorkerRef) -> Report:
-        answer = self._host.ask("poll", self._id(handle))[1].wait()
-        return _snapshot(answer.value, answer)
+        return _report(self._host.ask(messages.Poll(self._host.new_ask(), self._id(handle))).wait())
+
+    def info(self, handle: WorkerRef) -> WorkerInfo:
+        request = messages.Describe(self._host.new_ask(), self._id(handle))
+        described: messages.Described = self._host.ask(request).wait().message
+        return described.workers[0]
 
     def cancel(self, handle: WorkerRef) -> None:
-        self._host.send(["cancel", self._id(handle)])
-
-    def is_cancelled(self, handle: WorkerRef) -> bool:
-        return bool(self._host.ask("is-cancelled", self._id(handle))[1].wait().value)
-
-    def has_settled(self, handle: WorkerRef) -> bool:
-        return bool(self._host.ask("has-settled", self._id(handle))[1].wait().value)
-
-    def pid(self, handle: WorkerRef) -> int:
-        return int(self._host.ask("pid", self._id(handle))[1].wait().value)
+        self._host.send(messages.Cancel(self._id(handle)))
 
     def release(self, handle: WorkerRef) -> None:
-        self._host.send(["release", self._id(handle)])
+        self._host.send(messages.Release(self._id(handle)))
 
     def surface(self, value: Data, *, io: bool = False) -> None:
         self._host.write(value_frame(IO if io else CARD, value))
 
-    def notify(self, value: Data) -> None:
-        self._host.write(value_frame(NOTIFY, value))
+    def notify(self, value: Data, *, paced: bool = False) -> None:
+        if paced:
+            self._host.send(messages.PacedNotify(), encode(value))
+        else:
+            self._host.write(value_frame(NOTIFY, value))
+
+    def boundary(self) -> BoundaryPort:
+        from ralx_workers.worker.boundary import WorkerBoundary
+
+        return WorkerBoundary(self, self._host)
 
     def _id(self, handle: WorkerRef) -> int:
         return id_of(handle, self._host.owner)
 
 
-def _snapshot(report: Data, answer: Answer) -> WorkerReport:
-    outcome, stdout, stderr, confined = report
-    tail = answer.tail
+def _report(received: Received) -> WorkerReport:
+    reported: messages.Reported = received.message
+    tail, stderr, value = received.tail, reported.stdout_size, reported.stdout_size + reported.stderr_size
+    result = Pickled(tail[value:], received.handles)
     return WorkerReport(
-        outcome and read_outcome(outcome),
-        bytes(tail[:stdout]),
-        bytes(tail[stdout : stdout + stderr]),
-        Pickled(tail[stdout + stderr :], answer.handles),
-        confined,
+        reported.outcome, bytes(tail[:stderr]), bytes(tail[stderr:value]), result, reported.confined
     )

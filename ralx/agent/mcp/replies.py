@@ -1,0 +1,137 @@
+"""The notices that go with each reply. They stay in the inbox, on loan, until the client has them (D5)."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ralx.agent.clipping import Ends
+from ralx.host.display import BoundaryTurn
+from ralx.host.session import HostSession, Loan
+
+ROOM = 32_000
+"""The characters of notices in one reply. What does not fit stays due."""
+
+CROSSING = 2.0
+"""A cancellation this soon after a reply has crossed it, so the client discards that reply. A later one is
+from a client that cancels what it has already read."""
+
+_MORE = "More notices are due: call `wait` for them."
+
+
+class Paragraph(NamedTuple):
+    text: str
+    wakes: bool
+    """Whether it ends a `wait`. A cancellation's notice does not (D12)."""
+    loan: Loan | None = None
+    """None for text that is no delivery: lines from `watch`, or what a cancelled run had shown."""
+
+
+@dataclass
+class _Reply:
+    paragraphs: list[Paragraph] = field(default_factory=list)
+    if_cancelled: Sequence[Paragraph] = ()
+    """What only this reply would have told."""
+    is_full: bool = False
+    is_written: bool = False
+
+
+class Replies:
+    """For one thread."""
+
+    def __init__(
+        self,
+        session: HostSession,
+        watched: Ends,
+        describe: Callable[[BoundaryTurn], str],
+        on_return: Callable[[], None],
+        call_later: Callable[[float, Callable[[], None]], object],
+    ) -> None:
+        """`on_return` hears when a call that was cancelled has given something back."""
+        self._session = session
+        self._watched = watched
+        self._describe = describe
+        self._on_return = on_return
+        self._call_later = call_later
+        self._replies: dict[str, _Reply] = {}
+        self._unsent: deque[Paragraph] = deque()
+
+    @property
+    def has_waking_text(self) -> bool:
+        return any(paragraph.wakes for paragraph in self._unsent)
+
+    def open(self, request: str) -> None:
+        if earlier := self._replies.get(request):
+            self._acknowledge(request, earlier)  # The client uses the id again, so it has had that reply.
+        self._replies.setdefault(request, _Reply())
+
+    def expects(self, request: str) -> bool:
+        return request in self._replies
+
+    def fill(self, request: str, if_cancelled: Sequence[Paragraph] = ()) -> bool:
+        """Set what is due aside for the reply to this call, and say whether that would end a `wait`."""
+        if (reply := self._replies.get(request)) is None:
+            self._give_back(if_cancelled)
+            self._on_return()
+            return False
+        reply.if_cancelled, room = if_cancelled, ROOM
+        while paragraph := self._unsent.popleft() if self._unsent else self._borrow():
+            if reply.paragraphs and len(paragraph.text) > room:
+                self._give_back([paragraph])
+                reply.is_full = True
+                return True
+            reply.paragraphs.append(paragraph)
+            room -= len(paragraph.text)
+        return any(paragraph.wakes for paragraph in reply.paragraphs)
+
+    def empty(self, request: str) -> None:
+        """Undo `fill`."""
+        if reply := self._replies.get(request):
+            self._give_back(reply.paragraphs)
+            reply.paragraphs = []
+
+    def write(self, request: str) -> list[str]:
+        """The texts to add to a reply that is now being written."""
+        if (reply := self._replies.get(request)) is None:
+            return []
+        if lines := self._watched.take():
+            texts = sum(paragraph.loan is None for paragraph in reply.paragraphs)
+            reply.paragraphs.insert(texts, Paragraph(lines.removesuffix("\n"), False))
+        return ["\n".join(paragraph.text for paragraph in reply.paragraphs), _MORE if reply.is_full else ""]
+
+    def written(self, request: str) -> None:
+        if reply := self._replies.get(request):
+            reply.is_written = True
+            self._call_later(CROSSING, lambda: self._acknowledge(request, reply))
+
+    def withdraw(self, request: str) -> None:
+        """The client will read no reply to this call."""
+        if reply := self._replies.pop(request, None):
+            self._give_back([*reply.if_cancelled, *reply.paragraphs])
+            self._on_return()
+
+    def close(self) -> None:
+        """No cancellation can come any more."""
+        for request, reply in list(self._replies.items()):
+            self._acknowledge(request, reply)
+            self.withdraw(request)
+
+    def _borrow(self) -> Paragraph | None:
+        if (loan := self._session.borrow()) is None:
+            return None
+        outcome = loan.turn.outcome
+        return Paragraph(self._describe(loan.turn), outcome is None or not outcome.is_quiet, loan)
+
+    def _acknowledge(self, request: str, reply: _Reply) -> None:
+        if reply.is_written and self._replies.get(request) is reply:
+            del self._replies[request]
+            for paragraph in reply.paragraphs:
+                if paragraph.loan is not None:
+                    self._session.acknowledge(paragraph.loan)
+
+    def _give_back(self, paragraphs: Sequence[Paragraph]) -> None:
+        for paragraph in reversed(paragraphs):
+            if paragraph.loan is None:
+                self._unsent.appendleft(paragraph)
+            else:
+                paragraph.loan.hand_over.end()

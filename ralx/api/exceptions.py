@@ -1,0 +1,93 @@
+"""How a callable's exception leaves its worker: as text, and as a pickle where that works."""
+
+import os
+import sys
+import traceback
+from contextlib import suppress
+from typing import Any
+
+from ralx_workers import Data, TaskFailed
+from ralx_workers.wire.pickling import pack
+
+_LONGEST_TEXT = 16_000
+"""Characters. The texts of one exception then fit in a confined worker's frame, at four bytes each."""
+
+
+def failure_of(fault: BaseException, is_confined: bool) -> TaskFailed:
+    kind = type(fault)
+    home = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
+    name = (home + kind.__qualname__)[:200]
+    try:
+        text = str(fault)[:_LONGEST_TEXT]
+    except Exception:
+        text = "<its text could not be made>"
+    if (
+        is_confined
+        and isinstance(fault, ImportError | PermissionError)
+        and (entry := _unreadable_entry(fault))
+    ):
+        text += f" (cannot read {entry}: add it to the grant's `fs: [read: […]]`)"
+    frames = fault.__traceback__
+    while frames is not None and frames.tb_frame.f_globals.get("__name__") == "ralx.api.in_worker":
+        frames = frames.tb_next
+    trace = "".join(traceback.format_exception(kind, fault, frames))[-_LONGEST_TEXT:]
+    detail: dict[str, Data] = {"type": name, "message": text, "traceback": trace}
+    if not is_confined and (body := _pickled(fault)):
+        detail["pickle"] = body
+    code = fault.code if isinstance(fault, SystemExit) else 1
+    status = code if type(code) is int and 0 < code < 256 else 1
+    return TaskFailed(status, f"{name}: {text}".removesuffix(": ").partition("\n")[0], detail)
+
+
+def _pickled(fault: BaseException) -> bytes | None:
+    """A pickle that gives the exception back, with the same text if any does.
+
+    An exception's own pickle calls the class with `args`, which fails or garbles the message whenever
+    `__init__` takes something else.
+    """
+    loadable = None
+    for form in (fault, _Uninitialised(fault)):
+        with suppress(Exception):
+            pickled = pack(form, "the exception", None)
+            if not pickled.handles and isinstance(copy := pickled.open(), BaseException):
+                loadable = loadable or bytes(pickled.body)
+                if type(copy) is type(fault) and str(copy) == str(fault):
+                    return bytes(pickled.body)
+    return loadable
+
+
+class _Uninitialised:
+    """Pickles as the exception, made as its nearest built-in class would make it."""
+
+    def __init__(self, fault: BaseException) -> None:
+        self._fault = fault
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        base: Any = next(kind for kind in type(self._fault).__mro__ if kind.__module__ == "builtins")
+        _, args, *state = base.__reduce__(self._fault)
+        return _rebuild, (type(self._fault), base, args, dict(*state))
+
+
+def _rebuild(kind: type, base: Any, args: tuple[object, ...], state: dict[str, object]) -> object:
+    fault = base.__new__(kind, *args)
+    base.__init__(fault, *args)
+    for name, value in state.items():
+        object.__setattr__(fault, name, value)
+    return fault
+
+
+def _unreadable_entry(fault: ImportError | PermissionError) -> str | None:
+    """The entry of `sys.path` that holds the module. To `import`, one that it cannot list looks empty."""
+    if isinstance(fault, ImportError):
+        module = (fault.name or "").partition(".")[0]
+    elif str(fault.filename).endswith(".py"):
+        module = os.path.basename(fault.filename).removesuffix(".py")
+    else:
+        return None
+    for entry in map(os.path.abspath, sys.path if module else ()):
+        if any(os.path.exists(os.path.join(entry, module + suffix)) for suffix in ("", ".py")):
+            try:
+                os.close(os.open(entry, os.O_RDONLY))
+            except PermissionError:
+                return entry
+    return None

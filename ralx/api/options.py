@@ -1,0 +1,75 @@
+"""The keyword arguments of the Python API, checked and turned into what the executor takes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import TypeAlias
+
+import ralx
+import ralx_workers
+from ralx_workers import parse_size
+from ralx_workers.sandbox.policy import Grant
+from ralx_workers.wire.pickling import pack_grant
+
+Profiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def label_of(function: object, label: str | None = None) -> str:
+    if label is None:
+        while isinstance(function, partial):
+            function = function.func
+        return str(getattr(function, "__name__", type(function).__name__))
+    if not isinstance(label, str):
+        raise TypeError(f"a label must be a string, not a value of type {type(label).__name__}")
+    return label
+
+
+def modules_of(preload: Sequence[str]) -> list[str]:
+    """What a launcher of callables imports."""
+    names = list(preload)
+    if isinstance(preload, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"preload takes a list of module names, such as ['numpy'], not {preload!r}")
+    return [*names, "ralx.api.handle"]
+
+
+def size_of(memory: int | str | None) -> int | None:
+    return None if memory is None else parse_size(str(memory))
+
+
+def grant_of(capabilities: Profiles) -> Grant:
+    """A string lists profiles by comma, as the flag does. An empty one is an error, never no confinement."""
+    if isinstance(capabilities, str):
+        names = [name.strip() for name in capabilities.split(",")]
+    elif isinstance(capabilities, os.PathLike):
+        names = [os.fspath(capabilities)]
+    elif not (names := [os.fspath(name) for name in capabilities or ()]):
+        return ()
+    from ralx.host import profiles
+
+    return profiles.load(names, os.getcwd())
+
+
+def packed_grant(grant: Grant) -> bytes:
+    """The grant for a callable's worker, widened so that it can still import."""
+    return pack_grant(
+        tuple(
+            layer._replace(fs=layer.fs._replace(read=(*layer.fs.read, *_installation())))
+            if layer.fs
+            else layer
+            for layer in grant
+        )
+    )
+
+
+@cache
+def _installation() -> tuple[str, ...]:
+    """What every callable may read: Python's own libraries, the packages installed for it, and ralx."""
+    import sysconfig
+
+    paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
+        # There the standard library links to an OpenSSL, an SQLite and a zlib that lie beside it.
+        paths.append(os.path.join(sys.base_prefix, "lib"))
+    paths += [*ralx.__path__, *ralx_workers.__path__]
+    return tuple(dict.fromkeys(map(os.path.realpath, paths)))

@@ -1,0 +1,185 @@
+"""Running the scripts of a CI run. Each is a worker, so the executor contains its crash and ends its tree."""
+
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from ralx.ci.discovery import Script
+from ralx.ci.masking import Mask
+from ralx.ci.results import Case, ScriptResult
+from ralx.ci.script_process import ScriptTask
+from ralx.ci.script_state import CiContext, ScriptState, Stop
+from ralx.library.catalogue import FAMILIES
+from ralx.runtime.process.streams import ready
+from ralx_workers import (
+    GRACE,
+    Cancellation,
+    Cause,
+    Delivery,
+    Event,
+    Limits,
+    Outcome,
+    Output,
+    Refused,
+    Rules,
+    SpawnOptions,
+    show_duration,
+)
+from ralx_workers.host.supervisor import Supervisor
+from ralx_workers.system import Wakeup
+
+SCRIPT_GRACE = 3 * GRACE
+"""For the foreground's cleanups and then its workers'. GitHub gives a cancelled job 7.5 s."""
+
+_NO_TIMEOUT = 366 * 24 * 3600.0
+_PRELOAD = (
+    *("ralx.ci.script_process", "ralx.runtime.process.processes", *FAMILIES),
+    *("ralx_workers.host.port", "ralx_workers.host.local_backend"),
+)
+
+
+class Plan(NamedTuple):
+    jobs: int
+    timeout: float | None
+    fail_fast: bool
+
+
+class Reporter(Protocol):
+    def finished(self, result: ScriptResult) -> None: ...
+
+    def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
+        """The run is about to wait. Returns how long it may do so before calling this again."""
+
+
+class _QueuedScript:
+    """The task queue calls `begin` and `end` on the collector's thread."""
+
+    def __init__(self, script: Script, context: CiContext, on_refusal: Callable[[str], None]) -> None:
+        self._script = script
+        self._context = context
+        self._on_refusal = on_refusal
+        self.state: ScriptState | None = None
+
+    def begin(self) -> ScriptTask:
+        self.state = ScriptState(self._script, context := self._context)
+        wants_io = context.verbose or context.log is not None
+        return ScriptTask(self._script.path, self._script.text, context.session, wants_io)
+
+    def end(self, result: object) -> None:
+        """A script that ran ends at the boundary instead, after all its news."""
+        if isinstance(result, Refused):
+            self._on_refusal(str(result))
+
+
+class CiRun:
+    def __init__(self, plan: Plan, context: CiContext, reporter: Reporter) -> None:
+        self._plan = plan
+        self._context = context
+        self._reporter = reporter
+        self._wakeup = Wakeup()
+        self._unfinished: dict[str, _QueuedScript] = {}
+        """By the label of each one's worker."""
+        self._refusals: deque[tuple[str, str]] = deque()
+        self._results: dict[str, ScriptResult] = {}
+        self._stop: Stop | None = None
+        rules = Rules(Limits(plan.timeout or _NO_TIMEOUT), grace=SCRIPT_GRACE)
+        self._supervisor = Supervisor(self._observe, rules, _PRELOAD)
+
+    def run(self, scripts: Sequence[Script], scope: Cancellation, hurry: Cancellation) -> list[ScriptResult]:
+        """One result a script, in order. `scope` stops them all, and `hurry` cuts their cleanups short."""
+        for signalled in (scope, hurry):
+            signalled.subscribe(lambda _: self._wakeup.ring())
+        try:
+            self._queue = self._supervisor.task_queue(self._plan.jobs)
+            due = self._supervisor.fileno()
+            for index, script in enumerate(() if scope.cause else scripts):
+                self._add(str(index), script)
+            while True:
+                if scope.cause is not None:
+                    self._halt(f"the job was {scope.cause.message}")
+                if hurry.cause is not None:
+                    self._kill()
+                if not self._unfinished:
+                    break
+                self._wait(due)
+        except Refused as refusal:
+            self._stop = Stop("not run", str(refusal))
+        finally:
+            self._supervisor.close()
+        why = self._stop.message if self._stop else ""
+        return [
+            self._results.get(str(index)) or unrun(script, why, self._context.mask)
+            for index, script in enumerate(scripts)
+        ]
+
+    def _add(self, label: str, script: Script) -> None:
+        def refused(why: str) -> None:
+            self._refusals.append((label, why))
+            self._wakeup.ring()
+
+        self._unfinished[label] = queued = _QueuedScript(script, self._context, refused)
+        self._queue.add(queued, SpawnOptions(label), [])
+
+    def _wait(self, due: int) -> None:
+        running = [queued.state for queued in self._unfinished.values() if queued.state]
+        patience = self._reporter.waiting(running, 0 if self._stop else len(self._unfinished) - len(running))
+        if self._wakeup.fd in ready(self._wakeup.fd, due, timeout=patience):
+            self._wakeup.silence()
+        self._supervisor.deliver(self._receive)
+        while self._refusals:
+            label, why = self._refusals.popleft()
+            self._finish(label, Outcome("panic", 1), Stop("crashed", f"it could not start: {why}"))
+
+    def _receive(self, delivery: Delivery) -> None:
+        state, outcome = self._unfinished[delivery.label].state, delivery.outcome
+        assert state is not None
+        if outcome is None:
+            state.hear(*delivery.values[0].value)
+            if state.is_doomed:
+                self._failed(state.path)
+        elif outcome.stopped is Cause.TIMED_OUT:
+            why = f"timed out after {show_duration(self._plan.timeout or _NO_TIMEOUT)}"
+            self._finish(delivery.label, outcome, Stop("timed out", why))
+        else:
+            self._finish(delivery.label, outcome, self._stop if outcome.is_quiet else None)
+
+    def _finish(self, label: str, outcome: Outcome, stop: Stop | None) -> None:
+        if (state := self._unfinished.pop(label).state) is not None:
+            self._results[label] = result = state.result(outcome, stop)
+            if result.failures:
+                self._failed(result.path)
+            self._reporter.finished(result)
+
+    def _failed(self, path: str) -> None:
+        if self._plan.fail_fast:
+            self._halt(f"--fail-fast, after {path} failed")
+
+    def _halt(self, why: str) -> None:
+        if self._stop is None:
+            self._stop = Stop("cancelled", why)
+            self._queue.stop()
+
+    def _kill(self) -> None:
+        for worker in self._supervisor.running():
+            with suppress(ProcessLookupError):
+                os.kill(worker.pid, signal.SIGKILL)
+
+    def _observe(self, event: Event) -> None:
+        """On the collector's thread."""
+        if isinstance(event, Output) and (state := self._unfinished[event.worker.label].state):
+            state.output.add(event.stream, event.data)
+
+
+def unrun(script: Script, why: str, mask: Mask) -> ScriptResult:
+    """A script that never started: for its own static errors if it has any, and otherwise for `why`."""
+    script = mask(script._replace(text=""))
+    own = Case(script.path, "not run", message=why)
+    if script.errors:
+        first = script.errors[0]
+        own = Case(
+            script.path, "failed", status=1, message=first.message, location=first.location, hint=first.hint
+        )
+    return ScriptResult(script.path, own, errors=script.errors, warnings=script.warnings)

@@ -1,0 +1,43 @@
+"""The records of the event log, format 1, that each event of a session gives."""
+
+from collections.abc import Iterator
+
+from ralx.host.cards import Card, Io
+from ralx.host.dispatch import Announced, Displayed, Entered, SessionEvent
+from ralx_workers import Born, Data, Died, Dropped, Outcome, Surfaced, Via
+
+
+def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
+    """The kind and the fields of each."""
+    match event:
+        case Displayed(surfaced, item, via):
+            yield _shown(surfaced, item, via)
+        case Entered(text):
+            yield "turn", {"source": "user", "text": text}
+        case Born(info):
+            yield "born", {"worker": info.id, "label": info.label, "pid": info.pid, "parent": info.parent}
+        case Died(info, outcome):
+            yield "died", {"worker": info.id, **ending(outcome)}
+        case Dropped(worker, why):
+            yield "dropped", {"worker": worker, "why": why}
+        case Announced(turn, values):
+            more = {"reply": turn.reply} if turn.reply else {}
+            if turn.outcome is not None and turn.outcome.kind != "ok":
+                more["stderr"] = turn.stderr_tail.decode(errors="replace")
+            opening = {"source": "boundary", "text": turn.notice, "worker": turn.worker}
+            yield "turn", {**opening, "elapsed": turn.elapsed, **more}
+            for surfaced, item in zip(values, turn.items, strict=True):
+                yield _shown(surfaced, item, "boundary")
+            if turn.outcome is not None:
+                names = {"worker": turn.worker, "label": turn.label}
+                yield "done", {**names, **ending(turn.outcome), "notice": turn.notice}
+
+
+def ending(outcome: Outcome) -> dict[str, Data]:
+    cause = {} if outcome.cause is None else {"cause": outcome.cause.message}
+    return {"outcome": outcome.kind, "status": outcome.status, **cause}
+
+
+def _shown(surfaced: Surfaced, item: Card | Io, via: Via) -> tuple[str, dict[str, Data]]:
+    kind = "io" if isinstance(item, Io) else "card"
+    return kind, {"worker": surfaced.worker, "via": via, "value": surfaced.value}

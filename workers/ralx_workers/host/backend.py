@@ -1,0 +1,43 @@
+"""What the collector needs of whatever makes worker processes. Host, on the collector's thread."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+from ralx_workers.host.event_loop import EventLoop
+from ralx_workers.limits import Limits
+from ralx_workers.wire.joined_flags import JoinedFlags
+
+
+class Backend(Protocol):
+    """It reports to its `BackendEvents` from the loop, and never from inside one of these calls."""
+
+    def warm_up(self) -> None:
+        """A `start` is likely to follow."""
+
+    def start(self, id: int, limits: Limits) -> None:
+        """Make a fresh process, and hold its tree to the limits on memory and processes.
+
+        `born` or `failed` follows.
+        """
+
+    def signal(self, id: int, number: int) -> None:
+        """Signal a worker, unless it has exited."""
+
+    def hang_up(self) -> None:
+        """Kill every worker's tree, and return once they are gone. Nothing more is reported."""
+
+
+class BackendEvents(Protocol):
+    def born(self, id: int, pid: int, fds: list[int]) -> None:
+        """`fds` are the host's ends of the worker's connection, stdout and stderr."""
+
+    def failed(self, id: int, why: str) -> None: ...
+
+    def exceeded(self, id: int, why: str) -> None:
+        """It has been killed for passing a limit. `exited` follows."""
+
+    def exited(self, id: int, code: int) -> None:
+        """Its whole tree is gone. `code` is its exit status, or minus the signal that killed it."""
+
+
+MakeBackend: TypeAlias = Callable[[EventLoop, BackendEvents, JoinedFlags], Backend]

@@ -1,0 +1,154 @@
+"""The backend for this machine: a launcher, started again if it dies. Host, on the collector's thread."""
+
+import os
+import resource
+import socket
+import subprocess
+import sys
+from array import array
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from signal import SIGCONT, SIGKILL
+
+from ralx_workers import system
+from ralx_workers.host.backend import BackendEvents
+from ralx_workers.host.event_loop import EventLoop
+from ralx_workers.host.send_buffer import SendBuffer
+from ralx_workers.limits import Limits
+from ralx_workers.wire import launcher_messages as messages
+from ralx_workers.wire.joined_flags import JoinedFlags
+from ralx_workers.wire.launcher_messages import from_packet, to_packet
+from ralx_workers.wire.pickling import search_path
+
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from ralx_workers.launcher.keeper import main; main()"
+
+
+class LocalBackend:
+    def __init__(
+        self, loop: EventLoop, events: BackendEvents, flags: JoinedFlags, preload: Sequence[str] = ()
+    ) -> None:
+        self._loop = loop
+        self._events = events
+        self._flags = flags
+        self._preload = list(preload)
+        self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        """The soft limit for workers. The host's own may grow."""
+        self._launcher: SendBuffer | None = None
+        self._has_forked = False
+        self._starting: dict[int, Limits] = {}
+        self._running: dict[int, tuple[int, int]] = {}
+        """Each worker's pid, and a time by which its process had started."""
+
+    def warm_up(self) -> None:
+        with suppress(OSError):  # The spawn that follows will try again, and say why it cannot.
+            self._launch()
+
+    def start(self, id: int, limits: Limits) -> None:
+        try:
+            self._launch().send(to_packet(messages.Fork(id, limits.memory, limits.processes)))
+            self._starting[id] = limits
+        except OSError as fault:
+            self._loop.post(self._events.failed, id, fault.strerror or str(fault))
+
+    def signal(self, id: int, number: int) -> None:
+        """The launcher sends it, because only the launcher knows whether the pid is still the worker's."""
+        if self._launcher is not None:
+            self._launcher.send(to_packet(messages.Signal(id, int(number))))
+
+    def hang_up(self) -> None:
+        if self._launcher is not None:
+            # A process that the program forked may hold this socket too, so closing it would not be enough.
+            self._socket.shutdown(socket.SHUT_RDWR)
+            self._launcher.close()
+            self._launcher = None
+            # The keeper ends only when no worker is left, unless it was killed along with the launcher.
+            self._keeper.send_signal(SIGCONT)
+            self._keeper.wait()
+            for pid, started_by in self._running.values():
+                system.kill_stray(pid, started_by)
+
+    def _launch(self) -> SendBuffer:
+        if self._launcher is not None:
+            return self._launcher
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        settings, flags = (
+            messages.Settings(self._preload, (min(self._open_files, hard), hard)),
+            self._flags.create(),
+        )
+        self._socket, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with far, ExitStack() as undo:
+            undo.enter_context(self._socket)
+            far.setblocking(True)
+            host = system.open_process(os.getpid())
+            try:
+                socket.send_fds(self._socket, [to_packet(settings)], [flags, host])
+            finally:
+                os.close(host)
+            # -P keeps the cwd off the path. -u is there because a worker that is killed flushes nothing.
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", _BOOT, *search_path()],
+                stdin=far.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            undo.pop_all()
+        self._has_forked = False
+        self._launcher = SendBuffer(self._loop, self._socket, self._read, always_reads=True)
+        return self._launcher
+
+    def _read(self) -> None:
+        fds = array("i")
+        try:
+            data, extras, _, _ = self._socket.recvmsg(
+                8192, socket.CMSG_SPACE(3 * fds.itemsize), socket.MSG_CMSG_CLOEXEC
+            )
+        except (BlockingIOError, ConnectionResetError):
+            # A reset comes ahead of the messages that are still queued, so it is not yet the end.
+            return
+        match from_packet(data) if data else None:
+            case messages.Forked(id, pid):
+                for _, _, raw in extras:
+                    fds.frombytes(raw)
+                self._forked(id, pid, list(fds))
+            case messages.NotForked(id, why):
+                del self._starting[id]
+                self._events.failed(id, why)
+            case messages.Exceeded(id, why) if id in self._running:
+                self._events.exceeded(id, why)
+            case messages.Exited(id, code) if self._running.pop(id, None):
+                self._events.exited(id, code)
+            case None:
+                self._launcher_died()
+
+    def _forked(self, id: int, pid: int, fds: list[int]) -> None:
+        self._has_forked = True
+        del self._starting[id]
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft < hard and (len(fds) < 3 or max(fds) > soft // 2):
+            # Raised early, so that workers do not use up the descriptors that the program counts on.
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard), hard))
+        if len(fds) == 3:
+            self._running[id] = pid, system.boot_ticks()
+            self._events.born(id, pid, fds)
+            return
+        for fd in fds:
+            os.close(fd)
+        self._events.failed(
+            id, f"too many open files (the limit is {soft}): await some workers, or raise `ulimit -n`"
+        )
+
+    def _launcher_died(self) -> None:
+        """The launcher and its keeper both hold the socket until they have killed what was left."""
+        self.hang_up()
+        running, starting, may_retry = self._running, self._starting, self._has_forked
+        self._running, self._starting = {}, {}
+        for id in running:
+            self._events.exited(id, -SIGKILL)
+        for id, limits in starting.items():
+            # It was sent no task, so a new launcher may safely try again.
+            if may_retry:
+                self.start(id, limits)
+            else:
+                self._events.failed(id, "the launcher ended unexpectedly")

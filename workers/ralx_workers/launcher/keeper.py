@@ -1,0 +1,71 @@
+"""The keeper: the process that the host starts. It forks the launcher, and then only reaps.
+
+Whatever a dead worker leaves behind falls to the keeper, where the launcher finds it without looking through
+its own thousand children. If either of the two is killed, the other kills every worker.
+"""
+
+import os
+import resource
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from ralx_workers import system
+from ralx_workers.launcher.main import Launcher
+from ralx_workers.wire.joined_flags import JoinedFlags
+from ralx_workers.wire.launcher_messages import Settings, from_packet
+
+
+def _ignore(number: int, frame: object) -> None:
+    """Unlike SIG_IGN, a handler that does nothing is not passed on to the commands of a worker."""
+
+
+def _reset_signals() -> None:
+    """Undo whatever the host ignored or blocked. A worker unblocks SIGTERM once it can act on it."""
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        quiet = number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGURG)
+        signal.signal(number, _ignore if quiet else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGCHLD, signal.SIGTERM})
+
+
+def _keep(launcher: int) -> None:
+    """Reap orphans until the launcher ends. A stopped launcher would stall the session, so resume it."""
+    while True:
+        pid, status = os.waitpid(-1, os.WUNTRACED)
+        if pid == launcher:
+            if not os.WIFSTOPPED(status):
+                return
+            os.kill(launcher, signal.SIGCONT)
+
+
+def main() -> NoReturn:
+    """Standard input is the socket to the host, whose first message brings the settings."""
+    control = socket.socket(fileno=os.dup(0))
+    os.dup2(empty := os.open(os.devnull, os.O_RDONLY), 0)
+    os.close(empty)
+    packet, (shared, host), _, _ = socket.recv_fds(control, 1 << 16, 2)
+    os.set_inheritable(shared, False)
+    settings = from_packet(packet)
+    assert isinstance(settings, Settings)
+    resource.setrlimit(resource.RLIMIT_NOFILE, settings.open_files)
+    sys.setrecursionlimit(10_000)
+    del sys.argv[1:]
+    _reset_signals()
+    system.become_subreaper()
+    keeper = os.getpid()
+    try:
+        if pid := os.fork():
+            _keep(pid)
+        else:
+            flags = JoinedFlags()
+            flags.attach(shared)
+            launcher = Launcher(control, flags, host, keeper)
+            launcher.prepare(settings.preload)
+            launcher.serve()
+    finally:
+        try:
+            system.become_subreaper()
+            system.sweep(os.getpid())
+        finally:
+            os._exit(0)

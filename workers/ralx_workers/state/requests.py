@@ -1,0 +1,167 @@
+"""One worker's messages, as calls on the ledger, and the answers to them. Host, no I/O."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from ralx_workers.port import Refused
+from ralx_workers.state.inbox import Boundary, Claim
+from ralx_workers.state.ledger import Ledger
+from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.wire import messages, untrusted
+from ralx_workers.wire.codec import Bytes, Malformed
+
+
+class Requests:
+    def __init__(self, ledger: Ledger, record: Record, send: Callable[..., None]) -> None:
+        """`send` takes a message and the parts of its tail."""
+        self.can_answer = True
+        """False once the worker is dead. Its last messages still count, but it observes nothing more."""
+        self._ledger = ledger
+        self._record = record
+        self._send = send
+        self._spawns: dict[int, Record] = {}
+        self._waits: dict[int, Wait] = {}
+        self._claims: dict[int, Claim] = {}
+
+    def start(self, pid: int) -> None:
+        """The worker's process is there: tell the ledger, and send the task."""
+        record, request = self._record, self._record.request
+        assert request is not None and record.slot is not None
+        self._ledger.born(record, pid)
+        self._send(messages.Start(record.slot, request.path, request.handles, [*record.grants]), request.task)
+
+    def finish(self) -> None:
+        """The worker's last message has been handled. What it borrowed is due again (D9)."""
+        self._spawns.clear()
+        self._waits.clear()
+        while self._claims:
+            self._acknowledge(self._claims.popitem()[1], 0)
+
+    def handle(self, message: messages.Message, tail: Bytes) -> None:
+        """Raises `Malformed` for a message that no worker of ours would send."""
+        ledger, record = self._ledger, self._record
+        match message:
+            case messages.Finished(outcome, _) if record.confined:
+                ledger.report(record, untrusted.sanitise_outcome(outcome, record.cause), tail, [])
+            case messages.Finished(outcome, handles):
+                ledger.report(record, messages.sendable(outcome), tail, handles)
+            case messages.Drop(ids):
+                ledger.references.drop(record, ids)
+            case messages.Leave(ask, adopt):
+                if wait := self._waits.pop(ask, None):
+                    if adopt:
+                        ledger.waits.adopt(wait)
+                    ledger.waits.leave(wait)
+            case messages.PacedNotify() if not record.confined:
+                record.sender.paced = True
+                ledger.notify(record, record.generation, tail)
+            case messages.Acknowledge(ask, taken):
+                self._acknowledge(self._claims.pop(ask, Claim()), taken)
+            case messages.Withdraw(ask):
+                if ask in self._spawns:
+                    ledger.withdraw(self._spawns[ask])
+            case messages.Cancel(id):
+                with suppress(Refused):
+                    ledger.cancel(self._find(id))
+            case messages.Release(id):
+                with suppress(Refused):
+                    ledger.references.release(self._find(id))
+            case _ if isinstance(message, messages.Request):
+                try:
+                    self._request(message, tail)
+                except Refused as refusal:
+                    self._send(messages.Refusal(message.ask, str(refusal)))
+            case _:
+                raise Malformed("an unexpected message")
+
+    def _request(self, request: messages.Request, tail: Bytes) -> None:
+        ledger, record, ask = self._ledger, self._record, request.ask
+        if ask in self._spawns or ask in self._waits or ask in self._claims:
+            raise Malformed("a request's number is in use")
+        match request:
+            case messages.Spawn(_, options, path, handles):
+                try:
+                    options.limits.checked()
+                except ValueError:
+                    raise Malformed("not limits") from None
+                if record.confined:
+                    self._check_held(handles)
+                    options = untrusted.sanitise_options(options, len(record.grants))
+                answer = partial(self._spawned, ask)
+                spawned = ledger.spawn(
+                    record, SpawnRequest(options, record.generation, path, handles, tail, answer)
+                )
+                if spawned.state != "refused":
+                    self._spawns[ask] = spawned
+            case messages.Join(_, ids):
+                self._check_held(ids)
+                if record.confined and max(len(self._waits) + 1, len(ids)) > untrusted.MAX_WAITS:
+                    raise Refused(f"a confined worker may wait for {untrusted.MAX_WAITS} others at once")
+                self._waits[ask] = wait = Wait(record, partial(self._report, ask))
+                ledger.waits.join(wait, ids)
+            case messages.Poll(_, id):
+                self._report(ask, 0, self._find(id))
+            case messages.Describe(_, int(id)):
+                self._send(messages.Described(ask, [ledger.info(self._find(id))]))
+            case messages.Describe():
+                own = self._own_boundary()
+                below = [
+                    r for r in ledger.live.values() if r.state == "running" and own.covers(r.sender.boundary)
+                ]
+                self._send(messages.Described(ask, [*map(ledger.info, below)], own.outstanding))
+            case messages.Attend():
+                own = self._own_boundary()
+                self._waits[ask] = wait = Wait(record, partial(self._attended, ask))
+                ledger.waits.attend(wait, record, own)
+            case messages.Borrow(_, newest, most):
+                own = self._own_boundary()
+                self._claims[ask] = claim = Claim()
+                newest = ledger.inbox.lend_due(claim, own, newest, most)
+                values = [
+                    [(by, bytes(body), io) for by, body, io in entry.contents] for entry in claim.entries
+                ]
+                self._send(messages.Lent(ask, newest, [entry.delivery for entry in claim.entries], values))
+
+    def _own_boundary(self) -> Boundary:
+        if self._record.own_boundary is None:
+            raise Refused("this worker has no boundary of its own")
+        return self._record.own_boundary
+
+    def _acknowledge(self, claim: Claim, taken: int) -> None:
+        """The values of what a sub-agent has taken join its own batch, unless a clear came meanwhile."""
+        inbox = self._ledger.inbox
+        entries = [entry for entry in claim.entries[: max(0, taken)] if entry.generation == inbox.generation]
+        for entry in entries:
+            for author, body, io in entry.contents:
+                self._record.batch.add(body, io, author)
+        inbox.acknowledge(claim, len(entries))
+
+    def _find(self, id: int) -> Record:
+        self._check_held([id])
+        return self._ledger.references.find(id)
+
+    def _check_held(self, ids: list[int]) -> None:
+        """Ids are easy to guess, so a confined worker may name only those that it was given."""
+        for id in ids if self._record.confined else ():
+            if id not in self._record.holds:
+                raise Refused(f"this worker holds no handle of worker {id}")
+
+    def _spawned(self, ask: int, answer: int | Refused | None) -> None:
+        self._spawns.pop(ask, None)
+        if isinstance(answer, Refused):
+            self._send(messages.Refusal(ask, str(answer)))
+        else:
+            self._send(messages.Spawned(ask, [answer] if answer else []))
+
+    def _attended(self, ask: int, index: int, record: Record) -> None:
+        self._send(messages.Described(ask, [], self._own_boundary().outstanding))
+
+    def _report(self, ask: int, index: int, target: Record) -> None:
+        if not self.can_answer:
+            return
+        stdout, stderr, value, handles = self._ledger.look(target, self._record)
+        claim = self._waits[ask].claim if ask in self._waits else 0
+        sizes, flag = (len(stdout), len(stderr)), (target.slot or 0, claim)
+        report = messages.Reported(ask, handles, target.outcome, *sizes, target.confined, index, *flag)
+        self._send(report, stdout, stderr, value)

@@ -1,0 +1,183 @@
+"""The messages between the host and a worker. Both processes use this.
+
+On the wire a message is its name and fields as plain data, and then any opaque bytes, called its tail.
+A worker gives each request a number, `ask`, and the host's answer carries the same number.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+from ralx_workers.data import Data
+from ralx_workers.port import Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
+from ralx_workers.wire.codec import Bytes, decode_record, encode, encode_record
+from ralx_workers.wire.frames import CONTROL, HEADER, READ_SIZE
+
+# From a worker to the host
+
+
+class Spawn(NamedTuple):
+    """The tail is the pickled task. The answer is `Spawned`."""
+
+    ask: int
+    options: SpawnOptions
+    path: list[str]
+    handles: list[int]
+
+
+class Withdraw(NamedTuple):
+    """Give up a `Spawn` that waits for a seat. It is answered all the same."""
+
+    ask: int
+
+
+class Join(NamedTuple):
+    """The answer is `Reported`. However it goes, `Leave` must follow."""
+
+    ask: int
+    ids: list[int]
+
+
+class Attend(NamedTuple):
+    """Wait at the worker's own boundary. The answer is `Described`, and `Leave` must follow."""
+
+    ask: int
+
+
+class Leave(NamedTuple):
+    ask: int
+    adopt: bool = False
+    """The worker has won the flag, so the batch is to join its own."""
+
+
+class Poll(NamedTuple):
+    """The answer is `Reported`."""
+
+    ask: int
+    id: int
+
+
+class Describe(NamedTuple):
+    """One worker or, with no id, all that run below the asker's own boundary. The answer is `Described`."""
+
+    ask: int
+    id: int | None
+
+
+class Borrow(NamedTuple):
+    """Begin a hand-over at the worker's own boundary. The answer is `Lent`, and `Acknowledge` must follow."""
+
+    ask: int
+    newest: int
+    most: int
+
+
+class Acknowledge(NamedTuple):
+    ask: int
+    taken: int
+
+
+class Cancel(NamedTuple):
+    id: int
+
+
+class Release(NamedTuple):
+    id: int
+
+
+class Drop(NamedTuple):
+    """The worker has let go of one handle for each of these."""
+
+    ids: list[int]
+
+
+class PacedNotify(NamedTuple):
+    """The tail is the encoded value."""
+
+
+class Finished(NamedTuple):
+    """The tail is the return value: a pickle, or plain data if the worker is confined."""
+
+    outcome: Outcome
+    handles: list[int]
+
+
+# From the host to a worker
+
+
+class Start(NamedTuple):
+    """The first message. The tail is the pickled task."""
+
+    slot: int
+    path: list[str]
+    handles: list[int]
+    grants: list[bytes]
+
+
+class Spawned(NamedTuple):
+    ask: int
+    handles: list[int]
+    """The new worker, unless the spawn was withdrawn."""
+
+
+class Reported(NamedTuple):
+    """The tail is stdout, stderr and the return value."""
+
+    ask: int
+    handles: list[int]
+    outcome: Outcome | None
+    stdout_size: int
+    stderr_size: int
+    confined: bool
+    winner: int = 0
+    """For a `Join`, the place in its `ids` of the worker that settled."""
+    slot: int = 0
+    claim: int = 0
+    """The number to put on the flag in `slot`, if there is still a batch to claim."""
+
+
+class Described(NamedTuple):
+    ask: int
+    workers: list[WorkerInfo]
+    outstanding: int = 0
+    """Running workers plus undelivered batches that will report to the asker's own boundary."""
+
+
+class Lent(NamedTuple):
+    ask: int
+    newest: int
+    deliveries: list[Delivery]
+    values: list[Data]
+    """For each delivery, its values while they are still encoded."""
+
+
+class Refusal(NamedTuple):
+    ask: int
+    why: str
+
+
+Response: TypeAlias = Spawned | Reported | Described | Lent | Refusal
+Request: TypeAlias = Spawn | Join | Attend | Poll | Describe | Borrow
+Command: TypeAlias = Withdraw | Leave | Acknowledge | Cancel | Release | Drop | PacedNotify | Finished
+Message: TypeAlias = Request | Command | Start | Response
+
+
+def control_frame(message: Message, *tail: Bytes) -> list[Bytes]:
+    """The frame in parts, so that a large tail is never copied."""
+    body = encode_record(message)
+    size = sum(map(len, tail))
+    head = HEADER.pack(CONTROL, len(body) + size) + body
+    return [b"".join((head, *tail))] if size < READ_SIZE else [head, *filter(None, tail)]
+
+
+def parse(body: Bytes, longest: int | None = None) -> tuple[Message, memoryview]:
+    """A message and its tail, or `Malformed`. `longest` bounds the message of an untrusted sender."""
+    message, end = decode_record(Message, body[:longest], printable=longest is not None)
+    return message, memoryview(body)[end:]
+
+
+def sendable(outcome: Outcome) -> Outcome:
+    """The outcome, less a detail that is not plain data or is too deep to fit in every message."""
+    try:
+        encode([[[[outcome.detail]]]])
+    except Refused:
+        return outcome._replace(detail=None)
+    return outcome
