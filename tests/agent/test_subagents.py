@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import threading
+import time
 from contextlib import ExitStack
 
 import pytest

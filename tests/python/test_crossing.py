@@ -139,6 +139,24 @@ def test_main_needs_no_guard_and_keeps_its_own_classes(tmp_path, how):
     assert output_of(program, tmp_path, how=how) == ["once", "True True Point(x=7) Point(x=70)"]
 
 
+def test_a_process_that_a_task_forks_dies_of_a_sigterm_however_early(tmp_path):
+    """`multiprocessing.Pool.terminate` waits for ever for one that misses it."""
+    program = """
+    import os, signal, ralx
+
+    def fork_and_terminate():
+        if not (child := os.fork()):
+            signal.alarm(5)
+            signal.pause()
+        os.kill(child, signal.SIGTERM)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    with ralx.Executor(1) as pool:
+        print(pool.submit(lambda: all(fork_and_terminate() == -15 for _ in range(50))).result())
+    """
+    assert output_of(program, tmp_path) == ["True"]
+
+
 def test_a_task_may_use_any_kind_of_concurrency(tmp_path):
     program = """
     import asyncio, concurrent.futures as cf, multiprocessing as mp, ralx

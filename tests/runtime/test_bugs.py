@@ -40,6 +40,7 @@ def assert_is_reported(ran, error):
         "attempt { let module = use module.ral }",
         "attempt { each $warn [x] }",
         "attempt { await !{spawn { attempt { warn x } }} }",
+        "attempt { par $warn [x] 1 }",
         "attempt { await !{defer { warn x }} }",
         "attempt { race [!{spawn { attempt { await !{spawn { warn x }} } }}] }",
     ],

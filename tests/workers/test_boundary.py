@@ -56,6 +56,29 @@ def test_d5_d15_the_descriptor_is_readable_just_while_something_is_due(host, gat
     assert not wait_readable(fd, timeout=0)
 
 
+def test_d12_a_front_end_can_wait_for_all_but_the_batches_of_cancelled_workers(host):
+    any_batch, news = host.supervisor.fileno(), host.supervisor.fileno(quiet=False)
+    host.port.cancel(host.spawn(idle, "cancelled"))
+    assert wait_readable(any_batch, timeout=PATIENCE)
+    host.look()
+    assert not wait_readable(news, timeout=0)
+    host.spawn(surfacing(), "finished")
+    assert wait_readable(news, timeout=PATIENCE)
+    assert [delivery.label for delivery in host.boundary()] == ["cancelled", "finished"]
+
+
+def test_d5_what_is_on_loan_goes_to_nobody_else_and_comes_back_in_its_place(host):
+    for n in range(4):
+        host.port.notify(n)
+    first, second = host.supervisor.hand_over(), host.supervisor.hand_over()
+    first.borrow(most=2), second.borrow(most=1)
+    assert second.next().values[0].value == 2
+    second.end()
+    first.taken = 1
+    first.end(), first.end()
+    assert [values for _, values in summary(host.boundary())] == [[1], [2], [3]]
+
+
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, ValueError])
 def test_d5_an_interrupted_hand_over_leaves_the_rest(host, fault):
     for label in "abc":

@@ -75,6 +75,20 @@ def test_d13_d14_undelivered_notifications_are_capped_until_the_boundary_takes_t
     assert summary(host.drain()) == [("task", [MEGABYTE]), ("task", [])]
 
 
+def test_d14_paced_notifications_hold_their_worker_up_and_none_is_lost(host):
+    values = [bytes(MAX_BYTES + 1), *[MEGABYTE] * 20, *range(3000)]
+
+    def task(port, scope):
+        for value in values:
+            port.notify(value, paced=True)
+
+    handle = host.spawn(task)
+    assert host.supervisor.wait(PATIENCE)
+    assert host.run(lambda port, scope: "served") == "served"
+    assert host.port.info(handle).outcome is None
+    assert summary(host.drain()) == [*[("task", [value]) for value in values], ("task", [])]
+
+
 def test_d13_floods_do_not_starve_other_workers_or_hold_the_boundary_open(make_host):
     host = make_host(grace=0)
 

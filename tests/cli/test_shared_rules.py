@@ -1,0 +1,107 @@
+"""Rules that have one copy, seen through each front end that uses them."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import ralx as api
+from agent.scripted import Say, Scripted, Use
+from ci.jobs import ci, summary, write
+from harness import ralx
+from ralx.agent.conversation import Prompt
+from shell.gates import Gate
+
+STRAY = "spawn 'job' { sh -c 'kill -TERM $PPID; sleep 600' }"
+CRASHED = "[spawn 'job' crashed: killed by SIGTERM]"
+SLOW_CLEANUP = "guard { guard { sleep 600 } { touch began; sleep 600 } } { sleep 0.1; touch outer }"
+
+
+def test_a_sigterm_from_outside_is_a_crash_in_a_script():
+    assert ralx("--wait", "-c", STRAY).stderr == f"{CRASHED}\n"
+    ran = ralx("-c", f"try {{ await !{{{STRAY}}}; () }} {{ |e| echo $e[status] $e[reason] $e[message] }}")
+    assert ran.stdout == "143 `signaled 15 worker crashed: killed by SIGTERM\n"
+
+
+def test_a_sigterm_from_outside_is_a_crash_in_ci(tmp_path):
+    write(tmp_path, a=STRAY)
+    ran = ci(tmp_path, ".")
+    assert ran.status == 1 and "spawn 'job' crashed" in summary(ran.stdout)
+    assert "killed by SIGTERM" in summary(ran.stdout)
+
+
+@pytest.mark.parametrize("capabilities", [(), "offline"])
+def test_a_sigterm_from_outside_is_a_crash_in_python(capabilities):
+    with api.Session() as session:
+        handle = session.spawn(signal.raise_signal, signal.SIGTERM, label="job", capabilities=capabilities)
+        assert [(turn.notice, turn.outcome) for turn in session.boundary(None)] == [(CRASHED, "panic")]
+        with pytest.raises(api.WorkerError, match="killed by SIGTERM") as caught:
+            handle.result()
+    assert (caught.value.signal, caught.value.status) == (signal.SIGTERM, 143)
+
+
+def test_a_sigterm_from_outside_wakes_the_model(tmp_path):
+    with Scripted([Say(Use("ral", cmd=STRAY)), "Started.", "It crashed."]) as server:
+        flags = *server.flags, "--capabilities", "unconfined"
+        ran = ralx("agent", *flags, "-p", "go", env=server.env, cwd=tmp_path)
+    assert (ran.stdout, server.requests[-1].last) == ("It crashed.\n", Prompt(CRASHED))
+
+
+def in_python(folder):
+    with api.Session() as session:
+        assert session.run(f"cd '{folder}'; {SLOW_CLEANUP}", timeout=1).status == 124
+
+
+def in_ci(folder):
+    write(folder, a=SLOW_CLEANUP)
+    assert "timed out after 2s" in ci(folder, ".", "--timeout", "2s").stdout
+
+
+def in_the_agent(folder):
+    """The tool's own timer runs inside that of --timeout."""
+    with Scripted([Say(Use("ral", cmd=SLOW_CLEANUP))]) as server:
+        ran = ralx("agent", *server.flags, "--timeout", "4s", "-p", "go", env=server.env, cwd=folder)
+    assert ran.status == 124
+
+
+@pytest.mark.parametrize("time_out", [in_python, in_ci, in_the_agent])
+def test_under_every_timeout_a_slow_cleanup_is_stopped_and_the_next_one_runs(tmp_path, time_out):
+    time_out(tmp_path)
+    assert (tmp_path / "began").exists() and (tmp_path / "outer").exists()
+
+
+def with_broken_collector(*argv, **process):
+    program = "from ralx_workers.state.ledger import Ledger; from ralx.cli.main import main; "
+    program += "Ledger.settle = lambda *_: [][0]; main()"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", program, *argv], **pipes, **process)
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["-c", "spawn { sleep 600 }; attempt { await !{spawn { 1 }} }; echo hidden"],
+        ["--wait", "-c", "spawn { sleep 600 }; spawn { 1 }"],
+        ["ci", "a.ral"],
+        ["--events", "log", "-i"],
+    ],
+)
+def test_a_fault_in_the_collector_ends_ralx_with_one_line(tmp_path, argv):
+    write(tmp_path, a="echo fine")
+    with with_broken_collector(*argv, cwd=tmp_path, stdin=subprocess.PIPE) as process:
+        stdout, stderr = process.communicate("attempt { await !{spawn { 1 }} }\necho hidden\n")
+    assert (process.returncode, "hidden" in stdout, stderr.count("\n")) == (70, False, 1)
+    assert "ralx: internal error, please report it: the collector failed with IndexError" in stderr
+
+
+def test_a_signal_still_ends_a_run_whose_collector_has_failed(tmp_path):
+    Gate(tmp_path), Gate(tmp_path, "held")
+    script = """
+        spawn { sh -c 'exec 3> held; : > gate; exec sleep 600' }; spawn { cat gate }
+        cat held; echo dead; sleep 600
+    """
+    with with_broken_collector("-c", script, cwd=tmp_path) as process:
+        assert process.stdout.readline() == "dead\n"
+        process.terminate()
+        assert process.communicate()[1].count("the collector failed") == 1

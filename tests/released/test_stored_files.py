@@ -1,0 +1,25 @@
+"""Files that a released ralx stored still open, whole. Commit 6b4e922 wrote these."""
+
+import shutil
+from pathlib import Path
+
+from harness import ralx
+from ralx.ui.editing.history import open_history
+
+HERE = Path(__file__).parent
+
+
+def test_an_event_log_of_format_1_replays_as_it_did():
+    ran = ralx("log", HERE / "events-1.jsonl")
+    opening, _, rest = ran.stdout.partition("\n")
+    assert (ran.status, ran.stderr, rest) == (0, "", (HERE / "events-1.txt").read_text())
+    assert opening.startswith("── session of 2026-12-2")
+
+
+def test_a_history_file_gives_every_entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    (tmp_path / "ralx").mkdir()
+    shutil.copy(HERE / "history-1", tmp_path / "ralx/history")
+    entries = list(open_history().load_history_strings())[::-1]
+    assert (len(entries), entries[0], entries[-1]) == (8, "echo 'café ✓'", "/clear")
+    assert entries[1] == "let job = spawn {\n surface `measure [label: passed, value: 3]\n notify `up\n}"
