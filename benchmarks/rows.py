@@ -101,6 +101,11 @@ ROWS = {
             for peer, target in (("pebble", 1.0), ("forkserver", 0.7))
         ],
     ),
+    "warm-up": Row(
+        7,
+        {"ralx": ralx("spawns", SPAWNS), "without": ralx("spawns", SPAWNS, "trials.cold")},
+        [Line("Spawn and await, with the launcher's warm-up", "ralx", "without", 1)],
+    ),
     "tasks": Row(
         1,
         {

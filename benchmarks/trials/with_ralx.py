@@ -15,8 +15,8 @@ PRELOAD = [tasks.__name__]
 
 
 @contextmanager
-def _session(**settings):
-    with ralx.Session(preload=PRELOAD, **settings) as session:
+def _session(preload=PRELOAD, **settings):
+    with ralx.Session(preload=preload, **settings) as session:
         session.spawn(tasks.echo, 0).result()
         yield session
 
@@ -41,8 +41,8 @@ def _settled(pid, poll):
     gauges.until(poll)
 
 
-def spawns(count):
-    with _session() as session:
+def spawns(count, *preload):
+    with _session([*PRELOAD, *preload]) as session:
         return gauges.one_at_a_time(lambda number: session.spawn(tasks.echo, number).result(), count)
 
 
