@@ -20,7 +20,10 @@ from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import from_packet, to_packet
 from ralx_workers.wire.pickling import search_path
 
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from ralx_workers.launcher.keeper import main; main()"
+_BOOT = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "  # Imports make little garbage.
+    "from ralx_workers.launcher.keeper import main; main()"
+)
 
 
 class LocalBackend:

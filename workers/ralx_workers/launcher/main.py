@@ -55,6 +55,7 @@ class Launcher:
         self._process = WorkerProcess(self._flags, private)
         # Garbage collection would otherwise write to every object that a worker shares with its launcher.
         gc.freeze()
+        gc.enable()
 
     def serve(self) -> None:
         """Return when the host hangs up or dies, or the keeper dies."""

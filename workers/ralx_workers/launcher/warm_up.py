@@ -8,8 +8,9 @@ from importlib import import_module
 from types import ModuleType
 
 from ralx_workers.port import Outcome
+from ralx_workers.wire.codec import decode
 from ralx_workers.wire.frames import FrameReader
-from ralx_workers.wire.messages import Finished, Start, control_frame, parse
+from ralx_workers.wire.messages import Finished, control_frame
 from ralx_workers.wire.pickling import Pickled, pack
 
 
@@ -42,7 +43,6 @@ def rehearse() -> None:
     outcome = Outcome("ok", 0)
     for _ in range(10):
         closure = pack(lambda: outcome, "the rehearsal", None)
-        control_frame(Finished(outcome, []), closure.body)
-        for _, body in FrameReader().feed(b"".join(control_frame(Start(0, sys.path, [], []), closure.body))):
-            Pickled(parse(body)[1], {}).open()
+        for _, body in FrameReader().feed(b"".join(control_frame(Finished(outcome, []), closure.body))):
+            Pickled(memoryview(body)[decode(body)[1] :], {}).open()
         signal.pthread_sigmask(signal.SIG_BLOCK, ())

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
 from ralx_workers.wire import messages
-from ralx_workers.wire.codec import Bytes
+from ralx_workers.wire.codec import Bytes, decode
 from ralx_workers.wire.frames import READ_SIZE, FrameReader
 from ralx_workers.wire.handles import WorkerHandle
 from ralx_workers.wire.messages import control_frame, parse
+from ralx_workers.wire.pickling import Pickled
 
 _GONE = "this worker has lost its connection to the session"
 
@@ -44,10 +45,13 @@ class HostConnection:
         self._starting = threading.Lock()
         self._is_listening = self._is_gone = False
 
-    def receive_task(self) -> Received:
+    def receive_task(self) -> tuple[messages.Start, Pickled]:
+        """The host is trusted, and every page that `parse` touches would be copied for each worker."""
         while data := os.read(self._fd, READ_SIZE):
             for _, body in self._frames.feed(data):
-                return self._received(body)
+                (_, *fields), end = decode(body)
+                start = messages.Start(*fields)
+                return start, Pickled(memoryview(body)[end:], self._handles(start.handles))
         os._exit(1)
 
     def write(self, first: Bytes, *more: Bytes) -> None:
@@ -127,14 +131,12 @@ class HostConnection:
 
     def _answer(self, data: bytes) -> None:
         for _, body in self._frames.feed(data):
+            message, tail = parse(body)
+            assert isinstance(message, messages.Response)
             # Made even for an asker that has left, since the host has counted the handles in it.
-            received = self._received(body)
-            if answer := self._answers.pop(received.message.ask, None):
-                is_refused = isinstance(received.message, messages.Refusal)
-                answer.give(Refused(received.message.why) if is_refused else received)
+            received = Received(message, self._handles(getattr(message, "handles", [])), tail)
+            if answer := self._answers.pop(message.ask, None):
+                answer.give(Refused(message.why) if isinstance(message, messages.Refusal) else received)
 
-    def _received(self, body: Bytes) -> Received:
-        message, tail = parse(body)
-        return Received(
-            message, {id: WorkerHandle(id, self.owner) for id in getattr(message, "handles", ())}, tail
-        )
+    def _handles(self, ids: list[int]) -> dict[int, WorkerHandle]:
+        return {id: WorkerHandle(id, self.owner) for id in ids}

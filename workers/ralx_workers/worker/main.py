@@ -12,7 +12,7 @@ from ralx_workers.port import FinalMessage, Outcome, Refused, Task, TaskFailed
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import encode
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.messages import Finished, Start, sendable
+from ralx_workers.wire.messages import Finished, sendable
 from ralx_workers.wire.pickling import Pickled, describe_fault, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
@@ -36,11 +36,10 @@ class Worker:
 
     def run(self, fd: int) -> NoReturn:
         host, flags, scope = HostConnection(fd), self._flags, self._scope
-        received = host.receive_task()
-        start: Start = received.message
-        grants, pickles = start.grants, [Pickled(received.tail, received.handles)]
+        start, task = host.receive_task()
+        grants, pickles = start.grants, [task]
+        del task
         self._slot = None if grants else start.slot
-        del received
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         try:
             if grants:
