@@ -169,6 +169,13 @@ def test_a_shell_replays_its_own_private_log_and_others_the_latest(tmp_path):
     ]
 
 
+def test_a_shell_that_cannot_make_its_log_says_so_and_goes_on(tmp_path):
+    (state := tmp_path / "state").touch()
+    done = ralx("-i", "--norc", stdin=b"echo on\n", env={"XDG_STATE_HOME": str(state)})
+    assert f"this session will not be logged: {state}/ralx: Not a directory" in done.stderr
+    assert done.stdout == "on\n"
+
+
 @pytest.mark.parametrize(("old", "size", "kept"), [(150, 0, KEPT_LOGS - 1), (5, KEPT_BYTES // 3, 3)])
 def test_old_logs_are_pruned_but_never_a_live_one(tmp_path, old, size, kept):
     program = [sys.executable, "-c", "from ralx.host.log.files import new_log; print(new_log()); input()"]

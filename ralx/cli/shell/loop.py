@@ -65,7 +65,7 @@ def with_event_log(flags: SessionFlags, console: Console) -> SessionFlags:
     try:
         return flags._replace(events=new_log())
     except OSError as error:
-        console.warn(f"this session will not be with_event_log: {error.filename}: {error.strerror}")
+        console.warn(f"this session will not be logged: {error.filename}: {error.strerror}")
         return flags
 
 
