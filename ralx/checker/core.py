@@ -2,6 +2,10 @@
 
 Names are resolved to binders, sugar is gone, and every capture is explicit. Values and computations share
 one `Term` type. A term's operands are evaluated left to right, before the term itself.
+
+A form that keeps its shape keeps its class from the surface tree, and has typed terms as its parts. `Force`
+runs a block or builtin that takes no argument; one that takes some is its own result. `Return` remains only
+around a `Force`, where it demands a value, and inference removes it.
 """
 
 from __future__ import annotations
@@ -10,6 +14,18 @@ from typing import Any, Literal, TypeAlias
 
 from ralx.syntax.node import node
 from ralx.syntax.source import Span
+from ralx.syntax.tree import Fallback as Fallback
+from ralx.syntax.tree import Force as Force
+from ralx.syntax.tree import Index as Index
+from ralx.syntax.tree import ListOf as ListOf
+from ralx.syntax.tree import MapOf as MapOf
+from ralx.syntax.tree import Pipeline as Pipeline
+from ralx.syntax.tree import Redirect as Redirect
+from ralx.syntax.tree import Return as Return
+from ralx.syntax.tree import Spread as Spread
+from ralx.syntax.tree import Tagged as Tagged
+from ralx.syntax.tree import Term as Term
+from ralx.syntax.tree import Unary as Unary
 
 Scalar: TypeAlias = Literal["Int", "Float", "String", "Bool"]
 
@@ -46,13 +62,6 @@ Pattern: TypeAlias = Binder | ListPattern | RecordPattern
 
 
 @node
-class Term:
-    """A value or a computation."""
-
-    span: Span
-
-
-@node
 class Const(Term):
     """A scalar, or None for `()`."""
 
@@ -76,20 +85,6 @@ class Builtin(Term):
 
 
 @node
-class Spread(Term):
-    """`...value`, in a list, a map or an argument list."""
-
-    value: Term
-
-
-@node
-class ListOf(Term):
-    """A list literal."""
-
-    items: list[Term]
-
-
-@node
 class RecordOf(Term):
     """A record literal, or an update of `base`."""
 
@@ -98,41 +93,10 @@ class RecordOf(Term):
 
 
 @node
-class MapOf(Term):
-    """A map literal."""
-
-    entries: list[tuple[Term, Term] | Spread]
-
-
-@node
-class Tagged(Term):
-    """A variant."""
-
-    tag: str
-    payload: Term | None
-
-
-@node
 class Interpolate(Term):
     """The text forms of scalars, joined."""
 
     parts: list[Term]
-
-
-@node
-class Index(Term):
-    """`target[key]`; a label is a string constant."""
-
-    target: Term
-    key: Term
-
-
-@node
-class Unary(Term):
-    """`-x` or `not x`."""
-
-    op: Literal["-", "not"]
-    operand: Term
 
 
 @node
@@ -152,13 +116,6 @@ class Block(Term):
 
     params: list[Pattern]
     body: Term
-
-
-@node
-class Force(Term):
-    """Run a block or builtin that takes no argument. One that takes some is its own result."""
-
-    value: Term
 
 
 @node
@@ -225,13 +182,6 @@ class Try(Term):
 
 
 @node
-class Fallback(Term):
-    """Computations joined by `?`."""
-
-    alternatives: list[Term]
-
-
-@node
 class Guard(Term):
     """Both are values to force."""
 
@@ -260,27 +210,6 @@ class Audit(Term):
     """`body` is a value to force."""
 
     body: Term
-
-
-@node
-class Redirect(Term):
-    """A computation with streams bound: each is its operator as spelled (`<<`, `>~`, `2>>`) and its target.
-
-    `merge` is `2>&1`.
-    """
-
-    body: Term
-    stdin: tuple[str, Term] | None
-    stdout: tuple[str, Term] | None
-    stderr: tuple[str, Term] | None
-    merge: bool
-
-
-@node
-class Pipeline(Term):
-    """Two computations or more, joined by byte pipes."""
-
-    stages: list[Term]
 
 
 @node

@@ -9,18 +9,10 @@ from ralx.checker.complaints import Complaints
 from ralx.checker.names import Names, Scope
 from ralx.checker.ordering import schedule
 from ralx.syntax import tree
-from ralx.syntax.node import node
 from ralx.syntax.source import Span
 from ralx.syntax.values import MAX_RUN
 
 LABELLED_SPAWN = "_spawn-labelled"
-
-
-@node
-class Return(core.Term):
-    """`return !{…}`, which demands a value of what it forces. Inference removes the marker."""
-
-    value: core.Term
 
 
 def binders(pattern: core.Pattern) -> Iterator[core.Binder]:
@@ -183,7 +175,7 @@ class Elaboration:
                 return core.Force(span, self.term(term.value))
             case tree.Return():
                 value = self.term(term.value)
-                return Return(span, value) if isinstance(value, core.Force) else value
+                return core.Return(span, value) if isinstance(value, core.Force) else value
             case tree.Interpolation():
                 return core.Interpolate(span, self.terms(term.parts))
             case tree.ListOf():

@@ -12,7 +12,7 @@ from typing import Any
 from ralx.checker import commands, control, core, expressions, options
 from ralx.checker import types as t
 from ralx.checker.complaints import Complaints
-from ralx.checker.elaborate import Return, binders
+from ralx.checker.elaborate import binders
 from ralx.checker.notation import read_value
 from ralx.checker.schemes import generalise, instantiate
 from ralx.checker.signatures import Signature
@@ -135,7 +135,7 @@ class Inference:
     def computation(self, term: core.Term) -> Typed:
         if rule := _COMPUTATIONS.get(type(term)):
             return term, rule(self, term)
-        term, value = self.value(term.value if isinstance(term, Return) else term)
+        term, value = self.value(term.value if isinstance(term, core.Return) else term)
         return term, t.returns(value)
 
     def ready(self, computation: Type, term: core.Term, hint: str | None = None) -> Type:
