@@ -1,13 +1,12 @@
 """Output and values as a model reads them: whole if they fit, else both ends and a count of the rest."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from threading import Lock
 
 from ralx.runtime.process.streams import Sink
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Value, Variant
-from ralx.runtime.values.text import to_text
+from ralx.runtime.values.text import counted, to_text
 from ralx.syntax.quoting import fenced, label
-from ralx.ui.layout import Line
 from ralx_workers import Cancellation, HeadTail, abridged
 
 ROOM = 16_000
@@ -47,10 +46,6 @@ def both_ends(text: str | bytes, room: int = ROOM) -> str:
     return ends.text()
 
 
-def plain(lines: Iterable[Line]) -> str:
-    return "".join("".join(text for _, text in line).rstrip(" ") + "\n" for line in lines)
-
-
 def value_text(value: Value) -> str:
     """In ral's notation, with bytes as text. Text on its own is not quoted."""
     return both_ends(value) if isinstance(value, (str, bytes)) and value else _fitted(value, ROOM)
@@ -62,7 +57,7 @@ def _decoded(kept: HeadTail) -> str:
 
 
 def _gap(count: int, noun: str) -> str:
-    return f"[… {count:,} {noun}{'' if count == 1 else 's'} left out …]"
+    return f"[… {counted(count, noun, ',')} left out …]"
 
 
 def _fitted(value: Value, room: int) -> str:

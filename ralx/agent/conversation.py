@@ -20,6 +20,16 @@ class Tool(NamedTuple):
     """Gives the result's text, or raises `ToolError`. If cancelled, it reports that or raises `Cancelled`."""
 
 
+def object_schema(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
+    """The schema of a tool that takes these arguments and no others."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*required],
+        "additionalProperties": False,
+    }
+
+
 class Call(NamedTuple):
     id: str
     name: str

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Protocol
 
 from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
 from ralx.host.display import BoundaryTurn
+from ralx.host.session import HostSession
 from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault
 
 MAX_STEPS = 100
@@ -20,14 +20,6 @@ _INTERRUPTED = "[the user interrupted the last exchange]"
 
 class OutOfSteps(Exception):
     """One prompt has cost as many model calls as it may."""
-
-
-class Turns(Protocol):
-    """What the loop needs of a `Session`."""
-
-    def turn(self, text: str) -> AbstractContextManager[None]: ...
-
-    def boundary(self, timeout: float | None = 0, scope: Cancellation | None = None) -> int: ...
 
 
 class View(Listener, Protocol):
@@ -59,7 +51,7 @@ class Notices:
 class Agent:
     def __init__(
         self,
-        session: Turns,
+        session: HostSession,
         model: Model,
         system: str,
         tools: Sequence[Tool],

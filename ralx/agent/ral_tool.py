@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from threading import TIMEOUT_MAX
 from typing import Any
 
-from ralx.agent.clipping import Ends, both_ends, plain, value_text
-from ralx.agent.conversation import Tool, ToolError
+from ralx.agent.clipping import Ends, both_ends, value_text
+from ralx.agent.conversation import Tool, ToolError, object_schema
 from ralx.host.session import HostSession, Stdio
 from ralx.runtime.environment import is_text
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 from ralx.ui.diagnostics import diagnostic_lines
+from ralx.ui.layout import plain
 from ralx_workers import Cancellation, Cause
 
 TIMEOUT = 60
@@ -25,15 +26,11 @@ last statement's value; a long one keeps its start and its end.
 any argument with punctuation.
 Start long work with `let job = spawn {{ cmd }}`, then {then}: a notice comes when it ends. Never poll."""
 
-_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "cmd": {"type": "string", "description": "The ral script, of one line or many."},
-        "timeout": {"type": "number", "description": f"Seconds until it is stopped. Default {TIMEOUT}."},
-    },
-    "required": ["cmd"],
-    "additionalProperties": False,
-}
+_SCHEMA = object_schema(
+    "cmd",
+    cmd={"type": "string", "description": "The ral script, of one line or many."},
+    timeout={"type": "number", "description": f"Seconds until it is stopped. Default {TIMEOUT}."},
+)
 
 
 def ral_tool(session: HostSession, *, then: str = "end your turn") -> Tool:

@@ -7,7 +7,8 @@ from typing import Any
 
 from ralx.checker import types as t
 from ralx.checker.schemes import Scheme, freeze
-from ralx.runtime.values import BARE, MAPS, MAX_INT, MIN_INT, HandleValue, List, Value, Variant
+from ralx.library.jsontext import variant_fields
+from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, HandleValue, List, Value, Variant
 from ralx.syntax.words import RESERVED, first_surrogate, is_name
 
 _SCALARS = {type(None): t.UNIT, bool: t.BOOL, int: t.INT, float: t.FLOAT, str: t.STRING, bytes: t.BYTES}
@@ -94,9 +95,7 @@ def to_python(value: Any) -> Any:
         holder, key = places.pop()
         value = holder[key]
         if isinstance(value, Variant):
-            value = (
-                {"tag": value.tag} if value.payload is BARE else {"tag": value.tag, "payload": value.payload}
-            )
+            value = variant_fields(value)
         if isinstance(value, (List, list)):
             holder[key] = items = list(value)
             places += [(items, at) for at in range(len(items))]

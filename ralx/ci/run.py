@@ -5,10 +5,11 @@ import signal
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
+from ralx.ci.report.console import CiOutput
 from ralx.ci.results import Case, ScriptResult
 from ralx.ci.script_process import ScriptTask
 from ralx.ci.script_state import CiContext, ScriptState, Stop
@@ -47,13 +48,6 @@ class Plan(NamedTuple):
     fail_fast: bool
 
 
-class Reporter(Protocol):
-    def finished(self, result: ScriptResult) -> None: ...
-
-    def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
-        """The run is about to wait. Returns how long it may do so before calling this again."""
-
-
 class _QueuedScript:
     """The task queue calls `begin` and `end` on the collector's thread."""
 
@@ -75,10 +69,10 @@ class _QueuedScript:
 
 
 class CiRun:
-    def __init__(self, plan: Plan, context: CiContext, reporter: Reporter) -> None:
+    def __init__(self, plan: Plan, context: CiContext, output: CiOutput) -> None:
         self._plan = plan
         self._context = context
-        self._reporter = reporter
+        self._output = output
         self._wakeup = Wakeup()
         self._unfinished: dict[str, _QueuedScript] = {}
         """By the label of each one's worker."""
@@ -125,7 +119,7 @@ class CiRun:
 
     def _wait(self, due: int) -> None:
         running = [queued.state for queued in self._unfinished.values() if queued.state]
-        patience = self._reporter.waiting(running, 0 if self._stop else len(self._unfinished) - len(running))
+        patience = self._output.waiting(running, 0 if self._stop else len(self._unfinished) - len(running))
         if self._wakeup.fd in ready(self._wakeup.fd, due, timeout=patience):
             self._wakeup.silence()
         self._supervisor.deliver(self._receive)
@@ -151,7 +145,7 @@ class CiRun:
             self._results[label] = result = state.result(outcome, stop)
             if result.failures:
                 self._failed(result.path)
-            self._reporter.finished(result)
+            self._output.finished(result)
 
     def _failed(self, path: str) -> None:
         if self._plan.fail_fast:

@@ -18,9 +18,7 @@ from ralx.ui.timeline import FOLDED_ABOVE, timeline
 
 
 class _Page(Console):
-    """The shell's display, on standard output, where a failed write is an error."""
-
-    _fd = 1
+    """The shell's display, except that a failed write is an error."""
 
     def write_bytes(self, fd: int, data: bytes) -> None:
         try:
@@ -54,7 +52,7 @@ def log(file: str | None, as_timeline: bool, verbose: bool) -> int:
     damaged: list[int] = []
     try:
         with open(0 if path == "-" else path, "rb") as stream:
-            records, page = reader.records(stream, damaged.append), _Page(verbose=verbose)
+            records, page = reader.records(stream, damaged.append), _Page(verbose=verbose, fd=1)
             if as_timeline:
                 for history in reader.histories(records):
                     page.heading(history.opened)

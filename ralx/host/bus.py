@@ -47,7 +47,6 @@ class Bus:
     def __init__(self) -> None:
         self._lock = Lock()
         self._wakeup = Wakeup()
-        self._is_rung = False
         self._was_cleared = False
         self._waiting: dict[int, News] = {}
         self._ended: dict[int, None] = {}
@@ -64,8 +63,7 @@ class Bus:
             self._was_cleared, self._waiting, self._ended = False, {}, {}
             self._known.update(news.worker for news in taken.news)
             self._known.difference_update(news.worker for news in taken.news if news.outcome)
-            if self._is_rung:
-                self._is_rung = False
+            if taken.was_cleared or taken.news:
                 self._wakeup.silence()
         return taken
 
@@ -90,7 +88,7 @@ class Bus:
                 case Cleared():
                     self._was_cleared = True
                     self._waiting, self._ended, self._known = {}, {}, set()
-                    self._ring()
+                    self._wakeup.ring()
 
     def _is_followed(self, worker: int) -> bool:
         return worker in self._waiting or worker in self._known
@@ -98,10 +96,5 @@ class Bus:
     def _news(self, worker: WorkerInfo) -> News:
         if worker.id not in self._waiting:
             self._waiting[worker.id] = News(worker.id, worker.label, worker.born)
-            self._ring()
-        return self._waiting[worker.id]
-
-    def _ring(self) -> None:
-        if not self._is_rung:
-            self._is_rung = True
             self._wakeup.ring()
+        return self._waiting[worker.id]

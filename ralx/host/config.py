@@ -21,11 +21,8 @@ class SessionConfig(NamedTuple):
 
 def starting_shell(**fields: Any) -> ShellState:
     """A shell in this process's directory and environment. It raises `OSError`."""
-    return ShellState(working_directory(), environment.seed(os.environ), **fields)
-
-
-def working_directory() -> str:
     try:
-        return os.getcwd()
+        cwd = os.getcwd()
     except FileNotFoundError:
         raise FileNotFoundError(2, "it has been removed", "the working directory") from None
+    return ShellState(cwd, environment.seed(os.environ), **fields)

@@ -76,11 +76,7 @@ def to_csv(cx: Context, rows: List) -> None:
 
 
 def _checked(site: Any, value: Value, who: str) -> Value:
-    try:
-        check_value(site, value)
-    except Failure as failure:
-        failure.message = f"{who}: {failure.message}"
-        raise
+    check_value(site, value, who)
     return value
 
 

@@ -46,7 +46,7 @@ def encode(value: Value, *, lossy: bool = False, indent: int | None = None) -> s
                 stack.append((zip(leads, item, strict=False), end + "]"))
                 break
             elif isinstance(item, (Mapping, Variant)):
-                fields = _tagged(item) if isinstance(item, Variant) else item
+                fields = variant_fields(item) if isinstance(item, Variant) else item
                 leads, end = _layout(indent, len(stack), len(fields))
                 members = [(next(leads) + quoted(key) + colon, fields[key]) for key in sorted(fields)]
                 pieces.append("{")
@@ -91,7 +91,7 @@ def _scalar(item: int | float | None) -> str:
     return float_text(float(item)) if math.isfinite(item) else "null"
 
 
-def _tagged(variant: Variant) -> dict[str, Value]:
+def variant_fields(variant: Variant) -> dict[str, Value]:
     return {"tag": variant.tag} | ({} if variant.payload is BARE else {"payload": variant.payload})
 
 

@@ -132,6 +132,11 @@ def cancellation(cause: Cause) -> Failure:
     return Failure(cause.message, status=cause.status, reason=Variant("cancelled", Variant(tag)))
 
 
+def not_runnable(message: str, hint: str | None) -> Failure:
+    """The failure of a command that was found and could not be started."""
+    return Failure(message, status=126, reason=Variant("not-runnable"), hint=hint)
+
+
 def here() -> Location | None:
     """The place in ral source that this thread is evaluating."""
     frame: FrameType | None = sys._getframe()

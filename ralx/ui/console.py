@@ -18,8 +18,8 @@ _HELD_MOST = 64 * 1024
 
 
 class Console(Terminal):
-    def __init__(self, *, verbose: bool = False) -> None:
-        super().__init__(verbose=verbose)
+    def __init__(self, *, verbose: bool = False, fd: int = 2) -> None:
+        super().__init__(verbose=verbose, fd=fd)
         self.can_draw = os.isatty(2) and os.environ.get("TERM", "") not in ("", "dumb", "unknown")
         self.is_line_open = False
         """Whether a plain prompt ends the screen, so that whatever comes next must start a line."""

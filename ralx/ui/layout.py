@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from ralx.host.cards import Card, Diff, Fields, Io, Mark, Measure, Raw, Text
@@ -37,6 +38,19 @@ def width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
+
+
+def line_width(line: Line) -> int:
+    return sum(width(text) for _, text in line)
+
+
+def unstyled(line: Line) -> str:
+    return "".join(text for _, text in line)
+
+
+def plain(lines: Iterable[Line]) -> str:
+    """The lines as they are written to a file: each with a newline, and no spaces before it."""
+    return "".join(unstyled(line).rstrip(" ") + "\n" for line in lines)
 
 
 def clipped(text: str, cells: int) -> str:
@@ -106,7 +120,7 @@ def _mark_lines(mark: Mark, room: int) -> list[Line]:
 def _bar(marks: list[Measure], room: int) -> int:
     """One length for these measures' bars, which leaves room for their figures."""
     lines = [_measure(mark, 0) for mark in marks if mark.max is not None]
-    taken = max((sum(width(text) for _, text in line) for line in lines), default=0)
+    taken = max(map(line_width, lines), default=0)
     return max(min(room - taken, _BAR), _SHORTEST_BAR)
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ralx.runtime.process.streams import ready
 from ralx.ui.console import Console
-from ralx.ui.layout import Line
+from ralx.ui.layout import Line, unstyled
 from ralx.ui.terminal import write_all
 from ralx_workers import Cancellation
 
@@ -28,7 +28,7 @@ class PlainPrompt:
 
     def read(self, prompt: Line | str, scope: Cancellation) -> str | None:
         """One entry, or None at the end of input. Raises `Cancelled` with `scope`."""
-        shown = prompt if isinstance(prompt, str) else "".join(text for _, text in prompt)
+        shown = prompt if isinstance(prompt, str) else unstyled(prompt)
         entry = ""
         while line := self._line("> " if entry else shown, scope):
             entry += line.decode(errors="surrogateescape").removesuffix("\n").removesuffix("\r")

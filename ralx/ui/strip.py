@@ -4,7 +4,7 @@ from collections import Counter
 
 from rich.cells import chop_cells
 
-from ralx.ui.layout import Line, clipped, elapsed_text, fitted, outcome_role, visible, width
+from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, outcome_role, visible, width
 from ralx.ui.tabs import Tab, Tabs
 
 HUES = ("ansicyan", "ansimagenta", "ansiyellow", "ansibrightblue", "ansibrightcyan", "ansibrightmagenta")
@@ -115,7 +115,7 @@ def _filling(tab: Tab, numbers: range, columns: int, height: int) -> list[list[s
 
 
 def _ruled(line: Line, columns: int) -> Line:
-    return [*line, ("muted", "─" * (columns - sum(width(text) for _, text in line)))]
+    return [*line, ("muted", "─" * (columns - line_width(line)))]
 
 
 def _hue(tab: Tab) -> str:

@@ -1,4 +1,4 @@
-"""The display of a batch run: everything of ralx's own goes to stderr, in colour where that is wanted."""
+"""The display of a script run: everything of ralx's own goes to stderr, in colour where that is wanted."""
 
 import os
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx.ui.layout import UNBOUNDED, Line, card_lines, io_line, notice_line, visible
+from ralx.ui.layout import UNBOUNDED, Line, card_lines, io_line, notice_line, plain, visible
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,9 +34,8 @@ class Terminal:
     A subclass may override `notice_lines`, `item_lines` and `write_bytes`, which runs under the lock.
     """
 
-    _fd = 2
-
-    def __init__(self, *, verbose: bool = False) -> None:
+    def __init__(self, *, verbose: bool = False, fd: int = 2) -> None:
+        self._fd = fd
         self._verbose = verbose
         self._lock = RLock()
 
@@ -79,8 +78,7 @@ class Terminal:
             return
         fd = fd or self._fd
         with self._lock:
-            render = self._styled if os.isatty(fd) else _bare
-            text = "".join(render(line) + "\n" for line in lines)
+            text = "".join(f"{self._styled(line)}\n" for line in lines) if os.isatty(fd) else plain(lines)
             self.write_bytes(fd, text.encode(errors="backslashreplace"))
 
     def _styled(self, line: Line) -> str:
@@ -103,10 +101,6 @@ class Terminal:
         from rich.console import Console
 
         return Console(stderr=self._fd == 2, soft_wrap=True, highlight=False)
-
-
-def _bare(line: Line) -> str:
-    return "".join(text for _, text in line).rstrip(" ")
 
 
 def columns_now(fd: int = 2) -> int:

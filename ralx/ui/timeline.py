@@ -7,7 +7,8 @@ from itertools import accumulate, groupby
 from math import ceil
 
 from ralx.host.log.reader import History, Life
-from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
+from ralx.runtime.values.text import counted
+from ralx.ui.layout import Line, clipped, elapsed_text, line_width, visible, width
 from ralx_workers import Cause
 
 FOLDED_ABOVE = 50
@@ -120,10 +121,10 @@ def _seconds(seconds: float) -> str:
 
 def _summary(lives: list[Life], columns: int) -> list[Line]:
     tally = Counter((role, text.rstrip("-0123456789 ")) for role, text in map(_ending, lives))
-    lines: list[Line] = [[("strong", "1 worker:" if len(lives) == 1 else f"{len(lives)} workers:")]]
+    lines: list[Line] = [[("strong", f"{counted(len(lives), 'worker')}:")]]
     for (role, ending), count in tally.most_common():
         text = f"  {count} {ending}"
-        if sum(len(part) for _, part in lines[-1]) + len(text) > columns:
+        if line_width(lines[-1]) + len(text) > columns:
             lines.append([])
         lines[-1].append((role, text))
     return lines

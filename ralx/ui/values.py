@@ -5,10 +5,10 @@ from heapq import nsmallest
 from itertools import islice
 
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Map, Value, Variant
-from ralx.runtime.values.text import to_text
+from ralx.runtime.values.text import counted, to_text
 from ralx.syntax.quoting import label, quoted
 from ralx.ui import layout
-from ralx.ui.layout import Line, lines_of, visible
+from ralx.ui.layout import Line, clipped, line_width, lines_of, unstyled, visible
 
 _LINES = 100
 """After this many, each container that is still open says how much of it is left, and closes."""
@@ -49,7 +49,7 @@ class _Page:
         if table := _table(value, self.width - len(inner[1]), _LINES - len(self.lines)):
             self.lines.append([*start, ("muted", _count(len(value), "row"))])
             self.lines += [[inner, *row] for row in table]
-        elif flat := _flat(value, self.width - _cells(start) - len(comma)):
+        elif flat := _flat(value, self.width - line_width(start) - len(comma)):
             self.lines.append([*start, *flat, ("", comma)])
         elif isinstance(value, bytes) and value and _is_text(value):
             self.lines.append([*start, ("muted", f"<{_count(len(value), 'byte')}>")])
@@ -79,13 +79,15 @@ class _Page:
             is_small = not isinstance(item, (List, *MAPS))
             if is_small and (flat := _flat(item, room - 2)):
                 self.lines[-1] += [("", " "), *flat, ("", ",")]
-                room -= _cells(flat) + 2
+                room -= line_width(flat) + 2
                 continue
             if len(self.lines) >= _LINES:
                 return shown
             before = len(self.lines)
             self.add(item, [], ",", depth)
-            room = self.width - _cells(self.lines[-1]) if is_small and len(self.lines) == before + 1 else 0
+            room = (
+                self.width - line_width(self.lines[-1]) if is_small and len(self.lines) == before + 1 else 0
+            )
         return len(items)
 
 
@@ -175,7 +177,7 @@ def _table(value: Value, room: int, most: int) -> list[Line] | None:
     for key, column, cells_wide in zip(keys, columns, widths, strict=False):
         is_number = all(type(row[key]) in (int, float) for row in rows)
         for at, (line, text) in enumerate(zip(lines, column, strict=True)):
-            text = _cut(text, cells_wide)
+            text = clipped(text, cells_wide)
             padding = " " * (cells_wide - layout.width(text))
             text = padding + text if is_number else text + padding
             line.append(("" if at else "strong", (_GAP if line else "") + text))
@@ -185,7 +187,7 @@ def _table(value: Value, room: int, most: int) -> list[Line] | None:
         lines.append([_more(len(value) - len(rows), "row")])
     if hidden := keys[len(widths) :]:
         names = ", ".join(_key(key)[1] for key in hidden)
-        lines.append([("muted", _cut(f"{_more(len(hidden), 'column')[1]}: {names}", room))])
+        lines.append([("muted", clipped(f"{_more(len(hidden), 'column')[1]}: {names}", room))])
     return lines
 
 
@@ -194,7 +196,7 @@ def _cell(value: Value) -> str | None:
         is_plain = value and value.isprintable() and value == value.strip()
         return value[: _WIDEST + 1] if is_plain else quoted(value[:_WIDEST])
     flat = _flat(value, _WIDEST // 4)
-    return None if flat is None else "".join(text for _, text in flat)
+    return None if flat is None else unstyled(flat)
 
 
 def _shared(wanted: list[int], room: int) -> list[int]:
@@ -209,15 +211,6 @@ def _total(wanted: list[int], cap: int) -> int:
     return sum(min(cells, cap) + len(_GAP) for cells in wanted) - len(_GAP)
 
 
-def _cut(text: str, cells: int) -> str:
-    if layout.width(text) <= cells:
-        return text
-    text = text[:cells]
-    while text and layout.width(text) >= cells:
-        text = text[:-1]
-    return text + "…"
-
-
 def _start(data: bytes) -> str:
     return data[: 4 * _INNER_CHARACTERS].decode(errors="replace")
 
@@ -229,19 +222,15 @@ def _is_text(data: bytes) -> bool:
 
 
 def _key(key: str) -> tuple[str, str]:
-    return "path", _cut(label(key[:_WIDEST]), _WIDEST)
+    return "path", clipped(label(key[:_WIDEST]), _WIDEST)
 
 
 def _part(container: Value) -> str:
     return "item" if isinstance(container, List) else "field"
 
 
-def _cells(line: Line) -> int:
-    return sum(layout.width(text) for _, text in line)
-
-
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return counted(number, noun, ",")
 
 
 def _more(number: int, noun: str) -> tuple[str, str]:

@@ -1,9 +1,9 @@
 """Notices in full, for a model that has no screen to look at."""
 
-from ralx.agent.clipping import Ends, plain
+from ralx.agent.clipping import Ends
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
-from ralx.ui.layout import card_lines, lines_of
+from ralx.ui.layout import card_lines, lines_of, plain
 from ralx_workers import abridged, visible
 
 _TAIL = 2000

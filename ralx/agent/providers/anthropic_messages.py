@@ -19,11 +19,9 @@ _SHORTEST_USEFUL_REPLY = 1024
 
 class AnthropicMessages(ProviderApi):
     sdk = anthropic
+    client = anthropic.AsyncAnthropic
     _longest_reply = 32_000
     """In tokens. The protocol requires a limit, and a model that allows less gives its own in an error."""
-
-    def client(self, **options: Any) -> Any:
-        return anthropic.AsyncAnthropic(**options)
 
     async def send(self, client: Any, **request: Any) -> Any:
         return await client.messages.create(**request)

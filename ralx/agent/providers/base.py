@@ -32,15 +32,13 @@ class ReplyBuilder(Protocol):
 
 class ProviderApi(ABC):
     sdk: ModuleType
+    client: type[Any]
 
     def __init__(self, endpoint: Endpoint, read_timeout: float) -> None:
         self.endpoint = endpoint
         self._read_timeout = read_timeout
         self._tls: ssl.SSLContext | None = None
         """This is cached, because reading the certificates takes longer than the rest of making a request."""
-
-    @abstractmethod
-    def client(self, **options: Any) -> Any: ...
 
     @abstractmethod
     async def send(self, client: Any, **request: Any) -> Any: ...

@@ -24,10 +24,8 @@ class _Reasoning(NamedTuple):
 
 class OpenAiChat(ProviderApi):
     sdk = openai
+    client = openai.AsyncOpenAI
     _reports_usage = True
-
-    def client(self, **options: Any) -> Any:
-        return openai.AsyncOpenAI(**options)
 
     async def send(self, client: Any, **request: Any) -> Any:
         return await client.chat.completions.create(**request)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ralx.agent.conversation import Tool, ToolError
+from ralx.agent.conversation import Tool, ToolError, object_schema
 from ralx.agent.ral_tool import refuse_unknown
 from ralx.agent.subagent.task import SubagentTask
 from ralx.host.cards import Card, Io
@@ -43,23 +43,14 @@ mode async the call returns at once: start as many as you need, end your turn, a
 `[agent 'TITLE' finished]` and its text. Never poll. For a mere command, use `spawn`."""
 
 
-def _schema(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*required],
-        "additionalProperties": False,
-    }
-
-
-_START_SCHEMA = _schema(
+_START_SCHEMA = object_schema(
     "prompt",
     "title",
     prompt={"type": "string", "description": "The whole task, with all that it needs to know."},
     title={"type": "string", "description": "A few words that name it."},
     mode={"type": "string", "enum": ["sync", "async"], "description": "Default sync."},
 )
-_CANCEL_SCHEMA = _schema("id", id={"type": "integer", "description": "As `agent` or `agents` gave it."})
+_CANCEL_SCHEMA = object_schema("id", id={"type": "integer", "description": "As `agent` or `agents` gave it."})
 
 
 def tools(
@@ -85,25 +76,27 @@ class SubagentConfig(NamedTuple):
     depth: int
 
     def tools(self, session: HostSession, breadcrumb: Callable[[BoundaryTurn], None]) -> list[Tool]:
-        crew = SubagentTools(self, session, breadcrumb)
+        performer = SubagentTools(self, session, breadcrumb)
         return [
-            Tool("agent", _START, _START_SCHEMA, crew.start),
-            Tool("agents", "List the sub-agents that are running.", _schema(), crew.describe),
-            Tool("agent_cancel", "Stop a sub-agent. What it spawned goes on.", _CANCEL_SCHEMA, crew.cancel),
+            Tool("agent", _START, _START_SCHEMA, performer.start),
+            Tool("agents", "List the sub-agents that are running.", object_schema(), performer.describe),
+            Tool(
+                "agent_cancel", "Stop a sub-agent. What it spawned goes on.", _CANCEL_SCHEMA, performer.cancel
+            ),
         ]
 
 
 class SubagentTools:
     def __init__(
-        self, terms: SubagentConfig, session: HostSession, breadcrumb: Callable[[BoundaryTurn], None]
+        self, config: SubagentConfig, session: HostSession, breadcrumb: Callable[[BoundaryTurn], None]
     ) -> None:
-        self._terms = terms
+        self._config = config
         self._session = session
         self._breadcrumb = breadcrumb
 
     def start(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
         prompt, title, is_sync = _request(arguments)
-        session, (endpoint, max_steps, depth) = self._session, self._terms
+        session, (endpoint, max_steps, depth) = self._session, self._config
         if depth >= MAX_DEPTH:
             raise ToolError(f"not started: agents nest only {MAX_DEPTH} deep, so do this task yourself")
         if len(self._running()) >= MAX_AGENTS:
@@ -111,7 +104,7 @@ class SubagentTools:
                 f"not started: {MAX_AGENTS} agents are running, which is the limit. "
                 "End your turn and start this one when another has finished, or cancel one"
             )
-        below = self._terms._replace(depth=depth + 1)
+        below = self._config._replace(depth=depth + 1)
         config = session.config._replace(shell=session.shell, events=None)
         task = SubagentTask(prompt, endpoint, config, session.bindings, max_steps, below.tools)
         items: list[Card | Io] = []
@@ -134,7 +127,7 @@ class SubagentTools:
         return turn.reply or f"{turn.notice} It gave no answer."
 
     def describe(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        refuse_unknown(arguments, _schema())
+        refuse_unknown(arguments, object_schema())
         return self._listing()
 
     def cancel(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:

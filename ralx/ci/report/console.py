@@ -17,7 +17,7 @@ from ralx.ci.report.text import plain_text
 from ralx.ci.results import ScriptResult
 from ralx.ci.script_state import ScriptState
 from ralx.runtime.process.streams import ready
-from ralx.ui.layout import Line, fitted
+from ralx.ui.layout import Line, fitted, plain
 from ralx.ui.terminal import STYLES, columns_now
 from ralx_workers import Cancellation
 
@@ -42,6 +42,7 @@ class CiOutput:
         self.paint([summary.heading(result), *summary.block(result, self._mask, columns_now(1))])
 
     def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
+        """The run is about to wait. Returns how long it may do so before calling this again."""
         if time.monotonic() - self._last_write >= self._heartbeat:
             line: Line = [("muted", "still running: ")]
             for state in running:
@@ -53,8 +54,7 @@ class CiOutput:
         self.paint(summary.summary(results, elapsed, self._mask, columns_now(1)))
 
     def paint(self, lines: list[Line]) -> None:
-        rows = map(_styled, lines) if os.isatty(1) else (plain_text([line]).rstrip(" ") for line in lines)
-        self.write("".join(f"{row}\n" for row in rows))
+        self.write("".join(f"{_styled(line)}\n" for line in lines) if os.isatty(1) else plain(lines))
 
     def write(self, text: str) -> None:
         """If the reader has exited, the scripts go on, since the reports and the exit status still count."""

@@ -7,6 +7,7 @@ from ralx.ci.masking import Mask
 from ralx.ci.report.text import case_name
 from ralx.ci.results import FAILURES, Case, ScriptResult, Verdict
 from ralx.ci.script_state import ScriptState
+from ralx.runtime.values.text import counted
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import Line, card_lines, clipped, elapsed_text, visible
@@ -22,7 +23,7 @@ _ORDER: tuple[Verdict, ...] = (*FAILURES, "passed", "cancelled", "not run")
 
 def heading(result: ScriptResult) -> Line:
     facts = [elapsed_text(result.elapsed, precise=True)] if result.own.started else []
-    facts += [_counted(len(result.workers), "worker")] if result.workers else []
+    facts += [counted(len(result.workers), "worker")] if result.workers else []
     return [
         (_role(result.verdict), f"{result.verdict:9} "),
         ("strong", visible(result.path)),
@@ -84,7 +85,7 @@ def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns
         cases = [(result, case) for result in results for case in result.cases if case.verdict == verdict]
         lines += _list(title, "warn", cases)
     counts = Counter(result.verdict for result in results)
-    totals: Line = [("strong", f"{_counted(len(results), 'script')}:")]
+    totals: Line = [("strong", f"{counted(len(results), 'script')}:")]
     for verdict in filter(counts.get, _ORDER):
         totals += [("", ", " if totals[1:] else " "), (_role(verdict), f"{counts[verdict]} {verdict}")]
     return [*lines, [], [*totals, ("muted", f" ({elapsed_text(elapsed, precise=True)})")]]
@@ -142,7 +143,3 @@ def _indented(lines: Iterable[Line]) -> list[Line]:
 
 def _role(verdict: Verdict) -> str:
     return "bad" if verdict in FAILURES else "ok" if verdict == "passed" else "warn"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ralx.ci.results import Case, ScriptResult
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx.ui.layout import Line, card_lines, visible
+from ralx.ui.layout import Line, card_lines, unstyled, visible
 from ralx.ui.output import readable
 
 
@@ -31,4 +31,4 @@ def cards_text(case: Case) -> str:
 
 
 def plain_text(lines: Iterable[Line]) -> str:
-    return "\n".join("".join(text for _, text in line) for line in lines)
+    return "\n".join(map(unstyled, lines))

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
 
-from ralx.cli.messages import workers_text
 from ralx.host.bus import Bus
 from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
+from ralx.runtime.values.text import counted
 from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
 from ralx.ui.tabs import Tabs
@@ -111,7 +111,8 @@ class Commands:
         count = len(self.session.running())
         self.session.clear()
         self.console.wipe()
-        self.console.paint([[("muted", f"cleared; {workers_text(count)} cancelled" if count else "cleared")]])
+        cancelled = f"; {counted(count, 'worker')} cancelled" if count else ""
+        self.console.paint([[("muted", f"cleared{cancelled}")]])
 
     def _help(self) -> None:
         rows = {name + " NAME" * (name in _TAKE_A_NAME): summary for name, summary in SUMMARIES.items()}

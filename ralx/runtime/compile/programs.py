@@ -9,7 +9,7 @@ from ralx.runtime.calls import apply
 from ralx.runtime.compile.compiler import RESULT, Compiler
 from ralx.runtime.compile.emitter import TEMPORARY
 from ralx.runtime.context import Context
-from ralx.runtime.errors import SOURCE, Failure
+from ralx.runtime.errors import SOURCE
 from ralx.runtime.handlers import HandlerSet
 from ralx.runtime.values import Native, Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
@@ -53,11 +53,7 @@ class CompiledProgram:
         for name, site, value in self._recheck:
             from ralx.runtime.values.type_check import check_value
 
-            try:
-                check_value(site, value)
-            except Failure as failure:
-                failure.message = f"${name}: {failure.message}"
-                raise
+            check_value(site, value, f"${name}")
 
         def top_level(cx: Context, depth: int) -> Value:
             self._globals.update(cx=cx, depth=depth)

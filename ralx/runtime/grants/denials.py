@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from ralx.runtime import audit
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure
+from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.grants.paths import on_host_path
-from ralx.runtime.values import Variant
+from ralx.runtime.values.text import first_few
 from ralx.syntax.quoting import argument
 from ralx_workers.sandbox.policy import Access, Denial, Grant, Layer, judge_program
 
@@ -37,12 +37,7 @@ def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
         hint = f"to allow it, add {target} to `exec: [allow: […]]` in {layer.origin}"
     else:
         hint = f"it matches {_deny_entry(layer, entry)}, which is in `exec: [deny: […]]` in {layer.origin}"
-    return Failure(
-        _legible(f"cannot run {name} ({real}): denied by {layer.origin}"),
-        status=126,
-        reason=Variant("not-runnable"),
-        hint=_legible(hint),
-    )
+    return not_runnable(_legible(f"cannot run {name} ({real}): denied by {layer.origin}"), _legible(hint))
 
 
 def check_chdir(cx: Context) -> None:
@@ -82,8 +77,7 @@ def _summary(layer: Layer) -> str:
 
 
 def _listed(paths: Sequence[str]) -> str:
-    more = len(paths) - _PLACES_SHOWN
-    return ", ".join(paths[:_PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return first_few(paths, _PLACES_SHOWN)
 
 
 def _deny_entry(layer: Layer, entry: str) -> str:

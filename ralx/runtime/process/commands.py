@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from ralx.runtime import audit, environment
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure, recovered
+from ralx.runtime.errors import Failure, not_runnable, recovered
 from ralx.runtime.handlers import HandlerSet, find_catch_all, find_named, without
 from ralx.runtime.process.redirects import Redirects, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
@@ -171,10 +171,8 @@ def _locate(cx: Context, name: str) -> str:
     if path is None:
         raise Failure(f"{name}: command not found", status=127, reason=Variant("not-found"))
     if not os.access(path, os.X_OK):
-        raise Failure(
+        raise not_runnable(
             f"{name}: permission denied" + ("" if "/" in name else f" ({path} is not executable)"),
-            status=126,
-            reason=Variant("not-runnable"),
-            hint="make it executable with `chmod +x`",
+            "make it executable with `chmod +x`",
         )
     return path

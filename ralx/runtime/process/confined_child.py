@@ -3,9 +3,8 @@
 import os
 
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure
+from ralx.runtime.errors import not_runnable
 from ralx.runtime.process import orphans
-from ralx.runtime.values import Variant
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.policy import Unenforceable
 
@@ -31,11 +30,9 @@ class ConfinedCommand:
                 client.CommandRequest(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
             )
         except Unenforceable as error:
-            raise Failure(
+            raise not_runnable(
                 f"{argv[0]}: not started, because the grant cannot be enforced: {error}",
-                status=126,
-                reason=Variant("not-runnable"),
-                hint="`ralx doctor` shows what this machine can enforce",
+                "`ralx doctor` shows what this machine can enforce",
             ) from None
         finally:
             if cx.stdin is None:

@@ -10,10 +10,9 @@ from threading import Thread
 from typing import TYPE_CHECKING
 
 from ralx.runtime.context import Context
-from ralx.runtime.errors import Failure
+from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
-from ralx.runtime.values import Variant
 from ralx_workers import Cancellation, Cause
 from ralx_workers.system import open_process, stop_tree
 
@@ -72,7 +71,7 @@ def _launch(
                 child = cx.terminal.launch(start, path, stops_at_any_key=is_part)
             launch.started(child.pid)
     except OSError as error:
-        raise _not_runnable(argv[0], cx.cwd, error) from None
+        raise _launch_failure(argv[0], cx.cwd, error) from None
     finally:
         for end in ends.values():
             os.close(end)
@@ -85,7 +84,7 @@ def _start(
     if orphans.are_statuses_lost():
         # A failure would look like a success.
         message = f"{argv[0]}: its exit status would be lost, because the host program ignores SIGCHLD"
-        raise Failure(message, status=126, reason=Variant("not-runnable"), hint="run it inside a `spawn`")
+        raise not_runnable(message, "run it inside a `spawn`")
     env = {**cx.env, "PWD": cx.cwd}
     if any(layer.restricts for layer in cx.grant):
         env = {name: value for name, value in env.items() if not name.startswith(_LOADER_VARIABLES)}
@@ -106,7 +105,7 @@ def _start(
     )
 
 
-def _not_runnable(name: str, cwd: str, error: OSError) -> Failure:
+def _launch_failure(name: str, cwd: str, error: OSError) -> Failure:
     why, hint = str(error.strerror).lower(), None
     if error.filename == cwd:
         why = f"cannot enter the working directory {cwd}: {why}"
@@ -117,7 +116,7 @@ def _not_runnable(name: str, cwd: str, error: OSError) -> Failure:
             "its interpreter was not found",
             "check its `#!` line, and that its lines do not end in CRLF",
         )
-    return Failure(f"{name}: {why}", status=126, reason=Variant("not-runnable"), hint=hint)
+    return not_runnable(f"{name}: {why}", hint)
 
 
 class _Process:

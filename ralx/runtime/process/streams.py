@@ -27,7 +27,10 @@ class Sink:
 
 
 class FileSink(Sink):
-    """An open descriptor, which the sink does not own. Nothing is buffered, so output keeps its order."""
+    """An open descriptor, which the sink does not own. Nothing is buffered, so output keeps its order.
+
+    A subclass may override the two steps of `write`: `write_at_once` and `wait_for_room`.
+    """
 
     fd: int
 
@@ -39,15 +42,15 @@ class FileSink(Sink):
 
     def write(self, data: bytes, scope: Cancellation) -> None:
         try:
-            done = self._write_at_once(data) if data else 0
+            done = self.write_at_once(data) if data else 0
             while done < len(data):
-                self._wait_for_room(scope)
+                self.wait_for_room(scope)
                 # A writable pipe takes this much without blocking.
                 done += os.write(self.fd, data[done : done + select.PIPE_BUF])
         except BrokenPipeError:
             raise Cancelled(Cause.READER_GONE) from None
 
-    def _write_at_once(self, data: bytes) -> int:
+    def write_at_once(self, data: bytes) -> int:
         """Write what fits without waiting, and count it. Others share the descriptor, so its flags stay."""
         if self._is_regular is None:
             self._is_regular = stat.S_ISREG(os.fstat(self.fd).st_mode)
@@ -62,7 +65,7 @@ class FileSink(Sink):
                 self._can_decline = False  # If the fault is real, the plain write reports it.
         return 0
 
-    def _wait_for_room(self, scope: Cancellation) -> None:
+    def wait_for_room(self, scope: Cancellation) -> None:
         if self.fd not in ready(scope.fileno(), writable=self.fd):
             scope.check()
 
@@ -111,10 +114,10 @@ class StagePipe(FileSink):
         self.is_cut = True
         return Cancelled(Cause.READER_GONE)
 
-    def _write_at_once(self, data: bytes) -> int:
-        return 0 if self._is_dead else FileSink._write_at_once(self, data)
+    def write_at_once(self, data: bytes) -> int:
+        return 0 if self._is_dead else FileSink.write_at_once(self, data)
 
-    def _wait_for_room(self, scope: Cancellation) -> None:
+    def wait_for_room(self, scope: Cancellation) -> None:
         woken = ready(scope.fileno(), self.reader_ended.fd, writable=self.fd)
         if self._is_dead:
             raise self.cut(scope)

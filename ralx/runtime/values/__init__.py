@@ -16,29 +16,11 @@ from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, Final, TypeAlias
 
-from ralx.runtime.values.lists import List
+from ralx.runtime.values.lists import List as List
 from ralx.runtime.values.maps import GrownMap
-from ralx_workers import BARE, Data, Variant, WorkerRef
-
-__all__ = [
-    "BARE",
-    "BLOCKS",
-    "MAPS",
-    "MAX_INT",
-    "MIN_INT",
-    "HandleValue",
-    "List",
-    "Map",
-    "Native",
-    "Partial",
-    "Value",
-    "Variant",
-    "describe",
-    "equal",
-    "from_data",
-    "option",
-    "written_arity",
-]
+from ralx_workers import BARE as BARE
+from ralx_workers import Data, WorkerRef
+from ralx_workers import Variant as Variant
 
 Value: TypeAlias = Any
 Map: TypeAlias = Mapping[str, Value]

@@ -8,7 +8,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import ARGUMENT_CHECKS, Failure
 from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe
 from ralx.runtime.values.maps import updated
-from ralx.runtime.values.text import to_text
+from ralx.runtime.values.text import counted, first_few, to_text
 
 _KEYS_SHOWN = 20
 
@@ -82,21 +82,15 @@ def index(target: Value, key: Value) -> Value:
         try:
             return target[key]
         except IndexError:
-            raise Failure(f"index {key} is out of bounds for a list of {_items(len(target))}") from None
+            raise Failure(
+                f"index {key} is out of bounds for a list of {counted(len(target), 'item')}"
+            ) from None
     raise Failure(f"cannot index {describe(target)} with {describe(key)}")
 
 
 def _missing_key(target: Map, key: str) -> Failure:
-    keys = sorted(target)
-    listed = ", ".join(f"'{key}'" for key in keys[:_KEYS_SHOWN])
-    more = f" and {len(keys) - _KEYS_SHOWN} more" if len(keys) > _KEYS_SHOWN else ""
-    return Failure(
-        f"key '{key}' not found", hint=f"the keys are {listed}{more}" if keys else "it has no keys"
-    )
-
-
-def _items(count: int) -> str:
-    return "1 item" if count == 1 else f"{count} items"
+    keys = first_few([f"'{key}'" for key in sorted(target)], _KEYS_SHOWN)
+    return Failure(f"key '{key}' not found", hint=f"the keys are {keys}" if keys else "it has no keys")
 
 
 def unpack(value: Value, count: int, has_rest: bool) -> list[Value]:
@@ -105,7 +99,7 @@ def unpack(value: Value, count: int, has_rest: bool) -> list[Value]:
         raise Failure(f"a list pattern cannot match {describe(value)}")
     if len(value) < count or (len(value) > count and not has_rest):
         raise Failure(
-            f"this pattern needs {'at least' if has_rest else 'exactly'} {_items(count)}, "
+            f"this pattern needs {'at least' if has_rest else 'exactly'} {counted(count, 'item')}, "
             f"but the list has {len(value)}",
             hint="end the pattern with `...rest` to take the others" if len(value) > count else None,
         )

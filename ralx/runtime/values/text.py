@@ -1,5 +1,6 @@
-"""The text conversion that `echo`, `str` and interpolation share."""
+"""The text conversion that `echo`, `str` and interpolation share, and how messages give counts and lists."""
 
+from collections.abc import Sequence
 from types import FunctionType
 
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Native, Partial, Value, Variant
@@ -44,6 +45,14 @@ def float_text(number: float) -> str:
     if exponent == "-05":  # Python writes 1e-05 where ral still writes 0.00001.
         return ("-" if number < 0 else "") + "0.0000" + digits.lstrip("-").replace(".", "")
     return f"{digits if '.' in digits else digits + '.0'}e{int(exponent)}"
+
+
+def counted(count: int, noun: str, number_format: str = "") -> str:
+    return f"{count:{number_format}} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def block_doc(params: list[str], opening: str) -> str:

@@ -43,8 +43,11 @@ class _Refusal(Exception):
         self.problem, self.hint, self.line = problem, hint, line
 
 
-def check_value(site: Site, value: Value) -> None:
-    """Fail unless the value has the type that the program uses it at. Nothing is converted."""
+def check_value(site: Site, value: Value, who: str = "") -> None:
+    """Fail, in the name of `who`, unless the value has the type that the program uses it at.
+
+    Nothing is converted.
+    """
     agreed = dict(site.agreed)
     path: list[tuple[str | int, Shape]] = []
     levels: list[Iterator[_Part]] = [iter([("", value, site.root)])]
@@ -56,7 +59,7 @@ def check_value(site: Site, value: Value) -> None:
                 if shape.kind == t.COMPARABLE and shape.head == t.VAR:
                     _agree(agreed.setdefault(place, isinstance(part, str)), part)
             except _Refusal as refusal:
-                raise _failure(refusal, [*path, (key, shape)]) from None
+                raise _failure(refusal, [*path, (key, shape)], f"{who}: " if who else "") from None
             if inner is not None:
                 path.append((key, shape))
                 levels.append(inner)
@@ -188,11 +191,11 @@ def _wrong_kind(shape: Shape, value: Value) -> _Refusal:
     return _Refusal(f"is {_found(value)}, but this script uses it as {wanted}", hint, None)
 
 
-def _failure(refusal: _Refusal, path: list[tuple[str | int, Shape]]) -> Failure:
+def _failure(refusal: _Refusal, path: list[tuple[str | int, Shape]], prefix: str) -> Failure:
     pointer = "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key, _ in path[1:])
     line = refusal.line or next((shape.line for _, shape in reversed(path) if shape.line), None)
     subject = f"the value at {_quoted(pointer, 200)}" if pointer else "the value"
-    return Failure(f"{subject} {refusal.problem}{_on_line(line)}", hint=refusal.hint)
+    return Failure(f"{prefix}{subject} {refusal.problem}{_on_line(line)}", hint=refusal.hint)
 
 
 def _misused(name: str, scheme: Scheme, site: Site, place: int, mismatch: Mismatch) -> Failure:

@@ -71,7 +71,8 @@ class Worker:
 
 def _confine(grants: list[bytes], fd: int, flags: JoinedFlags) -> None:
     """A confined worker may have made any grant but the first, so each is opened under those before it."""
-    from ralx_workers.sandbox.linux.enforce import Unenforceable, confine
+    from ralx_workers.sandbox.linux.enforce import confine
+    from ralx_workers.sandbox.policy import Unenforceable
 
     flags.close()
     os.chdir("/")

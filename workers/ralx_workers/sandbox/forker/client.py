@@ -14,12 +14,11 @@ from contextlib import suppress
 from threading import Lock
 
 from ralx_workers.sandbox import trees
-from ralx_workers.sandbox.forker.request import SIZE_OR_PID, CommandRequest
+from ralx_workers.sandbox.forker.request import SIZE_OR_PID
+from ralx_workers.sandbox.forker.request import CommandRequest as CommandRequest
 from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Unenforceable
 from ralx_workers.system import open_process, reap_process, signal_process
-
-__all__ = ["CommandRequest", "close", "start"]
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from ralx_workers.sandbox.forker.main import main; main()"
 _PACKAGES = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]

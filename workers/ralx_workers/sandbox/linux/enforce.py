@@ -14,19 +14,8 @@ from contextlib import contextmanager, suppress
 from ralx_workers.sandbox import executables, trees
 from ralx_workers.sandbox.linux import filters, landlock, namespaces, seccomp
 from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
-from ralx_workers.sandbox.linux.landlock import (
-    EXECUTE,
-    IOCTL_DEV,
-    READ,
-    READ_FILE,
-    TRUNCATE,
-    WRITE,
-    WRITE_FILE,
-)
 from ralx_workers.sandbox.policy import Grant, Unenforceable
 from ralx_workers.system import call_libc
-
-__all__ = ["Confinement", "Unenforceable", "apply_base_rules", "close_all_but", "confine"]
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
 _PR_SET_NO_NEW_PRIVS, _CLOSE_RANGE = 38, 436
@@ -80,11 +69,13 @@ class Confinement:
         with _or_unenforceable():
             programs = executables.runnable(grant, program)
             # Even with no rule on files, a domain keeps ptrace and /proc/PID/mem away from other processes.
-            handled = landlock.MAKE_DEVICE | landlock.REFER | (0 if programs is None else EXECUTE)
-            self._ruleset = landlock.Ruleset(handled if files is None else handled | READ | WRITE)
+            handled = landlock.MAKE_DEVICE | landlock.REFER | (0 if programs is None else landlock.EXECUTE)
+            self._ruleset = landlock.Ruleset(
+                handled if files is None else handled | landlock.READ | landlock.WRITE
+            )
             try:
                 for path in programs or ():
-                    self._ruleset.allow(path, EXECUTE)
+                    self._ruleset.allow(path, landlock.EXECUTE)
                 if files is None:
                     self._ruleset.allow("/", landlock.REFER)
                 else:
@@ -95,12 +86,12 @@ class Confinement:
 
     def _allow_files(self, files: trees.Trees, streams: Sequence[int]) -> None:
         for path in files.read:
-            self._ruleset.allow(path, READ)
+            self._ruleset.allow(path, landlock.READ)
         for path in files.write:
-            self._ruleset.allow(path, WRITE)
+            self._ruleset.allow(path, landlock.WRITE)
         for path in _DEVICES:
             if path == os.devnull or not trees.inside(path, files.denied):
-                self._ruleset.allow(path, READ_FILE | WRITE_FILE | IOCTL_DEV)
+                self._ruleset.allow(path, landlock.READ_OPEN | landlock.WRITE_FILE)
         for fd in streams:
             if rights := _reopening(fd):
                 self._ruleset.allow_open(fd, rights)
@@ -136,7 +127,7 @@ def _reopening(fd: int) -> int:
         return 0
     if flags & os.O_PATH or not (stat.S_ISREG(mode) or stat.S_ISCHR(mode)):
         return 0
-    reads, writes = READ_FILE | IOCTL_DEV, WRITE_FILE | TRUNCATE | IOCTL_DEV
+    reads, writes = landlock.READ_OPEN, landlock.WRITE_OPEN
     return {os.O_RDONLY: reads, os.O_WRONLY: writes, os.O_RDWR: reads | writes}.get(flags & os.O_ACCMODE, 0)
 
 

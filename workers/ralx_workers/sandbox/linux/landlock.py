@@ -20,6 +20,8 @@ _MAKE = 1 << 7 | 1 << 8 | 1 << 9 | 1 << 10 | 1 << 12
 
 READ = READ_FILE | READ_DIR
 WRITE = WRITE_FILE | _REMOVE | _MAKE | REFER | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX
+READ_OPEN, WRITE_OPEN = READ_FILE | IOCTL_DEV, WRITE_FILE | TRUNCATE | IOCTL_DEV
+"""What a descriptor that is open for reading, or for writing, can already do."""
 
 REFER_ABI, TRUNCATE_ABI, IOCTL_ABI, SCOPE_ABI, UNIX_ABI = 2, 3, 5, 6, 9
 
