@@ -32,14 +32,14 @@ class View(Listener, Protocol):
 
 
 class Notices:
-    """What the model has yet to be told. The session's display passes each boundary turn to `hear`."""
+    """The notices that the model has not been sent yet. The display passes each boundary turn to `add`."""
 
     def __init__(self) -> None:
         self.texts: list[str] = []
         self.is_waking = False
-        """Whether they are worth a model call, which a cancellation alone is not (D12)."""
+        """Whether they call for a model call. A cancellation alone does not (D12)."""
 
-    def hear(self, turn: BoundaryTurn) -> None:
+    def add(self, turn: BoundaryTurn) -> None:
         self.texts.append(f"{turn.notice}\n{turn.reply}" if turn.reply else turn.notice)
         self.is_waking |= turn.outcome is None or not turn.outcome.is_quiet
 
@@ -69,12 +69,12 @@ class Agent:
         self.notices = notices
         self.messages: list[Message] = []
         self.steps = 0
-        """Model calls since the last prompt that was not a waking."""
+        """The number of model calls since the user's last prompt. A notice does not reset it."""
         self.answer = ""
-        """The text with which the model last ended an exchange, passing over silent endings."""
+        """The last text with which the model ended an exchange. An empty ending does not replace it."""
 
     def finish(self, text: str, scope: Cancellation) -> str:
-        """Exchange, and wake the model at each boundary until no work is outstanding. Gives `answer`."""
+        """Send `text`, then wake the model at each boundary until no work is left. Returns `answer`."""
         self.exchange(text, scope)
         while self._session.boundary(None, scope):
             scope.check()
@@ -83,7 +83,7 @@ class Agent:
         return self.answer
 
     def exchange(self, text: str, scope: Cancellation) -> None:
-        """One turn, of the notices so far and then `text`, which is empty for a waking.
+        """Run one turn. Its prompt is the notices so far and then `text`, which may be empty.
 
         Raises `Cancelled`, `ModelError` or `OutOfSteps`. Even then the prompt stays in the conversation and
         each call has its answer, so the next exchange loses nothing.

@@ -24,7 +24,8 @@ last statement's value; a long one keeps its start and its end.
 `a; b` for a && b. `a ? b` for a || b. `let x = cmd` or `!{{cmd}}` for $(cmd). `...!{{glob '*.py'}}` for \
 *.py. `within [env: [X: 1]] {{ cmd }}` for X=1 cmd. `to-string #'text'# > file` writes a file. Single-quote \
 any argument with punctuation.
-Start long work with `let job = spawn {{ cmd }}`, then {then}: a notice comes when it ends. Never poll."""
+Start long work with `let job = spawn {{ cmd }}`, then {after_spawn}: a notice comes when it ends. \
+Never poll."""
 
 _SCHEMA = object_schema(
     "cmd",
@@ -33,11 +34,11 @@ _SCHEMA = object_schema(
 )
 
 
-def ral_tool(session: HostSession, *, then: str = "end your turn") -> Tool:
+def ral_tool(session: HostSession, *, after_spawn: str = "end your turn") -> Tool:
     """Each call is one run of the caller's current `session.turn`, on the calling thread.
 
     Cards and io events go to the session's display. A cancelled call says so in its result.
-    `then` is what the model is told to do once it has spawned long work.
+    `after_spawn` is what the model is told to do once it has spawned long work.
     """
 
     def perform(arguments: Mapping[str, Any], scope: Cancellation) -> str:
@@ -47,9 +48,9 @@ def ral_tool(session: HostSession, *, then: str = "end your turn") -> Tool:
             raise ToolError('`cmd` must be the script to run, as a string: {"cmd": "ls -l"}')
         if not is_text(code):
             raise ToolError("`cmd` holds half of a surrogate pair, which is not text")
-        return _run(session, code, seconds(arguments, TIMEOUT), scope, then)
+        return _run(session, code, timeout_of(arguments, TIMEOUT), scope, after_spawn)
 
-    return Tool("ral", _DESCRIPTION.format(then=then), _SCHEMA, perform)
+    return Tool("ral", _DESCRIPTION.format(after_spawn=after_spawn), _SCHEMA, perform)
 
 
 def refuse_unknown(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
@@ -59,8 +60,7 @@ def refuse_unknown(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> N
             raise ToolError(f"there is no argument {json.dumps(name[:80])}: this tool takes {known}")
 
 
-def seconds(arguments: Mapping[str, Any], default: float, *, may_be_zero: bool = False) -> float:
-    """The `timeout` argument."""
+def timeout_of(arguments: Mapping[str, Any], default: float, *, may_be_zero: bool = False) -> float:
     given = arguments.get("timeout")
     if given is None:
         return default
@@ -69,7 +69,7 @@ def seconds(arguments: Mapping[str, Any], default: float, *, may_be_zero: bool =
     return float(min(given, TIMEOUT_MAX))
 
 
-def _run(session: HostSession, code: str, timeout: float, outer: Cancellation, then: str) -> str:
+def _run(session: HostSession, code: str, timeout: float, outer: Cancellation, after_spawn: str) -> str:
     try:
         program = session.compile(Source(code, "cmd"))
     except StaticError as refusal:
@@ -86,7 +86,7 @@ def _run(session: HostSession, code: str, timeout: float, outer: Cancellation, t
     if failure is not None and scope.cause is Cause.TIMED_OUT and outer.cause is None:
         parts.append(
             f"The run was stopped after {timeout:g} s; workers that it spawned go on. Start long work with "
-            f"`let job = spawn {{ … }}` and {then}: a notice comes when it ends. "
+            f"`let job = spawn {{ … }}` and {after_spawn}: a notice comes when it ends. "
             "Never poll, sleep or `await` to pass the time."
         )
     return "".join(parts).rstrip("\n").encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""Python values as ral values with a type, and ral values as Python's."""
+"""Converts Python values to typed ral values, and ral values back to Python's."""
 
 import math
 import os
@@ -32,16 +32,16 @@ def _from_python(value: object, place: list[object]) -> Value:
             return value
         case int():
             if not MIN_INT <= value <= MAX_INT:
-                raise ValueError(_refusal(place, "an Int has 64 bits, and this needs more"))
+                raise ValueError(_cannot_bind(place, "an Int has 64 bits, and this needs more"))
             return int.__int__(value)
         case float():
             if not math.isfinite(value):
-                raise ValueError(_refusal(place, f"a Float is finite, and this is {value}"))
+                raise ValueError(_cannot_bind(place, f"a Float is finite, and this is {value}"))
             return float(value)
         case str() | os.PathLike():
             text = str.__str__(os.fsdecode(value))
             if first_surrogate(text) is not None:
-                raise ValueError(_refusal(place, "it is not valid Unicode, so pass it as bytes"))
+                raise ValueError(_cannot_bind(place, "it is not valid Unicode, so pass it as bytes"))
             return text
         case bytes() | bytearray() | memoryview():
             return bytes(value)
@@ -50,13 +50,13 @@ def _from_python(value: object, place: list[object]) -> Value:
         case Mapping():
             for key in value:
                 if not isinstance(key, str):
-                    raise TypeError(_refusal(place, f"keys must be strings, and one is {key!r}"))
+                    raise TypeError(_cannot_bind(place, f"keys must be strings, and one is {key!r}"))
             return {_from_python(key, place): _from_python(item, [place, key]) for key, item in value.items()}
     kinds = "None, bools, numbers, strings, paths, bytes, lists, tuples and dicts"
-    raise TypeError(_refusal(place, f"its type is {type(value).__name__}, and ral holds only {kinds}"))
+    raise TypeError(_cannot_bind(place, f"its type is {type(value).__name__}, and ral holds only {kinds}"))
 
 
-def _refusal(place: list[Any], why: str) -> str:
+def _cannot_bind(place: list[Any], why: str) -> str:
     """A place is `[name]`, or `[outer place, key]`."""
     keys = ""
     while len(place) == 2:
@@ -65,9 +65,10 @@ def _refusal(place: list[Any], why: str) -> str:
 
 
 def _type_of(values: list[Value]) -> t.Type:
-    """The one type of all these. A dict may serve as a record or as a map, and a list may be mixed.
+    """The type that these values share.
 
-    Those are left open, as decoded data is: each run is then held to the value before it starts.
+    A dict may serve as a record or as a map, and a list may be mixed, so their types are left open. As with
+    decoded data, each run then checks the value against its own uses before it starts.
     """
     kinds = set(map(type, values))
     if kinds == {List}:
@@ -76,7 +77,7 @@ def _type_of(values: list[Value]) -> t.Type:
 
 
 class _Opaque:
-    """A block or a handle. The real one is the runtime's own, and of no use outside a run."""
+    """Stands in for a block or a handle, since the real one is of no use outside a run."""
 
     __slots__ = ("_kind",)
 
@@ -88,7 +89,7 @@ class _Opaque:
 
 
 def to_python(value: Any) -> Any:
-    """Lists and dicts, to any depth, with a variant as `to-json` writes it."""
+    """Convert to lists and dicts, to any depth. A variant becomes the dict that `to-json` writes."""
     root = [value]
     places: list[tuple[Any, Any]] = [(root, 0)]
     while places:

@@ -40,7 +40,7 @@ def failure_of(fault: BaseException, is_confined: bool) -> TaskFailed:
 
 
 def _pickled(fault: BaseException) -> bytes | None:
-    """A pickle that gives the exception back, with the same text if any does.
+    """Pickle the exception. Of the forms that load, prefer one that keeps its type and its text.
 
     An exception's own pickle calls the class with `args`, which fails or garbles the message whenever
     `__init__` takes something else.
@@ -57,7 +57,7 @@ def _pickled(fault: BaseException) -> bytes | None:
 
 
 class _Uninitialised:
-    """Pickles as the exception, made as its nearest built-in class would make it."""
+    """Unpickles as the exception, built by its nearest built-in class and not by its own `__init__`."""
 
     def __init__(self, fault: BaseException) -> None:
         self._fault = fault
@@ -77,7 +77,7 @@ def _rebuild(kind: type, base: Any, args: tuple[object, ...], state: dict[str, o
 
 
 def _unreadable_entry(fault: ImportError | PermissionError) -> str | None:
-    """The entry of `sys.path` that holds the module. To `import`, one that it cannot list looks empty."""
+    """The unreadable entry of `sys.path` that holds the module. `import` treats such an entry as empty."""
     if isinstance(fault, ImportError):
         module = (fault.name or "").partition(".")[0]
     elif str(fault.filename).endswith(".py"):

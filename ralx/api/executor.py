@@ -42,8 +42,8 @@ class Executor(concurrent.futures.Executor):
         self._limits = Limits(ceiling, size_of(memory), max_processes).checked()
         self._confine(grant_of(capabilities))
         self._pool = Pool(max_workers, modules_of(preload))
-        self._lease = _Lease()
-        weakref.finalize(self._lease, self._pool.retire).atexit = False
+        self._pool_user = _PoolUser()
+        weakref.finalize(self._pool_user, self._pool.end_when_idle).atexit = False
 
     def with_options(
         self,
@@ -53,9 +53,10 @@ class Executor(concurrent.futures.Executor):
         max_processes: int | None = None,
         capabilities: Profiles = (),
     ) -> Self:
-        """This executor, with the same queue and the same `shutdown`, but other terms for what it is given.
+        """A view of this executor that shares its queue and its `shutdown`, but gives tasks other options.
 
-        The limits replace the executor's, and `timeout` counts from a task's start. Capabilities narrow.
+        The limits replace the executor's, and `timeout` counts from a task's start. `capabilities` can only
+        narrow the executor's.
         """
         view = copy.copy(self)
         view._limits = Limits(timeout, size_of(memory), max_processes).checked().over(self._limits)
@@ -84,7 +85,7 @@ class Executor(concurrent.futures.Executor):
         return _flattened(results)
 
     def kill(self, future: Future[Any]) -> None:
-        """Cancel a task that is queued. Stop one that runs, with its tree: it fails with `WorkerError`."""
+        """Cancel a queued task, or stop a running one and its tree. The latter fails with `WorkerError`."""
         self._pool.kill(future)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -105,8 +106,8 @@ class Executor(concurrent.futures.Executor):
         self._packed_grant = packed_grant(grant)
 
 
-class _Lease:
-    """Shared by an executor and its views. When the last has gone, the pool ends with its last task."""
+class _PoolUser:
+    """An executor and its views share one. Once it is garbage, the pool ends after its last task."""
 
 
 def _flattened(chunks: Generator[list[T], None, None]) -> Iterator[T]:

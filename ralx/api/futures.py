@@ -1,7 +1,7 @@
-"""Behind an executor: its futures, the one thread that completes them, and how it ends.
+"""An executor's pool: its futures, the one thread that completes them, and its shutdown.
 
-The collector starts each task as a seat comes free. Loading a result and running callbacks is the program's
-own code, which may be slow, so it has another thread and delays no task.
+The collector starts each task as a seat comes free. Loading a result and running callbacks run the program's
+own code, which may be slow. They have a thread of their own, so that they delay no task.
 """
 
 import atexit
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class _Future(Future[T]):
-    """A future that knows its task, until that ends."""
+    """A future that refers to its task until the task ends."""
 
     _task: "_Task | None" = None
 
@@ -34,7 +34,7 @@ class _Future(Future[T]):
         task = self._task
         if not super().cancel():
             return False
-        # At once, so that `wait` need not wait for its turn in the queue.
+        # Notify the future's waiters now. Otherwise they would wait until the task's turn in the queue.
         if task is not None:
             task.begin()
             task.queue.stop(task)
@@ -42,7 +42,7 @@ class _Future(Future[T]):
 
 
 class _Task:
-    """While it is queued it keeps its own pickle, and shares the caller's environment with its neighbours."""
+    """A queued task keeps its own pickle. Tasks in a row share one copy of the caller's environment."""
 
     __slots__ = ("_is_running", "_results", "_unclaimed", "future", "queue")
 
@@ -50,7 +50,7 @@ class _Task:
         self.queue = queue
         self._results = results
         self._unclaimed = [call]
-        """Whichever thread pops it tells the future."""
+        """Only the thread that pops this updates the future, so that happens once."""
         self._is_running = False
         self.future: _Future[Any] = _Future()
         self.future._task = self
@@ -138,7 +138,7 @@ class Pool:
             if self._queue is not None:
                 self._queue.stop()
 
-    def retire(self) -> None:
+    def end_when_idle(self) -> None:
         """End after the last task. A finaliser may call this."""
         if self._queue is not None and os.getpid() == self._pid:
             results = self._results
@@ -147,9 +147,9 @@ class Pool:
     def _shut(self, cancel_futures: bool) -> None:
         with self._lock:
             self._is_shut = True
-        self.retire()
+        self.end_when_idle()
         if cancel_futures and self._queue is not None:
-            # From the back, so that a seat which comes free meanwhile is the most that is lost.
+            # Cancel from the back, so that a seat which comes free meanwhile starts only one task.
             for task in reversed(self._queue.tasks()):
                 cast(_Task, task).future.cancel()
 
@@ -177,7 +177,7 @@ class Pool:
                 except Refused as refusal:
                     raise RuntimeError(str(refusal)) from None
                 thread = threading.Thread(target=self._serve, name="ralx-results", daemon=True)
-                # It goes ahead only if it finds itself here, so an interrupt cannot leave two.
+                # The thread exits unless it is `self._thread`, so an interrupt cannot leave two running.
                 thread.start()
                 self._thread, self._queue = thread, queue
                 atexit.register(self._at_exit)
@@ -191,10 +191,10 @@ class Pool:
             while ending := self._results.get():
                 try:
                     self._complete(*ending)
-                except BaseException:  # A callback's `sys.exit`, which must not strand the other futures.
+                except BaseException:  # A callback's `sys.exit` must not leave other futures unfinished.
                     threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), self._thread)))
                 del ending
-            with suppress(ExecutorFault):  # Every future that it harmed has told of it.
+            with suppress(ExecutorFault):  # Every affected future has already reported it.
                 self._supervisor.close()
         finally:
             atexit.unregister(self._at_exit)
@@ -207,7 +207,7 @@ class Pool:
         try:
             value = handle.value_of(report, self._connect)
         except BaseException as fault:
-            # Without our frames, which would keep the future and its pickle in a cycle.
+            # Drop our frames, which would keep the future and its pickle in a cycle.
             future.set_exception(fault.with_traceback(None))
         else:
             future.set_result(value)

@@ -27,15 +27,15 @@ T = TypeVar("T")
 Connect: TypeAlias = Callable[[list[Any]], Port]
 """Gives a port whose `join` adds the cards that it pulls forward to that list."""
 
-_receiver: ContextVar[Connect] = ContextVar("receiver")
+_unpickling_for: ContextVar[Connect] = ContextVar("unpickling_for")
 
 
 class WorkerError(Exception):
     """A worker failed without an exception that could come back as itself.
 
-    It crashed, was stopped or passed a limit; or it raised, and was confined or its exception cannot be
-    unpickled. Only if it raised are `type_name` and `traceback` set, and only if a signal
-    killed it unasked is `signal`.
+    The worker crashed, was stopped or passed a limit. Or it raised, but it was confined or its exception
+    cannot be unpickled. `type_name` and `traceback` are set only if it raised. `signal` is set only if it
+    was killed by a signal that the session did not send.
     """
 
     __module__ = "ralx"
@@ -69,7 +69,7 @@ class Handle(Generic[T]):
         self._worker = worker
         self._has_printed = False
         self.cards: list[Any] = []
-        """What `result` pulled forward in the host. In a worker, that joins the worker's own batch."""
+        """The cards that `result` pulled forward in the host. In a worker, they join its own batch."""
 
     @property
     def pid(self) -> int:
@@ -95,7 +95,7 @@ class Handle(Generic[T]):
         with self._port() as port:
             report = _join(port, self._worker, timeout)
         if not self._has_printed:
-            # Only what a confined callable spawns has its output kept, and not passed on as it comes.
+            # Output is kept only for the workers of a confined callable. Others forward it as it comes.
             self._has_printed = True
             forward_output.write("stdout", report.stdout)
             forward_output.write("stderr", report.stderr)
@@ -105,7 +105,7 @@ class Handle(Generic[T]):
         return f"<ralx.Handle of worker {self._worker.id}>"
 
     def __reduce__(self) -> tuple[Callable[[WorkerRef], "Handle[Any]"], tuple[WorkerRef]]:
-        return _arrive, (self._worker,)
+        return _unpickle_handle, (self._worker,)
 
     @contextmanager
     def _port(self) -> Iterator[Port]:
@@ -115,8 +115,8 @@ class Handle(Generic[T]):
             raise RuntimeError(str(refusal)) from None
 
 
-def _arrive(worker: WorkerRef) -> Handle[Any]:
-    return Handle(_receiver.get(_from_worker), worker)
+def _unpickle_handle(worker: WorkerRef) -> Handle[Any]:
+    return Handle(_unpickling_for.get(_from_worker), worker)
 
 
 def _from_worker(cards: list[Any]) -> Port:
@@ -133,17 +133,17 @@ def _join(port: Port, worker: WorkerRef, timeout: float | None) -> Report:
 
 
 def value_of(report: Report, connect: Connect) -> object:
-    """What a settled worker returned. Or raise what it raised, or `WorkerError`."""
+    """Return a settled worker's value, or raise its exception or `WorkerError`."""
     assert report.outcome is not None
     if report.outcome.kind != "ok":
         raise _exception(report.outcome)
-    token = _receiver.set(connect)
+    token = _unpickling_for.set(connect)
     try:
         return report.value()
     except Refused as refusal:
         raise WorkerError(str(refusal), 1) from refusal.__cause__
     finally:
-        _receiver.reset(token)
+        _unpickling_for.reset(token)
 
 
 def _exception(outcome: Outcome) -> BaseException:
@@ -152,7 +152,7 @@ def _exception(outcome: Outcome) -> BaseException:
             stand_in = WorkerError(message, outcome.status, name, trace)
         case _:
             return WorkerError(outcome.message, outcome.status, signal=outcome.signal)
-    # The host keeps only text of a confined worker's detail, so these bytes are never such a worker's.
+    # The host keeps only the text in a confined worker's detail, so this pickle never comes from one.
     if isinstance(body := outcome.detail.get("pickle"), bytes):
         with suppress(Exception):
             if isinstance(original := Pickled(body, {}).open(), BaseException):

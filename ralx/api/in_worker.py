@@ -15,17 +15,17 @@ from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused
 from ralx_workers.wire.pickling import Pickled
 
 _port: Port | None = None
-"""A worker runs one task in its life, so this is the process's own."""
+"""A worker runs only one task, so the port can be a global."""
 
 _forking = threading.local()
 
 
 class Stopped(BaseException):
-    """Unwinds a callable that is cancelled or out of time. `except Exception` lets it pass."""
+    """This is raised in a callable that is cancelled or out of time. `except Exception` lets it pass."""
 
 
 class CallerEnvironment(NamedTuple):
-    """What a callable finds as its caller had it."""
+    """The parts of the caller's state that a callable starts with."""
 
     cwd: str
     environment: bytes
@@ -45,7 +45,7 @@ class CallerEnvironment(NamedTuple):
         os.chdir(self.cwd)
         sys.path[:], sys.argv[:] = self.path, self.argv
         for entry in self.path:
-            # The launcher's finder for it may be of another directory, or from before it was made.
+            # The launcher's cached finder may be for another directory, or older than this directory.
             if not (entry.startswith(os.sep) and sys.path_importer_cache.get(entry)):
                 sys.path_importer_cache.pop(entry, None)
         if self.environment != _INHERITED:
@@ -57,12 +57,12 @@ class CallerEnvironment(NamedTuple):
 
 
 def _environment() -> bytes:
-    """From the dict behind `os.environb`, whose own `items` makes six Python calls for each variable."""
+    """This reads the dict behind `os.environb`, whose own `items` makes six Python calls a variable."""
     return b"\0".join(map(b"=".join, vars(os.environb)["_data"].copy().items()))
 
 
 _INHERITED = _environment()
-"""The launcher imports this module last, so a worker that is to have this environment has it already."""
+"""The launcher imports this module last, so every worker starts with exactly this environment."""
 
 
 @dataclass(slots=True)
@@ -73,7 +73,7 @@ class CallableTask:
     caller: CallerEnvironment
 
     def __reduce__(self) -> tuple[Callable[..., "CallableTask"], tuple[object, ...]]:
-        # Flat, because to name a class in a pickle costs more than all the rest of this.
+        # The fields are flattened, because naming a class in a pickle costs more than all the rest.
         return _call, (*self.work, *self.caller)
 
     def __call__(self, port: Port, scope: Cancellation) -> object:
@@ -84,7 +84,7 @@ class CallableTask:
         )
         armed = True
 
-        def unwind(cause: Cause) -> None:
+        def raise_stopped(cause: Cause) -> None:
             nonlocal armed
             if armed:
                 armed = False
@@ -92,7 +92,7 @@ class CallableTask:
 
         try:
             try:
-                scope.subscribe(unwind)
+                scope.subscribe(raise_stopped)
                 value = self._run()
             finally:
                 armed = False
@@ -109,7 +109,7 @@ class CallableTask:
             # Unlike `random`, it would give every worker of one launcher the same numbers.
             generator.seed()
         function, args, kwargs = cast(tuple[Callable[..., object], Any, Any], self.work.open())
-        _furnish_main(function)
+        _fill_main(function)
         return function(*args, **kwargs)
 
 
@@ -119,11 +119,11 @@ def _call(body: bytes, handles: Any, *caller: Any) -> CallableTask:
 
 def call_each(function: Callable[..., object], rows: list[tuple[object, ...]]) -> list[object]:
     """One chunk of a `map`."""
-    _furnish_main(function)
+    _fill_main(function)
     return [function(*row) for row in rows]
 
 
-def _furnish_main(function: object) -> None:
+def _fill_main(function: object) -> None:
     """Put what came from the caller's `__main__` in ours, where `pickle` and `multiprocessing` look."""
     while isinstance(function, partial):
         function = function.func
@@ -136,7 +136,7 @@ def _furnish_main(function: object) -> None:
 
 
 def _leave_worker() -> None:
-    """A process that the callable forks, such as a pool's, dies of SIGTERM as its maker expects."""
+    """A process that the callable forks, such as a pool's, must die of SIGTERM as usual."""
     global _port
     if _port is not None:
         _port = None

@@ -26,7 +26,7 @@ def label_of(function: object, label: str | None = None) -> str:
 
 
 def modules_of(preload: Sequence[str]) -> list[str]:
-    """What a launcher of callables imports."""
+    """The modules that the launcher imports when it is to run callables."""
     names = list(preload)
     if isinstance(preload, str) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"preload takes a list of module names, such as ['numpy'], not {preload!r}")
@@ -38,7 +38,7 @@ def size_of(memory: int | str | None) -> int | None:
 
 
 def grant_of(capabilities: Profiles) -> Grant:
-    """A string lists profiles by comma, as the flag does. An empty one is an error, never no confinement."""
+    """A string lists profiles with commas, as the flag does. An empty string is an error, to be safe."""
     if isinstance(capabilities, str):
         names = [name.strip() for name in capabilities.split(",")]
     elif isinstance(capabilities, os.PathLike):

@@ -68,8 +68,8 @@ class Session:
         `capabilities` names the profiles that confine every run and worker, as `--capabilities` does.
         `preload` names modules to import once, in the process that workers are forked from.
         """
-        self._display = _Collected()
-        self._turn = RLock()
+        self._display = _BufferedDisplay()
+        self._turn_lock = RLock()
         self._turn_thread = TurnThread()
         self._is_closed = False
         self._running: Cancellation | None = None
@@ -83,14 +83,14 @@ class Session:
         """Run ral code as one turn, with empty input. After `timeout` seconds it stops with status 124."""
         if not isinstance(code, str):
             raise TypeError(f"ral code must be a string, not a value of type {type(code).__name__}")
-        with self._turn:
+        with self._turn_lock:
             self._check_open()
-            return self._turn_thread.call(lambda scope: self._run(code, timeout, scope), unwinds=True)
+            return self._turn_thread.call(lambda scope: self._run(code, timeout, scope), has_cleanups=True)
 
     def bind(self, name: str, value: object) -> None:
         """Give later runs `$name`: a copy of a scalar, path or bytes, or of lists and dicts of them."""
         scheme, held = convert.binding(name, value)
-        with self._turn:
+        with self._turn_lock:
             self._check_open()
             self._session.bindings.define(name, scheme, held)
 
@@ -122,7 +122,7 @@ class Session:
             if not self._is_closed:
                 self._session.boundary(0 if display.turns else timeout, scope)
 
-        self._turn_thread.call(gather, unwinds=False)
+        self._turn_thread.call(gather, has_cleanups=False)
         turns: list[Turn] = []
         try:
             with display.lock:
@@ -143,7 +143,7 @@ class Session:
         try:
             if (running := self._running) is not None and os.getpid() == self._pid:
                 running.cancel(Cause.TERMINATED)
-                with self._turn:  # Its cleanups may still need workers and the log.
+                with self._turn_lock:  # Its cleanups may still need workers and the log.
                     pass
         finally:
             self._turn_thread.close()
@@ -181,8 +181,8 @@ class Session:
         return self._session.port(lambda item: cards.extend(_cards([item])))
 
 
-class _Collected:
-    """A display that keeps things until the program asks."""
+class _BufferedDisplay:
+    """A display that keeps cards and turns until the program asks for them."""
 
     def __init__(self) -> None:
         self.cards: list[Any] = []

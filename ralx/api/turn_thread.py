@@ -12,30 +12,30 @@ from ralx_workers import Cancellation, Cause
 
 T = TypeVar("T")
 
-_Jobs: TypeAlias = SimpleQueue[Callable[[], None] | None]
+_Calls: TypeAlias = SimpleQueue[Callable[[], None] | None]
 
-_LOOK_UP = 0.1
-"""A thread that is launching a command can take a signal meant for the main one. Python then notes it for
-the main thread without waking that, so during a run it wakes this often."""
+_SIGNAL_POLL = 0.1
+"""Seconds between the main thread's checks for signals during a run. A thread that is launching a command can
+receive a signal meant for the main one, and Python then records it without waking the main thread."""
 
 
 class TurnThread:
-    """One thread, started when first needed, so a job that was interrupted ends before the next begins."""
+    """It starts when first needed. There is only one, so an interrupted call ends before the next begins."""
 
     def __init__(self) -> None:
-        self._jobs: _Jobs | None = None
+        self._calls: _Calls | None = None
         self._lock = threading.RLock()
         self._is_closed = False
         self._pid = os.getpid()
 
-    def call(self, job: Callable[[Cancellation], T], *, unwinds: bool) -> T:
-        """Run `job`. Whatever a signal handler raises meanwhile cancels its scope, and is raised here.
+    def call(self, work: Callable[[Cancellation], T], *, has_cleanups: bool) -> T:
+        """Run `work`. Whatever a signal handler raises meanwhile cancels its scope, and is raised here.
 
-        If it `unwinds`, its cleanups are waited for first, until a second interrupt.
+        If it `has_cleanups`, this first waits for them, until a second interrupt.
         """
         scope = Cancellation()
         if threading.current_thread() is not threading.main_thread() or os.getpid() != self._pid:
-            return job(scope)
+            return work(scope)
         values: list[T] = []
         faults: list[BaseException] = []
         ended: SimpleQueue[None] = SimpleQueue()
@@ -46,7 +46,7 @@ class TurnThread:
             is_running = True
             try:
                 scope.check()
-                values.append(job(scope))
+                values.append(work(scope))
             except BaseException as fault:
                 faults.append(fault)
             is_running = False
@@ -57,10 +57,10 @@ class TurnThread:
                 run()
             while not (values or faults):
                 with suppress(Empty):
-                    ended.get(timeout=_LOOK_UP if unwinds else None)
+                    ended.get(timeout=_SIGNAL_POLL if has_cleanups else None)
         except BaseException:
             scope.cancel(Cause.INTERRUPTED)
-            if unwinds and is_running:
+            if has_cleanups and is_running:
                 ended.get()
             raise
         if faults:
@@ -68,30 +68,30 @@ class TurnThread:
         return values.pop()
 
     def close(self) -> None:
-        """Let the thread end after the jobs that it has."""
+        """Let the thread end after the calls that it has."""
         with self._lock:
             self._is_closed = True
-            if self._jobs is not None:
-                self._jobs.put(None)
+            if self._calls is not None:
+                self._calls.put(None)
 
-    def _post(self, job: Callable[[], None]) -> bool:
+    def _post(self, work: Callable[[], None]) -> bool:
         with self._lock:
             if self._is_closed:
                 return False
-            if self._jobs is None:
-                # Kept only once it has its thread, so an interrupted start cannot leave two on one queue.
-                jobs: _Jobs = SimpleQueue()
-                weakref.finalize(self, jobs.put, None).atexit = False
+            if self._calls is None:
+                # The queue is stored last, so an interrupted start cannot leave two threads on it.
+                calls: _Calls = SimpleQueue()
+                weakref.finalize(self, calls.put, None).atexit = False
                 try:
-                    threading.Thread(target=_serve, args=(jobs,), name="ralx-turn", daemon=True).start()
+                    threading.Thread(target=_serve, args=(calls,), name="ralx-turn", daemon=True).start()
                 except RuntimeError:  # Out of threads, or in an exit handler.
                     return False
-                self._jobs = jobs
-            self._jobs.put(job)
+                self._calls = calls
+            self._calls.put(work)
             return True
 
 
-def _serve(jobs: _Jobs) -> None:
-    while job := jobs.get():
-        job()
-        del job
+def _serve(calls: _Calls) -> None:
+    while work := calls.get():
+        work()
+        del work

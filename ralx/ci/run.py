@@ -33,7 +33,7 @@ from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.system import Wakeup
 
 SCRIPT_GRACE = 3 * GRACE
-"""For the foreground's cleanups and then its workers'. GitHub gives a cancelled job 7.5 s."""
+"""Time for the foreground's cleanups, and then its workers'. GitHub gives a cancelled job 7.5 s."""
 
 _NO_TIMEOUT = 366 * 24 * 3600.0
 _PRELOAD = (
@@ -63,7 +63,7 @@ class _QueuedScript:
         return ScriptTask(self._script.path, self._script.text, context.session, wants_io)
 
     def end(self, result: object) -> None:
-        """A script that ran ends at the boundary instead, after all its news."""
+        """This handles only a refusal. A script that ran is finished at the boundary, after all its news."""
         if isinstance(result, Refused):
             self._on_refusal(str(result))
 
@@ -75,16 +75,16 @@ class CiRun:
         self._output = output
         self._wakeup = Wakeup()
         self._unfinished: dict[str, _QueuedScript] = {}
-        """By the label of each one's worker."""
+        """The key is the label of the script's worker."""
         self._refusals: deque[tuple[str, str]] = deque()
         self._results: dict[str, ScriptResult] = {}
         self._stop: Stop | None = None
         rules = Rules(Limits(plan.timeout or _NO_TIMEOUT), grace=SCRIPT_GRACE)
         self._supervisor = Supervisor(self._observe, rules, _PRELOAD)
 
-    def run(self, scripts: Sequence[Script], scope: Cancellation, hurry: Cancellation) -> list[ScriptResult]:
-        """One result a script, in order. `scope` stops them all, and `hurry` cuts their cleanups short."""
-        for signalled in (scope, hurry):
+    def run(self, scripts: Sequence[Script], scope: Cancellation, kill: Cancellation) -> list[ScriptResult]:
+        """Each script's result, in order. `scope` stops them all, and `kill` cuts their cleanups short."""
+        for signalled in (scope, kill):
             signalled.subscribe(lambda _: self._wakeup.ring())
         try:
             self._queue = self._supervisor.task_queue(self._plan.jobs)
@@ -93,8 +93,8 @@ class CiRun:
                 self._add(str(index), script)
             while True:
                 if scope.cause is not None:
-                    self._halt(f"the job was {scope.cause.message}")
-                if hurry.cause is not None:
+                    self._stop_all(f"the job was {scope.cause.message}")
+                if kill.cause is not None:
                     self._kill()
                 if not self._unfinished:
                     break
@@ -105,7 +105,7 @@ class CiRun:
             self._supervisor.close()
         why = self._stop.message if self._stop else ""
         return [
-            self._results.get(str(index)) or unrun(script, why, self._context.mask)
+            self._results.get(str(index)) or result_without_running(script, why, self._context.mask)
             for index, script in enumerate(scripts)
         ]
 
@@ -119,8 +119,8 @@ class CiRun:
 
     def _wait(self, due: int) -> None:
         running = [queued.state for queued in self._unfinished.values() if queued.state]
-        patience = self._output.waiting(running, 0 if self._stop else len(self._unfinished) - len(running))
-        if self._wakeup.fd in ready(self._wakeup.fd, due, timeout=patience):
+        timeout = self._output.waiting(running, 0 if self._stop else len(self._unfinished) - len(running))
+        if self._wakeup.fd in ready(self._wakeup.fd, due, timeout=timeout):
             self._wakeup.silence()
         self._supervisor.deliver(self._receive)
         while self._refusals:
@@ -131,9 +131,9 @@ class CiRun:
         state, outcome = self._unfinished[delivery.label].state, delivery.outcome
         assert state is not None
         if outcome is None:
-            state.hear(*delivery.values[0].value)
-            if state.is_doomed:
-                self._failed(state.path)
+            state.receive(*delivery.values[0].value)
+            if state.will_fail:
+                self._on_failure(state.path)
         elif outcome.stopped is Cause.TIMED_OUT:
             why = f"timed out after {show_duration(self._plan.timeout or _NO_TIMEOUT)}"
             self._finish(delivery.label, outcome, Stop("timed out", why))
@@ -144,14 +144,14 @@ class CiRun:
         if (state := self._unfinished.pop(label).state) is not None:
             self._results[label] = result = state.result(outcome, stop)
             if result.failures:
-                self._failed(result.path)
+                self._on_failure(result.path)
             self._output.finished(result)
 
-    def _failed(self, path: str) -> None:
+    def _on_failure(self, path: str) -> None:
         if self._plan.fail_fast:
-            self._halt(f"--fail-fast, after {path} failed")
+            self._stop_all(f"--fail-fast, after {path} failed")
 
-    def _halt(self, why: str) -> None:
+    def _stop_all(self, why: str) -> None:
         if self._stop is None:
             self._stop = Stop("cancelled", why)
             self._queue.stop()
@@ -162,13 +162,13 @@ class CiRun:
                 os.kill(worker.pid, signal.SIGKILL)
 
     def _observe(self, event: Event) -> None:
-        """On the collector's thread."""
+        """The collector's thread calls this."""
         if isinstance(event, Output) and (state := self._unfinished[event.worker.label].state):
             state.output.add(event.stream, event.data)
 
 
-def unrun(script: Script, why: str, mask: Mask) -> ScriptResult:
-    """A script that never started: for its own static errors if it has any, and otherwise for `why`."""
+def result_without_running(script: Script, why: str, mask: Mask) -> ScriptResult:
+    """The result of a script that never started. It gives its static errors, or else the reason `why`."""
     script = mask(script._replace(text=""))
     own = Case(script.path, "not run", message=why)
     if script.errors:

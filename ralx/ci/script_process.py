@@ -1,6 +1,6 @@
 """One script's own process: a worker that opens a session, runs the script, and waits for its workers.
 
-It judges nothing. It notifies the CI run of each event as it happens, so that a crash loses none of them.
+It gives no verdicts. It notifies the CI run of each event as it happens, so that a crash loses none of them.
 """
 
 import gc
@@ -32,8 +32,8 @@ class Logged(NamedTuple):
     """The kind, the fields and the encoded value of each."""
 
 
-class Ran(NamedTuple):
-    """The foreground has ended."""
+class ForegroundEnded(NamedTuple):
+    """How the script's own run ended. Its workers may still be running."""
 
     status: int
     error: str | None = None
@@ -47,7 +47,7 @@ class AllSettled(NamedTuple):
 
 
 WorkerNews: TypeAlias = Born | Output | Died | Observed | Abandoned
-ScriptNews: TypeAlias = WorkerNews | Logged | Ran | AllSettled
+ScriptNews: TypeAlias = WorkerNews | Logged | ForegroundEnded | AllSettled
 
 
 @dataclass
@@ -64,7 +64,9 @@ class ScriptTask:
             program = session.compile(Source(self.text, self.path, is_file=True))
             # The deadline is this worker's ceiling. The timer is here to bound the cleanups after it.
             with session.turn(self.text), scope.with_timeout(math.inf) as timed:
-                _send(port, _ran(session.run(program, Stdio(None, FileSink(1), FileSink(2)), timed), scope))
+                _send(
+                    port, _ending(session.run(program, Stdio(None, FileSink(1), FileSink(2)), timed), scope)
+                )
             # Once the foreground's handles are gone, a failure that no worker can observe is known at once.
             del program
             session.bindings = Bindings()
@@ -90,7 +92,7 @@ class ScriptTask:
 
 
 class _NoDisplay(Terminal):
-    """The run shows the cards and the output that it is sent."""
+    """This shows nothing, because the CI run is sent the cards and the output, and shows them."""
 
     def show(self, item: Card | Io) -> None: ...
 
@@ -103,9 +105,11 @@ def _send(port: Port, news: ScriptNews) -> None:
     port.notify([time.time(), encode_record(news)], paced=True)
 
 
-def _ran(result: Result, scope: Cancellation) -> Ran:
+def _ending(result: Result, scope: Cancellation) -> ForegroundEnded:
     if (failure := result.failure) is None:
-        return Ran(result.status, f"the script called exit {result.status}" if result.status else None)
+        return ForegroundEnded(
+            result.status, f"the script called exit {result.status}" if result.status else None
+        )
     Terminal().diagnose(failure.causes)
     was_stopped = scope.cause is not None and failure.cause is scope.cause
-    return Ran(failure.status, failure.message, failure.hint, failure.location, was_stopped)
+    return ForegroundEnded(failure.status, failure.message, failure.hint, failure.location, was_stopped)

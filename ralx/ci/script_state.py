@@ -1,4 +1,4 @@
-"""What a CI run knows of one running script. It hears news from the script's process, and gives a result."""
+"""What a CI run knows of one running script. It turns the news from the script's process into a result."""
 
 import time
 from collections import defaultdict
@@ -10,7 +10,7 @@ from ralx.ci.capture import Budget, CapturedOutput, CardBuffer
 from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case, ScriptResult, Verdict
-from ralx.ci.script_process import AllSettled, Logged, Ran, ScriptNews
+from ralx.ci.script_process import AllSettled, ForegroundEnded, Logged, ScriptNews
 from ralx.host import cards
 from ralx.host.config import SessionConfig
 from ralx.host.log.records import ending
@@ -30,7 +30,7 @@ class CiContext(NamedTuple):
     mask: Mask
     log: EventLog | None
     number: Callable[[], int]
-    """The next worker's. The log is one session, so no two workers of the run share a number."""
+    """Gives the next worker's number. The log is one session, so numbers are unique across the run."""
     session: SessionConfig
     verbose: bool
 
@@ -50,7 +50,7 @@ class ScriptState:
         self.path = context.mask(script.path)
         self.own = Case(self.path, "not run", started=time.time())
         self.output = CapturedOutput(context.mask, Budget())
-        """The foreground's. Another thread adds to it, until the script's process has settled."""
+        """The foreground's output. Another thread adds to it, until the script's process has settled."""
         self.workers: dict[int, Case] = {}
         self.running: dict[int, CapturedOutput] = {}
         self._cards: defaultdict[int | None, CardBuffer] = defaultdict(lambda: CardBuffer(self._budget))
@@ -61,10 +61,10 @@ class ScriptState:
         self._parents: dict[int | None, int | None] = {}
         self._sites: dict[int | None, Location | None] = {}
         self._is_finished = False
-        self.is_doomed = False
-        """It will fail, whatever its remaining workers do."""
+        self.will_fail = False
+        """Whether the script will fail, whatever its remaining workers do."""
 
-    def hear(self, at: float, news: bytes) -> None:
+    def receive(self, at: float, news: bytes) -> None:
         mask = self._context.mask
         match decode_record(ScriptNews, news)[0]:
             case Output(worker, stream, data) if worker.id in self.running:
@@ -83,9 +83,9 @@ class ScriptState:
             case Observed(id, by):
                 self._observed.seen[by].append(id)
             case Abandoned(id):
-                self.is_doomed |= self.workers[id].has_failed
-            case Ran(status, error, hint, location, was_stopped):
-                self.is_doomed |= error is not None and not was_stopped
+                self.will_fail |= self.workers[id].has_failed
+            case ForegroundEnded(status, error, hint, location, was_stopped):
+                self.will_fail |= error is not None and not was_stopped
                 self.own = self.own._replace(
                     verdict="cancelled" if was_stopped else "passed" if error is None else "failed",
                     elapsed=max(at - self.own.started, 0),
@@ -98,7 +98,7 @@ class ScriptState:
                 self._is_finished = True
 
     def result(self, outcome: Outcome, stop: Stop | None) -> ScriptResult:
-        """Once the script's process has ended with `outcome`, and all its news has been heard."""
+        """Call this once the script's process has ended with `outcome` and all its news is received."""
         now = time.time()
         elapsed = max(now - self.own.started, 0)
         for id in list(self.running):
@@ -118,10 +118,10 @@ class ScriptState:
                     elapsed=own.elapsed if own.verdict == "cancelled" else elapsed,
                 )
             for id in self._cut_short:
-                self.workers[id] = _with_script(self.workers[id], stop)
+                self.workers[id] = _stopped_with_script(self.workers[id], stop)
         workers = [
-            self._placed(case)._replace(cards=self._cards[case.worker].cards())
-            for case in self._observed.excused(own, self.workers)
+            self._with_location(case)._replace(cards=self._cards[case.worker].cards())
+            for case in self._observed.mark_handled(own, self.workers)
         ]
         return ScriptResult(
             self.path,
@@ -131,7 +131,7 @@ class ScriptState:
             warnings=self._context.mask(self._script.warnings),
         )
 
-    def _placed(self, case: Case) -> Case:
+    def _with_location(self, case: Case) -> Case:
         """A crash has no place of its own, so it is shown at the foreground's spawn that it descends from."""
         if case.location is not None:
             return case
@@ -149,7 +149,7 @@ class ScriptState:
         case = case._replace(message=mask(case.message), hint=mask(case.hint), location=mask(case.location))
         self.workers[id] = self.running.pop(id).sealed(case)
         if case.has_failed:
-            self._observed.raises[id] = mask(failure_of(outcome).message)
+            self._observed.messages[id] = mask(failure_of(outcome).message)
         elif case.verdict == "cancelled" and outcome.stopped is Cause.TERMINATED:
             self._cut_short.append(id)
 
@@ -176,7 +176,7 @@ class ScriptState:
         log.write(kind, **fields, script=self.path)
 
 
-def _with_script(case: Case, stop: Stop) -> Case:
+def _stopped_with_script(case: Case, stop: Stop) -> Case:
     """A worker that still ran when its script timed out is a likely cause. In any other stop it is not."""
     if stop.verdict == "timed out":
         message = f"still running when the script {stop.message}"

@@ -28,20 +28,20 @@ def settled(case: Case, outcome: Outcome, ceiling: float) -> Case:
 
 
 class ObservedFailures:
-    """Who has observed which failures, and what that excuses."""
+    """Records who observed each worker's failure. An observed failure need not fail the script."""
 
     def __init__(self) -> None:
         self.teams: dict[int, object] = {}
-        self.raises: dict[int, str] = {}
-        """What awaiting each failed worker says."""
+        self.messages: dict[int, str] = {}
+        """For each failed worker, the message that an `await` of it raises."""
         self.seen: defaultdict[int | None, list[int]] = defaultdict(list)
-        """The workers that each has observed, in order. None is the foreground."""
+        """For each observer, the workers that it observed, in order. None is the foreground."""
 
-    def excused(self, own: Case, workers: Mapping[int, Case]) -> list[Case]:
-        """The workers, with those whose failure was observed as `handled`.
+    def mark_handled(self, own: Case, workers: Mapping[int, Case]) -> list[Case]:
+        """Return the workers, with the verdict `handled` for each one whose failure was observed.
 
-        Observing excuses nothing if the observer goes on to fail the script with that same failure: there
-        the worker is the cause, and its output is what a reader needs.
+        A failure is not handled if its observer goes on to fail the script with that same failure. The
+        worker is then the cause, and its output is what a reader needs.
         """
         handled = {id for ids in self.seen.values() for id in ids if workers[id].has_failed}
         cases = dict(workers)
@@ -54,10 +54,13 @@ class ObservedFailures:
         return [case._replace(verdict="handled") if id in handled else case for id, case in cases.items()]
 
     def _causes(self, failed: Case, workers: Mapping[int, Case], handled: Set[int]) -> set[int]:
-        """The last that matches, since a retry's earlier tries do too, with the rest of its `par`."""
+        """Find the worker whose failure `failed` raised again, and the other failures in the same `par`.
+
+        It is the last one that matches, since the earlier tries of a `retry` match too.
+        """
         seen = [id for id in self.seen[failed.worker] if id in handled]
         for id in reversed(seen):
-            is_same = (workers[id].status, self.raises[id]) == (failed.status, failed.message)
+            is_same = (workers[id].status, self.messages[id]) == (failed.status, failed.message)
             if is_same and workers[id].location in (None, failed.location):
                 team = self.teams[id]
                 return {mate for mate in seen if mate == id or (team and self.teams[mate] == team)}

@@ -14,7 +14,7 @@ from ralx.ci.masking import Mask
 from ralx.ci.report import github
 from ralx.ci.report.console import open_output
 from ralx.ci.results import ScriptResult
-from ralx.ci.run import CiRun, Plan, unrun
+from ralx.ci.run import CiRun, Plan, result_without_running
 from ralx.ci.script_state import CiContext
 from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
@@ -102,7 +102,7 @@ def ci(
         for path in found
     ]
     if any(script.errors for script in scripts):
-        results = [unrun(script, "another script has errors", mask) for script in scripts]
+        results = [result_without_running(script, "another script has errors", mask) for script in scripts]
         for result in results:
             if result.errors or result.warnings:
                 output.finished(result)

@@ -21,7 +21,7 @@ _SUBCOMMANDS = {
     "log": ("ralx.cli.log", "Replay a session's event log, or draw its workers' timeline."),
     "mcp": ("ralx.cli.mcp", "Serve a session to the agent that you already use, over MCP."),
 }
-"""Each one's module, which has a click command of the same name and is imported only to run it."""
+"""Each subcommand's module and summary. The module has a click command of that name, and loads on use."""
 
 _LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in _SUBCOMMANDS.items())
 
@@ -71,14 +71,14 @@ def _command(
     Standard output is the script's alone; cards, notices and errors go to standard error. The exit status is
     the script's, or 2 for a parse error and 1 for a type error.
     """
-    batch = ScriptRun(**flags)
+    script_run = ScriptRun(**flags)
     if inline and not words:
         raise click.UsageError("-c needs the code to run, as in: ralx -c 'echo hi'")
-    if batch.check + batch.dump_ast + batch.dump_ir > 1:
+    if script_run.check + script_run.dump_ast + script_run.dump_ir > 1:
         raise click.UsageError("choose one of --check, --dump-ast and --dump-ir")
-    if batch.pretty and not batch.audit:
+    if script_run.pretty and not script_run.audit:
         raise click.UsageError("--pretty needs --audit")
-    if not words and (batch.check or batch.dump_ast or batch.dump_ir or batch.audit):
+    if not words and (script_run.check or script_run.dump_ast or script_run.dump_ir or script_run.audit):
         raise click.UsageError("--check, --dump-ast, --dump-ir and --audit need a script or -c")
     if not words and not from_stdin and (interactive or os.isatty(0)):
         from ralx.cli.shell.loop import run_shell
@@ -86,18 +86,18 @@ def _command(
         source_of = click.get_current_context().get_parameter_source
         is_limit_given = source_of("recursion_limit") is not click.core.ParameterSource.DEFAULT
         return run_shell(
-            batch.session_flags,
+            script_run.session_flags,
             login=login,
             norc=norc,
             surface=surface,
-            wait=batch.wait,
-            recursion_limit=batch.recursion_limit if is_limit_given else None,
+            wait=script_run.wait,
+            recursion_limit=script_run.recursion_limit if is_limit_given else None,
         )
     if (bad := next((word for word in words if not is_text(word)), None)) is not None:
         Terminal().warn(f"an argument is not valid UTF-8: {os.fsencode(bad)!r}")
         return 2
     source = Source(words[0], "-c") if inline else _read(words[0] if words else None)
-    return 1 if source is None else batch.run(source, words[1:])
+    return 1 if source is None else script_run.run(source, words[1:])
 
 
 def run(argv: list[str]) -> int:

@@ -1,7 +1,7 @@
 """The bus: news of running workers for a display's tabs (D15). It carries data, and never a card.
 
-It never waits for the display. News of one worker is merged until the display takes it, and the oldest is
-discarded. So a slow display loses some of its own view, and nothing else.
+It never waits for the display. It merges each worker's news until the display takes it, and discards the
+oldest when there is too much. So a slow display misses some output, and nothing else is affected.
 """
 
 from dataclasses import dataclass, field
@@ -30,14 +30,14 @@ class News:
     skipped: int = 0
     """How many bytes before `output` were not kept."""
     outcome: Outcome | None = None
-    """Set in a worker's last news."""
+    """This is set only in a worker's last news."""
     ended: float = 0
-    """When, if there is an outcome."""
+    """When it ended, if there is an outcome."""
 
 
 class Taken(NamedTuple):
     was_cleared: bool
-    """Whether the workers of all earlier news are to be retired first. No more news of them will come."""
+    """Whether the display must first forget the workers that it knows. No more news of them will come."""
     news: list[News]
 
 

@@ -1,6 +1,6 @@
 """The one decoder: a surfaced value, live or deferred, as a card or an io event.
 
-These say what there is to show and nothing of how it looks.
+Cards and io events say what to show, and not how it looks.
 """
 
 import sys
@@ -137,5 +137,5 @@ def _is_lines(value: Data) -> bool:
 
 
 def _is_number(value: Data) -> bool:
-    """One that can be drawn. Python also has NaN, infinities and integers past any float."""
+    """Whether it is a number that can be drawn, unlike NaN, an infinity or an integer past any float."""
     return type(value) in (int, float) and abs(value) <= sys.float_info.max

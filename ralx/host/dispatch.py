@@ -32,7 +32,7 @@ class Announced(NamedTuple):
 
 SessionEvent: TypeAlias = Event | Entered | Displayed | Announced
 Observer: TypeAlias = Callable[[SessionEvent], None]
-"""Any thread may call it. It hears the executor's events on the terms of the supervisor's `observe`."""
+"""Any thread may call it. For the executor's events, the rules of the supervisor's `observe` apply."""
 
 
 class EventDispatcher:
@@ -40,7 +40,7 @@ class EventDispatcher:
         self._display = display
         self._observers = observers
 
-    def tell(self, event: SessionEvent) -> None:
+    def publish(self, event: SessionEvent) -> None:
         if isinstance(event, Output) and not event.worker.is_current:
             return  # D10
         for observe in self._observers:
@@ -55,8 +55,8 @@ class EventDispatcher:
         """`show` takes the place of the display."""
         (show or self._display.show)(item := decode(surfaced))
         if self._observers:
-            self.tell(Displayed(surfaced, item, via))
+            self.publish(Displayed(surfaced, item, via))
 
     def announce(self, delivery: Delivery) -> None:
         self._display.announce(turn := boundary_turn(delivery))
-        self.tell(Announced(turn, delivery.values))
+        self.publish(Announced(turn, delivery.values))

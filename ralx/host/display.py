@@ -27,10 +27,10 @@ class Display(Protocol):
         """Show something now, during a turn. A pipeline stage calls this from its own thread."""
 
     def announce(self, turn: BoundaryTurn) -> None:
-        """A boundary turn. If this raises, the turn stays in the inbox."""
+        """Show a boundary turn. If this raises, the turn stays in the inbox."""
 
     def watched(self, lines: bytes) -> None:
-        """Whole labelled lines from a `watch`, on any thread and at any time."""
+        """Show whole labelled lines from a `watch`. Any thread may call this, at any time."""
 
     def warn(self, message: str) -> None:
-        """A problem of the session's own, which does not stop it."""
+        """Report a problem in the session itself, which does not stop it."""

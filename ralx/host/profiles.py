@@ -24,7 +24,7 @@ _READY_DIRECTORY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "pro
 
 
 class ProfileError(ValueError):
-    """A profile could not be read, checked, run or decoded. `diagnostics` says so with places and hints."""
+    """A profile could not be read, checked, run or decoded. `diagnostics` adds places and hints."""
 
     def __init__(self, name: str, problem: str, hint: str | None = None, causes: Sequence[Diagnostic] = ()):
         message = f"cannot load the profile '{name}': {problem}"
@@ -33,7 +33,7 @@ class ProfileError(ValueError):
 
 
 def load(names: Sequence[str], cwd: str) -> Grant:
-    """A layer for each profile that restricts anything. No file shadows a ready profile."""
+    """A layer for each profile that restricts anything. A ready profile's name never means a file."""
     return tuple(layer for name in names if (layer := _layer(name, os.path.abspath(cwd))).restricts)
 
 
@@ -70,7 +70,7 @@ def _read(name: str, path: str) -> Source:
 
 
 def _evaluate(program: CompiledProgram, shell: ShellState) -> Value:
-    """Standard input and output belong to the script that comes after, and no worker outlives the profile."""
+    """The profile leaves standard input and output to the script that follows. Its workers end with it."""
     supervisor = Supervisor(observe=lambda _: None)
     try:
         with Cancellation() as scope:

@@ -44,7 +44,7 @@ _PRELOAD = (
     *("ralx.runtime.control", "ralx.runtime.values.operators"),
     *(f"ralx.runtime.process.{name}" for name in ("commands", "pipelines", "processes")),
 )
-"""What generated code calls besides builtins, so that no worker imports it for itself."""
+"""The modules that generated code calls, besides builtins. The launcher imports them for every worker."""
 
 
 class Stdio(NamedTuple):
@@ -83,8 +83,8 @@ class HostSession:
     ) -> None:
         """It raises `OSError` if the event log cannot be opened.
 
-        In a sub-agent's worker, its `boundary` takes the place of a supervisor. The rules and the log are
-        then the host's, and the display hears only of boundary turns, whose cards are in the worker's batch.
+        In a sub-agent's worker, `boundary` replaces the supervisor, and the host's rules and log apply. The
+        display is then given only boundary turns, and their cards go into the worker's batch.
         """
         self.config = config
         self.shell = config.shell
@@ -100,7 +100,7 @@ class HostSession:
             observers = [self._log.observe, *observers]
         self._dispatcher = EventDispatcher(display, observers)
         self._boundary = boundary or Supervisor(
-            self._dispatcher.tell, config.rules, (*_PRELOAD, *config.preload)
+            self._dispatcher.publish, config.rules, (*_PRELOAD, *config.preload)
         )
 
     def compile(self, source: Source) -> CompiledProgram:
@@ -111,7 +111,7 @@ class HostSession:
     def turn(self, text: str) -> Iterator[None]:
         """A user's turn, of any number of runs. No boundary comes until it ends."""
         with self._turn_lock:
-            self._dispatcher.tell(Entered(text))
+            self._dispatcher.publish(Entered(text))
             outer, self._port = self._port, self._boundary.port(self._dispatcher.show)
             try:
                 yield
@@ -119,18 +119,18 @@ class HostSession:
                 self._port = outer
 
     def run(
-        self, program: CompiledProgram, streams: Stdio, scope: Cancellation, trail: list[Map] | None = None
+        self, program: CompiledProgram, stdio: Stdio, scope: Cancellation, trail: list[Map] | None = None
     ) -> Result:
         """One run of the current turn. What it observes for an audit is added to `trail`."""
         assert self._port is not None, "a run belongs to a turn"
         source = program.source
-        # The program heads the chain of loads, as "" if it is in no file.
+        # The program is first in the chain of loading modules. It is "" there if it is not in a file.
         shell = self.shell._replace(loading=(os.path.realpath(source.name) if source.is_file else "",))
         with scope.child() as own:
-            cx = Context(shell, self._port, own, streams.stdin, streams.stdout, streams.stderr)
-            cx.trail, cx.terminal = trail, streams.terminal
-            if streams.terminal is not None:
-                streams.terminal.run = own
+            cx = Context(shell, self._port, own, stdio.stdin, stdio.stdout, stdio.stderr)
+            cx.trail, cx.terminal = trail, stdio.terminal
+            if stdio.terminal is not None:
+                stdio.terminal.run = own
             try:
                 result = self._result(lambda: program.run(cx, 0))
             finally:
@@ -141,10 +141,10 @@ class HostSession:
             return Result(cause.status, failure=cancellation(cause))
         return result
 
-    def run_hook(self, block: Value, streams: Stdio, scope: Cancellation) -> Result:
+    def run_hook(self, block: Value, stdio: Stdio, scope: Cancellation) -> Result:
         """Force a block of the front end's own, such as a prompt.
 
-        It is no turn, it leaves the shell's state as it was, and its commands are neither shown nor logged.
+        This is not a turn. It leaves the shell's state unchanged, and its commands are not shown or logged.
         """
 
         def show_cards(surfaced: Surfaced, via: Via) -> None:
@@ -153,7 +153,7 @@ class HostSession:
 
         shell, port = self.shell._replace(loading=("",)), self._boundary.port(show_cards)
         with scope.child() as own:
-            cx = Context(shell, port, own, streams.stdin, streams.stdout, streams.stderr)
+            cx = Context(shell, port, own, stdio.stdin, stdio.stdout, stdio.stderr)
             return self._result(lambda: apply(cx, 0, block))
 
     def port(self, show: Callable[[Card | Io], None]) -> Port:
@@ -184,7 +184,7 @@ class HostSession:
         return 0
 
     def borrow(self) -> Loan | None:
-        """The first turn that is due, for a front end that knows only later whether it was shown."""
+        """Lend the first due turn to a front end that learns only later whether it was shown."""
         if not self._turn_lock.acquire(blocking=False):
             return None
         try:
@@ -197,7 +197,7 @@ class HostSession:
         return None
 
     def acknowledge(self, loan: Loan) -> None:
-        self._dispatcher.tell(Announced(loan.turn, loan.delivery.values))
+        self._dispatcher.publish(Announced(loan.turn, loan.delivery.values))
         loan.hand_over.taken = 1
         loan.hand_over.end()
 
@@ -231,10 +231,10 @@ class HostSession:
         except ExecutorFault:
             raise
         except Exception as error:
-            failure = self._explained(caught(error))
+            failure = self._with_hint(caught(error))
             return Result(failure.status, failure=failure)
 
-    def _explained(self, failure: Failure) -> Failure:
+    def _with_hint(self, failure: Failure) -> Failure:
         if failure.reason.tag == "not-found" and failure.cmd and not failure.hint:
             known = ["echo", *NATIVES, *self.bindings.values]
             failure.hint = missing_command(failure.cmd, known, self.shell.env.get("PATH", ""))

@@ -23,7 +23,7 @@ class Cards(Ends):
 
 
 def full_notice(turn: BoundaryTurn, name: str | None) -> str:
-    """`name` is what the worker's handle is bound to."""
+    """`name` is the variable that holds the worker's handle."""
     outcome, cards = turn.outcome, Cards(_CARDS)
     for item in turn.items:
         cards.show(item)

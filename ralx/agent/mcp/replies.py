@@ -1,4 +1,4 @@
-"""The notices that go with each reply. They stay in the inbox, on loan, until the client has them (D5)."""
+"""The notices that go with each reply. They stay in the inbox until the client has them (D5)."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,8 +13,8 @@ ROOM = 32_000
 """The characters of notices in one reply. What does not fit stays due."""
 
 CROSSING = 2.0
-"""A cancellation this soon after a reply has crossed it, so the client discards that reply. A later one is
-from a client that cancels what it has already read."""
+"""Seconds. If a cancellation follows a reply this closely, the two crossed on the way, and the client
+discards the reply. A later one is from a client that cancels what it has already read."""
 
 _MORE = "More notices are due: call `wait` for them."
 
@@ -24,20 +24,20 @@ class Paragraph(NamedTuple):
     wakes: bool
     """Whether it ends a `wait`. A cancellation's notice does not (D12)."""
     loan: Loan | None = None
-    """None for text that is no delivery: lines from `watch`, or what a cancelled run had shown."""
+    """None for text that is not from the inbox: lines from `watch`, or what a cancelled run had shown."""
 
 
 @dataclass
 class _Reply:
     paragraphs: list[Paragraph] = field(default_factory=list)
     if_cancelled: Sequence[Paragraph] = ()
-    """What only this reply would have told."""
+    """What a later reply must say if the client discards this one."""
     is_full: bool = False
     is_written: bool = False
 
 
 class Replies:
-    """For one thread."""
+    """Only one thread may use it."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Replies:
         on_return: Callable[[], None],
         call_later: Callable[[float, Callable[[], None]], object],
     ) -> None:
-        """`on_return` hears when a call that was cancelled has given something back."""
+        """`on_return` is called when a cancelled call has given its notices back."""
         self._session = session
         self._watched = watched
         self._describe = describe
@@ -69,7 +69,7 @@ class Replies:
         return request in self._replies
 
     def fill(self, request: str, if_cancelled: Sequence[Paragraph] = ()) -> bool:
-        """Set what is due aside for the reply to this call, and say whether that would end a `wait`."""
+        """Reserve the due notices for this call's reply, and say whether they would end a `wait`."""
         if (reply := self._replies.get(request)) is None:
             self._give_back(if_cancelled)
             self._on_return()
@@ -111,7 +111,7 @@ class Replies:
             self._on_return()
 
     def close(self) -> None:
-        """No cancellation can come any more."""
+        """Acknowledge the written replies, since no cancellation can come any more, and withdraw the rest."""
         for request, reply in list(self._replies.items()):
             self._acknowledge(request, reply)
             self.withdraw(request)

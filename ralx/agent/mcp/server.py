@@ -1,4 +1,4 @@
-"""The desk's tools, declared and served through the `mcp` SDK."""
+"""Declares the tools, and serves them through the `mcp` SDK."""
 
 import asyncio
 import signal
@@ -21,13 +21,13 @@ from ralx.agent.ral_tool import refuse_unknown
 from ralx_workers import ExecutorFault
 
 
-def _tool(name: str, description: str, properties: dict[str, Any], *, only_looks: bool) -> types.Tool:
-    required = {} if only_looks else {"required": list(properties)}
+def _tool(name: str, description: str, properties: dict[str, Any], *, is_read_only: bool) -> types.Tool:
+    required = {} if is_read_only else {"required": list(properties)}
     return types.Tool(
         name=name,
         description=description,
         input_schema={"type": "object", "properties": properties, **required, "additionalProperties": False},
-        annotations=types.ToolAnnotations(read_only_hint=only_looks, open_world_hint=False),
+        annotations=types.ToolAnnotations(read_only_hint=is_read_only, open_world_hint=False),
     )
 
 
@@ -37,44 +37,44 @@ _TOOLS = (
         "Block until a spawned worker ends or notifies, and give its notice, its cards and the end of its "
         "output. Call it when you have nothing else to do. It returns at once if no worker is running.",
         {"timeout": {"type": "number", "description": f"The most seconds to wait. Default {WAIT}."}},
-        only_looks=True,
+        is_read_only=True,
     ),
     _tool(
         "jobs",
         "List the running workers, and the last to end. To learn when one ends, call `wait` instead.",
         {},
-        only_looks=True,
+        is_read_only=True,
     ),
     _tool(
         "cancel",
         "Stop a worker, and every command that it started.",
         {"job": {"type": "string", "description": "Its label or its number, as `jobs` lists them."}},
-        only_looks=False,
+        is_read_only=False,
     ),
 )
 
 
-async def serve(line: socket.socket, open_session: OpenSession, signals: Iterable[int]) -> None:
-    """Until the client goes or a signal comes."""
+async def serve(connection: socket.socket, open_session: OpenSession, signals: Iterable[int]) -> None:
+    """Serve until the client disconnects or a signal comes."""
     tools = McpTools(open_session)
-    transport = Transport(line, tools.replies)
+    transport = Transport(connection, tools.replies)
     for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, transport.end)
-    speaking = asyncio.create_task(_speak(_server(tools), transport))
-    speaking.add_done_callback(lambda _: transport.end())
+    serving = asyncio.create_task(_run_server(_server(tools), transport))
+    serving.add_done_callback(lambda _: transport.end())
     try:
         await transport.ended.wait()
         # The last replies may go out, but a client that has stopped reading delays nothing for long.
-        await asyncio.wait([speaking], timeout=0.5)
+        await asyncio.wait([serving], timeout=0.5)
     finally:
         await tools.close()
         # asyncio closes this descriptor while it is still set, and orphans may yet send SIGCHLD.
         signal.set_wakeup_fd(-1)
-    if speaking.done():
-        speaking.result()
+    if serving.done():
+        serving.result()
 
 
-async def _speak(server: Server[Any], transport: Transport) -> None:
+async def _run_server(server: Server[Any], transport: Transport) -> None:
     async with stdio_server(cast(Any, transport), cast(Any, transport)) as (requests, replies):
         await server.run(requests, replies, server.create_initialization_options())
 

@@ -13,7 +13,7 @@ from ralx.agent.clipping import Ends, both_ends
 from ralx.agent.conversation import ToolError
 from ralx.agent.mcp.notices import Cards, full_notice, short_notice
 from ralx.agent.mcp.replies import Paragraph, Replies
-from ralx.agent.ral_tool import ral_tool, seconds
+from ralx.agent.ral_tool import ral_tool, timeout_of
 from ralx.host.cards import Card, Io
 from ralx.host.dispatch import Observer, SessionEvent
 from ralx.host.display import BoundaryTurn, Display
@@ -35,7 +35,7 @@ _WATCHED = 6000
 
 
 class McpTools:
-    """Each tool gives the text of its reply, and has `replies` set aside for it what is due."""
+    """Each tool returns the text of its reply, and reserves the due notices for it in `replies`."""
 
     def __init__(self, open_session: OpenSession) -> None:
         self._loop = asyncio.get_running_loop()
@@ -44,15 +44,15 @@ class McpTools:
         self._ended: deque[Died] = deque(maxlen=_ENDED_SHOWN)
         self._changed = asyncio.Event()
         self._runs: dict[asyncio.Task[str], Cancellation] = {}
-        self._turn = asyncio.Lock()
+        self._run_lock = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "ral-run")
         self._cards = Cards()
         self._awaited: list[Paragraph] = []
-        """The notices that the present run's `await`s have taken the place of."""
+        """The notices of the workers that the current run awaited. They are sent if it is cancelled."""
         self._is_closing = False
         self._session = open_session(self, [self._observe])
         self._news = self._session.fileno(quiet=False)
-        self.ral_tool = ral_tool(self._session, then="call `wait`")
+        self.ral_tool = ral_tool(self._session, after_spawn="call `wait`")
         self.replies = Replies(
             self._session, self._watched, self._describe, self._wake, self._loop.call_later
         )
@@ -71,11 +71,11 @@ class McpTools:
             raise
 
     async def wait(self, request: str, arguments: Mapping[str, Any]) -> str:
-        timeout, has_news = seconds(arguments, WAIT, may_be_zero=True), False
+        timeout, has_news = timeout_of(arguments, WAIT, may_be_zero=True), False
 
         def is_over() -> bool:
             nonlocal has_news
-            is_idle = not (self._runs or self._session.running())  # First, so that no ending slips between.
+            is_idle = not (self._runs or self._session.running())  # Ask first, so that no ending is missed.
             if is_idle or self.replies.has_waking_text or ready(self._news, timeout=0):
                 if (has_news := self.replies.fill(request)) or is_idle:
                     return True
@@ -118,12 +118,12 @@ class McpTools:
     async def close(self) -> None:
         """The first cancellation stops a run, and the second its cleanups."""
         self._is_closing = True
-        for patience, spares_cleanups in ((GRACE, True), (GRACE / 2, False)):
+        for timeout, spares_cleanups in ((GRACE, True), (GRACE / 2, False)):
             for scope in self._runs.values():
                 if scope.cause is None or not spares_cleanups:
                     scope.cancel(Cause.TERMINATED)
             if self._runs:
-                await asyncio.wait(self._runs, timeout=patience)
+                await asyncio.wait(self._runs, timeout=timeout)
         self._loop.remove_reader(self._news)
         self.replies.close()
         self._session.close(deliver=False)
@@ -150,7 +150,7 @@ class McpTools:
                 }
                 return text
 
-        async with self._turn:
+        async with self._run_lock:
             if scope.cause is not None or self._is_closing or not self.replies.expects(request):
                 return "The call was cancelled, and nothing was run."
             self._cards, self._awaited = Cards(), []
@@ -183,7 +183,7 @@ class McpTools:
         self._wake()
 
     def _wake(self) -> None:
-        """Have whoever waits look again."""
+        """Make every waiting call check its condition again."""
         self._changed.set()
         self._changed.clear()
 

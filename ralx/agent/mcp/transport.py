@@ -1,4 +1,4 @@
-"""The lines between the SDK and the client. Only here is it known whether a reply really goes out."""
+"""Carries lines between the SDK and the client. Only this module knows whether a reply really goes out."""
 
 import asyncio
 import json
@@ -13,22 +13,22 @@ from ralx.runtime.process.streams import CHUNK
 class Transport:
     """It acts as both files of the SDK's stdio transport, and adds notices to a reply as it is written."""
 
-    def __init__(self, line: socket.socket, replies: Replies) -> None:
-        self._socket = line
+    def __init__(self, connection: socket.socket, replies: Replies) -> None:
+        self._socket = connection
         self._replies = replies
         self._loop = asyncio.get_running_loop()
         self._partial = bytearray()
         self._lines: asyncio.Queue[str | None] = asyncio.Queue()
         self.ended = asyncio.Event()
-        line.setblocking(False)
-        self._loop.add_reader(line, self._read)
+        connection.setblocking(False)
+        self._loop.add_reader(connection, self._read)
 
     async def __aiter__(self) -> AsyncIterator[str]:
         while (line := await self._lines.get()) is not None:
             yield line
 
     async def write(self, line: str) -> None:
-        self._read()  # A cancellation may have arrived that the loop has yet to hear of.
+        self._read()  # A cancellation may have arrived that the loop has not read yet.
         match message := json.loads(line):
             case {"id": request, "result": {"content": [{"text": str(text)} as block]}}:
                 block["text"] = "\n\n".join(filter(None, [text, *self._replies.write(str(request))]))
@@ -54,7 +54,7 @@ class Transport:
             while not self.ended.is_set() and (chunk := self._socket.recv(CHUNK)):
                 *ends, rest = chunk.split(b"\n")
                 for end in ends:
-                    self._hear((self._partial + end).decode(errors="replace"))
+                    self._receive((self._partial + end).decode(errors="replace"))
                     self._partial.clear()
                 self._partial += rest
         except BlockingIOError:
@@ -63,7 +63,7 @@ class Transport:
             pass
         self.end()
 
-    def _hear(self, line: str) -> None:
+    def _receive(self, line: str) -> None:
         with suppress(ValueError, RecursionError):  # The SDK answers what is malformed.
             match json.loads(line):
                 case {"method": "tools/call", "id": request}:

@@ -1,7 +1,7 @@
-"""A sub-agent's life in its worker: a session on a snapshot, a conversation, and a tab to talk into.
+"""What a sub-agent's worker runs: a session on a copy of its parent's state, and a conversation.
 
-The process is not confined, since it must reach the provider. Its commands and spawns are, by the grant in
-the snapshot. The key is in this task, and nothing that the process starts is given the task.
+The process is not confined, since it must reach the provider. Its commands and spawns are confined, by the
+grant in that copy. Only this task holds the key, and nothing that the process starts is given the task.
 """
 
 from collections.abc import Callable
@@ -45,19 +45,19 @@ class SubagentTask:
     bindings: Bindings
     max_steps: int
     more_tools: Callable[[HostSession, Callable[[BoundaryTurn], None]], list[Tool]]
-    """Given its session, and what draws a breadcrumb."""
+    """Makes further tools from the session and from a function that shows a notice."""
 
     def __call__(self, port: Port, scope: Cancellation) -> FinalMessage:
         from ralx.agent.providers.retrying import RemoteModel
 
         orphans.adopt()
-        tab = _Tab(scope)
-        session = HostSession(tab, self.config, boundary=port.boundary())
+        display = _SubagentDisplay(scope)
+        session = HostSession(display, self.config, boundary=port.boundary())
         session.bindings = self.bindings
-        tools = [ral_tool(session), *self.more_tools(session, tab.breadcrumb)]
+        tools = [ral_tool(session), *self.more_tools(session, display.show_notice)]
         try:
             model, system = RemoteModel(self.endpoint), f"{guide()}\n{_ROLE}"
-            agent = Agent(session, model, system, tools, tab, tab.notices, max_steps=self.max_steps)
+            agent = Agent(session, model, system, tools, display, display.notices, max_steps=self.max_steps)
             return FinalMessage(agent.finish(self.prompt, scope))
         except (ModelError, OutOfSteps) as stop:
             raise TaskFailed(1, str(stop)) from None
@@ -65,8 +65,8 @@ class SubagentTask:
             session.close(deliver=False)
 
 
-class _Tab:
-    """The session's display and the loop's view. It is all bytes on stdout, which the host may draw (D2)."""
+class _SubagentDisplay:
+    """The session's display and the loop's view. It writes to stdout, which the host may draw (D2)."""
 
     def __init__(self, scope: Cancellation) -> None:
         self.notices = Notices()
@@ -75,12 +75,12 @@ class _Tab:
         self._is_mid_line = False
 
     def announce(self, turn: BoundaryTurn) -> None:
-        # One that is being stopped would never read it, so it is left for the boundary above.
+        # An agent that is being stopped would never read the turn, so leave it for the boundary above.
         self._scope.check()
-        self.breadcrumb(turn)
-        self.notices.hear(turn)
+        self.show_notice(turn)
+        self.notices.add(turn)
 
-    def breadcrumb(self, turn: BoundaryTurn) -> None:
+    def show_notice(self, turn: BoundaryTurn) -> None:
         self.warn(turn.notice)
 
     def show(self, item: Card | Io) -> None:

@@ -56,16 +56,16 @@ _CANCEL_SCHEMA = object_schema("id", id={"type": "integer", "description": "As `
 def tools(
     session: HostSession,
     endpoint: "Endpoint",
-    breadcrumb: Callable[[BoundaryTurn], None],
+    show_notice: Callable[[BoundaryTurn], None],
     *,
     max_steps: int,
 ) -> list[Tool]:
     """`agent`, `agents` and `agent_cancel`, to be performed inside a turn of `session`.
 
-    An async agent ends in a boundary turn. A sync one ends in the same turn, given to `breadcrumb` during
-    the call: draw it as any other, but wake no model for it. Each agent may call the model `max_steps` times.
+    An async agent ends in a boundary turn. A sync agent's turn goes to `show_notice` during the call, which
+    draws it like any other but must wake no model. Each agent may call the model `max_steps` times.
     """
-    return SubagentConfig(endpoint, max_steps, depth=0).tools(session, breadcrumb)
+    return SubagentConfig(endpoint, max_steps, depth=0).tools(session, show_notice)
 
 
 class SubagentConfig(NamedTuple):
@@ -75,24 +75,22 @@ class SubagentConfig(NamedTuple):
     max_steps: int
     depth: int
 
-    def tools(self, session: HostSession, breadcrumb: Callable[[BoundaryTurn], None]) -> list[Tool]:
-        performer = SubagentTools(self, session, breadcrumb)
+    def tools(self, session: HostSession, show_notice: Callable[[BoundaryTurn], None]) -> list[Tool]:
+        agents = SubagentTools(self, session, show_notice)
         return [
-            Tool("agent", _START, _START_SCHEMA, performer.start),
-            Tool("agents", "List the sub-agents that are running.", object_schema(), performer.describe),
-            Tool(
-                "agent_cancel", "Stop a sub-agent. What it spawned goes on.", _CANCEL_SCHEMA, performer.cancel
-            ),
+            Tool("agent", _START, _START_SCHEMA, agents.start),
+            Tool("agents", "List the sub-agents that are running.", object_schema(), agents.describe),
+            Tool("agent_cancel", "Stop a sub-agent. What it spawned goes on.", _CANCEL_SCHEMA, agents.cancel),
         ]
 
 
 class SubagentTools:
     def __init__(
-        self, config: SubagentConfig, session: HostSession, breadcrumb: Callable[[BoundaryTurn], None]
+        self, config: SubagentConfig, session: HostSession, show_notice: Callable[[BoundaryTurn], None]
     ) -> None:
         self._config = config
         self._session = session
-        self._breadcrumb = breadcrumb
+        self._show_notice = show_notice
 
     def start(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
         prompt, title, is_sync = _request(arguments)
@@ -116,11 +114,11 @@ class SubagentTools:
         if not is_sync:
             return f"Agent {handle.id}, '{title}', has started. End your turn, and its reply will wake you."
         began = monotonic()
-        report = _see_out(port, handle, scope)
+        report = _join_or_cancel(port, handle, scope)
         outcome, tail = report.outcome, report.stderr[-TAIL_BYTES:]
         ceiling = config.rules.limits.ceiling
         ending = Delivery(handle.id, title, outcome, [], monotonic() - began, tail, b"", ceiling, True)
-        self._breadcrumb(turn := boundary_turn(ending)._replace(items=items))
+        self._show_notice(turn := boundary_turn(ending)._replace(items=items))
         if outcome is None or outcome.kind != "ok":
             scope.check()
             raise ToolError(turn.notice)
@@ -167,14 +165,14 @@ def _request(arguments: Mapping[str, Any]) -> tuple[str, str, bool]:
     return prompt, one_line(" ".join(words), _LONGEST_TITLE), mode != "async"
 
 
-def _see_out(port: Port, handle: WorkerRef, scope: Cancellation) -> Report:
-    """Wait for an agent, which is cancelled if `scope` is. A second cancel leaves its end to the boundary."""
+def _join_or_cancel(port: Port, handle: WorkerRef, scope: Cancellation) -> Report:
+    """Wait for an agent, and cancel it if `scope` is. After a second cancel, the boundary reports its end."""
     try:
         try:
             return port.join([handle], scope)[1]
         except Cancelled:
             port.cancel(handle)
-            with scope.child(shielded=True) as patience:
-                return port.join([handle], patience)[1]
+            with scope.child(shielded=True) as shielded:
+                return port.join([handle], shielded)[1]
     finally:
         port.release(handle)

@@ -61,7 +61,7 @@ def activity(state: ScriptState, now: float) -> Line:
     named = [visible(name) + (f" x{count}" if count > 1 else "") for name, count in names.items()]
     workers = ", ".join([*named[:_NAMED], *([f"{len(named) - _NAMED} more"] if named[_NAMED:] else [])])
     line = [("strong", visible(state.path)), ("muted", f" ({elapsed_text(max(now - state.own.started, 0))})")]
-    if state.is_doomed:
+    if state.will_fail:
         line.append(("bad", " has failed"))
     if workers:
         link = " with " if state.own.verdict == "not run" else " waiting for "

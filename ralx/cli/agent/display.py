@@ -32,10 +32,10 @@ class AgentDisplay(Console):
         self._is_mid_reply = False
 
     def announce(self, turn: BoundaryTurn) -> None:
-        self.breadcrumb(turn)
-        self.notices.hear(turn)
+        self.show_notice(turn)
+        self.notices.add(turn)
 
-    def breadcrumb(self, turn: BoundaryTurn) -> None:
+    def show_notice(self, turn: BoundaryTurn) -> None:
         is_muted = self._is_headless and not self._verbose
         super().announce(turn._replace(items=[i for i in turn.items if isinstance(i, Card) or not is_muted]))
 

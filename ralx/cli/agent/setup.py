@@ -32,7 +32,7 @@ class AgentSetup(NamedTuple):
             f"It starts in {session.shell.cwd!r}. Capability profiles in force: {confinement}. "
             f"{_HEADLESS if is_headless else _INTERACTIVE}\n"
         )
-        delegating = subagents.tools(session, self.endpoint, display.breadcrumb, max_steps=self.max_steps)
+        delegating = subagents.tools(session, self.endpoint, display.show_notice, max_steps=self.max_steps)
         tools = [ral_tool(session), *delegating]
         model = RemoteModel(self.endpoint)
         return Agent(session, model, system, tools, display, display.notices, max_steps=self.max_steps)

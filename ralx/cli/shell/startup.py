@@ -1,6 +1,6 @@
 """The login profiles and the rc file, and the settings that they leave.
 
-Open the session as a batch run does, `--capabilities` included, and call `boot` before the first prompt.
+Open the session as a script run does, `--capabilities` included, and call `boot` before the first prompt.
 Startup files are the user's own, so `boot` lifts the session's grant while they run and then puts it back:
 the prompt, the aliases and all that is typed run under it.
 
@@ -171,9 +171,9 @@ class _Startup:
     def _evaluate(self, program: CompiledProgram, title: str) -> Result:
         """The log gets a title and not the text, since startup files hold tokens."""
         # Piped input is the commands to come, which a startup file must not eat.
-        streams = Stdio(0 if os.isatty(0) else None, FileSink(1), FileSink(2))
+        stdio = Stdio(0 if os.isatty(0) else None, FileSink(1), FileSink(2))
         with self._session.turn(f"# {title}"), _interruptible() as scope:
-            return self._session.run(program, streams, scope)
+            return self._session.run(program, stdio, scope)
 
 
 class _Prompt:
