@@ -93,7 +93,7 @@ class Context:
     def shielded(self) -> Iterator[None]:
         """Run a cleanup: a cancellation that came before does not stop it, but a further one does."""
         outer, limit = self.scope, self.limit
-        with outer.child(shielded=True) as self.scope:
+        with outer.for_cleanup() as self.scope:
             try:
                 yield
             finally:

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -69,6 +70,21 @@ def in_the_agent(folder):
 def test_under_every_timeout_a_slow_cleanup_is_stopped_and_the_next_one_runs(tmp_path, time_out):
     time_out(tmp_path)
     assert (tmp_path / "began").exists() and (tmp_path / "outer").exists()
+
+
+def test_each_cleanup_has_its_own_time_from_when_it_begins(monkeypatch):
+    timers = []
+
+    class Timer(threading.Timer):
+        def __init__(self, seconds, *rest):
+            timers.append(seconds)
+            super().__init__(seconds, *rest)
+
+    monkeypatch.setattr(threading, "Timer", Timer)
+    with api.Session() as session:
+        code = "guard { guard { guard { () } { () }; sleep 600 } { echo inner } } { echo outer }"
+        assert session.run(code, timeout=0.5).stdout == b"inner\nouter\n"
+    assert timers == [0.5, 2, 2]
 
 
 def with_broken_collector(*argv, **process):

@@ -68,6 +68,15 @@ def test_every_future_fails_whether_it_ran_or_was_queued(monkeypatch, gate):
                 future.result(PATIENCE)
 
 
+def test_a_shutdown_that_meets_the_fault_strands_no_future(monkeypatch, gate):
+    with ralx.Executor(1) as pool:
+        futures = [pool.submit(gate.wait) for _ in range(1500)]
+        monkeypatch.setattr(Ledger, "settle", planted)
+        gate.open()
+        futures[0].exception(PATIENCE)
+    assert all(future.done() for future in futures)
+
+
 def test_try_does_not_hide_it(monkeypatch):
     with ralx.Session() as session:
         monkeypatch.setattr(Ledger, "settle", planted)

@@ -1,7 +1,7 @@
 """Cancellation: why work must stop, and a tree of scopes that tells whoever waits. Any process uses this."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from typing import Self
 
@@ -47,11 +47,13 @@ class Cancellation:
         self._listeners: dict[Callable[[Cause], object], object] = {}
         """Each with the one `cancel` that it is shielded from, if any."""
         self._latest: object = None
+        self._has_timed_out = False
         self._wakeup: Wakeup | None = None
 
     def cancel(self, cause: Cause) -> None:
         # Another thread may see the cause and start a cleanup before the listeners are told.
         self._latest = this = object()
+        self._has_timed_out |= cause is Cause.TIMED_OUT
         self.cause = cause = max(cause, self.cause or cause)
         if (wakeup := self._wakeup) is not None:
             wakeup.ring()
@@ -90,42 +92,28 @@ class Cancellation:
         return child
 
     @contextmanager
-    def with_timeout(self, seconds: float | None) -> Iterator["Cancellation"]:
-        """A child scope that times out after `seconds`, or with this one. None sets no timer at all.
-
-        A cleanup is shielded from the `cancel` that started it, so another follows after each `GRACE`.
-        """
-        with self.child() as scope:
+    def with_timeout(self, seconds: float | None, *, shielded: bool = False) -> Iterator["Cancellation"]:
+        """A child scope that is also cancelled after `seconds`, unless that is None."""
+        with self.child(shielded=shielded) as scope:
             if seconds is None:
                 yield scope
                 return
-            from queue import Empty, SimpleQueue
-            from threading import TIMEOUT_MAX, Thread
+            from threading import TIMEOUT_MAX, Timer
 
-            heard: SimpleQueue[Cause | None] = SimpleQueue()
-
-            def time_out(patience: float) -> None:
-                while True:
-                    try:
-                        cause = heard.get(timeout=max(0, min(patience, TIMEOUT_MAX / 2)))
-                    except Empty:
-                        scope.cancel(Cause.TIMED_OUT)
-                        patience = GRACE
-                        continue
-                    if cause is None:
-                        return
-                    if cause is Cause.TIMED_OUT:
-                        # A little later than an outer timer, whose next `cancel` then stands for both.
-                        patience = GRACE + 0.1
-
-            timer = Thread(target=time_out, args=(seconds,), name="ralx-timeout", daemon=True)
+            timer = Timer(min(seconds, TIMEOUT_MAX), scope.cancel, [Cause.TIMED_OUT])
+            timer.daemon = True
             try:
-                self.subscribe(heard.put)
                 timer.start()
                 yield scope
             finally:
-                self.unsubscribe(heard.put)
-                heard.put(None)
+                timer.cancel()
+
+    def for_cleanup(self) -> AbstractContextManager["Cancellation"]:
+        """A shielded child. After a timeout nobody will cancel again, so it then lasts only for `GRACE`."""
+        scope: Cancellation | None = self if self.cause else None
+        while scope is not None and not scope._has_timed_out:
+            scope = scope._parent
+        return self.with_timeout(None if scope is None else GRACE, shielded=True)
 
     def __enter__(self) -> Self:
         return self

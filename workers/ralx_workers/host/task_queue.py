@@ -1,9 +1,8 @@
 """Tasks that run as one team, and whose results come back with no thread waiting for each. Host."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from typing import Protocol
+from threading import RLock
+from typing import Protocol, TypeAlias
 
 from ralx_workers.host.collector import Collector
 from ralx_workers.host.port import report_of
@@ -12,6 +11,8 @@ from ralx_workers.state.record import Record, SpawnRequest, Wait
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.pickling import pack, search_path
 
+Ending: TypeAlias = Report | Refused | ExecutorFault
+
 
 class QueuedTask(Protocol):
     """Its methods are called on the collector's thread, so they must be quick."""
@@ -19,35 +20,79 @@ class QueuedTask(Protocol):
     def begin(self) -> object | None:
         """Its turn has come: give the `Task` to run, or None if it is no longer wanted."""
 
-    def end(self, result: Report | Refused | ExecutorFault) -> None:
+    def end(self, result: Ending) -> None:
         """Called once, also for a task that never began."""
 
 
+class _Member:
+    """One task in the queue. There may be very many, so it is small."""
+
+    __slots__ = ("_collector", "_on_end", "record", "task")
+
+    def __init__(self, collector: Collector, task: QueuedTask, on_end: Callable[[QueuedTask, Ending], None]):
+        self._collector = collector
+        self._on_end = on_end
+        self.task = task
+        self.record: Record | None = None
+
+    def spawn(self, options: SpawnOptions, path: list[str], handles: list[int]) -> None:
+        ledger = self._collector.ledger
+        request = SpawnRequest(options, ledger.inbox.generation, path, handles, self._begin, self._answered)
+        try:
+            self.record = ledger.spawn(None, request)
+        except Refused as refusal:
+            self._on_end(self.task, refusal)
+
+    def stop(self) -> None:
+        if (record := self.record) is not None:
+            ledger = self._collector.ledger
+            (ledger.withdraw if record.state == "queued" else ledger.cancel)(record)
+
+    def _begin(self) -> Bytes | None:
+        work = self.task.begin()
+        return None if work is None else pack(work, "the task", self._collector.owner).body
+
+    def _answered(self, answer: int | Refused | None) -> None:
+        if not isinstance(answer, int):
+            self._on_end(self.task, answer or Refused("the task was withdrawn"))
+            return
+        collector, waits = self._collector, self._collector.ledger.waits
+
+        def settled(index: int, record: Record) -> None:
+            self._on_end(self.task, report_of(collector, record))
+            # Later, because the ledger is half way through settling it.
+            collector.loop.post(waits.leave, wait)
+            collector.owner(answer)
+
+        waits.join(wait := Wait(None, settled), [answer])
+
+
 class TaskQueue:
-    """Any thread may call the public methods. None of them waits or takes a lock."""
+    """Any thread may call the public methods. None of them waits for the collector."""
 
     def __init__(self, collector: Collector, size: int) -> None:
         self._collector = collector
-        self._ledger = collector.ledger
         self._post = collector.loop.post
         self._team = Team.new(size, fail_fast=False)
-        self._tasks: dict[QueuedTask, Record | None] = {}
+        self._members: dict[QueuedTask, _Member] = {}
         self._path: list[str] = []
-        self._on_finish: list[Callable[[], None]] = []
+        self._on_finish: Callable[[], None] | None = None
+        self._ending = RLock()
+        """After a fault, any thread may end tasks. It is reentrant, for a finaliser that calls `finish`."""
         collector.on_fault[self._fail] = None
 
     def add(self, task: QueuedTask, options: SpawnOptions, handles: list[int]) -> None:
         """`handles` are those that the task holds."""
         if (path := search_path()) != self._path:  # So that the tasks in a long queue share one list.
             self._path = path
-        self._tasks[task] = None
-        self._post(self._spawn, task, options._replace(team=self._team), self._path, handles)
+        self._members[task] = member = _Member(self._collector, task, self._end)
+        self._post(member.spawn, options._replace(team=self._team), self._path, handles)
         if fault := self._collector.fault:
             self._fail(fault)
 
     def tasks(self) -> list[QueuedTask]:
         """Those that have not ended, oldest first."""
-        return list(self._tasks)
+        return list(self._members)
 
     def stop(self, task: QueuedTask | None = None) -> None:
         """Withdraw one task, or all, or cancel the worker if it has begun."""
@@ -55,55 +100,28 @@ class TaskQueue:
 
     def finish(self, then: Callable[[], None]) -> None:
         """Call `then` once every task has ended. No more may be added."""
-        self._on_finish.append(then)
+        self._on_finish = then
         self._post(self._check_finished)
         if fault := self._collector.fault:
             self._fail(fault)
 
-    def _spawn(self, task: QueuedTask, options: SpawnOptions, path: list[str], handles: list[int]) -> None:
-        begin, answer = partial(self._begin, task), partial(self._answered, task)
-        request = SpawnRequest(options, self._ledger.inbox.generation, path, handles, begin, answer)
-        try:
-            record = self._ledger.spawn(None, request)
-        except Refused as refusal:
-            self._end(task, refusal)
-        else:
-            if task in self._tasks:
-                self._tasks[task] = record
-
-    def _begin(self, task: QueuedTask) -> Bytes | None:
-        work = task.begin()
-        return None if work is None else pack(work, "the task", self._collector.owner).body
-
-    def _answered(self, task: QueuedTask, answer: int | Refused | None) -> None:
-        if not isinstance(answer, int):
-            self._end(task, answer or Refused("the task was withdrawn"))
-            return
-
-        def settled(index: int, record: Record) -> None:
-            self._end(task, report_of(self._collector, record))
-            # Later, because the ledger is half way through settling it.
-            self._post(self._ledger.waits.leave, wait)
-            self._collector.owner(answer)
-
-        self._ledger.waits.join(wait := Wait(None, settled), [answer])
-
     def _stop(self, only: QueuedTask | None) -> None:
         # From the back, so that no task gets the turn of one that was stopped before it.
         for task in [only] if only else reversed(self.tasks()):
-            if record := self._tasks.get(task):
-                (self._ledger.withdraw if record.state == "queued" else self._ledger.cancel)(record)
+            if member := self._members.get(task):
+                member.stop()
 
-    def _end(self, task: QueuedTask, result: Report | Refused | ExecutorFault) -> None:
-        # The pop decides, since two threads may be here after a fault.
-        if self._tasks.pop(task, self) is not self:
-            task.end(result)
-        self._check_finished()
+    def _end(self, task: QueuedTask, result: Ending) -> None:
+        with self._ending:
+            if task in self._members:
+                task.end(result)
+                self._members.pop(task, None)
+            self._check_finished()
 
     def _check_finished(self) -> None:
-        with suppress(IndexError):
-            while not self._tasks:
-                self._on_finish.pop()()
+        if (then := self._on_finish) and not self._members:
+            self._on_finish = None
+            then()
 
     def _fail(self, fault: ExecutorFault) -> None:
         for task in self.tasks():

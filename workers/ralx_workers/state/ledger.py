@@ -97,7 +97,7 @@ class Ledger:
         self._check_allowed(parent, request)
         self._last_id += 1
         record = Record(self._last_id, request, parent, self.rules.limits, self.inbox.host)
-        record.family.add(record.id)
+        record.family.append(record.id)
         self.references.records[record.id] = record
         self.references.retain(record, request.handles)
         self.inbox.expect(record.sender, 1)
@@ -126,7 +126,7 @@ class Ledger:
         if (roster := self.teams.find(parent.id if parent else None, options.team)) and roster.has_failed:
             raise Refused(_TEAM_FAILED)
         if parent is not None and parent.confined:
-            parent.family -= {id for id in parent.family if id not in self.references.records}
+            parent.family[:] = [id for id in parent.family if id in self.references.records]
             if len(parent.family) > MAX_FAMILY:
                 raise Refused(
                     f"a confined worker may have {MAX_FAMILY} others at once: "

@@ -36,6 +36,24 @@ class SpawnRequest(NamedTuple):
 
 
 class Record:
+    __slots__ = (
+        *(
+            "batch",
+            "born",
+            "cancelled",
+            "cause",
+            "deadline",
+            "entry",
+            "family",
+            "generation",
+            "grants",
+            "held",
+        ),
+        *("held_children", "holds", "id", "is_observed", "limit_exceeded", "limits", "options", "outcome"),
+        *("output", "own_boundary", "parent", "pid", "queued", "references", "reported", "request", "sender"),
+        *("slot", "state", "tails", "value", "value_handles", "waiters", "waits"),
+    )
+
     def __init__(
         self, id: int, request: SpawnRequest, parent: "Record | None", defaults: Limits, host: Boundary
     ) -> None:
@@ -53,7 +71,7 @@ class Record:
         """Each is opened only once those before it are in force, since a confined worker may have made it."""
         self.deadline: float = parent.deadline if parent and parent.confined else math.inf
         """A confined worker cannot outlast its ceiling through its descendants."""
-        self.family: set[int] = parent.family if parent and parent.confined else set()
+        self.family: list[int] = parent.family if parent and parent.confined else []
         """If it is confined: the first of its ancestors that was, and all that descend from that one."""
         self.state: WorkerState = "queued"
         self.slot: int | None = None
