@@ -21,6 +21,7 @@ from ralx_workers import (
     Cause,
     Delivery,
     Event,
+    ExecutorFault,
     Limits,
     Outcome,
     Output,
@@ -79,6 +80,8 @@ class CiRun:
         self._refusals: deque[tuple[str, str]] = deque()
         self._results: dict[str, ScriptResult] = {}
         self._stop: Stop | None = None
+        self.fault: ExecutorFault | None = None
+        """For the caller to raise, once it has written the reports."""
         rules = Rules(Limits(plan.timeout or _NO_TIMEOUT), grace=SCRIPT_GRACE)
         self._supervisor = Supervisor(self._observe, rules, _PRELOAD)
 
@@ -101,6 +104,10 @@ class CiRun:
                 self._wait(due)
         except Refused as refusal:
             self._stop = Stop("not run", str(refusal))
+        except ExecutorFault as fault:
+            self.fault, self._stop = fault, Stop("crashed", "ralx itself has failed")
+            for label in list(self._unfinished):
+                self._finish(label, Outcome("panic", 70), self._stop)
         finally:
             self._supervisor.close()
         why = self._stop.message if self._stop else ""

@@ -4,7 +4,6 @@ It gives no verdicts. It notifies the CI run of each event as it happens, so tha
 """
 
 import gc
-import math
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -62,10 +61,9 @@ class ScriptTask:
         session = HostSession(_NoDisplay(), self.config, [partial(self._observe, port)])
         try:
             program = session.compile(Source(self.text, self.path, is_file=True))
-            # The deadline is this worker's ceiling. The timer is here to bound the cleanups after it.
-            with session.turn(self.text), scope.with_timeout(math.inf) as timed:
+            with session.turn(self.text):
                 _send(
-                    port, _ending(session.run(program, Stdio(None, FileSink(1), FileSink(2)), timed), scope)
+                    port, _ending(session.run(program, Stdio(None, FileSink(1), FileSink(2)), scope), scope)
                 )
             # Once the foreground's handles are gone, a failure that no worker can observe is known at once.
             del program

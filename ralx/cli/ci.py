@@ -101,6 +101,7 @@ def ci(
         discovery.Script(path, "") if scope.cause else discovery.check(path, checker.compile)
         for path in found
     ]
+    fault = None
     if any(script.errors for script in scripts):
         results = [result_without_running(script, "another script has errors", mask) for script in scripts]
         for result in results:
@@ -109,13 +110,16 @@ def ci(
     else:
         plan = Plan(jobs or system.cpu_count(), timeout, fail_fast)
         context = CiContext(mask, log, count(1).__next__, checker.config, session_flags.verbose)
-        results = CiRun(plan, context, output).run(scripts, scope, second_signal)
+        run = CiRun(plan, context, output)
+        results, fault = run.run(scripts, scope, second_signal), run.fault
     if log is not None:
         log.close()
     unwritten = _write_reports(results, junit_path)
     output.conclude(results, monotonic() - began)
     for problem in unwritten:
         warn(problem)
+    if fault is not None:
+        raise fault
     if scope.cause is not None:
         return scope.cause.status
     return int(bool(unwritten) or any(result.verdict != "passed" for result in results))

@@ -5,13 +5,13 @@ import json
 import os
 import signal
 import socket
-import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import psutil
 import pytest
 
-from harness import RALX, read_events
+from agent.mcp_client import ask, call, cancellation, serving
+from harness import read_events
 from ralx.agent.clipping import Ends
 from ralx.agent.mcp.replies import CROSSING, Paragraph, Replies
 from ralx.agent.mcp.transport import Transport
@@ -19,39 +19,6 @@ from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui.terminal import Terminal
-
-
-def encoded(method, id=None, **params):
-    message = {"jsonrpc": "2.0", "method": method, "params": params, **({} if id is None else {"id": id})}
-    return json.dumps(message).encode() + b"\n"
-
-
-def call(id, tool, **arguments):
-    return encoded("tools/call", id, name=tool, arguments=arguments)
-
-
-def cancellation(id):
-    return encoded("notifications/cancelled", requestId=id)
-
-
-def ask(server, request):
-    """The next line, whatever it is, must be this request's reply."""
-    server.stdin.write(request)
-    reply = json.loads(server.stdout.readline())
-    assert reply["id"] == json.loads(request.splitlines()[-1])["id"]
-    return "".join(block["text"] for block in reply["result"].get("content", []))
-
-
-@contextmanager
-def serving(folder, *flags):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen([RALX, "mcp", *flags], cwd=folder, process_group=0, **pipes) as server:
-        client = {"name": "test", "version": "1"}
-        ask(
-            server, encoded("initialize", 0, protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
-        )
-        server.stdin.write(encoded("notifications/initialized"))
-        yield server
 
 
 def test_nothing_that_a_script_writes_or_reads_touches_the_stream(tmp_path):
@@ -161,6 +128,18 @@ def test_d5_the_log_says_done_only_of_a_notice_that_the_client_kept(tmp_path):
         server.stdin.write(cancellation(3))
     fates = [(record["kind"], record.get("worker")) for record in read_events(tmp_path / "log")]
     assert [fate for fate in fates if fate[0] in ("done", "dropped")] == [("done", 1), ("dropped", 2)]
+
+
+def test_d5_a_notice_is_logged_before_the_next_run_and_once_even_if_its_reply_is_then_discarded(tmp_path):
+    os.mkfifo(tmp_path / "gate")
+    with serving(tmp_path, "--events", "log") as server:
+        ask(server, call(1, "ral", cmd="let job = spawn { cat gate }"))
+        (tmp_path / "gate").write_text("")
+        assert "'job' finished" in ask(server, call(2, "wait"))
+        ask(server, call(3, "ral", cmd="()"))
+        ask(server, cancellation(2) + call(4, "jobs"))
+    kinds = [record.get("source", record["kind"]) for record in read_events(tmp_path / "log")]
+    assert kinds == ["session", "user", "born", "died", "boundary", "io", "done", "user"]
 
 
 @pytest.mark.parametrize("ending", ["end of input", "SIGTERM", "SIGKILL", "SIGKILL of the child"])

@@ -4,15 +4,19 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
+import pexpect
 import pytest
 
 import ralx as api
+from agent.mcp_client import ask, call, serving
 from agent.scripted import Say, Scripted, Use
 from ci.jobs import ci, summary, write
 from harness import ralx
 from ralx.agent.conversation import Prompt
 from shell.gates import Gate
+from shell.screen import environment
 
 STRAY = "spawn 'job' { sh -c 'kill -TERM $PPID; sleep 600' }"
 CRASHED = "[spawn 'job' crashed: killed by SIGTERM]"
@@ -87,11 +91,15 @@ def test_each_cleanup_has_its_own_time_from_when_it_begins(monkeypatch):
     assert timers == [0.5, 2, 2]
 
 
+BROKEN = (
+    "from ralx_workers.state.ledger import Ledger; from ralx.cli.main import main; "
+    "Ledger.settle = lambda *_: [][0]; main()"
+)
+
+
 def with_broken_collector(*argv, **process):
-    program = "from ralx_workers.state.ledger import Ledger; from ralx.cli.main import main; "
-    program += "Ledger.settle = lambda *_: [][0]; main()"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, "-c", program, *argv], **pipes, **process)
+    return subprocess.Popen([sys.executable, "-c", BROKEN, *argv], **pipes, **process)
 
 
 @pytest.mark.parametrize(
@@ -99,16 +107,36 @@ def with_broken_collector(*argv, **process):
     [
         ["-c", "spawn { sleep 600 }; attempt { await !{spawn { 1 }} }; echo hidden"],
         ["--wait", "-c", "spawn { sleep 600 }; spawn { 1 }"],
-        ["ci", "a.ral"],
+        ["ci", ".", "-j2", "--junit", "report.xml"],
         ["--events", "log", "-i"],
     ],
 )
 def test_a_fault_in_the_collector_ends_ralx_with_one_line(tmp_path, argv):
-    write(tmp_path, a="echo fine")
+    write(tmp_path, a="echo fine", b="sleep 600")
     with with_broken_collector(*argv, cwd=tmp_path, stdin=subprocess.PIPE) as process:
         stdout, stderr = process.communicate("attempt { await !{spawn { 1 }} }\necho hidden\n")
     assert (process.returncode, "hidden" in stdout, stderr.count("\n")) == (70, False, 1)
     assert "ralx: internal error, please report it: the collector failed with IndexError" in stderr
+    if "ci" in argv:
+        assert "ralx itself has failed" in (tmp_path / "report.xml").read_text()
+
+
+def test_after_a_fault_in_the_collector_mcp_runs_nothing_more(tmp_path):
+    with serving(tmp_path, command=[sys.executable, "-c", BROKEN]) as server:
+        for id, code in enumerate(["await !{spawn { 1 }}", "touch ran"], 1):
+            assert "the collector failed with IndexError" in ask(server, call(id, "ral", cmd=code))
+    assert server.returncode == 70 and not (tmp_path / "ran").exists()
+
+
+def test_a_fault_in_the_collector_ends_the_agent_at_its_prompt(tmp_path):
+    with Scripted([Say(Use("ral", cmd="await !{spawn { 1 }}"))]) as server:
+        argv = ["-c", BROKEN, "agent", *server.flags]
+        agent = pexpect.spawn(sys.executable, argv, cwd=tmp_path, env=environment(tmp_path, **server.env))
+        with closing(agent):
+            agent.expect("❯".encode())
+            agent.send("go\r")
+            screen = agent.read().decode()
+    assert (agent.exitstatus, screen.count("the collector failed"), "Traceback" in screen) == (70, 1, False)
 
 
 def test_a_signal_still_ends_a_run_whose_collector_has_failed(tmp_path):

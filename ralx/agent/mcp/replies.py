@@ -62,7 +62,7 @@ class Replies:
 
     def open(self, request: str) -> None:
         if earlier := self._replies.get(request):
-            self._acknowledge(request, earlier)  # The client uses the id again, so it has had that reply.
+            self._expire(request, earlier)  # The client uses the id again, so it has had that reply.
         self._replies.setdefault(request, _Reply())
 
     def expects(self, request: str) -> bool:
@@ -102,7 +102,7 @@ class Replies:
     def written(self, request: str) -> None:
         if reply := self._replies.get(request):
             reply.is_written = True
-            self._call_later(CROSSING, lambda: self._acknowledge(request, reply))
+            self._call_later(CROSSING, lambda: self._expire(request, reply))
 
     def withdraw(self, request: str) -> None:
         """The client will read no reply to this call."""
@@ -110,10 +110,19 @@ class Replies:
             self._give_back([*reply.if_cancelled, *reply.paragraphs])
             self._on_return()
 
+    def acknowledge_written(self) -> None:
+        """Call this before a run, so that the log has each notice ahead of the turn that followed it.
+
+        If a cancellation still crosses such a reply, its text goes with the next one.
+        """
+        for reply in self._replies.values():
+            if reply.is_written:
+                self._acknowledge(reply)
+
     def close(self) -> None:
         """Acknowledge the written replies, since no cancellation can come any more, and withdraw the rest."""
         for request, reply in list(self._replies.items()):
-            self._acknowledge(request, reply)
+            self._expire(request, reply)
             self.withdraw(request)
 
     def _borrow(self) -> Paragraph | None:
@@ -122,12 +131,15 @@ class Replies:
         outcome = loan.turn.outcome
         return Paragraph(self._describe(loan.turn), outcome is None or not outcome.is_quiet, loan)
 
-    def _acknowledge(self, request: str, reply: _Reply) -> None:
+    def _expire(self, request: str, reply: _Reply) -> None:
         if reply.is_written and self._replies.get(request) is reply:
-            del self._replies[request]
-            for paragraph in reply.paragraphs:
-                if paragraph.loan is not None:
-                    self._session.acknowledge(paragraph.loan)
+            self._acknowledge(self._replies.pop(request))
+
+    def _acknowledge(self, reply: _Reply) -> None:
+        for paragraph in reply.paragraphs:
+            if paragraph.loan is not None:
+                self._session.acknowledge(paragraph.loan)
+        reply.paragraphs = [paragraph._replace(loan=None) for paragraph in reply.paragraphs]
 
     def _give_back(self, paragraphs: Sequence[Paragraph]) -> None:
         for paragraph in reversed(paragraphs):

@@ -67,9 +67,9 @@ async def serve(connection: socket.socket, open_session: OpenSession, signals: I
         # The last replies may go out, but a client that has stopped reading delays nothing for long.
         await asyncio.wait([serving], timeout=0.5)
     finally:
-        await tools.close()
         # asyncio closes this descriptor while it is still set, and orphans may yet send SIGCHLD.
         signal.set_wakeup_fd(-1)
+        await tools.close()
     if serving.done():
         serving.result()
 
@@ -102,7 +102,7 @@ def _server(tools: McpTools) -> Server[Any]:
                 text, is_error = str(mistake), True
                 tools.replies.fill(request)
         except ExecutorFault as fault:
-            text, is_error = f"{fault}. Restart this server.", True
+            text, is_error, tools.fault = f"{fault}. Restart this server.", True, fault
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
 
     return Server(

@@ -24,7 +24,7 @@ from ralx.runtime.process.streams import ready
 from ralx.runtime.values import HandleValue
 from ralx.ui.layout import elapsed_text
 from ralx.ui.terminal import Terminal
-from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, WorkerInfo, visible
+from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, ExecutorFault, WorkerInfo, visible
 
 WAIT = 50
 
@@ -50,6 +50,7 @@ class McpTools:
         self._awaited: list[Paragraph] = []
         """The notices of the workers that the current run awaited. They are sent if it is cancelled."""
         self._is_closing = False
+        self.fault: ExecutorFault | None = None
         self._session = open_session(self, [self._observe])
         self._news = self._session.fileno(quiet=False)
         self.ral_tool = ral_tool(self._session, after_spawn="call `wait`")
@@ -127,6 +128,8 @@ class McpTools:
         self._loop.remove_reader(self._news)
         self.replies.close()
         self._session.close(deliver=False)
+        if self.fault is not None:
+            raise self.fault
 
     def show(self, item: Card | Io) -> None:
         self._cards.show(item)
@@ -153,6 +156,8 @@ class McpTools:
         async with self._run_lock:
             if scope.cause is not None or self._is_closing or not self.replies.expects(request):
                 return "The call was cancelled, and nothing was run."
+            self._session.fileno(quiet=False)  # After a fault this raises, so that nothing is run in vain.
+            self.replies.acknowledge_written()
             self._cards, self._awaited = Cards(), []
             text = await self._loop.run_in_executor(self._thread, perform)
             if shown := self._cards.text():

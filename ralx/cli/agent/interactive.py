@@ -82,6 +82,8 @@ class _Chat:
         finally:
             if self._agent_thread is not None:
                 self._agent_thread.stop(Cause.TERMINATED, GRACE)
+                if self._agent_thread.fault is not None:
+                    raise self._agent_thread.fault
         return 1 if self._has_failed and not self._is_typed else 0
 
     def fileno(self) -> int:
@@ -99,7 +101,7 @@ class _Chat:
 
         self.display.has_editor = True
         self._commands.tabs = Tabs()
-        self._agent_thread = AgentThread(self.session, self.display, self._run_exchange)
+        self._agent_thread = AgentThread(self.session, self.display, self._run_exchange, self.signals.leaving)
         return Editor(
             self.display,
             self.session,

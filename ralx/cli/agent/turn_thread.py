@@ -9,7 +9,7 @@ from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
 from ralx.ui.terminal import columns_now
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, ExecutorFault
 from ralx_workers.system import Wakeup
 
 
@@ -17,9 +17,18 @@ class AgentThread:
     """It is the editor's `Activity`. Only the editor's thread calls it."""
 
     def __init__(
-        self, session: HostSession, display: AgentDisplay, run_exchange: Callable[[str, Cancellation], None]
+        self,
+        session: HostSession,
+        display: AgentDisplay,
+        run_exchange: Callable[[str, Cancellation], None],
+        leaving: Cancellation,
     ) -> None:
-        """`run_exchange` delivers due notices, and calls the model if they or the given text need it."""
+        """`run_exchange` delivers due notices, and calls the model if they or the given text need it.
+
+        If the executor fails, this keeps the `fault` and cancels `leaving`.
+        """
+        self.fault: ExecutorFault | None = None
+        self._leaving = leaving
         self._session = session
         self._display = display
         self._run_exchange = run_exchange
@@ -60,6 +69,13 @@ class AgentThread:
         return [*([[("", row)]] if row else []), fitted(status, columns_now() - 1)]
 
     def _serve(self) -> None:
+        try:
+            self._run_exchanges()
+        except ExecutorFault as fault:
+            self.fault = fault
+            self._leaving.cancel(Cause.TERMINATED)
+
+    def _run_exchanges(self) -> None:
         waits = self._wakeup.fd, self._session.fileno(), self._thread_scope.fileno()
         while True:
             if self._wakeup.fd in ready(*waits, timeout=0 if self._queue else None):
