@@ -18,9 +18,9 @@ demo: .venv/has-ralx
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto
 
-# Each process gets at most 2 GiB of data, and the run 15 minutes.
+# Each process gets at most 2 GiB of data, the model checker 30 minutes, and the real processes 15.
 stress: .venv/has-test
-	ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 900 tests/proof/stress.py
+	ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 900 tests/model/stress.py tests/proof/stress.py
 
 lint: .venv/has-lint
 	$(BIN)/ralx ci --timeout 10m .ci/checks.ral

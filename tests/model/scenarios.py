@@ -1,0 +1,159 @@
+"""The small worlds that are searched.
+
+A script is moves with `;` between them, and `|` between the choices for one move. A move is a `@step` of
+processes.py and its arguments. A worker finishes after its last move. The host then drops its handles, and
+takes whatever falls due. A name that begins with "host" is a thread of the host.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from model.world import FAULTS
+from ralx_workers.limits import Limits
+from ralx_workers.port import SpawnOptions, Team
+
+KILL, INTERRUPT, NO_START = FAULTS
+
+
+class Role(NamedTuple):
+    script: tuple
+    captures: str
+    """The workers whose handles it is given, if its spawner has them."""
+    options: SpawnOptions
+
+
+class Scenario(NamedTuple):
+    roles: dict
+    faults: int
+    """How many may happen in one run."""
+    kinds_of_fault: tuple
+    max_workers: int | None
+    patience: float
+    """Time passes only up to a deadline that is this near, so the default ceiling never ends a deadlock."""
+
+
+def role(script="", captures="", **options):
+    moves = [move.split("|") for move in script.split(";") if move]
+    parsed = tuple(tuple(tuple(choice.split()) for choice in move) for move in moves)
+    return Role(parsed, captures, SpawnOptions("", **options))
+
+
+def scenario(*kinds_of_fault, faults=1, max_workers=None, patience=0, **scripts):
+    roles = {name: role(each) if isinstance(each, str) else each for name, each in scripts.items()}
+    roles = {name: each._replace(options=each.options._replace(label=name)) for name, each in roles.items()}
+    return Scenario(roles, faults, kinds_of_fault, max_workers, patience)
+
+
+agent = partial(role, own_boundary=True)
+held = partial(role, held=True)
+par_item = partial(held, team=Team(2, 1, fail_fast=True))
+task = partial(role, team=Team(1, 2, fail_fast=False))
+CLEAR = "clear cancelling | clear keeping"
+
+QUICK = {
+    "the host and a worker claim one batch": scenario(
+        KILL, INTERRUPT, host="spawn a; spawn b; join a", a="surface", b=role("join a", "a")
+    ),
+    "two workers claim one batch": scenario(
+        host="spawn a; join a", a="spawn b; spawn c; join b; join c", b="", c=role("join b", "b")
+    ),
+    "a hand-over is interrupted": scenario(
+        INTERRUPT, host="notify; spawn a; deliver | join a", a="surface; notify; surface"
+    ),
+    "a race, whose loser is cancelled": scenario(
+        host="spawn a", a="spawn b; spawn c; race b c; cancel c", b="surface", c="hang"
+    ),
+    "a sub-agent dies": scenario(KILL, host="spawn a", a=agent("spawn b; attend"), b="notify; surface"),
+    "a sub-agent is cancelled or cleared": scenario(
+        host="spawn a; cancel a | clear keeping", a=agent("spawn b; attend"), b="surface"
+    ),
+    "nested sub-agents": scenario(host="spawn a", a=agent("spawn b; deliver"), b=agent("spawn c"), c=""),
+    "a clear from another thread": scenario(
+        host="spawn a; join a | deliver", host2=CLEAR, a="surface; notify"
+    ),
+    "a clear during a claim": scenario(host=f"spawn a; {CLEAR}", a="spawn b; join b", b="surface"),
+    "a loan stays open": scenario(
+        host="spawn a; borrow; join a | clear keeping | spawn b | close; acknowledge | give_back",
+        a="surface",
+        b=role("join a", "a"),
+    ),
+    "one batch takes every move": scenario(
+        INTERRUPT, host="spawn a; release a | skip; borrow; join a | clear keeping; give_back", a=held()
+    ),
+    "a close": scenario(INTERRUPT, host="spawn a; close", a="spawn b; join b", b="hang"),
+    "the ceiling": scenario(
+        patience=10,
+        host="spawn a; join a | cancel a",
+        a=role("ignore_sigterm | skip; surface; hang", limits=Limits(10)),
+    ),
+    "one seat": scenario(
+        KILL, NO_START, max_workers=1, host="spawn a; cancel a | skip", a="spawn b; join b", b=held()
+    ),
+    "a close refuses a spawn that waits for a seat": scenario(
+        max_workers=1, host="spawn a; spawn c; close", a="spawn b", b=held(), c=held("hang")
+    ),
+    "a sub-agent gives up its seat": scenario(
+        INTERRUPT,
+        max_workers=1,
+        host="spawn a; spawn c",
+        a=agent("spawn b; release b; attend"),
+        b=held(),
+        c=held(),
+    ),
+    "par": scenario(
+        host="spawn a; spawn b; spawn c; join a", a=par_item("fail | skip"), b=par_item(), c=par_item()
+    ),
+    "a task queue": scenario(
+        NO_START, host="submit a; submit b; stop_task a | stop_task b | close", a=task("surface"), b=task()
+    ),
+    "a handle in a result": scenario(
+        host="spawn a; race a; join b | release b", a="spawn b; drop b | poll b; finish b", b=held("fail")
+    ),
+}
+
+LONG = {
+    "three claims on one batch": scenario(
+        KILL,
+        host="spawn a; spawn b; join a; join b",
+        a="",
+        b=role("spawn c; join a; join c", "a"),
+        c=role("join a", "a"),
+    ),
+    "a worker's par, with two seats": scenario(
+        max_workers=2,
+        host="spawn a; close | join a",
+        a="spawn b; spawn c; join b; join c",
+        b=par_item("fail | skip"),
+        c=par_item(),
+    ),
+    "an await at the ceiling": scenario(
+        patience=10,
+        host="spawn a; join a",
+        a=role("ignore_sigterm | skip; spawn b; join b", limits=Limits(10)),
+        b="surface",
+    ),
+    "a sub-agent awaits during a clear or a close": scenario(
+        KILL,
+        INTERRUPT,
+        host=f"spawn a; {CLEAR} | close",
+        a=agent("spawn b; join b | skip; attend"),
+        b="surface; notify",
+    ),
+    "a loan, a claim and a clear": scenario(
+        KILL,
+        INTERRUPT,
+        host="spawn a; borrow; spawn b; acknowledge | give_back; join b",
+        host2=CLEAR,
+        a="surface",
+        b=role("join a", "a"),
+    ),
+    "nested sub-agents die": scenario(
+        KILL,
+        INTERRUPT,
+        faults=2,
+        host="spawn a",
+        a=agent("spawn b; attend"),
+        b=agent("spawn c; attend"),
+        c="notify; surface",
+    ),
+}
