@@ -187,14 +187,16 @@ class HostSession:
         """Lend the first due turn to a front end that learns only later whether it was shown."""
         if not self._turn_lock.acquire(blocking=False):
             return None
+        hand_over, loan = self._boundary.hand_over(), None
         try:
-            (hand_over := self._boundary.hand_over()).borrow(most=1)
+            hand_over.borrow(most=1)
+            if delivery := hand_over.next():
+                loan = Loan(boundary_turn(delivery), delivery, hand_over)
+            return loan
         finally:
             self._turn_lock.release()
-        if delivery := hand_over.next():
-            return Loan(boundary_turn(delivery), delivery, hand_over)
-        hand_over.end()
-        return None
+            if loan is None:
+                hand_over.end()
 
     def acknowledge(self, loan: Loan) -> None:
         self._dispatcher.publish(Announced(loan.turn, loan.delivery.values))
