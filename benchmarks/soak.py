@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 import ralx
+from ralx_workers.system import open_process
 
 RALX = Path(sys.executable).with_name("ralx")
 MIB = 1 << 20
@@ -90,7 +91,7 @@ def host_killed(kill, workers=50):
     with subprocess.Popen([RALX, "--events", "log", "-c", code], start_new_session=True) as host:
         try:
             until(lambda: os.path.getsize("ready") == workers)
-            tree = [os.pidfd_open(each.pid) for each in psutil.Process(host.pid).children(recursive=True)]
+            tree = [open_process(each.pid) for each in psutil.Process(host.pid).children(recursive=True)]
         finally:
             killed = time.perf_counter()
             kill(host.pid, signal.SIGKILL)

@@ -1,7 +1,6 @@
 """ralx, through `Session` and `Executor`. A session has had one worker before any clock starts."""
 
 import json
-import os
 import select
 import time
 from contextlib import contextmanager, suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import ralx
+from ralx_workers.system import open_process
 from trials import gauges, tasks
 
 PRELOAD = [tasks.__name__]
@@ -37,7 +37,7 @@ def _crowd(session, count):
 def _settled(pid, poll):
     """Wait without awaiting. Polling starts only once the process has ended, as it would disturb the host."""
     with suppress(ProcessLookupError):
-        select.select([os.pidfd_open(pid)], [], [], tasks.PATIENCE)
+        select.select([open_process(pid)], [], [], tasks.PATIENCE)
     gauges.until(poll)
 
 

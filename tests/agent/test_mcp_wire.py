@@ -19,6 +19,7 @@ from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui.terminal import Terminal
+from ralx_workers.system import open_process
 
 
 def test_nothing_that_a_script_writes_or_reads_touches_the_stream(tmp_path):
@@ -161,7 +162,7 @@ def test_d16_everything_goes_with_the_client_even_in_mid_run(ending, tmp_path):
         exits = []
         for process in lasting:
             with suppress(ProcessLookupError):  # A `cat` ends by itself.
-                exits.append(os.pidfd_open(process.pid))
+                exits.append(open_process(process.pid))
         if ending == "end of input":
             server.stdin.close()
         elif ending == "SIGKILL of the child":

@@ -51,7 +51,7 @@ def test_plain_start_up_loads_no_dependency_but_click():
     ran = ralx("-c", "echo hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.stderr.splitlines()}
     assert "click" in loaded
-    assert not loaded & {"rich", "psutil", "cloudpickle", "multiprocessing", "prompt_toolkit"}
+    assert not loaded & {"ctypes", "rich", "psutil", "cloudpickle", "multiprocessing", "prompt_toolkit"}
 
 
 def test_module_entry_point():

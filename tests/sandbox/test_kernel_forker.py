@@ -16,6 +16,7 @@ from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.forker.request import CommandRequest
 from ralx_workers.sandbox.linux.enforce import confine
 from ralx_workers.sandbox.policy import Layer, Unenforceable
+from ralx_workers.system import open_process
 
 OFFLINE = (Layer(offline=True),)
 
@@ -82,7 +83,7 @@ def test_the_forker_dies_with_its_owner():
     with subprocess.Popen([RALX, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
         command = int(host.stdout.readline())
         (forker,) = (child for child in psutil.Process(host.pid).children() if child.pid != command)
-        with open(os.pidfd_open(forker.pid), "rb", 0) as death:
+        with open(open_process(forker.pid), "rb", 0) as death:
             host.kill()
             assert select.select([death], [], [], 20)[0]
 

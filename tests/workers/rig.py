@@ -12,6 +12,7 @@ from ralx_workers.events import Born, Died, Output
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.limits import Limits, Rules
 from ralx_workers.port import SpawnOptions
+from ralx_workers.system import open_process
 
 PATIENCE = 30
 
@@ -143,7 +144,7 @@ def wait_readable(*fds, timeout=None):
 
 def wait_gone(pid):
     with contextlib.suppress(ProcessLookupError):
-        fd = os.pidfd_open(pid)
+        fd = open_process(pid)
         try:
             assert wait_readable(fd, timeout=PATIENCE), f"process {pid} lives on"
         finally:

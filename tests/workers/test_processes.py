@@ -142,9 +142,21 @@ def test_the_launcher_keeps_no_descriptor_of_a_worker_that_died_before_its_task(
 
 
 def test_a_stray_file_in_the_cwd_shadows_no_module_of_the_launcher(tmp_path):
-    (tmp_path / "ctypes.py").write_text("raise SystemExit('imported from the cwd')")
+    (tmp_path / "multiprocessing.py").write_text("raise SystemExit('imported from the cwd')")
     (tmp_path / "mine.py").write_text("answer = 42")
     assert output_of("import mine; print(host.run(lambda *_: mine.answer))", cwd=tmp_path) == ["42"]
+
+
+@pytest.mark.parametrize("ending", ["SystemExit", "ImportError"])
+def test_a_library_that_cannot_be_loaded_fails_the_spawn_and_does_not_hang_it(tmp_path, ending):
+    (tmp_path / "ctypes.py").write_text(f"raise {ending}('no libffi')")
+    code = """
+        try:
+            host.run(lambda *_: 1)
+        except BaseException as fault:
+            print("no libffi" in str(fault))
+    """
+    assert output_of(code, cwd=tmp_path) == ["True"]
 
 
 def test_a_launcher_that_cannot_start_refuses_spawns_with_the_cause(make_host, monkeypatch):

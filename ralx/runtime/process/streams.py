@@ -15,6 +15,8 @@ from ralx_workers.system import Wakeup, write_without_waiting
 
 CAPTURE_LIMIT: Final = 16 * 2**20
 CHUNK: Final = 2**16
+_POLLED_WRITES: Final = 16
+"""A sink's first writes wait for room first, because `write_without_waiting` takes 3 ms to load."""
 
 
 class Sink:
@@ -37,6 +39,7 @@ class FileSink(Sink):
     def __init__(self, fd: int) -> None:
         self.fd = fd
         self._is_regular: bool | None = None
+        self._polled_writes = 0
         self._can_decline = True
         """Whether the kernel can refuse a write that would block, as newer ones can on a pipe."""
 
@@ -56,7 +59,9 @@ class FileSink(Sink):
             self._is_regular = stat.S_ISREG(os.fstat(self.fd).st_mode)
         if self._is_regular:
             return os.write(self.fd, data)
-        if self._can_decline:
+        if self._polled_writes < _POLLED_WRITES and len(data) <= select.PIPE_BUF:
+            self._polled_writes += 1
+        elif self._can_decline:
             try:
                 return write_without_waiting(self.fd, data)
             except BlockingIOError:

@@ -209,7 +209,7 @@ class Collector:
         self._flags.close()
         self.loop.stop()
 
-    def _fail(self, fault: Exception) -> None:
+    def _fail(self, fault: BaseException) -> None:
         """The ledger may be half way through a change, so from here on nothing reads or changes it."""
         trace = fault.__traceback__
         while trace is not None and trace.tb_next is not None:

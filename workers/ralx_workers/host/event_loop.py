@@ -28,7 +28,9 @@ def block_signals() -> None:
 
 
 class EventLoop:
-    def __init__(self, between: Callable[[], float | None], on_fault: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, between: Callable[[], float | None], on_fault: Callable[[BaseException], None]
+    ) -> None:
         """`between` runs before each sleep, and says how long that may last.
 
         If it or any callback raises, `on_fault` is told, and nothing else ever runs.
@@ -120,7 +122,9 @@ class EventLoop:
         try:
             if not self._has_failed:
                 step()
-        except Exception as fault:
+        except BaseException as fault:
+            if not isinstance(fault, Exception) and threading.current_thread() is not self._thread:
+                raise  # An interrupt or an exit, which is the program's to handle.
             self._is_stopping = self._has_failed = True
             self._callbacks.clear()
             self._on_fault(fault)

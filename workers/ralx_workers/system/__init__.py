@@ -1,11 +1,12 @@
 """The calls that only Linux has, each made in one place. Any process uses them, through this module alone.
 
-Every process needs `descriptors`. The other modules are loaded when one of their names is first used.
+Every process needs `descriptors` and `libc`. Each other module loads when one of its names is first used.
 """
 
 from typing import TYPE_CHECKING
 
 from ralx_workers.system.descriptors import *  # noqa: F403
+from ralx_workers.system.libc import *  # noqa: F403
 
 if TYPE_CHECKING:
     from ralx_workers.system.files import *  # noqa: F403

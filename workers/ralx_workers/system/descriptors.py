@@ -2,32 +2,15 @@
 
 import fcntl
 import os
-import signal
 import struct
 from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ctypes import CDLL
+from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, SYS_PIDFD_SEND_SIGNAL, call_libc
 
-
-@cache
-def _libc() -> "CDLL":
-    import ctypes
-
-    return ctypes.CDLL(None, use_errno=True)
-
-
-def call_libc(function: str, *args: object) -> int:
-    """Call a function that reports failure by a negative result. An integer is passed as a whole word."""
-    import ctypes  # Most scripts never need it.
-
-    words = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
-    result: int = getattr(_libc(), function)(*words)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+# Some builds of Python lack these names.
+_P_PIDFD = 3
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW = 1033, 1, 2, 4
 
 
 class Wakeup:
@@ -55,16 +38,16 @@ class Wakeup:
 
 def open_process(pid: int) -> int:
     """A pidfd, which is readable once the process has ended, and never means a later owner of the pid."""
-    return os.pidfd_open(pid)
+    return call_libc("syscall", SYS_PIDFD_OPEN, pid, 0)
 
 
 def signal_process(pidfd: int, number: int) -> None:
-    signal.pidfd_send_signal(pidfd, number)
+    call_libc("syscall", SYS_PIDFD_SEND_SIGNAL, pidfd, number, None, 0)
 
 
 def reap_process(pidfd: int) -> None:
     """Wait for a child to end."""
-    os.waitid(os.P_PIDFD, pidfd, os.WEXITED)
+    os.waitid(_P_PIDFD, pidfd, os.WEXITED)
 
 
 def signal_descriptor(number: int) -> int:
@@ -78,17 +61,12 @@ def signal_sender(descriptor: int) -> int:
     return int(struct.unpack_from("I", os.read(descriptor, 4096), 12)[0])
 
 
-def write_without_waiting(fd: int, data: bytes) -> int:
-    """Write as to a non-blocking descriptor. This is an `OSError` on a file or kernel that cannot do so."""
-    return os.pwritev(fd, (data,), -1, os.RWF_NOWAIT)
-
-
 def shared_memory(name: str, size: int) -> int:
     """A sparse file to map. Its size is sealed, so no process can shrink it and give another a SIGBUS."""
-    fd = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    fd = call_libc("syscall", SYS_MEMFD_CREATE, name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
     try:
         os.ftruncate(fd, size)
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
+        fcntl.fcntl(fd, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW | _F_SEAL_SEAL)
     except OSError:
         os.close(fd)
         raise

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ralx_workers.system.descriptors import call_libc
+from ralx_workers.system.libc import SYS_STATX, call_libc
 
 _HELD = "/proc/self/fd"
 _AT_FDCWD = -100
@@ -23,8 +23,10 @@ def birth_time(path: str) -> int:
 
     result = ctypes.create_string_buffer(struct.calcsize(_STATX))
     try:
-        call_libc("statx", _AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, result)
-    except (OSError, AttributeError):  # An old libc has no such function.
+        call_libc(
+            "syscall", SYS_STATX, _AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, result
+        )
+    except OSError:
         return 0
     known, seconds = struct.unpack(_STATX, result.raw)
     return int(seconds) if known & _STATX_BTIME else 0

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 
-from ralx_workers.system.descriptors import call_libc, open_process, signal_process
+from ralx_workers.system.descriptors import open_process, signal_process
+from ralx_workers.system.libc import call_libc
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PATIENCE = 1.0
