@@ -7,6 +7,7 @@ from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags, with_session_flags
 from ralx.cli.signals import STOP_SIGNALS
 from ralx.ui.terminal import Terminal
+from ralx_workers import system
 
 
 @click.command()
@@ -17,6 +18,11 @@ def mcp(session_flags: SessionFlags) -> int:
     An MCP client starts this. Commands run under the workspace profile unless --capabilities says otherwise.
     """
     flags = session_flags.confined_by_default()
+    try:
+        system.require_pidfd()
+    except system.Unsupported as lack:
+        Terminal().warn(f"cannot start the server: {lack.strerror}")
+        return 1
     connection = fork_server()
     try:
         from ralx.agent.mcp.server import serve

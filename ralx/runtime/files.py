@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 def file_access(cx: Context) -> "FileAccess":
     from ralx.runtime.grants.file_access import FileAccess
 
+    try:
+        system.require_proc()
+    except system.Unsupported as lack:  # As an `OSError`, it would pass for a file that does not exist.
+        raise Failure(f"files cannot be checked against the grant: {lack.strerror}") from None
     return FileAccess(cx)
 
 

@@ -14,7 +14,7 @@ from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
 from ralx_workers import Cancellation, Cause
-from ralx_workers.system import open_process, stop_tree
+from ralx_workers.system import Unsupported, open_process, require_pidfd, stop_tree
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground, StartedCommand
@@ -57,6 +57,7 @@ def _launch(
 ) -> "_Process":
     ends: dict[Sink, int] = {}
     try:
+        require_pidfd()
         for sink in (out, err):
             if sink.fd is None and sink not in ends:
                 pipe, ends[sink] = os.pipe()
@@ -70,6 +71,8 @@ def _launch(
                 is_part = cx.is_stage or isinstance(cx.stdout, CaptureSink)
                 child = cx.terminal.launch(start, path, stops_at_any_key=is_part)
             launch.started(child.pid)
+    except Unsupported as lack:
+        raise not_runnable(f"{argv[0]}: {lack.strerror}", None) from None
     except OSError as error:
         raise _launch_failure(argv[0], cx.cwd, error) from None
     finally:

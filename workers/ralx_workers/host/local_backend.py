@@ -73,6 +73,7 @@ class LocalBackend:
     def _launch(self) -> SendBuffer:
         if self._launcher is not None:
             return self._launcher
+        system.require_for_workers()
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         settings, flags = (
             messages.Settings(self._preload, (min(self._open_files, hard), hard)),

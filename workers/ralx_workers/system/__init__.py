@@ -11,12 +11,15 @@ from ralx_workers.system.libc import *  # noqa: F403
 if TYPE_CHECKING:
     from ralx_workers.system.files import *  # noqa: F403
     from ralx_workers.system.process_info import *  # noqa: F403
+    from ralx_workers.system.requirements import *  # noqa: F403
     from ralx_workers.system.trees import *  # noqa: F403
 else:
     _NAMES = {
         "files": "birth_time held_file held_name",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
         "offer_to_oom_killer pending_signals resident_size",
+        "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
+        "require_pidfd require_proc",
         "trees": "become_subreaper boot_ticks children kill_stray kill_trees open_children stat_fields "
         "stop_tree sweep thread_children walk_trees",
     }

@@ -1,4 +1,7 @@
-"""Adopting orphans, and walking and stopping trees of processes. Any process uses this."""
+"""Adopting orphans, and walking and stopping trees of processes. Any process uses this.
+
+Where /proc cannot say who a process's children are, a tree is its root alone.
+"""
 
 import os
 import select
@@ -9,6 +12,7 @@ from contextlib import suppress
 
 from ralx_workers.system.descriptors import open_process, signal_process
 from ralx_workers.system.libc import call_libc
+from ralx_workers.system.requirements import Unsupported, require_children
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PATIENCE = 1.0
@@ -21,10 +25,15 @@ def become_subreaper() -> None:
 
 def open_children(pid: int) -> int:
     """A descriptor whose every read from the start lists the children of a one-threaded process anew."""
+    require_children()
     return os.open(f"/proc/{pid}/task/{pid}/children", os.O_RDONLY)
 
 
 def thread_children(pid: int, thread: int | str) -> list[int]:
+    try:
+        require_children()
+    except Unsupported:
+        return []
     with open(f"/proc/{pid}/task/{thread}/children", "rb", buffering=0) as listing:
         return [int(child) for child in listing.readall().split()]
 

@@ -15,7 +15,7 @@ from ralx_workers.sandbox import executables, trees
 from ralx_workers.sandbox.linux import filters, landlock, namespaces, seccomp
 from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Grant, Unenforceable
-from ralx_workers.system import call_libc
+from ralx_workers.system import Unsupported, call_libc, require_own_proc, require_proc
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
 _PR_SET_NO_NEW_PRIVS, _CLOSE_RANGE = 38, 436
@@ -29,6 +29,8 @@ def confine(grant: Grant, *, keep: Iterable[int] = (), again: bool = False) -> N
     `again` says that it is confined already, and so can mount nothing.
     After `Unenforceable` the process is partly confined, and should only report that and exit.
     """
+    with _or_unenforceable():
+        require_proc()
     if len(os.listdir("/proc/self/task")) > 1:
         raise Unenforceable("a process with several threads cannot be confined: confine it before they start")
     files = trees.fold(grant)
@@ -44,6 +46,7 @@ def confine(grant: Grant, *, keep: Iterable[int] = (), again: bool = False) -> N
 def apply_base_rules(base_rules: BaseRules) -> None:
     """Apply the rules that forks inherit. Installing a filter costs about as much as running a program."""
     with _or_unenforceable():
+        require_proc()
         abi = landlock.abi()
         program = filters.program(base_rules, abi, _ancestry() if abi < landlock.SCOPE_ABI else ())
         if base_rules.masks:
@@ -135,6 +138,7 @@ def _ancestry() -> tuple[int, ...]:
     """The processes above this one, ralx's own among them, and their groups, as `kill` names them."""
     targets, pid = {os.getppid()}, os.getppid()
     with suppress(OSError):
+        require_own_proc()
         for _ in range(_GENERATIONS):
             with open(f"/proc/{pid}/stat", "rb") as file:
                 parent, group = map(int, file.read().rpartition(b")")[2].split()[1:3])
@@ -147,6 +151,8 @@ def _ancestry() -> tuple[int, ...]:
 def _or_unenforceable() -> Iterator[None]:
     try:
         yield
+    except Unsupported as lack:
+        raise Unenforceable(lack.strerror) from None
     except OSError as error:
         raise Unenforceable(
             f"the sandbox could not be set up ({error}): `ralx doctor` shows what this machine allows"

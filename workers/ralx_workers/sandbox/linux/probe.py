@@ -15,6 +15,9 @@ from ralx_workers.sandbox.policy import Files, Layer, Programs, Unenforceable
 
 landlock_abi = landlock.abi
 
+_PATIENCE = 5
+"""Seconds for one trial."""
+
 STRICTER_BELOW = {
     landlock.REFER_ABI: "a confined command cannot rename or link a file into another folder",
     landlock.TRUNCATE_ABI: "under `fs`, a file can be truncated only by opening it for writing",
@@ -75,6 +78,7 @@ def _attempt(layer: Layer, act: Callable[[], object], if_allowed: str = "it was 
     if (pid := os.fork()) == 0:
         status = 1
         try:
+            signal.alarm(_PATIENCE)
             confine((layer,), keep=[writer])
             act()
             os.write(writer, if_allowed.encode())
