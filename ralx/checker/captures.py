@@ -38,8 +38,12 @@ def argument(inference: Inference, term: core.Term, expected: Type, why: str) ->
     """Check an argument. A command block is captured for a parameter that wants a value from it, and a
     block that returns `()` passes for a command.
     """
+    if _takes_only_numbers(find(expected)):
+        inference.numeric.add(term)
     term, found = inference.value(term, expected)
     expected, found, hint = find(expected), find(found), None
+    if expected.head == "String" and isinstance(term, core.Const) and isinstance(term.value, int | float):
+        hint = f"to make it text, quote it: '{term.spelling or inference.text(term.span)}'"
     if expected.head == found.head == t.BLOCK:
         wanted, given, params = find(expected.args[0]), find(found.args[0]), []
         while wanted.head == t.FUNCTION and (function := t.callee(given)).head == t.FUNCTION:
@@ -79,6 +83,12 @@ def join(inference: Inference, arms: list[tuple[Type, Span]], form: str) -> tupl
         if not inference.expect(result, arm, span, why, hint):
             return inference.fresh(), [False] * len(arms)
     return result, commands if valued else [False] * len(arms)
+
+
+def _takes_only_numbers(parameter: Type) -> bool:
+    item = find(parameter.args[0]) if parameter.head == t.LIST else parameter
+    heads = item.kind if item.head == t.VAR else t.BIT.get(item.head, t.HEADS)
+    return not heads & t.HEADS & ~t.NUMBER
 
 
 def _is_pure(computation: Type) -> bool:

@@ -47,6 +47,10 @@ def check(
         complaints.add("T0002", message, inference.statement_at, "build the value from fewer nested layers")
     complaints.refuse_if_any()
     _refuse_undecided_indexes(inference)
+    if inference.respelled:
+        from ralx.checker.numerals import keep_or_warn
+
+        keep_or_warn(body, inference.respelled, inference.numeric, complaints)
 
     for operator, operands in inference.operators:
         operator.operands = _OPERANDS.get(find(operands).head)

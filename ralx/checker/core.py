@@ -66,6 +66,8 @@ class Const(Term):
     """A scalar, or None for `()`."""
 
     value: bool | int | float | str | None
+    spelling: str | None = None
+    """A bare numeral as written, if its number prints differently."""
 
 
 @node

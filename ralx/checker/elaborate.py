@@ -160,7 +160,7 @@ class Elaboration:
         span = term.span
         match term:
             case tree.Literal():
-                return core.Const(span, term.value)
+                return core.Const(span, term.value, term.spelling)
             case tree.Variable():
                 return self.names.resolve(term.name, span) or self.unbound(term)
             case tree.Command():

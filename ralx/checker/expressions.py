@@ -21,7 +21,9 @@ _OPERAND_KINDS = {
 }
 
 
-def constant(_: Inference, term: core.Const) -> Type:
+def constant(inference: Inference, term: core.Const) -> Type:
+    if term.spelling:
+        inference.respelled.append(term)
     return _CONSTANTS[type(term.value)]
 
 

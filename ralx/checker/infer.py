@@ -45,6 +45,10 @@ class Inference:
         self.statement_at = Span(0, 0)
         self.foreseen: set[core.Pattern] = set()
         """Parameters whose types were known from the block's context before its body was read."""
+        self.respelled: list[core.Const] = []
+        """The numerals that would not print as they are written."""
+        self.numeric: set[core.Term] = set()
+        """The arguments of parameters that take only numbers, or lists of numbers."""
         self._declared: dict[str, Type] = {}
 
     def fresh(self) -> Type:

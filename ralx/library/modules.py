@@ -11,7 +11,7 @@ from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.files import permits, readable
 from ralx.runtime.values import Map
 from ralx.runtime.values.type_check import check_exports
-from ralx.syntax.diagnostics import StaticError
+from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ def use(cx: Context, path: str, *, site: Any, bindings: Bindings) -> Map:
             raise Failure(f"modules are nested more than {_DEPTH_LIMIT} deep")
         module = _Module(bindings, file)
         program = _compile(cx, module)
+        for _, message, place, hint, *_ in warnings_of(program):
+            cx.warn(f"warning: {file}:{place and place.line}: {message}; {hint}")
         cx.loading = (*loading, file)
         program.run(cx, depth + 1)
         exports = {name: export for name, export in module.own().items() if not name.startswith("_")}
@@ -54,6 +56,11 @@ def use(cx: Context, path: str, *, site: Any, bindings: Bindings) -> Map:
     finally:
         cx.loading = loading
     return {name: value for name, (_, value) in exports.items()}
+
+
+def warnings_of(module: "CompiledProgram") -> list[Diagnostic]:
+    """A module's names are read from its record, so it is not warned for hiding one of the prelude's."""
+    return [warning for warning in module.warnings if warning.code != "P0031"]
 
 
 def _find(cx: Context, path: str, containing_file: str) -> str:

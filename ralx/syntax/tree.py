@@ -71,6 +71,8 @@ class Literal(Term):
 
     value: bool | int | float | str | None
     quote: str = ""
+    spelling: str | None = None
+    """A bare numeral as written, if its number prints differently: `007`, `+2`, `3.10`. Never in `$[…]`."""
 
 
 @node

@@ -8,7 +8,7 @@ from ralx.syntax.cursor import ATOM_STARTS, Cursor
 from ralx.syntax.lexer import Token
 from ralx.syntax.patterns import TAG_AS_KEY
 from ralx.syntax.source import Source, Span
-from ralx.syntax.words import is_home, is_name, is_numeral, word_value
+from ralx.syntax.words import is_home, is_name, is_numeral, number_text, word_value
 
 MAX_CHAIN = 256
 """Operators and indexes deepen the tree without nesting, and every later pass recurses over that depth."""
@@ -85,7 +85,9 @@ class ValueParser(Cursor, ABC):
         _, start, end, word, _ = self.take()
         span = Span(start, end)
         if not is_home(word):
-            return tree.Literal(span, word_value(word))
+            value = word_value(word)
+            is_respelled = not isinstance(value, (str, bool)) and number_text(value) != word
+            return tree.Literal(span, value, "", word if is_respelled else None)
         home = tree.Home(Span(start, start + 1))
         if word == "~":
             return home
@@ -266,7 +268,10 @@ class ValueParser(Cursor, ABC):
                 self.take()
                 return tree.Literal(self.since(token.start), number)
         if sign != "-" and not self.at_word("not"):
-            return self.atom("an operand")
+            operand = self.atom("an operand")
+            if isinstance(operand, tree.Literal):
+                operand.spelling = None
+            return operand
         self.enter()
         operand = self._operand()
         self.nesting -= 1

@@ -61,6 +61,21 @@ def word_value(word: str) -> bool | int | float | str:
     return word
 
 
+def float_text(number: float) -> str:
+    """The shortest numeral that reads back as `number`. It always has a point."""
+    digits, _, exponent = repr(number).partition("e")
+    if not exponent:
+        return digits
+    if exponent == "-05":  # Python writes 1e-05 where ral still writes 0.00001.
+        return ("-" if number < 0 else "") + "0.0000" + digits.lstrip("-").replace(".", "")
+    return f"{digits if '.' in digits else digits + '.0'}e{int(exponent)}"
+
+
+def number_text(number: float) -> str:
+    """The one spelling that an Int or a Float prints with."""
+    return float_text(number) if isinstance(number, float) else str(number)
+
+
 def first_surrogate(text: str) -> int | None:
     """Where text stops being Unicode. Python passes on undecodable command-line bytes as surrogates."""
     try:

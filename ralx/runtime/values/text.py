@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from types import FunctionType
 
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Native, Partial, Value, Variant
+from ralx.syntax.words import float_text as float_text
 
 
 def to_text(value: Value) -> str:
@@ -35,16 +36,6 @@ def to_text(value: Value) -> str:
         else:
             pieces.append(str(value) if kind is int else _leaf(value))
     return "".join(pieces)
-
-
-def float_text(number: float) -> str:
-    """The shortest numeral that reads back as `number`. It always has a point."""
-    digits, _, exponent = repr(number).partition("e")
-    if not exponent:
-        return digits
-    if exponent == "-05":  # Python writes 1e-05 where ral still writes 0.00001.
-        return ("-" if number < 0 else "") + "0.0000" + digits.lstrip("-").replace(".", "")
-    return f"{digits if '.' in digits else digits + '.0'}e{int(exponent)}"
 
 
 def counted(count: int, noun: str, number_format: str = "") -> str:
