@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ralx.runtime.compile.programs import CompiledProgram
-from ralx.syntax.diagnostics import Diagnostic, StaticError
+from ralx.host.checking import check_script
+from ralx.host.session import HostSession
+from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location, NotUtf8, Source
 
 
@@ -56,7 +57,7 @@ def find(paths: Sequence[str]) -> list[str]:
     return [path.removeprefix("./") if path[2:3] != "/" else path for path in found.values()]
 
 
-def check(path: str, compile: Callable[[Source], CompiledProgram]) -> Script:
+def check(path: str, session: HostSession) -> Script:
     """The text is kept, so that what runs is what was checked."""
     try:
         source = Source.read(path, path)
@@ -66,10 +67,8 @@ def check(path: str, compile: Callable[[Source], CompiledProgram]) -> Script:
         return Script(path, "", (refusal,))
     except OSError as error:
         return Script(path, "", (Diagnostic("R0001", f"cannot read {path}: {error.strerror}"),))
-    try:
-        return Script(path, source.text, warnings=tuple(compile(source).warnings))
-    except StaticError as error:
-        return Script(path, source.text, error.diagnostics)
+    errors, warnings = check_script(session, source)
+    return Script(path, source.text, tuple(errors), tuple(warnings))
 
 
 def _below(folder: str) -> Iterator[str]:

@@ -98,8 +98,7 @@ def ci(
     scope, second_signal = _signals()
     output = open_output(mask, heartbeat, scope)
     scripts = [
-        discovery.Script(path, "") if scope.cause else discovery.check(path, checker.compile)
-        for path in found
+        discovery.Script(path, "") if scope.cause else discovery.check(path, checker) for path in found
     ]
     fault = None
     if any(script.errors for script in scripts):

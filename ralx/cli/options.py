@@ -3,6 +3,7 @@
 import os
 import re
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import click
@@ -35,7 +36,9 @@ _LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in _SUBC
 @click.option("-s", "from_stdin", is_flag=True, help="Read the script from standard input.")
 @click.option("--wait", is_flag=True, help="When the script ends, wait for its workers; don't cancel them.")
 @with_session_flags
-@click.option("-n", "--check", is_flag=True, help="Parse and type-check, and run nothing.")
+@click.option(
+    "-n", "--check", is_flag=True, help="Check the script, any more *.ral and their modules; run nothing."
+)
 @click.option("--dump-ast", is_flag=True, help="Print the syntax tree on stderr, and run nothing.")
 @click.option("--dump-ir", is_flag=True, help="Print the elaborated tree on stderr, and run nothing.")
 @click.option("--audit", is_flag=True, help="Afterwards, print the run's audit report as JSON on stderr.")
@@ -97,6 +100,9 @@ def _command(
         Terminal().warn(f"an argument is not valid UTF-8: {os.fsencode(bad)!r}")
         return 2
     source = Source(words[0], "-c") if inline else _read(words[0] if words else None)
+    if script_run.check:
+        others = (_read(word) for word in words[1:] if word.endswith(".ral"))
+        return script_run.check_all(chain([source], others))
     return 1 if source is None else script_run.run(source, words[1:])
 
 

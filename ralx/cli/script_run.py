@@ -3,7 +3,7 @@
 import os
 import select
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
@@ -56,6 +56,29 @@ class ScriptRun(NamedTuple):
                 status = refusal.status
         return status if scope.cause is None else scope.cause.status
 
+    def check_all(self, sources: Iterable[Source | None]) -> int:
+        """The highest status of these scripts and their modules. None is a script that could not be read."""
+        from ralx.host.checking import check_script
+
+        terminal = Terminal()
+        session, status, shown = self.session_flags.open(terminal), 0, set()
+        with owning_children(session, kill_if=lambda: False):
+            for source in sources:
+                if source is None:
+                    status = max(status, 1)
+                    continue
+                with _timed("compile", terminal):
+                    errors, warnings = check_script(session, source)
+                for found in (*warnings, *errors):
+                    # Several scripts may load one module, which may be an argument too.
+                    at = found.location
+                    key = found.message, at and (os.path.realpath(at.script), at.line, at.col)
+                    if key not in shown:
+                        shown.add(key)
+                        terminal.diagnose([found], is_warning=found in warnings)
+                status = max([status, *(2 if error.code[0] in "LP" else 1 for error in errors)])
+        return status
+
     def _perform(self, session: HostSession, source: Source, terminal: Terminal, scope: Cancellation) -> int:
         if self.dump_ast or self.dump_ir:
             from ralx.cli.dumps import dump
@@ -65,8 +88,6 @@ class ScriptRun(NamedTuple):
         with _timed("compile", terminal):
             program = session.compile(source)
         terminal.diagnose(program.warnings, is_warning=True)
-        if self.check:
-            return 0
         cancel_on_signals(scope)
         with _timed("run", terminal):
             result = self._turn(session, program, terminal, scope)

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 _DEPTH_LIMIT = 100
 
 
+class NoSuchModule(Failure):
+    """A check only warns of this, since the script may make the file before it loads it."""
+
+
 class _Module(Bindings):
     """A module's bindings. Its blocks keep them, and so know their file after the load has ended."""
 
@@ -34,12 +38,8 @@ class _Module(Bindings):
 def use(cx: Context, path: str, *, site: Any, bindings: Bindings) -> Map:
     depth, loading = cx.depth, cx.loading
     try:
-        file = _find(cx, path, bindings.file if isinstance(bindings, _Module) else loading[0])
-        if file in loading:
-            cycle = " -> ".join(map(os.path.basename, (*loading[loading.index(file) :], file)))
-            raise Failure(f"circular dependency: {cycle}")
-        if len(loading) > _DEPTH_LIMIT:
-            raise Failure(f"modules are nested more than {_DEPTH_LIMIT} deep")
+        file = find(cx, path, bindings.file if isinstance(bindings, _Module) else loading[0])
+        check_nesting(file, loading, len(loading))
         module = _Module(bindings, file)
         program = _compile(cx, module)
         for _, message, place, hint, *_ in warnings_of(program):
@@ -63,7 +63,15 @@ def warnings_of(module: "CompiledProgram") -> list[Diagnostic]:
     return [warning for warning in module.warnings if warning.code != "P0031"]
 
 
-def _find(cx: Context, path: str, containing_file: str) -> str:
+def check_nesting(file: str, loading: tuple[str, ...], depth: int) -> None:
+    if file in loading:
+        cycle = " -> ".join(map(os.path.basename, (*loading[loading.index(file) :], file)))
+        raise Failure(f"circular dependency: {cycle}")
+    if depth > _DEPTH_LIMIT:
+        raise Failure(f"modules are nested more than {_DEPTH_LIMIT} deep")
+
+
+def find(cx: Context, path: str, containing_file: str) -> str:
     beside = os.path.dirname(containing_file) or cx.cwd
     search = [directory for directory in (lookup(cx.env, "RAL_PATH") or "").split(":") if directory]
     candidates = [cx.resolve(os.path.join(place, expand(path, cx.env))) for place in (beside, *search)]
@@ -76,13 +84,13 @@ def _find(cx: Context, path: str, containing_file: str) -> str:
         return os.path.realpath(denied[0])
     completed = [os.path.realpath(f"{candidate}.ral") for candidate in candidates]
     if any(permits(cx, "read", file) and os.path.isfile(file) for file in completed):
-        raise Failure(f"{path}: no such file", hint=f"write the whole name: `{path}.ral`")
+        raise NoSuchModule(f"{path}: no such file", hint=f"write the whole name: `{path}.ral`")
     if any(map(os.path.exists, candidates)):
         raise Failure(f"{path}: not a regular file")
     elsewhere = (
         f", and in RAL_PATH ({':'.join(search)})" if search else "; RAL_PATH can name other directories"
     )
-    raise Failure(f"{path}: no such file", hint=f"looked in {beside}{elsewhere}")
+    raise NoSuchModule(f"{path}: no such file", hint=f"looked in {beside}{elsewhere}")
 
 
 def _compile(cx: Context, module: _Module) -> "CompiledProgram":

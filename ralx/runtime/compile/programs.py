@@ -32,7 +32,7 @@ class CompiledProgram:
         handled = {name for handler_set in stack for name in handler_set.named}
         checked = check(source, signatures, bindings.schemes, handled, is_profile)
         self.warnings: list[Diagnostic] = checked.warnings
-        self.type = checked.result
+        self.body, self.type = checked.body, checked.result
         compiler = Compiler(source, natives, bindings)
         try:
             self._code = compile(compiler.program(checked.body), f"<ral {source.name!a}>", "exec", optimize=0)
