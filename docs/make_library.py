@@ -80,7 +80,14 @@ echo !{{re-replace-all '(?<key>\\w+)=(\\d+)' '$2:${{key}}' 'a=1 b=2'}}
     "Paths": """\
 In a glob, `[!…]` negates a set and braces are ordinary characters. `**` stands for any number of directories,
 so `src/**/*` is everything under `src`, and `src/**` only the directories. Even `.h*` finds no dotfile: use
-`list-dir`. In a name from the file system, bytes that are not UTF-8 appear as U+FFFD.""",
+`list-dir`. A match that starts with `-`, `~/` or `xdg:NAME/` gets `./` in front, so that it means only that file.
+
+| In a path | Meaning, to builtins and redirects |
+|---|---|
+| `~` or `~/x` written bare or in double quotes | always the home directory |
+| any other leading `~`, `xdg:config`, `xdg:data`, `xdg:cache`, `xdg:state` or `xdg:bin` | that directory, unless the working directory has an entry of that very name |
+| `..` after a link | the parent of the link's target, as for any command. `absolute-path` goes by spelling alone. So does `cd`, if the path is only `..` or leads nowhere otherwise. |
+| bytes that are not UTF-8 | kept: the name opens its file, and `echo` and the text encoders write the same bytes. Cards, messages and the event log spell byte `e9` as `\\udce9`, and `to-json` fails. |""",
     "Streams of lines": """\
 A line ends at LF or CRLF, and the last line needs neither. Each result is written before the next line is
 waited for. With the terminal as input these fail, as `from-lines` and `from-jsonl` do.""",
@@ -90,9 +97,9 @@ The decoders skip a leading byte order mark, and refuse UTF-16 by name.
 | JSON input | Result |
 |---|---|
 | `3`; `3.0` or `3e0` | an Int; a Float |
-| an integer from 2^63 to 2^64 - 1 | fails; any other integer outside Int becomes a Float |
+| a number too large for an Int or a Float | fails if the script picks it out, as a field that it reads or an item of a list that it goes through. Elsewhere it is kept, and `to-json` and `echo` write it unchanged. |
 | a repeated key | the last one wins |
-| `NaN`, `Infinity`, `1e999`, a lone `\\ud800` | fails |
+| `NaN`, `Infinity`, a lone `\\ud800` | fails |
 | nesting deeper than {jsontext.MAX_DEPTH} | fails |
 
 `to-json` writes Bytes as an array of numbers, and `` `ok 1 `` as `{{"payload":1,"tag":"ok"}}`.
@@ -100,13 +107,16 @@ The decoders skip a leading byte order mark, and refuse UTF-16 by name.
 | CSV input | Result |
 |---|---|
 | LF, CRLF or CR line ends | the same rows |
-| a blank line, or one of only commas | skipped; `to-csv` writes a row of empty fields as `"",` so that it survives |
+| a blank line, or one of only separators | skipped; `to-csv` writes a row of empty fields as `"",` so that it survives |
 | a short row | filled with `''` |
 | a long row, a repeated column name, an unclosed quote, a title above the header | fails, naming the line |
-| semicolons, tabs or bars between the columns | fails, unless a first line such as `sep=;` names the separator |
+| a header split by semicolons, or by tabs | read with that separator |
+| a header with several kinds of separator | commas, if they outnumber the others; else the one kind that makes every row as wide as the header; else commas, if none outnumbers them; else it fails |
+| bars between the columns | fails |
+| a first line such as `sep=;` | names the separator, whatever follows |
 
 ```ral
-let rows = !{{ echo 'sep=;'; echo 'item;price'; echo 'tea;2,50' }} | from-csv
+let rows = !{{ echo 'item;price'; echo 'tea;2,50' }} | from-csv
 echo $rows[0][price]
 # 2,50
 ```""",

@@ -8,8 +8,9 @@ from typing import Any
 from ralx.checker import types as t
 from ralx.checker.schemes import Scheme, freeze
 from ralx.library.jsontext import variant_fields
-from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, HandleValue, List, Value, Variant
-from ralx.syntax.words import RESERVED, first_surrogate, is_name
+from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, BigNumber, HandleValue, List, Value, Variant
+from ralx.runtime.values.text import to_bytes
+from ralx.syntax.words import RESERVED, is_name
 
 _SCALARS = {type(None): t.UNIT, bool: t.BOOL, int: t.INT, float: t.FLOAT, str: t.STRING, bytes: t.BYTES}
 
@@ -40,8 +41,12 @@ def _from_python(value: object, place: list[object]) -> Value:
             return float(value)
         case str() | os.PathLike():
             text = str.__str__(os.fsdecode(value))
-            if first_surrogate(text) is not None:
-                raise ValueError(_cannot_bind(place, "it is not valid Unicode, so pass it as bytes"))
+            try:
+                to_bytes(text)
+            except UnicodeEncodeError:
+                raise ValueError(
+                    _cannot_bind(place, "it is not valid Unicode, so pass it as bytes")
+                ) from None
             return text
         case bytes() | bytearray() | memoryview():
             return bytes(value)
@@ -77,15 +82,22 @@ def _type_of(values: list[Value]) -> t.Type:
 
 
 class _Opaque:
-    """Stands in for a block or a handle, since the real one is of no use outside a run."""
+    """Stands in for what has no Python form, such as a block, which is of no use outside a run."""
 
     __slots__ = ("_kind",)
 
-    def __init__(self, value: object) -> None:
-        self._kind = "handle" if isinstance(value, HandleValue) else "block"
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
 
     def __repr__(self) -> str:
         return f"<ral {self._kind}>"
+
+
+def _exact(numeral: str) -> int | _Opaque:
+    try:
+        return int(numeral)
+    except ValueError:  # It is no integer, or has more digits than Python converts.
+        return _Opaque(f"number {numeral}")
 
 
 def to_python(value: Any) -> Any:
@@ -103,6 +115,8 @@ def to_python(value: Any) -> Any:
         elif isinstance(value, MAPS):
             holder[key] = fields = {name: value[name] for name in sorted(value)}
             places += [(fields, name) for name in fields]
+        elif isinstance(value, BigNumber):
+            holder[key] = _exact(value.numeral)
         elif not isinstance(value, tuple(_SCALARS)):
-            holder[key] = _Opaque(value)
+            holder[key] = _Opaque("handle" if isinstance(value, HandleValue) else "block")
     return root[0]

@@ -22,7 +22,7 @@ from ralx.runtime.values import Map, Variant
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause, system
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
@@ -103,7 +103,8 @@ class ScriptRun(NamedTuple):
     ) -> Result:
         trail: list[Map] | None = [] if self.audit else None
         with session.turn(program.source.text), _foreground() as lent:
-            result = session.run(program, Stdio(0, FileSink(1), FileSink(2), lent), scope, trail)
+            stdio = Stdio(0, FileSink(1), FileSink(2), lent, system.inherited_descriptors())
+            result = session.run(program, stdio, scope, trail)
         if lent is not None and lent.key is not None:
             scope.cancel(lent.key)
         if trail is not None:

@@ -21,6 +21,7 @@ from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Failure
 from ralx.runtime.files import readable
 from ralx.runtime.handlers import HandlerSet
+from ralx.runtime.paths import folded, resolve
 from ralx.runtime.process.streams import PrefixSink
 from ralx.runtime.values import List, Value, Variant
 from ralx.runtime.values.text import to_text
@@ -127,7 +128,7 @@ def _enter(cx: Context, load: Load, path: str) -> None:
                 directory = environment.expand(to_text(_constant(term, cx.shell())), cx.env)
                 if outer or os.path.isabs(directory):
                     cx.cwd = outer
-                    cx.cwd = cx.resolve(directory)
+                    cx.cwd = folded(resolve(cx, directory))
         elif option == "fs":
             from ralx.runtime.grants.decode import decode
 

@@ -46,7 +46,8 @@ class EventDispatcher:
         for observe in self._observers:
             observe(event)
         if isinstance(event, Output) and event.worker.output == "watched":
-            prefix = f"[{event.worker.label}{':err' if event.stream == 'stderr' else ''}] ".encode()
+            label = event.worker.label + (":err" if event.stream == "stderr" else "")
+            prefix = f"[{label}] ".encode(errors="backslashreplace")
             self._display.watched(
                 prefix + event.data.removesuffix(b"\n").replace(b"\n", b"\n" + prefix) + b"\n"
             )

@@ -52,6 +52,8 @@ class Stdio(NamedTuple):
     stdout: Sink
     stderr: Sink
     terminal: "Foreground | None" = None
+    inherited: tuple[int, ...] = ()
+    """Further descriptors that the run's unconfined commands get."""
 
 
 class Result(NamedTuple):
@@ -128,7 +130,7 @@ class HostSession:
         shell = self.shell._replace(loading=(os.path.realpath(source.name) if source.is_file else "",))
         with scope.child() as own:
             cx = Context(shell, self._port, own, stdio.stdin, stdio.stdout, stdio.stderr)
-            cx.trail, cx.terminal = trail, stdio.terminal
+            cx.trail, cx.terminal, cx.inherited = trail, stdio.terminal, stdio.inherited
             if stdio.terminal is not None:
                 stdio.terminal.run = own
             try:

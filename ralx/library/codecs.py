@@ -53,17 +53,17 @@ def ints_to_bytes(cx: Context, numbers: List) -> None:
 
 @builtin("to-string", "d -> Command", "Write a value's text form, and no newline.")
 def to_string(cx: Context, value: Value) -> None:
-    cx.write(to_text(value).encode())
+    cx.write_text(to_text(value))
 
 
 @builtin("to-line", "d -> Command", "Write a value's text form, then LF.")
 def to_line(cx: Context, value: Value) -> None:
-    cx.write(f"{to_text(value)}\n".encode())
+    cx.write_text(f"{to_text(value)}\n")
 
 
 @builtin("to-lines", "[d] -> Command", "Write each item's text form, with LF after every one.")
 def to_lines(cx: Context, items: List) -> None:
-    cx.write("".join([f"{to_text(item)}\n" for item in items]).encode())
+    cx.write_text("".join([f"{to_text(item)}\n" for item in items]))
 
 
 @builtin(

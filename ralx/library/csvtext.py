@@ -6,45 +6,49 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Final, NamedTuple
 
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import Map
 
-_OTHER_SEPARATORS: Final = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
+_SEPARATORS: Final = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
+_QUOTED: Final = r'(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"'
+"""A quoted field, whichever the separator is."""
+_HEADER: Final = rf"((?:[,; \t]*+[\r\n])*+)((?:{_QUOTED}|[^\r\n])*+)"
+"""Any blank rows, and then the first that is not."""
 _DIRECTIVE: Final = r'(?i)("?)sep=([^"\r\n])\1[,;\t]*(?:\r\n?|\n|\Z)'
 _TITLE: Final = "if line {} is a title, drop the lines above the header, as with `tail -n +{}`"
+_FEWEST_TITLED: Final = 3
+"""How many rows, all split alike, show that the one name above them is a title."""
 
 
 class _Row(NamedTuple):
     line: int
     fields: list[str]
-    written: str
 
 
 def decode(text: str) -> Iterator[dict[str, str]]:
-    """Each row under the names in the header. A first line of `sep=X` chooses the separator."""
+    """Each row under the names in the header. A first line of `sep=X` names the separator."""
     directive = re.match(_DIRECTIVE, text)
-    rows = _rows(text, directive[2] if directive else ",", skip=bool(directive))
+    rows = _rows(text, directive[2] if directive else _separator(text), skip=bool(directive))
     if (header := next(rows, None)) is None:
         return
-    if not directive and (separator := _other_separator(header.written)):
-        raise _wrong_separator(separator, header.line)
     if not header.fields[-1]:
         header, *body = _without_spare_columns([header, *rows])
         rows = iter(body)
     names = header.fields
     first = next(rows, None)
     _check_header(header, first)
-    for line, fields, _ in () if first is None else chain([first], rows):
+    for line, fields in () if first is None else chain([first], rows):
         if len(fields) > len(names):
             raise Failure(
                 f"from-csv: line {line} has {len(fields)} fields, "
                 f"but the header on line {header.line} has {len(names)}",
                 hint=_TITLE.format(header.line, line)
                 if len(names) == 1
-                else "put double quotes around a field that holds a comma, or name the extra column",
+                else "put double quotes around a field that holds the separator, or name the extra column",
             )
         yield dict(zip(names, fields + [""] * (len(names) - len(fields)), strict=True))
 
@@ -83,8 +87,8 @@ def _rows(text: str, separator: str, *, skip: bool) -> Iterator[_Row]:
     start = 1 + skip
     try:
         for fields in reader:
-            if not _is_blank(written := "".join(taken), separator):
-                yield _Row(start, fields, written)
+            if not _is_blank("".join(taken), separator):
+                yield _Row(start, fields)
             taken.clear()
             start = reader.line_num + 1 + skip
     except csv.Error as error:
@@ -92,8 +96,6 @@ def _rows(text: str, separator: str, *, skip: bool) -> Iterator[_Row]:
         if "end of data" in str(error):
             raise Failure(f"from-csv: line {start}: a quote is never closed", hint=hint) from None
         line = reader.line_num + skip
-        if not skip and line == start and (other := _other_separator(taken[0])):
-            raise _wrong_separator(other, line) from None
         opened = f"; is a quote on line {start} left open?" if start < line else ""
         raise Failure(f"from-csv: line {line}: text follows a closing quote{opened}", hint=hint) from None
 
@@ -106,7 +108,7 @@ def _without_spare_columns(table: list[_Row]) -> list[_Row]:
 
 
 def _check_header(header: _Row, first: _Row | None) -> None:
-    line, names, _ = header
+    line, names = header
     if first and len(names) > 1 and names[0] and not any(names[1:]) and any(first.fields[1:]):
         raise Failure(
             f"from-csv: line {line} looks like a title, not a header: only its first field has text",
@@ -125,19 +127,66 @@ def _is_blank(line: str, separator: str) -> bool:
     return not line.strip(separator + " \t\r\n")
 
 
-def _other_separator(line: str) -> str | None:
-    """The separator that outnumbers the commas outside a line's quotes, if one does."""
-    bare = "".join(line.split('"')[::2])
-    best = max(_OTHER_SEPARATORS, key=bare.count)
-    return best if bare.count(best) > bare.count(",") else None
+def _candidates(header: str) -> list[str]:
+    """What may separate a header's fields, the most frequent first: commas, unless another is as frequent."""
+    count = re.sub(_QUOTED, "", header).count
+    found = sorted(filter(count, _SEPARATORS), key=count, reverse=True)
+    return found if any(count(other) >= count(",") for other in found if other != ",") else [","]
 
 
-def _wrong_separator(separator: str, line: int) -> Failure:
-    written = separator.replace("\t", "\\t")
-    return Failure(
-        f"from-csv: line {line} is separated by {_OTHER_SEPARATORS[separator]}, not commas",
+def _separator(text: str) -> str:
+    """The separator that the header shows, if the rows leave no doubt of it."""
+    start = re.match(_HEADER, text)
+    assert start is not None
+    best, *others = candidates = _candidates(start[2])
+    line = len(start[1].splitlines()) + 1
+    if candidates == [","]:
+        if "," not in start[2]:
+            _refuse_title(text[start.end() :], line)
+        return ","
+    fitting = [separator for separator in candidates if _fits(text, separator, every_row=bool(others))]
+    if len(fitting) == 1 and fitting != ["|"]:
+        return fitting[0]
+    if best == ",":
+        return best
+    if others:
+        problem = f"could be separated by {' or '.join(_SEPARATORS[each] for each in candidates)}"
+    else:
+        problem = f"is separated by {_SEPARATORS[best]}, " + ("not commas" if fitting else "but no row is")
+    written = best.replace("\t", "\\t")
+    raise Failure(
+        f"from-csv: line {line} {problem}",
         hint=f'name the separator in a first line: !{{ echo "sep={written}"; cat FILE }} | from-csv',
     )
+
+
+def _refuse_title(body: str, line: int) -> None:
+    """One name above rows that another separator splits evenly is more likely a title than a column."""
+    for separator in ";\t":
+        if body.count(separator) >= _FEWEST_TITLED and _is_table(body, separator):
+            raise Failure(
+                f"from-csv: line {line} looks like a title, above rows separated by {_SEPARATORS[separator]}",
+                hint=_TITLE.format(line, line + 1) + "; if it names the only column, put `sep=,` above it",
+            )
+
+
+def _is_table(text: str, separator: str) -> bool:
+    with suppress(Failure):
+        widths = Counter(len(row.fields) for row in _rows(text, separator, skip=False))
+        return len(widths) == 1 and 1 not in widths and widths.total() >= _FEWEST_TITLED
+    return False
+
+
+def _fits(text: str, separator: str, *, every_row: bool) -> bool:
+    """Whether every row is as wide as the header, or else whether any row is split at all."""
+    widths = (len(row.fields) for row in _rows(text, separator, skip=False))
+    if not every_row:
+        next(widths, None)
+        return next(widths, 2) > 1 or any(width > 1 for width in widths)
+    try:
+        return len(set(widths)) == 1
+    except Failure:
+        return False
 
 
 def _header(names: Sequence[str]) -> str:
@@ -145,13 +194,14 @@ def _header(names: Sequence[str]) -> str:
     line = _line(names)
     if re.match(_DIRECTIVE, line):
         return "sep=,\n" + line
-    if _other_separator(line) or line.startswith("\ufeff"):
+    if _candidates(line) != [","] or _is_blank(line, ",;") or line.startswith("\ufeff"):
         return ",".join(map(_quoted, names)) + "\n"
     return line
 
 
 def _line(fields: Sequence[str]) -> str:
-    cells = [_quoted(field) if re.search('[",\r\n]', field) else field for field in fields] or [""]
+    special = '[",\r\n]' if len(fields) > 1 else '[",;\t\r\n]'
+    cells = [_quoted(field) if re.search(special, field) else field for field in fields] or [""]
     if _is_blank(",".join(cells), ","):
         cells[0] = _quoted(cells[0])
     return ",".join(cells) + "\n"

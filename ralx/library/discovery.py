@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from ralx.checker.signatures import Signature
 from ralx.library.catalogue import ENTRIES
-from ralx.library.paths import name_text
 from ralx.library.regexes import re_match
 from ralx.library.registry import builtin
 from ralx.runtime.bindings import Bindings
@@ -45,7 +44,7 @@ def help_(cx: Context) -> None:
     core = {name: topic for name, topic in known.items() if not topic.signature.prelude}
     prelude = {name: topic for name, topic in known.items() if topic.signature.prelude}
     footer = "`explain NAME` gives a name's arguments and type, or searches for it.\n"
-    cx.write(f"Builtins:\n{_listing(core)}\nPrelude:\n{_listing(prelude)}\n{footer}".encode())
+    cx.write_text(f"Builtins:\n{_listing(core)}\nPrelude:\n{_listing(prelude)}\n{footer}")
 
 
 @builtin(
@@ -64,7 +63,7 @@ def explain(cx: Context, name: str, *, bindings: Bindings) -> None:
         text = _listing(similar) or f"explain: {name}: not found; `help` lists the names\n"
         if not similar and find_catch_all(cx.handlers):
             text = f"{name}: catch-all handler\n"
-    cx.write(text.encode())
+    cx.write_text(text)
 
 
 def _meanings(cx: Context, name: str, bindings: Bindings, topic: Topic | None) -> list[tuple[str, list[str]]]:
@@ -87,7 +86,7 @@ def _meanings(cx: Context, name: str, bindings: Bindings, topic: Topic | None) -
     if name and "\0" not in name and (program := find_program(cx, name)):
         if not meanings and "/" not in name and find_catch_all(cx.handlers):
             meanings.append(("catch-all handler", []))
-        meanings.append((f"external command {name_text(program)}", []))
+        meanings.append((f"external command {program}", []))
     return meanings
 
 

@@ -5,11 +5,12 @@ import os
 import stat
 from collections.abc import Callable
 
-from ralx.library.paths import locate, name_text
+from ralx.library.paths import locate
 from ralx.library.reading import not_utf8
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.files import file_access, permits, readable, writable
+from ralx.runtime.paths import resolve
 from ralx.runtime.process.streams import chunks
 from ralx.runtime.values import List, Map, Value, Variant, option
 
@@ -61,7 +62,7 @@ def list_dir(cx: Context, path: str) -> List:
         if cx.grant:
             access, real = file_access(cx), os.readlink(directory)
             names = [name for name in names if not access.judge("read", os.path.join(real, name))]
-        for name in sorted(names, key=name_text):
+        for name in sorted(names):
             cx.scope.check()
             try:
                 entries.append(_entry(name, os.lstat(f"{directory}/{name}")))
@@ -81,11 +82,11 @@ def file_info(cx: Context, path: str) -> Map:
     file = locate(cx, path, "file-info")
     with readable(cx, file, follow=False) as held:
         status = os.lstat(held)
-        return _entry(os.path.basename(file) or file, status) | {
+        return _entry(os.path.basename(file.rstrip("/")) or file, status) | {
             "atime": status[stat.ST_ATIME],
             "btime": birth_time(held),
             "readonly": not status.st_mode & 0o222,
-            "target": option(name_text(os.readlink(held)) if stat.S_ISLNK(status.st_mode) else None),
+            "target": option(os.readlink(held) if stat.S_ISLNK(status.st_mode) else None),
         }
 
 
@@ -141,7 +142,7 @@ def _test(cx: Context, path: str, holds: Callable[[str], bool], *, follow: bool 
     if not path:
         return False
     try:
-        with readable(cx, cx.resolve(path), follow=follow) as file:
+        with readable(cx, resolve(cx, path), follow=follow) as file:
             return holds(file)
     except OSError:
         return False
@@ -149,7 +150,7 @@ def _test(cx: Context, path: str, holds: Callable[[str], bool], *, follow: bool 
 
 def _entry(name: str, status: os.stat_result) -> dict[str, Value]:
     return {
-        "name": name_text(name),
+        "name": name,
         "type": Variant(_KINDS.get(stat.S_IFMT(status.st_mode), "other")),
         "size": status.st_size,
         "mtime": status[stat.ST_MTIME],
@@ -157,9 +158,9 @@ def _entry(name: str, status: os.stat_result) -> dict[str, Value]:
 
 
 def _temporary(cx: Context, create: Callable[[str], None]) -> str:
-    root = cx.resolve(cx.env.get("TMPDIR") or "/tmp")
+    root = resolve(cx, cx.env.get("TMPDIR") or "/tmp")
     path = os.path.join(root, f"ral-tmp-{os.urandom(8).hex()}")
     # The root is judged first, so that a denial names something that a grant could list.
     with writable(cx, root), writable(cx, path) as held:
         create(held)
-    return name_text(path)
+    return path

@@ -11,6 +11,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Value, describe
 from ralx.runtime.values.type_check import check_value
+from ralx.syntax.words import first_surrogate
 
 _KEYS_SHOWN = 20
 
@@ -59,20 +60,20 @@ def from_csv(cx: Context) -> List:
 
 @builtin("to-json", "d -> Command", "Write compact JSON with sorted keys, and no newline.")
 def to_json(cx: Context, value: Value) -> None:
-    cx.write(_encoded(value, "to-json").encode())
+    cx.write_text(_encoded(value, "to-json"))
 
 
 @builtin("to-jsonl", "[d] -> Command", "Write each item as one line of JSON.")
 def to_jsonl(cx: Context, items: List) -> None:
     lines = [_encoded(item, f"to-jsonl: index {index}") + "\n" for index, item in enumerate(items)]
-    cx.write("".join(lines).encode())
+    cx.write_text("".join(lines))
 
 
 @builtin("to-csv", "[Map String] -> Command", "Write CSV, whose columns are the first row's keys, sorted.")
 def to_csv(cx: Context, rows: List) -> None:
     from ralx.library import csvtext
 
-    cx.write(csvtext.encode(rows).encode())
+    cx.write_text(csvtext.encode(rows))
 
 
 def _checked(site: Any, value: Value, who: str) -> Value:
@@ -82,9 +83,16 @@ def _checked(site: Any, value: Value, who: str) -> Value:
 
 def _encoded(value: Value, who: str) -> str:
     try:
-        return jsontext.encode(value)
+        text = jsontext.encode(value)
     except Failure as failure:
         raise Failure(f"{who}: {failure.message}") from None
+    if (at := first_surrogate(text)) is not None:
+        name = text[text.rfind('"', 0, at) + 1 : text.find('"', at)]
+        raise Failure(
+            f"{who}: the name {excerpt(name)} is not valid UTF-8, so it has no JSON form",
+            hint="rename the file, or write its name as bytes, with `!{to-string $name | from-bytes}`",
+        )
+    return text
 
 
 def _step(value: Value, token: str, pointer: str) -> Value:

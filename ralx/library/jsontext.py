@@ -7,7 +7,7 @@ from typing import Any, Final, NoReturn
 
 from ralx.runtime.environment import is_text
 from ralx.runtime.errors import Failure
-from ralx.runtime.values import BARE, MAX_INT, MIN_INT, List, Value, Variant, describe
+from ralx.runtime.values import BARE, MAX_INT, MIN_INT, BigNumber, List, Value, Variant, describe
 from ralx.runtime.values.text import float_text, to_text
 
 MAX_DEPTH: Final = 128
@@ -52,6 +52,8 @@ def encode(value: Value, *, lossy: bool = False, indent: int | None = None) -> s
                 pieces.append("{")
                 stack.append((iter(members), end + "}"))
                 break
+            elif isinstance(item, BigNumber):
+                pieces.append(item.numeral)
             elif lossy:
                 pieces.append(quoted(to_text(item)))
             else:
@@ -113,21 +115,14 @@ def _refuse_deep_nesting(text: str) -> None:
         raise _Unacceptable(f"the JSON is nested too deeply: the limit is {MAX_DEPTH} levels")
 
 
-def _integer(numeral: str) -> int | float:
-    if len(numeral) <= 20:
-        if MIN_INT <= (number := int(numeral)) <= MAX_INT:
-            return number
-        if 0 < number < 2**64:
-            raise _Unacceptable(
-                f"the integer {numeral} is too large for an Int, which has 64 bits and a sign"
-            )
-    return _float(numeral)
+def _integer(numeral: str) -> int | BigNumber:
+    if len(numeral) <= 20 and MIN_INT <= (number := int(numeral)) <= MAX_INT:
+        return number
+    return BigNumber(numeral)
 
 
-def _float(numeral: str) -> float:
-    if math.isinf(number := float(numeral)):
-        raise _Unacceptable(f"the number {numeral[:40]} is too large for a Float")
-    return number
+def _float(numeral: str) -> float | BigNumber:
+    return BigNumber(numeral) if math.isinf(number := float(numeral)) else number
 
 
 def _constant(word: str) -> NoReturn:

@@ -27,7 +27,7 @@ def fold_lines(cx: Context, f: Value, initial: Value) -> Value:
 def map_lines(cx: Context, f: Value) -> None:
     call = caller(cx, f)
     for line in input_lines(cx, "map-lines"):
-        cx.write(f"{to_text(call(line))}\n".encode())
+        cx.write_text(f"{to_text(call(line))}\n")
 
 
 @builtin("filter-lines", "{String -> Bool} -> Unit", "Write the lines that pass a test.", prelude=True)
@@ -35,7 +35,7 @@ def filter_lines(cx: Context, test: Value) -> None:
     passes = caller(cx, test)
     for line in input_lines(cx, "filter-lines"):
         if passes(line):
-            cx.write(f"{line}\n".encode())
+            cx.write_text(f"{line}\n")
 
 
 @builtin(

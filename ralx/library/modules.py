@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from ralx.library.registry import builtin
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import Context
-from ralx.runtime.environment import expand, lookup
+from ralx.runtime.environment import lookup
 from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.files import permits, readable
+from ralx.runtime.paths import absolute, resolve
 from ralx.runtime.values import Map
 from ralx.runtime.values.type_check import check_exports
 from ralx.syntax.diagnostics import Diagnostic, StaticError
@@ -74,11 +75,12 @@ def check_nesting(file: str, loading: tuple[str, ...], depth: int) -> None:
 def find(cx: Context, path: str, containing_file: str) -> str:
     beside = os.path.dirname(containing_file) or cx.cwd
     search = [directory for directory in (lookup(cx.env, "RAL_PATH") or "").split(":") if directory]
-    candidates = [cx.resolve(os.path.join(place, expand(path, cx.env))) for place in (beside, *search)]
+    candidates = [resolve(cx, path, absolute(cx, place)) for place in (beside, *search)]
     denied = [path for path in candidates if cx.grant and not permits(cx, "read", os.path.realpath(path))]
     for candidate in candidates:
         if candidate not in denied and os.path.isfile(candidate):
-            return os.path.realpath(candidate)
+            with readable(cx, candidate):  # This refuses a descriptor of ralx's own.
+                return os.path.realpath(candidate)
     if denied:
         # Reading it is refused in the same words whether or not it is there.
         return os.path.realpath(denied[0])

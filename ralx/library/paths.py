@@ -7,6 +7,7 @@ from ralx.runtime import environment
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.files import readable
+from ralx.runtime.paths import absolute, folded, names_place, resolve
 from ralx.runtime.values import List, Variant, option
 
 
@@ -16,7 +17,7 @@ from ralx.runtime.values import List, Variant, option
     "A path from the root, with `~`, `xdg:`, `.` and `..` worked out; it need not exist.",
 )
 def absolute_path(cx: Context, path: str) -> str:
-    return name_text(cx.resolve(path))
+    return folded(absolute(cx, path))
 
 
 @builtin(
@@ -27,10 +28,9 @@ def absolute_path(cx: Context, path: str) -> str:
 def resolve_path(cx: Context, path: str) -> str:
     if not path:
         raise Failure("resolve-path: the path is an empty string")
-    # A `..` after a link leads out of the link's target, so it cannot be folded away first.
-    written = os.path.join(cx.cwd, environment.expand(path, cx.env))
-    with readable(cx, written) as held:
-        return name_text(os.path.realpath(held, strict=True))
+    with readable(cx, resolve(cx, path)) as held:
+        os.stat(held)  # `realpath` would take `file/..` for a directory.
+        return os.path.realpath(held, strict=True)
 
 
 @builtin("abbreviate-home", "String -> String", "A path for display, with `~` for the home directory.")
@@ -62,24 +62,23 @@ def glob(cx: Context, pattern: str) -> List:
 
     if not pattern:
         return List([])
+    environment.refuse_nul(pattern)
     tree = GrantedTree(cx) if cx.grant else Tree()
     # What `~` or `xdg:` stands for is a place, and is no part of the pattern.
     head, slash, rest = pattern.partition("/")
-    if environment.expand(pattern, cx.env) != pattern or not head:
-        root = cx.resolve(head or "/")
+    if names_place(pattern, cx.cwd) or not head:
+        root = resolve(cx, head or "/")
         found = expand(tree, root, root, slash + rest, cx.scope.check)
     else:
         found = expand(tree, cx.cwd, "", pattern, cx.scope.check)
-    return List(sorted(map(name_text, found)))
+    # With `./`, no command takes a name for an option, and no builtin takes it for the home directory.
+    return List(
+        [f"./{path}" if path[0] == "-" or environment.has_prefix(path) else path for path in sorted(found)]
+    )
 
 
 def locate(cx: Context, path: str, who: str) -> str:
     """The absolute path of something that is to be read."""
     if not path:
         raise Failure(f"{who}: the path is an empty string")
-    return cx.resolve(path)
-
-
-def name_text(name: str) -> str:
-    """A name from the file system as a String, with U+FFFD for bytes that are not UTF-8."""
-    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="replace")
+    return resolve(cx, path)

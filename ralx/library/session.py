@@ -1,12 +1,11 @@
 """The shell's own state: its directory, environment, arguments and aliases."""
 
-from ralx.library.paths import name_text
 from ralx.library.registry import builtin
 from ralx.runtime import environment
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.files import directory_to_enter
 from ralx.runtime.handlers import HandlerSet, check_arm, find_alias, without
+from ralx.runtime.paths import directory_to_enter
 from ralx.runtime.values import List, Map, Value
 from ralx_workers import system
 
@@ -17,12 +16,12 @@ def cd(cx: Context, path: str) -> None:
         from ralx.runtime.grants.denials import check_chdir
 
         check_chdir(cx)
-    cx.cwd = directory_to_enter(cx, path, "cd")
+    cx.cwd = directory_to_enter(cx, path, "cd", retraces=True)
 
 
 @builtin("cwd", "String", "The working directory, by the path that led to it.")
 def cwd(cx: Context) -> str:
-    return name_text(cx.cwd)
+    return cx.cwd
 
 
 @builtin("env", "Map String", "The environment variables, as in `!{env}[PATH]`.")
@@ -36,7 +35,7 @@ def env(cx: Context) -> Map:
 
 @builtin("args", "[String]", "The arguments that follow the script's name.")
 def args(cx: Context) -> List:
-    return List([name_text(argument) for argument in cx.args])
+    return List(list(cx.args))
 
 
 @builtin("home", "String", "The home directory, from `HOME`.")

@@ -9,6 +9,7 @@ from ralx.library.strings import excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.process.streams import FileSink, chunks, without_terminator
+from ralx.runtime.values.text import to_bytes
 
 _STYLES: Final = {
     "reset": "0",
@@ -39,7 +40,7 @@ def ask(cx: Context, prompt: str) -> str:
     answer = b""
     try:
         with cx.reading(terminal):
-            FileSink(terminal).write(prompt.encode(), cx.scope)
+            FileSink(terminal).write(to_bytes(prompt), cx.scope)
             for chunk in chunks(terminal, cx.scope):
                 answer += chunk
                 if answer.endswith(b"\n"):

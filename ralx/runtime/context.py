@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from ralx.runtime import environment
 from ralx.runtime.handlers import HandlerSet
 from ralx.runtime.process.streams import Sink, chunks
 from ralx.runtime.values import Map
+from ralx.runtime.values.text import to_bytes
 from ralx_workers import Cancellation, Cause, Port
 
 if TYPE_CHECKING:
@@ -48,6 +47,7 @@ class Context:
         "trail",
         "terminal",
         "is_stage",
+        "inherited",
     )
 
     def __init__(
@@ -70,6 +70,8 @@ class Context:
         self.terminal: Foreground | None = None
         """The terminal that this run's commands may take over, if there is one."""
         self.is_stage = False
+        self.inherited: tuple[int, ...] = ()
+        """The descriptors above 2 that ralx was given, and that this run may name and hand on."""
         self.depth = 0
         """The depth of the builtin that was called last."""
         self.limit = -1
@@ -103,8 +105,11 @@ class Context:
     def write(self, data: bytes) -> None:
         self.stdout.write(data, self.scope)
 
+    def write_text(self, text: str) -> None:
+        self.stdout.write(to_bytes(text), self.scope)
+
     def warn(self, message: str) -> None:
-        self.stderr.write(f"{message}\n".encode(), self.scope)
+        self.stderr.write(to_bytes(f"{message}\n"), self.scope)
 
     def read(self) -> Iterator[bytes]:
         """Standard input, in chunks, to its end."""
@@ -114,7 +119,3 @@ class Context:
     def reading(self, fd: int | None) -> AbstractContextManager[None]:
         """Wrap each read of a descriptor in this, since it may be a terminal that another stage holds."""
         return nullcontext() if self.terminal is None or fd is None else self.terminal.reading(fd)
-
-    def resolve(self, path: str) -> str:
-        """An absolute path, with `~`, `xdg:`, `.` and `..` folded away. Links are not followed."""
-        return "/" + os.path.normpath(os.path.join(self.cwd, environment.expand(path, self.env))).lstrip("/")

@@ -5,8 +5,8 @@ from types import FunctionType
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Exit, Failure, IllTyped, is_recoverable, recovered
-from ralx.runtime.files import directory_to_enter
 from ralx.runtime.handlers import HandlerSet, check_arm, without
+from ralx.runtime.paths import directory_to_enter
 from ralx.runtime.process.streams import CaptureSink, without_terminator
 from ralx.runtime.values import MAPS, Map, Value, describe, written_arity
 from ralx.runtime.values.text import to_text

@@ -55,15 +55,25 @@ def home(env: Mapping[str, str]) -> str:
     return path
 
 
-def expand(path: str, env: Mapping[str, str]) -> str:
-    """Replace a leading `~` or `xdg:NAME` component."""
+def refuse_nul(path: str) -> None:
     if "\0" in path:
         raise Failure(f"a path cannot contain a NUL character: {path!r}")
+
+
+def has_prefix(path: str) -> bool:
+    """Whether `expand` would replace the first component."""
+    head = path.partition("/")[0]
+    return head == "~" or (head.startswith("xdg:") and head[4:] in _XDG)
+
+
+def expand(path: str, env: Mapping[str, str]) -> str:
+    """Replace a leading `~` or `xdg:NAME` component."""
+    refuse_nul(path)
+    if not has_prefix(path):
+        return path
     head, slash, rest = path.partition("/")
     if head == "~":
         return home(env) + slash + rest
-    if head.startswith("xdg:") and head[4:] in _XDG:
-        variable, default = _XDG[head[4:]]
-        base = lookup(env, variable) or ""
-        return (base if base.startswith("/") else f"{home(env)}/{default}") + slash + rest
-    return path
+    variable, default = _XDG[head[4:]]
+    base = lookup(env, variable) or ""
+    return (base if base.startswith("/") else f"{home(env)}/{default}") + slash + rest

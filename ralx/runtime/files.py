@@ -2,7 +2,6 @@
 
 import errno
 import os
-import stat
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -30,36 +29,50 @@ def readable(cx: Context, path: str, *, follow: bool = True) -> AbstractContextM
 
     Without `follow`, a final link is checked where it lies, and the caller must not follow it.
     """
+    if follow and (given := _through_descriptor(cx, path)):
+        return nullcontext(given)
     if not cx.grant:
         return nullcontext(path)
-    real = file_access(cx).check("read", os.path.realpath(path) if follow else unfollowed(path))
+    real = _checked(cx, "read", path, os.path.realpath(path) if follow else unfollowed(path))
     return system.held_file(real) if follow else system.held_name(real)
 
 
 def writable(cx: Context, path: str) -> AbstractContextManager[str]:
     """Like `readable`, to write or create. If it yields another path, no link may be followed there."""
-    if not cx.grant:
+    if _through_descriptor(cx, path) or not cx.grant:
         return nullcontext(path)
-    return system.held_name(file_access(cx).check("write", os.path.realpath(path)))
+    return system.held_name(_checked(cx, "write", path, os.path.realpath(path)))
+
+
+def _through_descriptor(cx: Context, path: str) -> str | None:
+    """What to open if the path names a descriptor, which may have no other path, and no grant limits files.
+
+    A script may name its streams and what ralx was given, but nothing that ralx opened for itself.
+    """
+    if (fd := system.descriptor_named(path)) is None:
+        return None
+    if fd > 2 and fd not in cx.inherited:
+        why = "no such descriptor here: only the foreground has those that ralx was started with"
+        raise OSError(errno.EBADF, why, path)
+    if any(layer.fs is not None for layer in cx.grant):
+        if fd > 2 and not os.path.exists(os.path.realpath(path)):
+            raise OSError(errno.EACCES, "it has no path, so a grant that limits files cannot allow it", path)
+        return None
+    if fd == 0:
+        return os.devnull if cx.stdin is None else system.descriptor_path(cx.stdin)
+    return system.descriptor_path(fd)
+
+
+def _checked(cx: Context, access: "Access", path: str, real: str) -> str:
+    file_access(cx).check(access, real)
+    if path.endswith(("/", "/..")) or "/../" in path:
+        os.stat(path)  # Unlike the kernel, `realpath` passes over a part that is no directory.
+    return real
 
 
 def permits(cx: Context, access: "Access", real: str) -> bool:
     """Whether the grant allows this use of a resolved path. No denial is recorded."""
     return not cx.grant or file_access(cx).judge(access, real) is None
-
-
-def directory_to_enter(cx: Context, path: str, who: str) -> str:
-    """Resolve a path that is to become the working directory."""
-    if not path:
-        raise Failure(f"{who}: the directory is an empty string")
-    resolved = cx.resolve(path)
-    try:
-        with readable(cx, resolved) as held:
-            if not stat.S_ISDIR(os.stat(held).st_mode):
-                raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
-    except OSError as error:
-        raise Failure(f"{who}: {path}: {error.strerror}") from None
-    return resolved
 
 
 def unfollowed(path: str) -> str:

@@ -5,7 +5,7 @@ from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
 from ralx.runtime.process import orphans
-from ralx.runtime.process.streams import FileSink
+from ralx.runtime.process.streams import FileSink, KeptSink
 from ralx.runtime.values import MAPS, HandleValue, List, Value, Variant, describe
 from ralx.syntax.source import Location
 from ralx_workers import BARE, Cancellation, Data, Outcome, Port, SpawnOptions, TaskFailed
@@ -16,15 +16,20 @@ _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 class BlockTask:
     """What a worker runs: a block with its arguments, and the shell as it stood at the spawn."""
 
-    def __init__(self, block: Value, args: tuple[Value, ...], shell: ShellState, is_audited: bool) -> None:
+    def __init__(
+        self, block: Value, args: tuple[Value, ...], shell: ShellState, is_audited: bool, is_watched: bool
+    ) -> None:
         self._block = block
         self._args = args
         self._shell = shell
         self._is_audited = is_audited
+        self._is_watched = is_watched
 
     def __call__(self, port: Port, scope: Cancellation) -> Value:
         orphans.adopt()
-        cx = Context(self._shell, port, scope, None, FileSink(1), FileSink(2))
+        cx = Context(
+            self._shell, port, scope, None, FileSink(1), FileSink(2) if self._is_watched else KeptSink(2)
+        )
         try:
             value = (
                 audit.audit(cx, 0, self._block) if self._is_audited else apply(cx, 0, self._block, self._args)
@@ -48,7 +53,7 @@ def start(
 ) -> HandleValue:
     cx.scope.check()
     began, place = audit.now(), here()
-    task = BlockTask(block, args, cx.shell(), audited)
+    task = BlockTask(block, args, cx.shell(), audited, options.output == "watched")
     worker = cx.port.spawn(task, options._replace(site=place and [*place]), cx.scope)
     audit.observe(cx, began, "worker", id=worker.id, cmd=options.label, **{"class": Variant("worker")})
     if place is None or options.output == "watched":

@@ -73,6 +73,9 @@ def test_json_round_trips(values):
 )
 @example(["a", "b"], [["", ""], [" ", ""]])
 @example(["sep=;"], [["x"]])
+@example(["a"], [["1;2"]] * 3)
+@example(["a;b", "c"], [["1;2", "3"]])
+@example([";", "", " "], [["1;2;3;4", "", ""]])
 @example(["a", ""], [["1", "2"]])
 def test_csv_round_trips(names, table):
     rows = [dict(zip(names, fields, strict=False)) for fields in table]

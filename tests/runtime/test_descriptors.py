@@ -1,8 +1,10 @@
 """Redirects that name a descriptor, and limits that only a real process shows."""
 
+import os
 import subprocess
 
-from harness import RALX, ralx
+import ralx as api
+from harness import RALX, ralx, run
 
 
 def test_naming_stdout_does_not_replace_the_file_behind_it(tmp_path):
@@ -28,3 +30,48 @@ def test_recursion_through_a_stage_meets_the_limit():
     ran = ralx("--recursion-limit", "250", "-c", "let f = { to-string '' | f }; f")
     assert ran.status == 1
     assert "recursion limit exceeded (250)" in ran.stderr
+
+
+def test_only_unconfined_foreground_commands_get_what_ralx_inherited(tmp_path):
+    code = """let [a, b, c] = args
+        wc -l $a
+        echo !{line-count $b}
+        let list = { sh -c 'ls -v /proc/$$/fd' }
+        list | xargs
+        grant [net: `offline] { list | xargs }
+        to-bytes !{await !{spawn { list | xargs; try { cat < $c } { |e| echo $e[message] } }}}[stdout]"""
+    line = 'seq 3 > 3; seq 4 > 4; "$0" -c "$1" /dev/fd/7 /dev/fd/8 /dev/fd/9 7< 3 8< 4 9< 4'
+    done = subprocess.run(
+        ["sh", "-c", line, RALX, code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    *lines, refusal = done.stdout.splitlines()
+    assert lines == ["3 /dev/fd/7", "4", "0 1 2 7 8 9", "0 1 2", "0 1 2"]
+    assert refusal.startswith("cannot read /dev/fd/9: no such descriptor here: only the foreground has")
+
+
+def test_a_grant_on_files_refuses_an_inherited_pipe_by_name():
+    line = '"$0" --capabilities read-only -c "from-line < /dev/fd/7" 7< <(seq 3)'
+    done = subprocess.run(["bash", "-c", line, RALX], capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "a grant that limits files cannot allow it" in done.stderr
+
+
+def test_no_spelling_names_a_workers_own_descriptors(tmp_path):
+    code = """ln -s /proc/self/fd fds
+        echo !{await !{spawn { nub !{flat-map { |n|
+            ln -s "/dev/fd/$n" "l$n"
+            flat-map { |path| [!{exists "$path/"}, !{is-readable $path}, !{succeeds { echo x >> $path }}] } [
+                "/dev/fd/$n", "fds/$n", "l$n", "/proc/thread-self/fd/$n",
+            ]
+        } !{range 3 12}} }}}[value]"""
+    assert run(code, cwd=tmp_path) == (0, "[false]\n", "")
+
+
+def test_a_builtin_reads_its_own_input_as_dev_stdin():
+    assert run("echo !{seq 3 | line-count /dev/stdin}").stdout == "3\n"
+
+
+def test_a_session_hands_out_none_of_its_programs_descriptors(tmp_path):
+    with open(tmp_path / "private", "w") as private, api.Session() as session:
+        os.set_inheritable(private.fileno(), True)
+        path = f"/dev/fd/{private.fileno()}"
+        assert [session.run(code).status for code in (f"test -e {path}", f"echo x > {path}")] == [1, 1]

@@ -5,13 +5,15 @@ from signal import Signals
 
 _CONTROLS = [*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0)]
 _REORDERING = [0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_NOT_UTF8 = range(0xDC80, 0xDD00)
+"""How Python holds such bytes in a file's name."""
 
 
 def _escape(char: str) -> str:
     return ascii(char)[1:-1]
 
 
-_ESCAPES = {code: _escape(chr(code)) for code in (*_CONTROLS, *_REORDERING)}
+_ESCAPES = {code: _escape(chr(code)) for code in (*_CONTROLS, *_REORDERING, *_NOT_UTF8)}
 
 
 def visible(text: str) -> str:

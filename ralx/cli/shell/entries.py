@@ -14,7 +14,7 @@ from ralx.ui.console import Console
 from ralx.ui.layout import Line, visible, width
 from ralx.ui.terminal import columns_now, write_all
 from ralx.ui.values import value_lines
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, system
 
 _NAME = "<prompt>"
 _PIPED_COLUMNS = 100
@@ -31,7 +31,8 @@ def run_entry(
         return Result(refusal.status)
     console.diagnose(program.warnings, is_warning=True)
     with session.turn(text), Foreground(0) if os.isatty(0) else nullcontext() as terminal:
-        result = session.run(program, Stdio(0, FileSink(1), FileSink(2), terminal), scope)
+        stdio = Stdio(0, FileSink(1), FileSink(2), terminal, system.inherited_descriptors())
+        result = session.run(program, stdio, scope)
     failure = result.failure
     was_interrupted = failure is not None and failure.cause is Cause.INTERRUPTED
     if failure is not None and failure.cause in (Cause.INTERRUPTED, Cause.ABORTED):

@@ -30,7 +30,7 @@ from ralx.syntax.quoting import quoted
 from ralx.syntax.source import Source
 from ralx.syntax.words import RESERVED, is_name
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, system
 
 _PROFILES = ("/etc/ral/profile", "~/.ral_profile")
 _RC_FILES = ("xdg:config/ral/rc", "~/.ralrc")
@@ -171,7 +171,9 @@ class _Startup:
     def _evaluate(self, program: CompiledProgram, title: str) -> Result:
         """The log gets a title and not the text, since startup files hold tokens."""
         # Piped input is the commands to come, which a startup file must not eat.
-        stdio = Stdio(0 if os.isatty(0) else None, FileSink(1), FileSink(2))
+        stdio = Stdio(
+            0 if os.isatty(0) else None, FileSink(1), FileSink(2), None, system.inherited_descriptors()
+        )
         with self._session.turn(f"# {title}"), _interruptible() as scope:
             return self._session.run(program, stdio, scope)
 

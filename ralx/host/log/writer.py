@@ -46,7 +46,7 @@ class EventLog:
             line = f"{self._opening}{{{head}{body}}}\n"
             self._opening = ""
             try:
-                data = line.encode(errors="replace")
+                data = line.encode(errors="backslashreplace")  # This gives a surrogate its JSON escape.
                 while data:
                     data = data[os.write(self._fd, data) :]
                 return

@@ -7,6 +7,7 @@ from ralx.checker.mismatches import offer
 from ralx.runtime.errors import Failure
 from ralx.runtime.grants import paths
 from ralx.runtime.grants.paths import ANCHORS, SELECTORS
+from ralx.runtime.paths import folded, followed
 from ralx.runtime.values import BARE, MAPS, List, Map, Value, Variant, describe
 from ralx.syntax.quoting import argument
 from ralx_workers.sandbox.policy import EDITOR_VERBS, SHELL_VERBS, Files, Layer, Programs
@@ -32,7 +33,7 @@ def _files(value: Value, cwd: str, env: Mapping[str, str]) -> Files:
 
     def listed(label: str) -> list[str]:
         where = f"`fs: {label}`"
-        return [path for item in _items(table, label, where) for path in _place(item, where, cwd, env)]
+        return [path for item in _items(table, label, where) for path in _place(item, where, label, cwd, env)]
 
     denied = listed("deny")
     return Files(
@@ -66,9 +67,11 @@ def _targets(
                 raise Failure(f"{where}: `dir needs a place or a selector", hint="as in `dir `system")
             inner = _tag(target.payload, f"{where}: `dir", (*ANCHORS, *SELECTORS))
             is_selector = inner.tag in SELECTORS
-            dirs += paths.selected(_bare(inner, where)) if is_selector else _place(inner, where, cwd, env)
+            dirs += (
+                paths.selected(_bare(inner, where)) if is_selector else _place(inner, where, label, cwd, env)
+            )
         else:
-            files += (found := _place(target, where, cwd, env))
+            files += (found := _place(target, where, label, cwd, env))
             if any(map(os.path.isdir, found)):
                 written = f"`{target.tag} {argument(target.payload)}"
                 raise Failure(
@@ -93,15 +96,20 @@ def _verbs(fields: Map, label: str, known: frozenset[str]) -> frozenset[str]:
     return frozenset(_bare(_tag(item, where, sorted(known)), where) for item in _items(fields, label, where))
 
 
-def _place(value: Value, where: str, cwd: str, env: Mapping[str, str]) -> list[str]:
-    """One path, or none for a place that exists only on Windows."""
+def _place(value: Value, where: str, label: str, cwd: str, env: Mapping[str, str]) -> list[str]:
+    """One path, or none for a place that exists only on Windows.
+
+    A `..` after a link can be read in two ways. `deny` takes both, and the other lists the kernel's.
+    """
     place = _tag(value, where, ANCHORS)
     text = _text(place, where)
     try:
         path = paths.freeze(place.tag, text, cwd, env)
     except Failure as failure:
         raise Failure(f"{where}: {failure.message}", hint=failure.hint) from None
-    return [] if path is None else [path]
+    if path is None:
+        return []
+    return [followed(path), folded(path)] if label == "deny" else [followed(path)]
 
 
 def _real(paths: Iterable[str]) -> tuple[str, ...]:

@@ -17,12 +17,12 @@ _PLACES_SHOWN = 4
 
 def of_file(cx: Context, access: Access, denial: Denial) -> Failure:
     layer, path, entry = denial
-    audit.check(cx, "fs", "denied", op=access, path=_legible(path))
+    audit.check(cx, "fs", "denied", op=access, path=path)
     if entry is None:
         hint = f"to allow it, add {_place(path)} to `fs: [{access}: […]]` in {layer.origin}"
     else:
         hint = f"it is under {_place(entry)}, which is in `fs: [deny: […]]` in {layer.origin}"
-    return Failure(_legible(f"cannot {access} {path}: denied by {layer.origin}"), hint=_legible(hint))
+    return Failure(f"cannot {access} {path}: denied by {layer.origin}", hint=hint)
 
 
 def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
@@ -30,14 +30,14 @@ def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
     if (denial := judge_program(cx.grant, path)) is None:
         return None
     (layer, real, entry), name = denial, argv[0]
-    audit.check(cx, "exec", "denied", name=name, resolved=_legible(real), args=shlex.join(argv[1:]))
+    audit.check(cx, "exec", "denied", name=name, resolved=real, args=shlex.join(argv[1:]))
     if entry is None:
         is_named = "/" not in name and on_host_path(name) == real
         target = f"`name {argument(name)}" if is_named else _place(real)
         hint = f"to allow it, add {target} to `exec: [allow: […]]` in {layer.origin}"
     else:
         hint = f"it matches {_deny_entry(layer, entry)}, which is in `exec: [deny: […]]` in {layer.origin}"
-    return not_runnable(_legible(f"cannot run {name} ({real}): denied by {layer.origin}"), _legible(hint))
+    return not_runnable(f"cannot run {name} ({real}): denied by {layer.origin}", hint)
 
 
 def check_chdir(cx: Context) -> None:
@@ -52,7 +52,7 @@ def check_chdir(cx: Context) -> None:
 def in_force(grant: Grant) -> str | None:
     """A hint for a command that failed. The kernel does not say what it refused, if anything."""
     lines = [f"it ran under {layer.origin}: {_summary(layer)}" for layer in grant if layer.confines]
-    return _legible("\n".join(lines)) or None
+    return "\n".join(lines) or None
 
 
 def _summary(layer: Layer) -> str:
@@ -91,7 +91,3 @@ def _deny_entry(layer: Layer, entry: str) -> str:
 def _place(path: str) -> str:
     """The place is absolute, because the script may have changed directory since the grant began."""
     return f"`absolute {argument(path)}"
-
-
-def _legible(text: str) -> str:
-    return os.fsencode(text).decode(errors="replace")

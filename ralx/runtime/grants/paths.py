@@ -27,12 +27,12 @@ _LONGEST_GIT_FILE: Final = 2**16
 
 
 def freeze(anchor: str, text: str, cwd: str, env: Mapping[str, str]) -> str | None:
-    """A place's absolute path, with links not yet followed. It is None if only Windows has such a path."""
+    """A place's absolute path, with no link or `..` followed. It is None if only Windows has such a path."""
     written = f"`{anchor} {argument(text)}"
     head, _, rest = text.partition("/")
     if "\0" in text:
         raise Failure(f"the path after `{anchor} contains a NUL character")
-    if head.startswith(("~", "xdg:")):
+    if head.startswith(("~", "xdg:")) and not (anchor == "cwd" and os.path.lexists(f"{cwd}/{head}")):
         meant = "home" if head.startswith("~") else f"xdg-{head[4:]}"
         raise Failure(
             f"{written}: a grant does not expand '{head}'",
@@ -46,13 +46,13 @@ def freeze(anchor: str, text: str, cwd: str, env: Mapping[str, str]) -> str | No
                 f"{written} is not an absolute path",
                 hint="start it with one slash, or use `cwd for a path from the working directory",
             )
-        return _folded(text)
+        return text
     if not text or re.match(r"[\\/]|[A-Za-z]:", text):
         raise Failure(
             f"{written} is not a relative path",
             hint=f"`{anchor} . is the directory itself, and `absolute takes a path from the root",
         )
-    path = _folded(f"{_base(anchor, cwd, env)}/{text}")
+    path = f"{_base(anchor, cwd, env)}/{text}"
     if anchor.startswith("xdg-"):
         home = os.path.realpath(_base("home", cwd, env))
         if not is_under(real := os.path.realpath(path), home):
@@ -81,10 +81,6 @@ def on_host_path(name: str) -> str | None:
 
 def _host_path() -> list[str]:
     return [part for part in environment.seed(os.environ)["PATH"].split(":") if part.startswith("/")]
-
-
-def _folded(path: str) -> str:
-    return "/" + os.path.normpath(path).lstrip("/")
 
 
 def _base(anchor: str, cwd: str, env: Mapping[str, str]) -> str:

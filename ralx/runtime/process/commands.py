@@ -8,7 +8,7 @@ from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, not_runnable, recovered
 from ralx.runtime.handlers import HandlerSet, find_catch_all, find_named, without
-from ralx.runtime.process.redirects import Redirects, bound
+from ralx.runtime.process.redirects import Redirects, before_opening, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
 from ralx.runtime.values import List, Value, Variant, describe, option
 from ralx.runtime.values.text import to_text
@@ -22,7 +22,7 @@ def dispatch(cx: Context, depth: int, name: str, args: list[Value]) -> Value:
         if cx.handlers and (handler_set := find_named(cx.handlers, name)):
             return _run_handler(cx, depth, handler_set, handler_set.named[name], List(_rendered(name, args)))
         if name == "echo":
-            return cx.write(f"{' '.join(_rendered(name, args))}\n".encode())
+            return cx.write_text(f"{' '.join(_rendered(name, args))}\n")
         if cx.handlers and (handler_set := find_catch_all(cx.handlers)):
             return _run_handler(
                 cx, depth, handler_set, handler_set.catch_all, name, List(_rendered(name, args))
@@ -78,12 +78,13 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
     out, err = PrefixSink(audit.OUTPUT_KEPT), PrefixSink(audit.OUTPUT_KEPT)
     failure = denial = None
     try:
-        path = _locate(cx, name)
-        if cx.grant:
-            from ralx.runtime.grants.denials import check_program
+        with before_opening(cx, redirects):
+            path = _locate(cx, name)
+            if cx.grant:
+                from ralx.runtime.grants.denials import check_program
 
-            if denial := check_program(cx, path, argv):
-                raise denial
+                if denial := check_program(cx, path, argv):
+                    raise denial
         with bound(cx, redirects) if redirects else nullcontext():
             if cx.trail is None:
                 _run(cx, path, argv, cx.stdout, cx.stderr)

@@ -30,7 +30,7 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
                 after or cx.stdout,
                 cx.stderr,
             )
-            own.trail, own.terminal = cx.trail, cx.terminal
+            own.trail, own.terminal, own.inherited = cx.trail, cx.terminal, cx.inherited
             own.is_stage = True
             if after is None:
                 own.set_limit(cx.limit)  # The last stage runs on this thread's stack.

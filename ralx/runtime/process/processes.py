@@ -105,6 +105,7 @@ def _start(
         stdout=stdout,
         stderr=stderr,
         process_group=group,
+        pass_fds=cx.inherited,
     )
 
 

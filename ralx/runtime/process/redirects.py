@@ -1,11 +1,10 @@
 """Binding a computation's streams to files and here-strings, with `>` replacing a file only on success."""
 
-import errno
 import os
 import select
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, TypeAlias
 
 from ralx.runtime import audit
@@ -13,15 +12,19 @@ from ralx.runtime.calls import EvalThread, apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.files import permits, readable, writable
-from ralx.runtime.process.streams import FileSink, Sink, StagePipe
+from ralx.runtime.paths import resolve
+from ralx.runtime.process.replacement import Replacement, temporary_name
+from ralx.runtime.process.streams import FileSink, KeptSink, Sink, StagePipe
 from ralx.runtime.values import Value, Variant, describe, option
-from ralx.runtime.values.text import to_text
-from ralx_workers import Cancellation, Cancelled, Cause
+from ralx.runtime.values.text import to_bytes, to_text
+from ralx_workers import Cancellation, Cancelled, Cause, Refused, one_line, system
 
 Target: TypeAlias = tuple[str, Value] | None
 """An operator as written, and the value after it."""
 
-_STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
+_LONGEST_NAME = 200
+_UNTOLD = (OSError, Cancelled, Failure, Refused)
+"""What may stop us telling of a lost write. It must not replace the failure that caused the loss."""
 
 
 class Redirects(NamedTuple):
@@ -45,7 +48,8 @@ def bound(cx: Context, redirects: Redirects) -> Iterator[None]:
     with ExitStack() as files:
         source = cx.stdin
         if stdin is not None:
-            source = files.enter_context((_here_string if stdin[0] == "<<" else _reading)(cx, stdin[1]))
+            with before_opening(cx, redirects):
+                source = files.enter_context((_here_string if stdin[0] == "<<" else _reading)(cx, stdin[1]))
         out = files.enter_context(_writing(cx, *stdout)) if stdout else cx.stdout
         err = files.enter_context(_writing(cx, *stderr)) if stderr else out if merge else cx.stderr
         cx.stdin, cx.stdout, cx.stderr = source, out, err
@@ -60,7 +64,7 @@ def _here_string(cx: Context, text: Value) -> Iterator[int | None]:
     """This is a pipe, as programs such as `wc` print differently for a file. A thread feeds long text."""
     if not isinstance(text, str):
         raise Failure(f"`<<` needs text, and this is {describe(text)}")
-    data = (text[2:] if text.startswith("\r\n") else text.removeprefix("\n")).encode()
+    data = to_bytes(text[2:] if text.startswith("\r\n") else text.removeprefix("\n"))
     with ExitStack() as stack:
         # The feed has its own scope. If the reader's stopped it, that would look like the end of the text.
         scope = stack.enter_context(Cancellation())
@@ -87,26 +91,7 @@ def _path(cx: Context, target: Value) -> str:
         raise Failure(f"a redirect needs a path, and this is {describe(target)}")
     if target == "":
         raise Failure("a redirect needs a path, and this is an empty string")
-    return cx.resolve(to_text(target))
-
-
-def _descriptor(path: str) -> int | None:
-    """The descriptor that a path names. 0 to 2 are the computation's streams, not the process's."""
-    directory, name = os.path.split(path)
-    if directory in ("/dev/fd", "/proc/self/fd") and name.isascii() and name.isdecimal() and len(name) < 10:
-        return int(name)
-    return _STREAMS.get(path)
-
-
-def _refuse_private(descriptor: int | None) -> None:
-    """A script may name a descriptor that ralx was given, but none that ralx opened for itself."""
-    if descriptor is not None and descriptor > 2 and not os.get_inheritable(descriptor):
-        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
-
-
-def _is_given(cx: Context, descriptor: int | None) -> bool:
-    """Whether this is an inherited descriptor, which may have no path, and no grant restricts files."""
-    return descriptor is not None and all(layer.fs is None for layer in cx.grant)
+    return resolve(cx, to_text(target))
 
 
 @contextmanager
@@ -114,13 +99,11 @@ def _reading(cx: Context, target: Value) -> Iterator[int | None]:
     path, start = _path(cx, target), audit.now()
     with ExitStack() as stack:
         fd = cx.stdin
-        if (descriptor := _descriptor(path)) != 0:
-            with _or_cannot("read", target):
-                _refuse_private(descriptor)
-                with nullcontext(path) if _is_given(cx, descriptor) else readable(cx, path) as held:
-                    if os.path.isdir(held):
-                        raise Failure(f"cannot read {to_text(target)}: it is a directory")
-                    fd = _open(held, os.O_RDONLY, cx.scope)
+        if system.descriptor_named(path) != 0:
+            with _or_cannot("read", target), readable(cx, path) as held:
+                if os.path.isdir(held):
+                    raise Failure(f"cannot read {to_text(target)}: it is a directory")
+                fd = _open(held, os.O_RDONLY, cx.scope)
             stack.callback(os.close, fd)
         audit.observe(cx, start, "read", path=path)
         cx.port.surface(Variant("read", {"path": path}), io=True)
@@ -131,7 +114,7 @@ def _reading(cx: Context, target: Value) -> Iterator[int | None]:
 def _writing(cx: Context, operator: str, target: Value) -> Iterator[Sink]:
     path, start = _path(cx, target), audit.now()
     mode = "write" if operator == ">" else "append" if operator.endswith(">>") else "stream"
-    descriptor = _descriptor(path)
+    descriptor = system.descriptor_named(path)  # 1 and 2 are the computation's streams, not the process's.
     has_images = cx.trail is not None and descriptor is None
     before = _image(cx, path) if has_images else None
     outcome = "failed"
@@ -142,15 +125,23 @@ def _writing(cx: Context, operator: str, target: Value) -> Iterator[Sink]:
             return
         with ExitStack() as stack:
             with _or_cannot("write", target):
-                _refuse_private(descriptor)
-                held = path if _is_given(cx, descriptor) else stack.enter_context(writable(cx, path))
-                file = _OutputFile(cx, path, held, mode)
-            stack.callback(file.close)
-            outcome = "aborted" if file.is_atomic else "committed"
-            yield FileSink(file.fd)
-            outcome = "failed"
-            with _or_cannot("write", target):
-                file.commit()
+                held = stack.enter_context(writable(cx, path))
+                replacement = _replacement(cx, path, held) if mode == "write" and descriptor is None else None
+                fd = replacement.fd if replacement else _open(held, _flags(mode, held != path), cx.scope)
+            stack.callback(os.close, fd)
+            if replacement is None:
+                outcome = "committed"
+                yield FileSink(fd)
+                return
+            try:
+                outcome = "aborted"
+                yield FileSink(fd)
+                outcome = "failed"
+                with _or_cannot("write", target):
+                    replacement.commit()
+            except BaseException:
+                _report_loss(cx, target, replacement)
+                raise
             outcome = "committed"
     finally:
         if cx.trail is not None:
@@ -170,56 +161,56 @@ def _or_cannot(verb: str, target: Value) -> Iterator[None]:
         raise Failure(f"cannot {verb} {to_text(target)}: {error.strerror}") from None
 
 
-class _OutputFile:
-    """A redirect's open target. An atomic one is a temporary file beside it, until `commit`."""
+def _flags(mode: str, is_held: bool) -> int:
+    return (
+        os.O_WRONLY | os.O_CREAT | (os.O_APPEND if mode == "append" else os.O_TRUNC) | os.O_NOFOLLOW * is_held
+    )
 
-    def __init__(self, cx: Context, path: str, held: str, mode: str) -> None:
-        """`held` is `path` as `writable` gave it."""
-        self._temporary: str | None = None
-        is_held = held != path
-        self._path = held if is_held else os.path.realpath(path)
-        directory, name = os.path.dirname(self._path), f".ralx-{os.urandom(8).hex()}.tmp"
-        real = os.readlink(directory) if is_held else directory
-        self.is_atomic = (
-            mode == "write"
-            and _descriptor(path) is None
-            and not f"{real}/".startswith(("/proc/", "/sys/"))
-            and permits(cx, "write", os.path.join(real, name))
-            and self._can_replace(held)
-        )
-        if not self.is_atomic:
-            keep = os.O_APPEND if mode == "append" else os.O_TRUNC
-            self.fd = _open(held, os.O_WRONLY | os.O_CREAT | keep | (os.O_NOFOLLOW * is_held), cx.scope)
-            return
-        self._temporary = os.path.join(directory, name)
-        self.fd = os.open(self._temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-        with suppress(FileNotFoundError, PermissionError):
-            if not stat.S_ISREG((old := os.lstat(self._path)).st_mode):
-                return
-            os.fchmod(self.fd, stat.S_IMODE(old.st_mode))
-            os.fchown(self.fd, old.st_uid, old.st_gid)
-            os.fchmod(self.fd, stat.S_IMODE(old.st_mode))  # A change of owner clears set-id bits.
 
-    def _can_replace(self, path: str) -> bool:
-        try:
-            is_regular = stat.S_ISREG(os.stat(path).st_mode)
-        except FileNotFoundError:
-            return True
-        return (
-            is_regular and os.access(self._path, os.W_OK) and os.access(os.path.dirname(self._path), os.W_OK)
-        )
+def _replacement(cx: Context, path: str, held: str) -> Replacement | None:
+    """What a `>` writes to, unless it must stream. `held` is `path` as `writable` gave it."""
+    file = held if held != path else os.path.realpath(path)
+    directory = os.path.dirname(file)
+    real = os.readlink(directory) if held != path else directory
+    if path.endswith("/") or "/../" in f"{path}/" or f"{real}/".startswith(("/proc/", "/sys/")):
+        return None
+    with suppress(FileNotFoundError):
+        if not (
+            stat.S_ISREG(os.stat(held).st_mode) and os.access(file, os.W_OK) and os.access(directory, os.W_OK)
+        ):
+            return None
+    return Replacement(file) if permits(cx, "write", os.path.join(real, temporary_name())) else None
 
-    def commit(self) -> None:
-        if self._temporary is not None:
-            os.fsync(self.fd)
-            os.rename(self._temporary, self._path)
-            self._temporary = None
 
-    def close(self) -> None:
-        os.close(self.fd)
-        if self._temporary is not None:
-            with suppress(FileNotFoundError):
-                os.unlink(self._temporary)
+def _report_loss(cx: Context, target: Value, replacement: Replacement) -> None:
+    with suppress(*_UNTOLD):
+        if loss := replacement.loss():
+            _tell(cx, target, f"{loss}: `>` writes only on success; `>~` keeps the output either way")
+
+
+@contextmanager
+def before_opening(cx: Context, redirects: Redirects | None) -> Iterator[None]:
+    """Wrap the steps whose failure leaves the target of a `>` unopened, and so stale."""
+    try:
+        yield
+    except Failure:
+        if redirects and redirects.stdout and redirects.stdout[0] == ">":
+            with suppress(*_UNTOLD):
+                path = _path(cx, target := redirects.stdout[1])
+                is_known = system.descriptor_named(path) is None and permits(
+                    cx, "write", os.path.realpath(path)
+                )
+                if is_known and os.path.isfile(path) and os.path.getsize(path):
+                    _tell(cx, target, "keeps its old content: nothing ran, so even `>~` would not write it")
+        raise
+
+
+def _tell(cx: Context, target: Value, news: str) -> None:
+    """Without this line, a script that recovers from the failure would read the old file unawares."""
+    line = f"ralx: {one_line(to_text(target), _LONGEST_NAME)} {news}"
+    if isinstance(cx.stderr, KeptSink):
+        cx.port.surface(Variant("text", {"spans": [{"role": "warn", "text": line}]}))
+    cx.warn(line)
 
 
 def _open(path: str, flags: int, scope: Cancellation) -> int:

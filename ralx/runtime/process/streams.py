@@ -75,6 +75,10 @@ class FileSink(Sink):
             scope.check()
 
 
+class KeptSink(FileSink):
+    """A worker's own stream, which is kept for `await` and may never be shown."""
+
+
 class StagePipe(FileSink):
     """The pipe between two stages.
 

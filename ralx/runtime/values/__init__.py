@@ -8,6 +8,7 @@
 | variant | `Variant` |
 | block | a generated function of `(cx, depth, *params)`, a `Native`, or a `Partial` of either |
 | handle | `HandleValue` |
+| a JSON number that no Int or Float can hold | `BigNumber`, only inside a decoded list or map |
 
 No value is a tuple: generated code returns a tuple to ask for a tail call.
 """
@@ -66,6 +67,21 @@ class HandleValue:
         self.title = title
 
 
+class BigNumber:
+    """A number as JSON wrote it. It travels with its document, but no script may pick it out."""
+
+    __slots__ = ("numeral",)
+
+    def __init__(self, numeral: str) -> None:
+        self.numeral = numeral
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BigNumber) and other.numeral == self.numeral
+
+    def __hash__(self) -> int:
+        return hash(self.numeral)
+
+
 MAPS: Final = (dict, GrownMap)
 BLOCKS: Final = (FunctionType, Native, Partial)
 
@@ -79,6 +95,7 @@ _KINDS: Final[dict[type, str]] = {
     List: "a list",
     Variant: "a variant",
     HandleValue: "a handle",
+    BigNumber: "a number that is too large for ral",
     **dict.fromkeys(MAPS, "a record or map"),
     **dict.fromkeys(BLOCKS, "a block"),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from types import FunctionType
 
-from ralx.runtime.values import BARE, MAPS, HandleValue, List, Native, Partial, Value, Variant
+from ralx.runtime.values import BARE, MAPS, BigNumber, HandleValue, List, Native, Partial, Value, Variant
 from ralx.syntax.words import float_text as float_text
 
 
@@ -38,6 +38,11 @@ def to_text(value: Value) -> str:
     return "".join(pieces)
 
 
+def to_bytes(text: str) -> bytes:
+    """UTF-8. A file's name may hold other bytes, which Python keeps as surrogates: they come back here."""
+    return text.encode("utf-8", "surrogateescape")
+
+
 def counted(count: int, noun: str, number_format: str = "") -> str:
     return f"{count:{number_format}} {noun}{'' if count == 1 else 's'}"
 
@@ -68,6 +73,8 @@ def _leaf(value: Value) -> str:
             return float_text(value)
         case bytes():
             return value.decode(errors="replace")
+        case BigNumber():
+            return value.numeral
         case List():
             return "[]"
         case HandleValue():

@@ -11,7 +11,7 @@ from ralx.checker.notation import read_computation
 from ralx.checker.schemes import Scheme, Shape, Site, freeze, thaw
 from ralx.checker.unify import Mismatch, Unifier
 from ralx.runtime.errors import Failure
-from ralx.runtime.values import BARE, BLOCKS, MAPS, HandleValue, List, Value, Variant, describe
+from ralx.runtime.values import BARE, BLOCKS, MAPS, BigNumber, HandleValue, List, Value, Variant, describe
 from ralx.runtime.values.text import to_text
 from ralx_workers import one_line
 
@@ -28,6 +28,7 @@ _HEADS: dict[type, int] = {
     List: t.BIT[t.LIST],
     Variant: t.BIT[t.VARIANT],
     HandleValue: t.BIT[t.HANDLE],
+    BigNumber: 0,
     **dict.fromkeys(MAPS, t.BIT[t.RECORD] | t.BIT[t.MAP]),
     **dict.fromkeys(BLOCKS, t.BIT[t.BLOCK]),
 }
@@ -132,11 +133,17 @@ def _parts(site: Site, shape: Shape, value: Value) -> Iterator[_Part] | None:
     """Check the value's own kind, and give the parts of it that remain to be checked."""
     head = shape.head
     if not _HEADS[type(value)] & (shape.kind if head == t.VAR else t.BIT[head]):
-        raise _wrong_kind(shape, value)
+        if not isinstance(value, BigNumber):
+            raise _wrong_kind(shape, value)
+        if shape is not _DATA_SHAPE:
+            raise _too_large(value.numeral)
+        return None
     if head == t.LIST:
         return zip(count(), value, repeat(shape.args[0]))
     if head == t.MAP:
-        return zip(value, value.values(), repeat(shape.args[0]))
+        inner = site.shapes[shape.args[0]]
+        is_unused = inner.head == t.VAR and inner.kind == t.ANY  # As by `keys` and `has`.
+        return None if is_unused else zip(value, value.values(), repeat(shape.args[0]))
     if head == t.VARIANT:
         place = shape.fields.get(value.tag)
         if place is not None:
@@ -189,6 +196,12 @@ def _wrong_kind(shape: Shape, value: Value) -> _Refusal:
     elif shape.head == "String":
         hint = "a value is never converted to fit: write `!{str …}` where it is used"
     return _Refusal(f"is {_found(value)}, but this script uses it as {wanted}", hint, None)
+
+
+def _too_large(numeral: str) -> _Refusal:
+    kind = "an Int (64 bits, with a sign)" if numeral.lstrip("-").isdecimal() else "a Float"
+    hint = "have it written as a JSON string, or read only the fields around it"
+    return _Refusal(f"is {one_line(numeral, 41)}, which is too large for {kind}", hint, None)
 
 
 def _failure(refusal: _Refusal, path: list[tuple[str | int, Shape]], prefix: str) -> Failure:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from ralx_workers.system.trees import *  # noqa: F403
 else:
     _NAMES = {
-        "files": "birth_time held_file held_name",
+        "files": "birth_time descriptor_named descriptor_path held_file held_name inherited_descriptors "
+        "name_file unnamed_file",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
         "offer_to_oom_killer pending_signals resident_size",
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "

@@ -1,18 +1,24 @@
-"""Holding a file so that no link can redirect its path, and reading its birth time. Any process uses this."""
+"""Files through their descriptors: held against links, unnamed, or inherited. Any process uses this."""
 
 import errno
 import os
+import re
 import stat
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 
 from ralx_workers.system.libc import SYS_STATX, call_libc
 
 _HELD = "/proc/self/fd"
+_STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
+_O_TMPFILE = 0o20000000 | os.O_DIRECTORY
+"""Some builds of Python lack this constant."""
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _STATX_BTIME = 0x800
+_MOST_LINKS = 40
 _STATX = "=I76xq168x"
 """`struct statx`, of which we read `stx_mask` and `stx_btime.tv_sec`."""
 
@@ -30,6 +36,51 @@ def birth_time(path: str) -> int:
         return 0
     known, seconds = struct.unpack(_STATX, result.raw)
     return int(seconds) if known & _STATX_BTIME else 0
+
+
+def unnamed_file(directory: str) -> int:
+    """A new file that no directory lists. Some file systems refuse this, with `EOPNOTSUPP`."""
+    return os.open(directory, _O_TMPFILE | os.O_RDWR, 0o666)
+
+
+def name_file(fd: int, path: str) -> None:
+    """Give an unnamed file an absolute path that nothing has yet."""
+    # Without a directory's descriptor, which an absolute path ignores, Python's `link` follows no link.
+    os.link(descriptor_path(fd), path, src_dir_fd=fd)
+
+
+def descriptor_path(fd: int) -> str:
+    return f"{_HELD}/{fd}"
+
+
+@cache
+def inherited_descriptors() -> tuple[int, ...]:
+    """Those above 2 that this process was started with. Call it before any command or worker starts."""
+    found = []
+    for name in os.listdir(_HELD) if os.path.isdir(_HELD) else ():
+        with suppress(OSError):  # The listing's own descriptor is closed by now.
+            if int(name) > 2 and os.get_inheritable(int(name)):
+                found.append(int(name))
+    return tuple(found)
+
+
+def descriptor_named(path: str) -> int | None:
+    """The descriptor of this process that an absolute path leads to, by whatever links."""
+    for _ in range(_MOST_LINKS):
+        directory, name = os.path.split(path)
+        if name.isdecimal() and re.fullmatch("[0-9]{1,9}", name) and _lists_descriptors(directory):
+            return int(name)
+        try:
+            path = os.path.join(directory, os.readlink(path))
+        except OSError:
+            return _STREAMS.get(path)
+    return None
+
+
+def _lists_descriptors(directory: str) -> bool:
+    return directory in ("/dev/fd", _HELD) or bool(
+        re.fullmatch(rf"/proc/{os.getpid()}(/task/\d+)?/fd", os.path.realpath(directory))
+    )
 
 
 @contextmanager
@@ -61,7 +112,7 @@ def held_file(real: str) -> Iterator[str]:
         try:
             if stat.S_ISLNK(os.fstat(fd).st_mode):
                 raise _swapped(real)
-            yield f"{_HELD}/{fd}"
+            yield descriptor_path(fd)
         finally:
             os.close(fd)
 

@@ -1,0 +1,82 @@
+"""From a path as a script gives it to an absolute one, which means the file that a command would open."""
+
+import errno
+import os
+import stat
+
+from ralx.runtime import environment
+from ralx.runtime.context import Context
+from ralx.runtime.errors import Failure
+from ralx.runtime.files import permits, readable
+
+
+def resolve(cx: Context, path: str, start: str | None = None) -> str:
+    """An absolute path. It keeps a final slash, and a `..` that leads nowhere, so that using it fails."""
+    whole = absolute(cx, path, start)
+    slash = "/" if whole.endswith(("/", "/.")) else ""
+    return followed(whole, cx).rstrip("/") + slash or "/"
+
+
+def absolute(cx: Context, path: str, start: str | None = None) -> str:
+    """The path joined to `start`, or to the working directory, with nothing folded away."""
+    environment.refuse_nul(path)
+    start = start or cx.cwd
+    return os.path.join(start, environment.expand(path, cx.env) if names_place(path, start) else path)
+
+
+def names_place(path: str, start: str) -> bool:
+    """Whether a leading `~` or `xdg:NAME` stands for a place. An entry of that name in `start` wins."""
+    return environment.has_prefix(path) and not os.path.lexists(os.path.join(start, path.partition("/")[0]))
+
+
+def folded(path: str) -> str:
+    """An absolute path without `.` and `..`, by its spelling alone."""
+    return "/" + os.path.normpath(path).lstrip("/")
+
+
+def followed(path: str, cx: Context | None = None) -> str:
+    """Like `folded`, but a `..` after a link leaves the link's target. Other links stay as they are written.
+
+    With `cx`, a `..` that the kernel cannot follow is kept, unless the grant hides whether it can.
+    """
+    if "/.." not in path:
+        return folded(path)
+    done, parts = "/", [part for part in path.split("/") if part not in ("", ".")]
+    for at, part in enumerate(parts):
+        if part != "..":
+            done = os.path.join(done, part)
+        elif (
+            cx is not None
+            and not os.path.exists(f"{done}/..")
+            and permits(cx, "read", os.path.realpath(done))
+        ):
+            return os.path.join(done, *parts[at:])
+        else:
+            done = os.path.dirname(os.path.realpath(done) if os.path.islink(done) else done)
+    return done
+
+
+def directory_to_enter(cx: Context, path: str, who: str, *, retraces: bool = False) -> str:
+    """Resolve a path that is to become the working directory.
+
+    With `retraces`, `..` goes back through a link if the path is nothing else, or leads nowhere otherwise.
+    """
+    if not path:
+        raise Failure(f"{who}: the directory is an empty string")
+    try:
+        if not retraces or set(path.split("/")) - {"", ".", ".."}:
+            try:
+                return _directory(cx, resolve(cx, path))
+            except FileNotFoundError:
+                if not retraces:
+                    raise
+        return _directory(cx, folded(absolute(cx, path)))
+    except OSError as error:
+        raise Failure(f"{who}: {path}: {error.strerror}") from None
+
+
+def _directory(cx: Context, path: str) -> str:
+    with readable(cx, path) as held:
+        if not stat.S_ISDIR(os.stat(held).st_mode):
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+    return folded(path)
