@@ -3,11 +3,10 @@
 The names in `__all__` are the public interface. Every submodule is private.
 """
 
-from typing import TYPE_CHECKING
-
 __all__ = ["Executor", "Handle", "Run", "Session", "Turn", "WorkerError", "notify", "spawn", "surface"]
 __version__ = "0.1.0"
 
+TYPE_CHECKING = False  # Importing `typing` would delay the command's handler for Ctrl-C.
 if TYPE_CHECKING:
     from ralx.api.executor import Executor
     from ralx.api.handle import Handle, WorkerError, spawn

@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 from ralx.api import forward_output, handle
 from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx.api.options import label_of
-from ralx_workers import ExecutorFault, Limits, Port, Refused, Report, SpawnOptions
+from ralx_workers import ExecutorFault, Limits, Port, Refused, Report, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
 
@@ -178,7 +178,7 @@ class Pool:
                     raise RuntimeError(str(refusal)) from None
                 thread = threading.Thread(target=self._serve, name="ralx-results", daemon=True)
                 # The thread exits unless it is `self._thread`, so an interrupt cannot leave two running.
-                thread.start()
+                system.start_thread(thread)
                 self._thread, self._queue = thread, queue
                 atexit.register(self._at_exit)
             return self._queue

@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeAlias, TypeVar
 
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, system
 
 T = TypeVar("T")
 
@@ -83,8 +83,10 @@ class TurnThread:
                 calls: _Calls = SimpleQueue()
                 weakref.finalize(self, calls.put, None).atexit = False
                 try:
-                    threading.Thread(target=_serve, args=(calls,), name="ralx-turn", daemon=True).start()
-                except RuntimeError:  # Out of threads, or in an exit handler.
+                    system.start_thread(
+                        threading.Thread(target=_serve, args=(calls,), name="ralx-turn", daemon=True)
+                    )
+                except OSError:  # Out of threads, or in an exit handler.
                     return False
                 self._calls = calls
             self._calls.put(work)

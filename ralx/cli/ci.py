@@ -96,7 +96,7 @@ def ci(
         warn(f"shard {shard.number}/{shard.total} has nothing to run: there are fewer scripts than shards")
 
     scope, second_signal = _signals()
-    output = open_output(mask, heartbeat, scope)
+    output = open_output(mask, heartbeat)
     scripts = [
         discovery.Script(path, "") if scope.cause else discovery.check(path, checker) for path in found
     ]

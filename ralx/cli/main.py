@@ -1,46 +1,79 @@
-"""The entry point. It sets up the process, and makes sure that no Python traceback reaches the user."""
+"""The entry point. It sets up the process, and makes sure that no Python traceback reaches the user.
+
+Until `main` runs, Ctrl-C gives Python's own traceback. So this module imports only what is already loaded.
+"""
 
 import gc
 import os
-import signal
 import sys
-from contextlib import suppress
-from typing import NoReturn
 
 
-def main() -> NoReturn:
-    if os.geteuid() != os.getuid():
-        os.write(2, b"ralx: refusing to run setuid: the real and effective user ids differ\n")
-        os._exit(1)
+def main() -> None:
+    """It does not return."""
+    try:
+        status = _run()
+    except KeyboardInterrupt:
+        status = 130
+    except Exception as fault:
+        status = _report(fault)
+    # Everything is written unbuffered and closed by now, so the interpreter's slow teardown is skipped.
+    os._exit(status)
+
+
+def _run() -> int:
+    import signal
+
     # Until something is running that needs cleaning up, Ctrl-C just ends the process.
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     signal.signal(signal.SIGTERM, lambda *_: os._exit(143))
+    if os.geteuid() != os.getuid():
+        os.write(2, b"ralx: refusing to run setuid: the real and effective user ids differ\n")
+        return 1
     # If a standard stream is closed, the next file to be opened would get its descriptor.
-    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(fd, True)
-    os.close(fd)
-    sys.setrecursionlimit(10_000)
+    for fd in (0, 1, 2):
+        try:
+            os.fstat(fd)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
     # Start-up and checking make many objects and no garbage.
     gc.set_threshold(50_000, 10, 10)
-    try:
-        _undo_locale_coercion()
-        from ralx.cli.options import run
+    _undo_locale_coercion()
+    from ralx_workers import system
 
-        status = run(sys.argv[1:])
-    except Exception as fault:
-        from ralx_workers import ExecutorFault
+    system.fit_to_stack()
+    from ralx.cli.options import run
 
-        why = fault if isinstance(fault, ExecutorFault) else f"internal error, please report it: {fault!a}"
+    return run(sys.argv[1:])
+
+
+def _report(fault: Exception) -> int:
+    """Nothing is imported here, since memory or descriptors may have run out."""
+    status, executor = 1, sys.modules.get("ralx_workers")
+    if isinstance(fault, MemoryError):
+        why = "out of memory"
+    elif executor is not None and executor.shortage(fault):
+        why = executor.shortage(fault)
+    elif isinstance(fault, OSError) and fault.strerror:
+        why = f"{fault.filename}: {fault.strerror}" if fault.filename else fault.strerror
+    elif executor is not None and isinstance(fault, executor.Refused):
+        why = str(fault)
+    elif executor is not None and isinstance(fault, executor.ExecutorFault):
+        status, why = 70, str(fault)
+    else:
+        status, why = 70, f"internal error, please report it: {fault!a}"
+    try:  # noqa: SIM105
         os.write(2, f"ralx: {why}\n".encode(errors="backslashreplace"))
-        status = 70
-    # Everything is written unbuffered and closed by now, so the interpreter's slow teardown is skipped.
-    os._exit(status)
+    except OSError:
+        pass
+    return status
 
 
 def _undo_locale_coercion() -> None:
     """In the C locale Python sets `LC_CTYPE` for itself (PEP 538), and every command would inherit it."""
     if "LC_CTYPE" not in os.environ:
         return
+    from contextlib import suppress
+
     from ralx_workers import system
 
     with suppress(OSError):

@@ -46,9 +46,9 @@ def _relay(server: int, connection: socket.socket, server_end: socket.socket) ->
         gone.cancel(Cause.READER_GONE)
 
     # These threads inherit the blocked signals, so every signal goes to the main thread.
-    Thread(target=copy, args=(0, connection.fileno()), daemon=True).start()
+    system.start_thread(Thread(target=copy, args=(0, connection.fileno()), daemon=True))
     replies = Thread(target=copy, args=(connection.fileno(), 1), daemon=True)
-    replies.start()
+    system.start_thread(replies)
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: gone.cancel(Cause.TERMINATED))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ralx.cli.process import end_descendants
+from ralx.cli.stalled_readers import discard_for_stalled_readers
 from ralx_workers import Cancellation, Cause
 
 STOP_SIGNALS = {
@@ -29,6 +30,7 @@ def cancel_on_signals(scope: Cancellation) -> None:
             end_descendants()
             os._exit(cause.status)
 
+    discard_for_stalled_readers(scope)
     _install(handle)
 
 
@@ -38,6 +40,7 @@ class ShellSignals:
     def __init__(self) -> None:
         self.leaving = Cancellation()
         self._foreground: Cancellation | None = None
+        discard_for_stalled_readers(self.leaving)
         _install(self._handle)
         # This is a handler that does nothing, because commands would inherit SIG_IGN.
         signal.signal(signal.SIGTSTP, lambda *_: None)

@@ -95,7 +95,7 @@ def _mark(value: Data) -> Mark | None:
             return Fields(decoded) if len(decoded) == len(rows) else None
         case Variant("diff", {"path": str(path), "start": int(start), **hunks}):
             parts: list[Data] = [hunks.get(name) for name in ("before", "del", "add", "after")]
-            return Diff(path, start, *parts) if all(map(_is_lines, parts)) else None
+            return Diff(path, start, *parts) if _is_number(start) and all(map(_is_lines, parts)) else None
         case Variant("raw", {"bytes": bytes(data)}):
             return Raw(data)
     return _inline_mark(value)

@@ -13,7 +13,7 @@ from types import FrameType, FunctionType
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import Native, Partial, Value, describe, written_arity
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, system
 
 _FRAMES_A_LEVEL = 12
 _FRAMES_IN_RESERVE = 250
@@ -113,10 +113,7 @@ class EvalThread:
         self._value: Value = None
         self._error: BaseException | None = None
         self._thread = Thread(target=self._run, args=(work,), name="ral", daemon=True)
-        try:
-            self._thread.start()
-        except RuntimeError as error:
-            raise Failure(f"cannot go on: {error}", hint="this user may be out of processes") from None
+        system.start_thread(self._thread)
 
     def _run(self, work: Callable[[], Value]) -> None:
         try:

@@ -13,7 +13,7 @@ from typing import Final
 from ralx.runtime.values import Map, Variant, option
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location, Source
-from ralx_workers import Cancelled, Cause, Refused
+from ralx_workers import Cancelled, Cause, Refused, shortage
 
 SOURCE: Final = "__path__"
 """The global under which generated code keeps its `Source`. cloudpickle ships this one with any function."""
@@ -161,8 +161,8 @@ def _as_failure(error: BaseException, prefix: str) -> Failure:
             return Failure(f"{prefix}{path}{error.strerror or error}")
         case RecursionError():
             return Failure(f"{prefix}a value is nested too deeply")
-        case MemoryError():
-            return Failure(f"{prefix}out of memory")
+        case MemoryError() | ImportError() if why := shortage(error):
+            return Failure(f"{prefix}{why}")
         case Refused():
             return Failure(f"{prefix}{error}")
     if _is_ill_typed(error):

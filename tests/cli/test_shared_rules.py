@@ -55,19 +55,18 @@ def test_a_sigterm_from_outside_wakes_the_model(tmp_path):
 
 def in_python(folder):
     with api.Session() as session:
-        assert session.run(f"cd '{folder}'; {SLOW_CLEANUP}", timeout=1).status == 124
+        assert session.run(f"cd '{folder}'; {SLOW_CLEANUP}", timeout=2).status == 124
 
 
 def in_ci(folder):
     write(folder, a=SLOW_CLEANUP)
-    assert "timed out after 2s" in ci(folder, ".", "--timeout", "2s").stdout
+    assert "timed out after 4s" in ci(folder, ".", "--timeout", "4s").stdout
 
 
 def in_the_agent(folder):
-    """The tool's own timer runs inside that of --timeout."""
-    with Scripted([Say(Use("ral", cmd=SLOW_CLEANUP))]) as server:
-        ran = ralx("agent", *server.flags, "--timeout", "4s", "-p", "go", env=server.env, cwd=folder)
-    assert ran.status == 124
+    with Scripted([Say(Use("ral", cmd=SLOW_CLEANUP, timeout=2)), "Too slow."]) as server:
+        ralx("agent", *server.flags, "-p", "go", env=server.env, cwd=folder)
+    assert server.requests[-1].last.text.startswith("status: 124")
 
 
 @pytest.mark.parametrize("time_out", [in_python, in_ci, in_the_agent])

@@ -12,6 +12,7 @@ import pytest
 from faults.watching import drain, logged, payloads, value
 from harness import RALX, ralx
 from leaks import alive
+from ralx.host.log.writer import EventLog
 from workers.rig import wait_gone, wait_stopped
 
 
@@ -23,13 +24,17 @@ def test_one_segfault_in_ten_is_named_and_nine_succeed(session):
     assert told == list("012356789")
 
 
-def test_a_worker_killed_part_way_through_receiving_100_mb_fails_alone(session):
-    value(session, "let big = repeat 100000000 x; let first = spawn { sleep 999 }; await !{spawn { () }}")
-    first = psutil.Process(logged("born", "pid")[0])
-    # The next worker is forked ahead of its task. Stopped, it gets only what fits in its pipe.
-    [pid] = {child.pid for child in first.parent().children()} - {first.pid}
-    os.kill(pid, signal.SIGSTOP)
-    value(session, "let h = spawn { length $big }")
+def test_a_worker_killed_part_way_through_receiving_100_mb_fails_alone(session, monkeypatch):
+    def stop_the_first(log, kind, **fields):
+        """A birth is logged before the task is sent. Stopped, the worker gets only what fits in its pipe."""
+        if kind == "born" and fields["worker"] == 1:
+            os.kill(fields["pid"], signal.SIGSTOP)
+        write(log, kind, **fields)
+
+    write = EventLog.write
+    monkeypatch.setattr(EventLog, "write", stop_the_first)
+    value(session, "let big = repeat 100000000 x; let h = spawn { length $big }")
+    [pid] = logged("born", "pid")
     assert value(session, "!{await !{spawn { length $big }}}[value]") == 100_000_000
     os.kill(pid, signal.SIGKILL)
     assert session.run("await $h").status == 137

@@ -320,7 +320,7 @@ def test_a_failed_fork_is_refused_and_the_session_goes_on(make_host, tmp_path, m
     )
     monkeypatch.syspath_prepend(tmp_path)
     host = make_host(preload=["failing_fork"], max_workers=1)
-    with pytest.raises(Refused, match=r"no process could be made.*temporarily unavailable"):
+    with pytest.raises(Refused, match=r"out of processes.*ulimit -u"):
         host.spawn(idle)
     full.unlink()
     assert host.run(lambda port, scope: 1) == 1

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from typing import Self
 
+from ralx_workers import system
 from ralx_workers.system import Wakeup
 
 GRACE = 2.0
@@ -103,7 +104,7 @@ class Cancellation:
             timer = Timer(min(seconds, TIMEOUT_MAX), scope.cancel, [Cause.TIMED_OUT])
             timer.daemon = True
             try:
-                timer.start()
+                system.start_thread(timer)
                 yield scope
             finally:
                 timer.cancel()

@@ -1,12 +1,17 @@
 """Text and output made safe to show and bounded in size. Any process uses this, and it does no I/O."""
 
 from collections.abc import Callable
+from errno import EAGAIN, EMFILE, ENOMEM
 from signal import Signals
 
 _CONTROLS = [*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0)]
 _REORDERING = [0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
 _NOT_UTF8 = range(0xDC80, 0xDD00)
 """How Python holds such bytes in a file's name."""
+_SHORTAGES: dict[int | None, str] = {
+    EAGAIN: "out of processes or threads (see `ulimit -u`)",
+    EMFILE: "too many open files (see `ulimit -n`)",
+}
 
 
 def _escape(char: str) -> str:
@@ -37,6 +42,15 @@ def abridged(
 
 def signal_name(number: int) -> str:
     return next((known.name for known in Signals if known == number), f"SIG{number}")
+
+
+def shortage(fault: BaseException) -> str | None:
+    """What has run out, if that is why a call, an import or the start of a process failed."""
+    number = fault.errno if isinstance(fault, OSError) else None
+    is_unmapped = isinstance(fault, ImportError) and "failed to map segment" in str(fault)
+    if isinstance(fault, MemoryError) or number == ENOMEM or is_unmapped:
+        return "out of memory"
+    return _SHORTAGES.get(number)
 
 
 class HeadTail:

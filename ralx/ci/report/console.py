@@ -4,11 +4,9 @@ One thread writes, a whole block at a time, so the output of parallel scripts is
 """
 
 import os
-import select
 import shutil
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 
 from ralx.ci.masking import Mask
@@ -16,12 +14,9 @@ from ralx.ci.report import github, summary
 from ralx.ci.report.text import plain_text
 from ralx.ci.results import ScriptResult
 from ralx.ci.script_state import ScriptState
-from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted, plain
-from ralx.ui.terminal import STYLES, columns_now
-from ralx_workers import Cancellation
+from ralx.ui.terminal import STYLES, columns_now, write_all
 
-_STALL_TIMEOUT = 1.0
 _REDRAW_SECONDS = 0.1
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _ERASE_BELOW = "\r\x1b[J"
@@ -30,12 +25,9 @@ _ERASE_BELOW = "\r\x1b[J"
 class CiOutput:
     """Plain output, with a heartbeat line after each long silence."""
 
-    def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
-        """Once `scope` is cancelled, a write waits only briefly for a reader that has stalled."""
+    def __init__(self, mask: Mask, heartbeat: float) -> None:
         self._mask = mask
         self._heartbeat = heartbeat
-        self._scope = scope
-        self._stall_timeout = _STALL_TIMEOUT
         self._last_write = time.monotonic()
 
     def finished(self, result: ScriptResult) -> None:
@@ -58,17 +50,8 @@ class CiOutput:
 
     def write(self, text: str) -> None:
         """If the reader has exited, the scripts go on, since the reports and the exit status still count."""
-        data, done = text.encode(errors="backslashreplace"), 0
-        with suppress(OSError):
-            while done < len(data) and self._has_room():
-                done += os.write(1, data[done : done + select.PIPE_BUF])
+        write_all(1, text.encode(errors="backslashreplace"))
         self._last_write = time.monotonic()
-
-    def _has_room(self) -> bool:
-        if 1 in ready(self._scope.fileno(), writable=1) or ready(writable=1, timeout=self._stall_timeout):
-            return True
-        self._stall_timeout = 0
-        return False
 
 
 class GitHubOutput(CiOutput):
@@ -84,8 +67,8 @@ class GitHubOutput(CiOutput):
 class LiveOutput(CiOutput):
     """The cursor stays at the top of the live lines, so that they can be erased even after a resize."""
 
-    def __init__(self, mask: Mask, heartbeat: float, scope: Cancellation) -> None:
-        super().__init__(mask, heartbeat, scope)
+    def __init__(self, mask: Mask, heartbeat: float) -> None:
+        super().__init__(mask, heartbeat)
         self._done = self._failed = 0
         self._next_redraw = 0.0
 
@@ -114,12 +97,12 @@ class LiveOutput(CiOutput):
         self._next_redraw = 0.0
 
 
-def open_output(mask: Mask, heartbeat: float, scope: Cancellation) -> CiOutput:
+def open_output(mask: Mask, heartbeat: float) -> CiOutput:
     """Some runners give a job a terminal, and keep what it shows as a log. They all set `CI`."""
     if github.is_active():
-        return GitHubOutput(mask, heartbeat, scope)
+        return GitHubOutput(mask, heartbeat)
     is_live = os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
-    return (LiveOutput if is_live else CiOutput)(mask, heartbeat, scope)
+    return (LiveOutput if is_live else CiOutput)(mask, heartbeat)
 
 
 def _styled(line: Line) -> str:

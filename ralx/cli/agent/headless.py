@@ -11,6 +11,7 @@ from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.signals import cancel_on_signals
+from ralx.cli.stalled_readers import discard_for_stalled_readers
 from ralx_workers import Cancellation, Cancelled, Cause
 
 
@@ -28,6 +29,7 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
         cancel_on_signals(scope)
         agent = setup.agent(session, display, is_headless=True)
         with scope.with_timeout(timeout) as timed:
+            discard_for_stalled_readers(timed)
             ending = _finish(agent, prompt, timed)
         abandoned = [worker.label for worker in session.running() if not worker.cancelled]
         if ending.error is not None:

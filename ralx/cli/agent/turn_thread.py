@@ -9,7 +9,7 @@ from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui.layout import Line, fitted
 from ralx.ui.terminal import columns_now
-from ralx_workers import Cancellation, Cause, ExecutorFault
+from ralx_workers import Cancellation, Cause, ExecutorFault, system
 from ralx_workers.system import Wakeup
 
 
@@ -40,7 +40,7 @@ class AgentThread:
     def start(self) -> None:
         self._thread_scope = Cancellation()
         self._thread = Thread(target=self._serve, name="ralx-agent", daemon=True)
-        self._thread.start()
+        system.start_thread(self._thread)
 
     def stop(self, cause: Cause, grace: float) -> None:
         """Drop what is queued and end the thread. A cleanup that outlasts `grace` is stopped too."""

@@ -83,7 +83,7 @@ def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[fl
             time, record = fields["time"], _record(fields["kind"], fields)
             if not 0 <= time < _LAST_TIME:
                 raise ValueError(time)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        except (ArithmeticError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
             if not is_log and not line.startswith('{"seq":'):
                 raise Unreadable(f"is not a ralx event log: line {number} is no record of one") from None
             damaged(number)

@@ -8,12 +8,17 @@ from itertools import count
 from threading import Lock
 
 from ralx.host.dispatch import SessionEvent
+from ralx.host.log.output import LineOutput
 from ralx.host.log.records import records_of
 from ralx.host.log.type_hints import hints_for
 from ralx.library.jsontext import encode
 from ralx_workers import Data
 
 FORMAT = 1
+CLOSING_PATIENCE = 3.0
+
+_FROM_THE_COLLECTOR = ("born", "died", "dropped")
+"""The thread that writes these keeps the ceiling, so it waits neither for the log nor for a warning."""
 
 
 class EventLog:
@@ -22,9 +27,10 @@ class EventLog:
     def __init__(self, path: str | os.PathLike[str], warn: Callable[[str], None]) -> None:
         self._path = os.fspath(path)
         self._warn = warn
+        self._has_warned = False
         self._lock = Lock()
         self._serials = count(1)
-        self._fd: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self._output = LineOutput(self._path)
         self._opening = "\n" if _ends_mid_line(self._path) else ""
         self.write("session", format=FORMAT)
 
@@ -40,27 +46,24 @@ class EventLog:
             for name, value in fields.items()
         )
         with self._lock:
-            if self._fd is None:
-                return
             head = f'"seq":{next(self._serials)},"time":{time.time():.6f},"kind":"{kind}"'
-            line = f"{self._opening}{{{head}{body}}}\n"
+            # This way of handling errors gives a surrogate its JSON escape.
+            self._output.write(f"{self._opening}{{{head}{body}}}\n".encode(errors="backslashreplace"))
             self._opening = ""
-            try:
-                data = line.encode(errors="backslashreplace")  # This gives a surrogate its JSON escape.
-                while data:
-                    data = data[os.write(self._fd, data) :]
-                return
-            except OSError as error:
-                problem = error.strerror
-                os.close(self._fd)
-                self._fd = None
-        self._warn(f"cannot write the event log {self._path}: {problem}; going on without it")
+        if kind not in _FROM_THE_COLLECTOR:
+            self._output.keep_pace()
+            self._report_problem()
 
     def close(self) -> None:
-        with self._lock:
-            if self._fd is not None:
-                os.close(self._fd)
-                self._fd = None
+        self._output.close(CLOSING_PATIENCE)
+        self._report_problem()
+
+    def _report_problem(self) -> None:
+        if self._output.problem and not self._has_warned:
+            self._has_warned = True
+            self._warn(
+                f"cannot write the event log {self._path}: {self._output.problem}; going on without it"
+            )
 
 
 def _ends_mid_line(path: str) -> bool:

@@ -13,7 +13,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, shortage
 from ralx_workers.system import Unsupported, open_process, require_pidfd, stop_tree
 
 if TYPE_CHECKING:
@@ -110,9 +110,11 @@ def _start(
 
 
 def _launch_failure(name: str, cwd: str, error: OSError) -> Failure:
-    why, hint = str(error.strerror).lower(), None
+    why, hint = shortage(error) or str(error.strerror).lower(), None
     if error.filename == cwd:
         why = f"cannot enter the working directory {cwd}: {why}"
+    elif error.filename == os.devnull:
+        why = f"{os.devnull}: {why}"
     elif error.errno == errno.ENOEXEC:
         hint = "a script needs a first line such as `#!/bin/sh`"
     elif error.errno == errno.ENOENT:

@@ -19,6 +19,7 @@ from ralx_workers.port import ExecutorFault, Refused
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.system import Wakeup
+from ralx_workers.text import shortage
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.pickling import describe_fault
 
@@ -52,8 +53,8 @@ class Collector:
         if not self._is_started:
             try:
                 self.loop.start()
-            except (OSError, RuntimeError) as fault:
-                raise Refused(f"cannot start a worker: {getattr(fault, 'strerror', None) or fault}") from None
+            except OSError as fault:
+                raise Refused(f"cannot start a worker: {fault.strerror}") from None
             self.loop.post(lambda: None if self.ledger.is_closed else self._backend.warm_up())
             self._is_started = True
 
@@ -112,8 +113,8 @@ class Collector:
         try:
             if record.options.output != "kept":
                 self.watch_thread.start()
-        except RuntimeError as fault:
-            self.loop.post(self.failed, record.id, str(fault))
+        except OSError as fault:
+            self.loop.post(self.failed, record.id, fault.strerror)
         else:
             self._backend.start(record.id, record.limits)
 
@@ -211,19 +212,24 @@ class Collector:
 
     def _fail(self, fault: BaseException) -> None:
         """The ledger may be half way through a change, so from here on nothing reads or changes it."""
+        # First, since the rest needs memory. The first fault is the one to report, so later ones are ignored.
+        with suppress(Exception):
+            self._flags.close()
+        for parts in self._workers.values():
+            for part in parts:
+                with suppress(Exception):
+                    part.close()
         trace = fault.__traceback__
         while trace is not None and trace.tb_next is not None:
             trace = trace.tb_next
         place = trace and f" at {os.path.basename(trace.tb_frame.f_code.co_filename)}:{trace.tb_lineno}"
+        why = f"internal error, please report it: the collector failed with {describe_fault(fault)}{place}"
         self.fault = ExecutorFault(
-            f"internal error, please report it: the collector failed with {describe_fault(fault)}{place}; "
-            "every worker is killed, and what was undelivered is lost"
+            f"{shortage(fault) or why}; every worker is killed, and what was undelivered is lost"
         )
         for wakeup, _ in self._due.values():
             wakeup.ring()
         for tell in self.on_fault.copy():
             tell(self.fault)
-        closers = [part.close for parts in self._workers.values() for part in parts]
-        for close in (self._backend.hang_up, *closers, self._flags.close):
-            with suppress(Exception):  # The first fault is the one to report, and the rest must still close.
-                close()
+        with suppress(Exception):
+            self._backend.hang_up()

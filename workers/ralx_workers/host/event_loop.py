@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from ralx_workers import system
 from ralx_workers.system import Wakeup
 
 _LONGEST_SLEEP = 86_400.0
@@ -23,8 +24,11 @@ def report_exception() -> None:
 
 
 def block_signals() -> None:
-    """Leave signals to the program's own threads, whose waits they must interrupt."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    """Leave signals to the program's own threads, whose waits they must interrupt.
+
+    SIGURG does nothing by default, and is the way to interrupt a write of this thread's.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGURG})
 
 
 class EventLoop:
@@ -53,7 +57,7 @@ class EventLoop:
                     target=self._run, args=(wakeup,), name="ralx-collector", daemon=True
                 )
                 # It goes ahead only if it finds its own `Wakeup` here, so an interrupt cannot leave two.
-                thread.start()
+                system.start_thread(thread)
                 self._thread, self._wakeup = thread, wakeup
 
     def post(self, callback: Callable[..., object], *args: object) -> None:

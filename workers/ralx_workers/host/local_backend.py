@@ -18,7 +18,7 @@ from ralx_workers.limits import Limits
 from ralx_workers.wire import launcher_messages as messages
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import from_packet, to_packet
-from ralx_workers.wire.pickling import search_path
+from ralx_workers.wire.pickling import describe_fault, search_path
 
 _BOOT = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "  # Imports make little garbage.
@@ -48,15 +48,15 @@ class LocalBackend:
 
     def start(self, id: int, limits: Limits) -> None:
         try:
-            self._launch().send(to_packet(messages.Fork(id, limits.memory, limits.processes)))
+            self._send(self._launch(), messages.Fork(id, limits.memory, limits.processes))
             self._starting[id] = limits
         except OSError as fault:
-            self._loop.post(self._events.failed, id, fault.strerror or str(fault))
+            self._loop.post(self._events.failed, id, describe_fault(fault))
 
     def signal(self, id: int, number: int) -> None:
         """The launcher sends it, because only the launcher knows whether the pid is still the worker's."""
         if self._launcher is not None:
-            self._launcher.send(to_packet(messages.Signal(id, int(number))))
+            self._send(self._launcher, messages.Signal(id, int(number)))
 
     def hang_up(self) -> None:
         if self._launcher is not None:
@@ -69,6 +69,10 @@ class LocalBackend:
             self._keeper.wait()
             for pid, started_by in self._running.values():
                 system.kill_stray(pid, started_by)
+
+    def _send(self, launcher: SendBuffer, message: messages.LauncherMessage) -> None:
+        launcher.send(to_packet(message))
+        self._keeper.send_signal(SIGCONT)  # If both were stopped, the keeper then resumes the launcher.
 
     def _launch(self) -> SendBuffer:
         if self._launcher is not None:
@@ -97,7 +101,7 @@ class LocalBackend:
                 start_new_session=True,
             )
             undo.pop_all()
-        self._has_forked = False
+        self._has_forked, self._why_ended = False, "the launcher ended unexpectedly"
         self._launcher = SendBuffer(self._loop, self._socket, self._read, always_reads=True)
         return self._launcher
 
@@ -115,6 +119,8 @@ class LocalBackend:
                 for _, _, raw in extras:
                     fds.frombytes(raw)
                 self._forked(id, pid, list(fds))
+            case messages.NotForked(0, why):
+                self._why_ended = why
             case messages.NotForked(id, why):
                 del self._starting[id]
                 self._events.failed(id, why)
@@ -147,7 +153,7 @@ class LocalBackend:
         """The launcher and its keeper both hold the socket until they have killed what was left."""
         self.hang_up()
         running, starting, may_retry = self._running, self._starting, self._has_forked
-        self._running, self._starting = {}, {}
+        self._running, self._starting, why = {}, {}, self._why_ended
         for id in running:
             self._events.exited(id, -SIGKILL)
         for id, limits in starting.items():
@@ -155,4 +161,4 @@ class LocalBackend:
             if may_retry:
                 self.start(id, limits)
             else:
-                self._events.failed(id, "the launcher ended unexpectedly")
+                self._events.failed(id, why)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
 
+from ralx_workers import system
 from ralx_workers.events import Output, Stream
 from ralx_workers.host.event_loop import EventLoop, block_signals
 from ralx_workers.state.ledger import Ledger
@@ -32,7 +33,7 @@ class WatchThread:
     def start(self) -> None:
         if self._thread is None:
             thread = threading.Thread(target=self._run, name="ralx-watch", daemon=True)
-            thread.start()
+            system.start_thread(thread)
             self._thread = thread
 
     def stop(self, patience: float) -> None:
@@ -101,12 +102,15 @@ class OutputReader:
     def _read(self, stream: Stream) -> bool:
         try:
             data = os.read(self._fds[stream], READ_SIZE)
+            self._record.wrote(stream, data)
         except BlockingIOError:
             return False
+        except MemoryError:
+            self._ledger.out_of_memory(self._record, "output")
+            data = b""
         if not data:
             self._close(stream)
             return False
-        self._record.wrote(stream, data)
         if (mode := self._record.options.output) == "kept":
             self._observe(stream, data)
         else:

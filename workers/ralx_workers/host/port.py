@@ -71,7 +71,10 @@ class HostRequests:
             if winner.entry is not None:
                 inbox.set_flag(claim, winner.entry)
                 inbox.lend_if_won(claim, winner.entry)
-            answer.give((index, report_of(collector, winner), ledger.info(winner)))
+            try:
+                answer.give((index, report_of(collector, winner), ledger.info(winner)))
+            except Refused as refusal:
+                answer.give(refusal)
 
         wait = Wait(None, tell)
 

@@ -76,7 +76,7 @@ class Supervisor(BoundaryPort):
         collector = self._open().collector
         collector.prepare()
         # Ahead of need, since tasks may begin at exit, when Python 3.12 starts no thread.
-        with suppress(RuntimeError):
+        with suppress(OSError):
             collector.watch_thread.start()
         return TaskQueue(collector, size)
 

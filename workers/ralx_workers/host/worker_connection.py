@@ -70,14 +70,18 @@ class WorkerConnection:
         """One read, so that no worker can keep the collector to itself. Says whether there may be more."""
         try:
             data = os.read(self._fd, READ_SIZE) if self._fd >= 0 else b""
+            self._unhandled += self._frames.feed(data)
         except BlockingIOError:
             return False
         except ConnectionError:
             data = b""
+        except MemoryError:
+            self.close()
+            self._ledger.out_of_memory(self._record, "result")
+            return False
         if not data:
             self.close()
             return False
-        self._unhandled += self._frames.feed(data)
         self._handle_frames()
         return True
 

@@ -14,7 +14,8 @@ from typing import NoReturn
 from ralx_workers import system
 from ralx_workers.launcher.main import Launcher
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.launcher_messages import Settings, from_packet
+from ralx_workers.wire.launcher_messages import NotForked, Settings, from_packet, to_packet
+from ralx_workers.wire.pickling import describe_fault
 
 
 def _ignore(number: int, frame: object) -> None:
@@ -22,11 +23,11 @@ def _ignore(number: int, frame: object) -> None:
 
 
 def _reset_signals() -> None:
-    """Undo whatever the host ignored or blocked. A worker unblocks SIGTERM once it can act on it."""
+    """Undo whatever the host ignored. Block all, so that a stray signal ends no keeper, launcher or spare."""
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         quiet = number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGURG)
         signal.signal(number, _ignore if quiet else signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGCHLD, signal.SIGTERM})
+    signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals())
 
 
 def _keep(launcher: int) -> None:
@@ -49,7 +50,7 @@ def main() -> NoReturn:
     settings = from_packet(packet)
     assert isinstance(settings, Settings)
     resource.setrlimit(resource.RLIMIT_NOFILE, settings.open_files)
-    sys.setrecursionlimit(10_000)
+    system.fit_to_stack()
     del sys.argv[1:]
     _reset_signals()
     system.become_subreaper()
@@ -63,6 +64,9 @@ def main() -> NoReturn:
             launcher = Launcher(control, flags, host, keeper)
             launcher.prepare(settings.preload)
             launcher.serve()
+            launcher.resume_keeper()
+    except Exception as fault:
+        control.send(to_packet(NotForked(0, describe_fault(fault)[:1000])))
     finally:
         try:
             system.become_subreaper()

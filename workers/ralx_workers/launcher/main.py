@@ -82,6 +82,11 @@ class Launcher:
                     case messages.Signal(id, number) if id in self._pids:
                         os.kill(self._pids[id], number)
 
+    def resume_keeper(self) -> None:
+        """In case something has stopped it."""
+        with suppress(ProcessLookupError):
+            system.signal_process(self._keeper_fd, signal.SIGCONT)
+
     def _tell(self, message: messages.LauncherMessage) -> None:
         self._control.send(to_packet(message))
 
@@ -93,6 +98,7 @@ class Launcher:
 
     def _sweep(self) -> None:
         if os.pread(self._orphans, 32, 0) != self._alone:
+            self.resume_keeper()
             self._unkillable |= system.sweep(self._keeper, {os.getpid(), *self._unkillable})
 
     def _fork(self, id: int, limits: Limits) -> None:
@@ -100,6 +106,7 @@ class Launcher:
             self._tell(messages.NotForked(id, self._broken[:1000]))
             return
         try:
+            self._check_spare()
             spare = self._spare = self._spare or self._process.fork()
             self._monitor.watch(spare.pid, limits)
             born = to_packet(messages.Forked(id, spare.pid))
@@ -107,14 +114,26 @@ class Launcher:
         except OSError as fault:
             if self._spare is not None:
                 self._monitor.forget(self._spare.pid)
-            hint = "await some workers, or raise the limit on processes or open files"
-            self._tell(messages.NotForked(id, f"no process could be made ({fault.strerror}): {hint}"))
+            self._tell(
+                messages.NotForked(id, f"{describe_fault(fault)}: await some workers, or raise the limit")
+            )
             return
         self._pids[id], self._ids[spare.pid] = spare.pid, id
         self._spare = None
         spare.close()
         with suppress(OSError):
             self._spare = self._process.fork()
+
+    def _check_spare(self) -> None:
+        """A signal that reached the spare while it was idle was not meant for the task that it would get."""
+        if (spare := self._spare) is None:
+            return
+        if system.pending_signals(spare.pid):
+            self._spare = None
+            spare.close()
+            os.kill(spare.pid, signal.SIGKILL)
+        else:
+            os.kill(spare.pid, signal.SIGCONT)
 
     def _reap(self, pid: int) -> None:
         ended = []

@@ -5,6 +5,7 @@ It owns the other parts of the state. Where a method takes a `Record | None` for
 
 from collections.abc import Iterable
 from functools import partial
+from signal import SIGKILL
 from typing import Protocol
 
 from ralx_workers.cancellation import Cause
@@ -83,13 +84,12 @@ class Ledger:
         elif record.outcome.kind != "ok":
             record.is_observed = True
             self.effects.observe(Observed(record.id, asker.id if asker else None))
+        try:
+            streams = record.written("stdout"), record.written("stderr")
+        except MemoryError:
+            raise Refused("ralx ran out of memory while it copied this worker's output") from None
         value, handles = (record.value, record.value_handles) if record.outcome else (b"", [])
-        return (
-            record.written("stdout"),
-            record.written("stderr"),
-            value,
-            self.references.retain(asker, handles),
-        )
+        return *streams, value, self.references.retain(asker, handles)
 
     # From a spawn to a birth
 
@@ -222,6 +222,12 @@ class Ledger:
         if record.reported is None:
             record.reported, record.value = outcomes.of_report(outcome, record.cause), value
             record.value_handles = self.references.retain(None, handles)
+
+    def out_of_memory(self, record: Record, what: str) -> None:
+        """Fail the one worker whose result or output did not fit, whatever it has reported, and free that."""
+        record.output, record.value = {}, b""
+        record.reported = Outcome("err", 1, f"ralx ran out of memory while it received this worker's {what}")
+        self.effects.signal(record, SIGKILL)
 
     def settle(self, record: Record, code: int) -> None:
         record.move("settled")

@@ -121,7 +121,7 @@ class Record:
         return bool(self.queued) or any(wait.targets or wait.boundary for wait in self.waits)
 
     def wrote(self, stream: Stream, data: bytes) -> None:
-        is_kept = self.options.output == "kept"
+        is_kept = self.options.output == "kept" and bool(data)
         if is_kept and self.options.team is None:
             self.output.setdefault(stream, HeadTail(MAX_BYTES)).add(data)
         if is_kept or stream == "stderr":

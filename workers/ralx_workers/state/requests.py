@@ -160,7 +160,11 @@ class Requests:
     def _report(self, ask: int, index: int, target: Record) -> None:
         if not self.can_answer:
             return
-        stdout, stderr, value, handles = self._ledger.look(target, self._record)
+        try:
+            stdout, stderr, value, handles = self._ledger.look(target, self._record)
+        except Refused as refusal:
+            self._send(messages.Refusal(ask, str(refusal)))
+            return
         claim = self._waits[ask].claim if ask in self._waits else 0
         sizes, flag = (len(stdout), len(stderr)), (target.slot or 0, claim)
         report = messages.Reported(ask, handles, target.outcome, *sizes, target.confined, index, *flag)

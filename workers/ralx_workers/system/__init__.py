@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ralx_workers.system.files import *  # noqa: F403
     from ralx_workers.system.process_info import *  # noqa: F403
     from ralx_workers.system.requirements import *  # noqa: F403
+    from ralx_workers.system.threads import *  # noqa: F403
     from ralx_workers.system.trees import *  # noqa: F403
 else:
     _NAMES = {
@@ -21,6 +22,7 @@ else:
         "offer_to_oom_killer pending_signals resident_size",
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
+        "threads": "fit_to_stack start_thread",
         "trees": "become_subreaper boot_ticks children kill_stray kill_trees open_children stat_fields "
         "stop_tree sweep thread_children walk_trees",
     }

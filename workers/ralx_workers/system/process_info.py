@@ -54,14 +54,14 @@ def offer_to_oom_killer(pid: int) -> None:
 
 
 def pending_signals(pid: int) -> set[int]:
-    """The standard signals that were sent to a process and that it blocks, if /proc can tell."""
+    """The signals that were sent to a process and that it blocks, if /proc can tell."""
     try:
         require_own_proc()
     except Unsupported:
         return set()
     with open(f"/proc/{pid}/status", "rb", buffering=0) as status:
         pending = int(status.readall().partition(b"\nShdPnd:")[2].split(maxsplit=1)[0], 16)
-    return {number for number in range(1, signal.SIGRTMIN) if pending >> (number - 1) & 1}
+    return {number for number in range(1, signal.NSIG) if pending >> (number - 1) & 1}
 
 
 def initial_environment() -> dict[bytes, bytes]:

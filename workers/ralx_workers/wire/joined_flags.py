@@ -4,14 +4,16 @@ A flag holds the number of the claim that won it, or 0. Locks are `lockf` ranges
 kernel frees those when their holder is killed.
 """
 
+import errno
 import fcntl
 import mmap
 import os
+import resource
 import threading
 
 from ralx_workers import system
 from ralx_workers.cancellation import Cause
-from ralx_workers.limits import SLOTS
+from ralx_workers.limits import SLOTS, show_size
 
 _SIZE = SLOTS * 16
 
@@ -25,6 +27,10 @@ class JoinedFlags:
     def create(self) -> int:
         """The descriptor, of memory that is made on the first call."""
         if self.fd < 0:
+            if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _SIZE:
+                raise OSError(
+                    errno.EFBIG, f"workers share {show_size(_SIZE)} of memory, which is over `ulimit -f`"
+                )
             fd = system.shared_memory("ralx-joined", _SIZE)
             try:
                 self.attach(fd)

@@ -30,6 +30,8 @@ class Forked(NamedTuple):
 
 
 class NotForked(NamedTuple):
+    """With an id of 0, the launcher says why it is about to end."""
+
     id: int
     why: str
 

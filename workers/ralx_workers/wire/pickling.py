@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ralx_workers.port import Outcome, Refused
 from ralx_workers.sandbox.policy import Grant
+from ralx_workers.text import shortage
 from ralx_workers.wire.codec import Bytes, decode
 from ralx_workers.wire.handles import Owner, WorkerHandle, id_of, travelling
 
@@ -21,6 +22,10 @@ _HOLDS_A_CLASS = re.compile(b"_class_setstate").search
 
 
 def describe_fault(fault: BaseException) -> str:
+    if why := shortage(fault):
+        return why
+    if isinstance(fault, OSError) and fault.strerror:
+        return f"{fault.filename}: {fault.strerror}" if fault.filename else fault.strerror
     return f"{type(fault).__name__}: {fault}".removesuffix(": ")
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
 
+from ralx_workers import system
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
 from ralx_workers.wire import messages
@@ -103,9 +104,11 @@ class HostConnection:
         with self._starting:
             if not self._is_listening:
                 try:
-                    threading.Thread(target=self._listen, name="ralx-answers", daemon=True).start()
-                except RuntimeError as fault:
-                    raise Refused(f"this worker cannot reach the session: {fault}") from None
+                    system.start_thread(
+                        threading.Thread(target=self._listen, name="ralx-answers", daemon=True)
+                    )
+                except OSError as fault:
+                    raise Refused(f"this worker cannot reach the session: {fault.strerror}") from None
                 self._is_listening = True
         answer = self._answers[request.ask] = OneShot()
         if self._is_gone:

@@ -22,7 +22,7 @@ _NOTHING = Pickled(b"", {})
 
 
 class Worker:
-    """Made once, in the launcher, where SIGTERM is blocked. Each forked process runs its own copy."""
+    """Made once, in the launcher, where every signal is blocked. Each forked process runs its own copy."""
 
     def __init__(self, flags: JoinedFlags) -> None:
         self._flags = flags

@@ -31,6 +31,7 @@ class _Forker:
         # The forker may open any file, so -I and -S keep it from loading code from the environment or cwd.
         python = [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
         try:
+            os.stat(os.devnull)  # `posix_spawn` would blame the program if it is missing.
             pid = os.posix_spawn(
                 sys.executable,
                 [*python, "-c", _BOOT, _PACKAGES, *map(str, base_rules)],
@@ -72,13 +73,9 @@ _forkers: dict[BaseRules, _Forker] = {}
 def start(command: CommandRequest, streams: Sequence[int]) -> int:
     """The pid of a new child of this process. If it raises `OSError` or `Unenforceable`, nothing ran."""
     files = trees.fold(command.grant)
-    reader, writer = os.pipe()
-    with open(reader, "rb", buffering=0) as pipe:
-        try:
-            _send(base_rules_of(command.grant, files), pickle.dumps((command, files)), [writer, *streams])
-        finally:
-            os.close(writer)
-        report = pipe.readall()
+    base_rules, request = base_rules_of(command.grant, files), pickle.dumps((command, files))
+    # No report means that nothing ran. A forker that was killed while idle may have taken the request.
+    report = _ask(base_rules, request, streams) or _ask(base_rules, request, streams, anew=True)
     if not report:
         raise Unenforceable("the process that starts confined commands ended unexpectedly")
     pid: int = SIZE_OR_PID.unpack_from(report)[0]
@@ -93,16 +90,19 @@ def start(command: CommandRequest, streams: Sequence[int]) -> int:
             raise Unenforceable(why)
 
 
-def _send(base_rules: BaseRules, request: bytes, fds: list[int]) -> None:
-    with _lock:
-        if base_rules in _forkers:
-            try:
-                _forkers[base_rules].send(request, fds)
-                return
-            except (ProcessLookupError, ConnectionError):  # Something killed it while it was idle.
-                _forkers.pop(base_rules).close()
-        _forkers[base_rules] = _Forker(base_rules)
-        _forkers[base_rules].send(request, fds)
+def _ask(base_rules: BaseRules, request: bytes, streams: Sequence[int], *, anew: bool = False) -> bytes:
+    reader, writer = os.pipe()
+    with open(reader, "rb", buffering=0) as pipe:
+        try:
+            with _lock, suppress(ProcessLookupError, ConnectionError):
+                if anew and base_rules in _forkers:
+                    _forkers.pop(base_rules).close()
+                if base_rules not in _forkers:
+                    _forkers[base_rules] = _Forker(base_rules)
+                _forkers[base_rules].send(request, [writer, *streams])
+        finally:
+            os.close(writer)
+        return pipe.readall()
 
 
 def close() -> None:
