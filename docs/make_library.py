@@ -97,7 +97,8 @@ The decoders skip a leading byte order mark, and refuse UTF-16 by name.
 | JSON input | Result |
 |---|---|
 | `3`; `3.0` or `3e0` | an Int; a Float |
-| a number too large for an Int or a Float | fails if the script picks it out, as a field that it reads or an item of a list that it goes through. Elsewhere it is kept, and `to-json` and `echo` write it unchanged. |
+| an integer below -2^63 or from 2^64 up | the nearest Float |
+| an integer from 2^63 to 2^64 - 1, or a number too large for a Float | fails if the script picks it out, as a field that it reads or an item of a list that it goes through. Elsewhere it is kept, and `to-json` and `echo` write it unchanged. |
 | a repeated key | the last one wins |
 | `NaN`, `Infinity`, a lone `\\ud800` | fails |
 | nesting deeper than {jsontext.MAX_DEPTH} | fails |

@@ -161,7 +161,9 @@ def _separator(text: str) -> str:
 
 
 def _refuse_title(body: str, line: int) -> None:
-    """One name above rows that another separator splits evenly is more likely a title than a column."""
+    """One name, a blank row, and then rows that another separator splits evenly: a title, and no column."""
+    if not re.match(r"(?:\r\n?+|\n)[;\t ]*[\r\n]", body):
+        return
     for separator in ";\t":
         if body.count(separator) >= _FEWEST_TITLED and _is_table(body, separator):
             raise Failure(

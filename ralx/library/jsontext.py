@@ -115,10 +115,11 @@ def _refuse_deep_nesting(text: str) -> None:
         raise _Unacceptable(f"the JSON is nested too deeply: the limit is {MAX_DEPTH} levels")
 
 
-def _integer(numeral: str) -> int | BigNumber:
-    if len(numeral) <= 20 and MIN_INT <= (number := int(numeral)) <= MAX_INT:
-        return number
-    return BigNumber(numeral)
+def _integer(numeral: str) -> int | float | BigNumber:
+    """As in ral, an integer of more than 64 bits is a Float. One of 64 is likely an id, and stays exact."""
+    if len(numeral) <= 20 and MIN_INT <= (number := int(numeral)) < 2**64:
+        return number if number <= MAX_INT else BigNumber(numeral)
+    return _float(numeral)
 
 
 def _float(numeral: str) -> float | BigNumber:

@@ -61,6 +61,6 @@ def test_python_gets_and_gives_such_a_name_and_a_large_number(tmp_path, monkeypa
     with api.Session() as session:
         session.bind("path", tmp_path / LATIN)
         assert session.run("[!{glob '*'}[0], !{str !{exists $path}}]").value == [LATIN, "true"]
-        session.run(f"""let doc = from-json << '{{"id": {2**70}}}'""")
-        assert session.run("$doc").value == {"id": 2**70}
+        session.run(f"""let doc = from-json << '{{"id": {2**63 + 1}}}'""")
+        assert session.run("$doc").value == {"id": 2**63 + 1}
         assert "too large for an Int" in session.run("$[$doc[id] + 1]").error
