@@ -28,6 +28,11 @@ def build_map(n):
     return f'echo !{{length !{{fold {{ |m x| let k = "k$x"; [...$m, $k: $x] }} [:] !{{range 0 {n}}}}}}}', n
 
 
+def build_text(n):
+    code = f"echo !{{length !{{fold {{ |s i| \"$s,$i\" }} '' !{{range 0 {n}}}}}}}"
+    return code, sum(len(f",{i}") for i in range(n))
+
+
 def lines(n):
     return f"seq {n} | map-lines $upper | wc -l", n
 
@@ -42,6 +47,7 @@ CASES = [
     ("let [x, ...rest]", walk, 100_000),
     ("[...$acc, $x]", build_list, 100_000),
     ("[...$m, $k: $v]", build_map, 100_000),
+    ('"$s,$i"', build_text, 100_000),
     ("map-lines", lines, 1_000_000),
     ("tail calls", tail_calls, 1_000_000),
 ]

@@ -89,6 +89,9 @@ class ScriptRun(NamedTuple):
             program = session.compile(source)
         terminal.diagnose(program.warnings, is_warning=True)
         cancel_on_signals(scope)
+        # Once it has freed a block this large, glibc reuses the memory of smaller ones. Until then, a long
+        # string that is copied and extended gets new pages each time, at several times the cost of the copy.
+        bytes(4 << 20)
         with _timed("run", terminal):
             result = self._turn(session, program, terminal, scope)
         with _timed("deliver", terminal), suppress(Cancelled):

@@ -13,11 +13,12 @@ from ralx.checker import core
 from ralx.runtime import audit, control
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
+from ralx.runtime.compile import accumulators
 from ralx.runtime.compile.expressions import Expressions
 from ralx.runtime.process import commands
 from ralx.runtime.process.pipelines import pipeline
 from ralx.runtime.process.redirects import Redirects, redirect
-from ralx.runtime.values import BARE, Native, operators
+from ralx.runtime.values import BARE, Native, operators, ropes
 from ralx.runtime.values.text import block_doc
 from ralx.syntax.source import Source
 
@@ -32,7 +33,13 @@ class Compiler(Expressions):
         self._text = source.text
         self._natives = natives
         self._bindings = bindings
-        self._arities: dict[core.Binder, int] = {}
+        self._blocks: dict[core.Binder, core.Block] = {}
+        self._growing: dict[core.Binder, dict[int, core.Pattern]] = {}
+        """The accumulators of each recursive block, by their position in a call, whose head is at 0."""
+        self._folded: core.Pattern | None = None
+        """The accumulator, while the function being emitted is the step of a fold that grows text."""
+        self._is_copying = False
+        """No copy of a named block holds another, or a block that folds with itself would have no end."""
 
     def program(self, body: core.Sequence) -> ast.Module:
         """Module code that leaves the run's value in the global `RESULT`."""
@@ -55,7 +62,7 @@ class Compiler(Expressions):
         elif isinstance(term, (core.Apply, core.Force, core.Try, core.Fallback)):
             py.give_back(getattr(self, f"_{type(term).__name__.lower()}")(term, is_tail=True))
         else:
-            py.give_back(self.value(term))
+            py.give_back(self._grown(term, self._folded))
         py.at = outer
 
     # Bindings and blocks
@@ -87,7 +94,11 @@ class Compiler(Expressions):
         pairs = let.bindings if isinstance(let, core.LetRec) else [(let.pattern, let.value)]
         for pattern, term in pairs:
             if isinstance(pattern, core.Binder) and isinstance(term, core.Block):
-                self._arities[pattern] = len(term.params)
+                self._blocks[pattern] = term
+                if isinstance(let, core.LetRec) and (found := dict(accumulators.of_recursion(pattern, term))):
+                    self._growing[pattern] = {at + 1: param for at, param in found.items()}
+                    self._accumulators.update(found.values())
+                    self._tested_only.update(accumulators.tested_only(term))
         return [binder for pattern, term in pairs for binder in self._bind(pattern, self.value(term))]
 
     def _bind(self, pattern: core.Pattern, value: ast.expr) -> list[core.Binder]:
@@ -109,7 +120,7 @@ class Compiler(Expressions):
         py.at = outer
         return [binder for part, item in parts for binder in self._bind(part, item)]
 
-    def _block(self, block: core.Block) -> ast.expr:
+    def _block(self, block: core.Block, folded: core.Pattern | None = None) -> ast.expr:
         py = self.py
         names = [self.variable(p) if isinstance(p, core.Binder) else py.fresh() for p in block.params]
         written = [self._excerpt(param.span.start, param.span.end) for param in block.params]
@@ -119,7 +130,9 @@ class Compiler(Expressions):
             for param, name in zip(block.params, names, strict=True):
                 if not isinstance(param, core.Binder):
                     self._bind(param, py.name(name))
+            outer, self._folded = self._folded, folded
             self.deliver(block.body, None)
+            self._folded = outer
         return py.name(definition.name)
 
     def _excerpt(self, start: int, end: int) -> str:
@@ -165,19 +178,40 @@ class Compiler(Expressions):
     def _call(self, function: core.Term, terms: list[core.Term], is_tail: bool) -> ast.expr:
         py = self.py
         if isinstance(function, core.Builtin) and (native := self._native(function)).arity == len(terms):
-            args = [py.atom(arg) for arg in self._values(terms)]
+            step = self._growing_step(terms[0]) if native.name in accumulators.FOLDS else None
+            args = [
+                py.atom(arg) for arg in ([step, *self._values(terms[1:])] if step else self._values(terms))
+            ]
             py.set_attribute(py.name("cx"), "depth", py.name("depth"))
-            return py.call(native.function, py.name("cx"), *args)
-        callee, *args = self._values([function, *terms])
+            result = py.call(native.function, py.name("cx"), *args)
+            return py.call(ropes.flat, result) if step else result
+        name = function.binder if isinstance(function, core.Var) else None
+        is_exact = name in self._blocks and len(self._blocks[name].params) == len(terms)
+        callee, *args = self._values(
+            [function, *terms], self._growing.get(name) if name and is_exact else None
+        )
         if is_tail:
             return py.tuple_of([callee, py.tuple_of(args)])
-        if not isinstance(function, core.Var) or self._arities.get(function.binder) != len(terms):
+        if not is_exact:
             return self._form(apply, callee, py.tuple_of(args))
         args = [py.atom(arg) for arg in args]
         has_room = py.compare(py.name("depth"), ast.Lt(), py.attribute(py.name("cx"), "limit"))
         direct = py.call(callee, py.name("cx"), self._deeper(), *args)
         deferred = py.tuple_of([callee, py.tuple_of(args)])
         return self._followed(ast.IfExp(has_room, direct, deferred, **py.at), False)
+
+    def _growing_step(self, term: core.Term) -> ast.expr | None:
+        """A fold's block, if it grows text. A named one is compiled again, as other callers want no rope."""
+        was_copying = self._is_copying
+        block = self._blocks.get(term.binder) if isinstance(term, core.Var) and not was_copying else term
+        if not isinstance(block, core.Block) or not (accumulator := accumulators.of_fold(block)):
+            return None
+        self._accumulators.add(accumulator)
+        self._tested_only.update(accumulators.tested_only(block))
+        self._is_copying = was_copying or block is not term
+        step = self._block(block, accumulator)
+        self._is_copying = was_copying
+        return step
 
     def _native(self, term: core.Builtin) -> Native:
         native = self._natives[term.name]
@@ -294,7 +328,7 @@ class Compiler(Expressions):
 
     def _early(self, operand: core.Term) -> core.Term:
         """Evaluate an operand now, and give a term that reads the result."""
-        if isinstance(operand, (core.Const, core.Var, core.Builtin)):
+        if isinstance(operand, (core.Const, core.Var, core.Builtin, core.Block)):
             return operand
         self._bind(binder := core.Binder("operand", operand.span), self.value(operand))
         return core.Var(operand.span, binder)

@@ -1,12 +1,13 @@
 """The terms that build and read data, as Python expressions. `compiler` adds those that run things."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from ralx.checker import core
+from ralx.runtime.compile import accumulators
 from ralx.runtime.compile.emitter import Emitter
-from ralx.runtime.values import MAX_INT, MIN_INT, List, Variant, equal, operators
+from ralx.runtime.values import MAX_INT, MIN_INT, List, Variant, equal, operators, ropes
 from ralx.syntax.source import Source
 
 _INLINE: dict[str, ast.operator] = {"+": ast.Add(), "-": ast.Sub(), "*": ast.Mult()}
@@ -26,6 +27,9 @@ class Expressions:
     def __init__(self, source: Source) -> None:
         self.py = Emitter(source)
         self._names: dict[core.Binder, str] = {}
+        self._accumulators: set[core.Pattern] = set()
+        """The parameters that may hold a rope."""
+        self._tested_only: set[core.Term] = set()
 
     def variable(self, binder: core.Binder) -> str:
         if binder not in self._names:
@@ -38,21 +42,47 @@ class Expressions:
         if isinstance(term, core.Const):
             return py.literal(term.value)
         if isinstance(term, core.Var):
-            return py.name(self.variable(term.binder))
+            name = py.name(self.variable(term.binder))
+            if term.binder in self._accumulators:
+                return py.call(ropes.sample if term in self._tested_only else ropes.flat, name)
+            return name
         outer = py.at
         py.move_to(term.span)
         result: ast.expr = getattr(self, f"_{type(term).__name__.lower()}")(term)
         py.at = outer
         return result
 
-    def _values(self, terms: Sequence[core.Term]) -> list[ast.expr]:
-        """Compile operands in order. If one needs statements, the earlier operands are evaluated first."""
+    def _grown(self, term: core.Term, accumulator: core.Pattern | None) -> ast.expr:
+        """`value`, for a term whose value becomes this accumulator's next, and so may be a rope."""
+        py = self.py
+        if not isinstance(accumulator, core.Binder):
+            return self.value(term)
+        if accumulators.reads(term, accumulator):
+            return py.name(self.variable(accumulator))
+        if (
+            not isinstance(term, core.Interpolate)
+            or (at := accumulators.spliced_at(term, accumulator)) is None
+        ):
+            return self.value(term)
+        outer = py.at
+        py.move_to(term.span)
+        result = py.call(ropes.grown, py.literal(at), *self._values(term.parts, {at: accumulator}))
+        py.at = outer
+        return result
+
+    def _values(
+        self, terms: Sequence[core.Term], growing: Mapping[int, core.Pattern] | None = None
+    ) -> list[ast.expr]:
+        """Compile operands in order. If one needs statements, the earlier operands are evaluated first.
+
+        `growing` has the positions of those that may give a rope, each with its accumulator.
+        """
         py = self.py
         values: list[ast.expr] = []
         settled = 0
-        for term in terms:
+        for at, term in enumerate(terms):
             mark = len(py.statements)
-            value = self.value(term)
+            value = self._grown(term, growing.get(at)) if growing else self.value(term)
             if len(py.statements) > mark:
                 later = py.statements[mark:]
                 del py.statements[mark:]
