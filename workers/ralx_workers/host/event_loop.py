@@ -70,6 +70,10 @@ class EventLoop:
     def submit(self, callback: Callable[..., object], *args: object) -> None:
         """Queue a callback, and see that it runs."""
         self.post(callback, *args)
+        # From Python 3.14, an interrupt just after `with` has taken a lock can leave it held. None is needed
+        # while the thread runs, since it empties the queue once more after it is told to stop.
+        if self._wakeup and not (self._is_stopping or threading.current_thread() is self._thread):
+            return
         with self._lock:
             if self._wakeup is None:
                 self._guarded(self._run_callbacks)
