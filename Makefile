@@ -6,17 +6,39 @@ INSTALL := $(BIN)/pip install --no-compile --quiet --disable-pip-version-check -
 BENCH := build/bench/bin
 PEERS := build/bench/peers
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
+CONDA_PYTHON ?= python
+UV := $(BIN)/uv --quiet
+CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py
+LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
+DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py
 
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test stress lint bench bench-more bench-install clean
+.PHONY: demo test test-newest test-oldest stress lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto
+
+# On conda-forge's newest Python, or on another: make test-newest CONDA_PYTHON=python=3.12
+test-newest: .venv/has-lint
+	@command -v micromamba >/dev/null || { echo "make test-newest needs micromamba on PATH." >&2; exit 1; }
+	rm -rf build/newest
+	micromamba create --quiet --yes --prefix "$(CURDIR)/build/newest" \
+	    --override-channels --channel conda-forge '$(CONDA_PYTHON)' >/dev/null
+	$(UV) pip install --python build/newest/bin/python --editable '.[test]'
+	build/newest/bin/python -VV
+	build/newest/bin/pytest -q -n auto $(CORE_TESTS) $(LANGUAGE_TESTS)
+
+# With the oldest version of each dependency that setup.cfg allows.
+test-oldest: .venv/has-lint
+	rm -rf build/oldest
+	$(UV) venv --python $(BIN)/python build/oldest
+	$(UV) pip install --python build/oldest/bin/python --resolution lowest-direct --editable '.[test]'
+	build/oldest/bin/pytest -q -n auto $(CORE_TESTS) $(DEPENDENCY_TESTS)
 
 # Each process gets at most 2 GiB of data, the model checker 30 minutes, and the real processes 15.
 stress: .venv/has-test

@@ -16,11 +16,11 @@ from ralx.ci.report.console import open_output
 from ralx.ci.results import ScriptResult
 from ralx.ci.run import CiRun, Plan, result_without_running
 from ralx.ci.script_state import CiContext
-from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
+from ralx.cli.session_flags import DURATION, SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cause, parse_duration, system
+from ralx_workers import Cancellation, Cause, system
 
 _SAME_SIGNAL = 0.25
 """`timeout` and some runners signal the process, then its group. Signals this many seconds apart are one."""
@@ -31,7 +31,7 @@ _SAME_SIGNAL = 0.25
     "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Run N scripts at a time (default: one a CPU)."
 )
 @click.option(
-    "--timeout", type=parse_duration, metavar="TIME", help="How long a script may take, workers included."
+    "--timeout", type=DURATION, metavar="TIME", help="How long a script may take, workers included."
 )
 @click.option("--fail-fast", is_flag=True, help="At the first failure, cancel whatever else there is.")
 @click.option(
@@ -43,7 +43,7 @@ _SAME_SIGNAL = 0.25
 )
 @click.option(
     "--heartbeat",
-    type=parse_duration,
+    type=DURATION,
     metavar="TIME",
     default="30s",
     help="In a log, say what still runs after this much silence (default 30s).",

@@ -75,18 +75,36 @@ class SessionFlags(NamedTuple):
             raise click.exceptions.Exit(1) from None
 
 
+def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """Most versions of click show only the value if its parser raises `ValueError`, and not the reason."""
+
+    @functools.wraps(parse)
+    def convert(text: str) -> object:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return convert
+
+
+DURATION = _explained(parse_duration)
+
 _OPTIONS = (
     click.option("--events", metavar="FILE", help="Append the event log, as JSON Lines, to FILE."),
     click.option(
         "--ceiling",
-        type=parse_duration,
+        type=DURATION,
         metavar="TIME",
         default="1h",
         help="How long a worker may live: 90s, 10m, 1h (default).",
     ),
     click.option("--max-workers", type=click.IntRange(1), metavar="N", help="Allow at most N live workers."),
     click.option(
-        "--memory", type=parse_size, metavar="SIZE", help="Kill a worker whose tree uses more: 512M, 2G."
+        "--memory",
+        type=_explained(parse_size),
+        metavar="SIZE",
+        help="Kill a worker whose tree uses more: 512M, 2G.",
     ),
     click.option(
         "--max-processes",

@@ -2,6 +2,7 @@
 
 import email.utils
 import json
+import os
 import pickle
 import socket
 import threading
@@ -189,9 +190,8 @@ def test_no_connection_is_kept_between_replies(provider):
     with Scripted(["a"], provider) as server:
         model = RemoteModel(server.endpoint)
         ask(model)
-        peers = {
-            f"{end.raddr.ip}:{end.raddr.port}" for end in psutil.Process().net_connections() if end.raddr
-        }
+        ours = [end for end in psutil.net_connections() if end.pid == os.getpid()]
+        peers = {f"{end.raddr.ip}:{end.raddr.port}" for end in ours if end.raddr}
         assert server.endpoint.host not in peers
 
 

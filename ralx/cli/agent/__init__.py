@@ -7,10 +7,9 @@ from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
-from ralx.cli.session_flags import SessionFlags, with_session_flags
+from ralx.cli.session_flags import DURATION, SessionFlags, with_session_flags
 from ralx.runtime.environment import is_text
 from ralx.ui.terminal import Terminal
-from ralx_workers import parse_duration
 
 _LONGEST_PROMPT = 16 * 2**20
 
@@ -34,7 +33,7 @@ _LONGEST_PROMPT = 16 * 2**20
     metavar="N",
     help=f"How many model calls one prompt may cost (default {MAX_STEPS}).",
 )
-@click.option("--timeout", type=parse_duration, metavar="TIME", help="With -p: stop after 90s, 10m, 1h.")
+@click.option("--timeout", type=DURATION, metavar="TIME", help="With -p: stop after 90s, 10m, 1h.")
 @with_session_flags
 def agent(
     session_flags: SessionFlags,
