@@ -86,7 +86,7 @@ so `src/**/*` is everything under `src`, and `src/**` only the directories. Even
 |---|---|
 | `~` or `~/x` written bare or in double quotes | always the home directory |
 | any other leading `~`, `xdg:config`, `xdg:data`, `xdg:cache`, `xdg:state` or `xdg:bin` | that directory, unless the working directory has an entry of that very name |
-| `..` after a link | the parent of the link's target, as for any command. `absolute-path` goes by spelling alone. So does `cd`, if the path is only `..` or leads nowhere otherwise. |
+| `..` after a link | the parent of the link's target, as for any command. `cd` and `within` go back through the link if they can, as bash does. `absolute-path` folds `link/..` by its spelling. |
 | bytes that are not UTF-8 | kept: the name opens its file, and `echo` and the text encoders write the same bytes. Cards, messages and the event log spell byte `e9` as `\\udce9`, and `to-json` fails. |""",
     "Streams of lines": """\
 A line ends at LF or CRLF, and the last line needs neither. Each result is written before the next line is

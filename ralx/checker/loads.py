@@ -1,6 +1,7 @@
 """What a program's text says of its calls to `use`, before any of it runs."""
 
 from collections.abc import Iterator
+from os.path import normpath
 from typing import NamedTuple
 
 from ralx.checker import core
@@ -16,6 +17,8 @@ class Load(NamedTuple):
     path: core.Term
     is_certain: bool
     """It runs whenever the program gets that far, and before the program's top level ends."""
+    may_be_harmless: bool
+    """The program may recover from it in a way that its text does not show, or write the module first."""
     setting: list[tuple[str, core.Term | None]]
     """Each `dir`, `env` and `fs` in force there, in order. A `cd` is a `dir`, and None is one in doubt."""
 
@@ -30,7 +33,9 @@ def loads(outline: Outline) -> Iterator[Load]:
         if _builtin_called(call) == "use" and not _is_recovered(call, outline):
             assert isinstance(call, core.Apply) and isinstance(call.function, core.Builtin)
             setting = list(_setting(call, changes, outline))
-            yield Load(call.function, outline.definition(call.args[0]), _is_certain(call, outline), setting)
+            path, is_certain = outline.definition(call.args[0]), _is_certain(call, outline)
+            may_be_harmless = _may_be_recovered(call, outline) or _is_written(path, call, outline)
+            yield Load(call.function, path, is_certain, may_be_harmless, setting)
 
 
 def handled(outline: Outline) -> Iterator[str]:
@@ -65,6 +70,28 @@ def _is_recovered(call: core.Term, outline: Outline) -> bool:
         else:
             return False
     return is_caught
+
+
+def _may_be_recovered(call: core.Term, outline: Outline) -> bool:
+    """Whether it is in a block given to `spawn` or a function, in a program that recovers somewhere."""
+    return any(
+        isinstance(outer, core.Apply)
+        and isinstance(part, core.Block)
+        and _builtin_called(outer) in (None, "spawn", "_spawn-labelled", "watch")
+        for outer, part in outline.around(call)
+    ) and any(_recovers(outer, part) for part, outer in outline.parents.items())
+
+
+def _is_written(path: core.Term, call: core.Term, outline: Outline) -> bool:
+    targets = [
+        outline.definition(term.stdout[1])
+        for term in outline.terms
+        if isinstance(term, core.Redirect) and term.stdout and term.span < call.span
+    ]
+    return isinstance(path, core.Const) and any(
+        isinstance(target, core.Const) and normpath(str(target.value)) == normpath(str(path.value))
+        for target in targets
+    )
 
 
 def _recovers(outer: core.Term, part: core.Term) -> bool:

@@ -21,7 +21,7 @@ from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Failure
 from ralx.runtime.files import readable
 from ralx.runtime.handlers import HandlerSet
-from ralx.runtime.paths import folded, resolve
+from ralx.runtime.paths import absolute, folded
 from ralx.runtime.process.streams import PrefixSink
 from ralx.runtime.values import List, Value, Variant
 from ralx.runtime.values.text import to_text
@@ -70,7 +70,8 @@ class _Check:
         outline = Outline(program.body)
         self._handled.update(dict.fromkeys(handled(outline)))
         # A file is followed once, and a cycle shows only along loads that are certain.
-        for load in sorted(loads(outline), key=lambda load: not load.is_certain):
+        for load in sorted(loads(outline), key=lambda load: (load.may_be_harmless, not load.is_certain)):
+            known, programs = len(self.findings.errors), dict(self.programs)
             place = program.source.locate(load.path.span)
             try:
                 path = _constant(load.path, shell)
@@ -93,6 +94,10 @@ class _Check:
             except OSError as error:
                 message = f"use: cannot read {path}: {error.strerror}"
                 self.findings.errors.append(Diagnostic("R0001", message, place))
+            if load.may_be_harmless and self.findings.errors[known:]:
+                self.findings.warnings.extend(self.findings.errors[known:])
+                del self.findings.errors[known:]
+                self.programs = programs  # Where another `use` names the module, its errors count.
 
     def _load(self, cx: Context, load: Load, path: str, bindings: Bindings) -> None:
         file = modules.find(cx, path, cx.loading[-1])
@@ -128,7 +133,7 @@ def _enter(cx: Context, load: Load, path: str) -> None:
                 directory = environment.expand(to_text(_constant(term, cx.shell())), cx.env)
                 if outer or os.path.isabs(directory):
                     cx.cwd = outer
-                    cx.cwd = folded(resolve(cx, directory))
+                    cx.cwd = folded(absolute(cx, directory))
         elif option == "fs":
             from ralx.runtime.grants.decode import decode
 

@@ -5,9 +5,10 @@ import os
 from ralx.library.registry import builtin
 from ralx.runtime import environment
 from ralx.runtime.context import Context
+from ralx.runtime.environment import has_prefix
 from ralx.runtime.errors import Failure
 from ralx.runtime.files import readable
-from ralx.runtime.paths import absolute, folded, names_place, resolve
+from ralx.runtime.paths import absolute, folded, followed, names_place, resolve
 from ralx.runtime.values import List, Variant, option
 
 
@@ -17,7 +18,9 @@ from ralx.runtime.values import List, Variant, option
     "A path from the root, with `~`, `xdg:`, `.` and `..` worked out; it need not exist.",
 )
 def absolute_path(cx: Context, path: str) -> str:
-    return folded(absolute(cx, path))
+    # The path's own `..` go by spelling. Those that leave the working directory must agree with the kernel.
+    leaves = (short := os.path.normpath(path)).startswith("..") and not has_prefix(path)
+    return followed(absolute(cx, short)) if leaves else folded(absolute(cx, path))
 
 
 @builtin(

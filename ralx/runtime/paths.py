@@ -56,21 +56,18 @@ def followed(path: str, cx: Context | None = None) -> str:
     return done
 
 
-def directory_to_enter(cx: Context, path: str, who: str, *, retraces: bool = False) -> str:
+def directory_to_enter(cx: Context, path: str, who: str) -> str:
     """Resolve a path that is to become the working directory.
 
-    With `retraces`, `..` goes back through a link if the path is nothing else, or leads nowhere otherwise.
+    As in bash, `..` goes back through a link. Only if that leads nowhere does it leave the link's target.
     """
     if not path:
         raise Failure(f"{who}: the directory is an empty string")
     try:
-        if not retraces or set(path.split("/")) - {"", ".", ".."}:
-            try:
-                return _directory(cx, resolve(cx, path))
-            except FileNotFoundError:
-                if not retraces:
-                    raise
-        return _directory(cx, folded(absolute(cx, path)))
+        try:
+            return _directory(cx, folded(absolute(cx, path)))
+        except FileNotFoundError:
+            return _directory(cx, resolve(cx, path))
     except OSError as error:
         raise Failure(f"{who}: {path}: {error.strerror}") from None
 

@@ -78,3 +78,17 @@ def test_the_first_signal_ends_a_run_whose_output_is_full_and_its_cleanups_finis
         finally:
             process.kill()
     assert os.path.exists("cleaned")
+
+
+def test_the_first_signal_ends_a_run_whose_cleanup_fills_a_pipe_that_nobody_reads():
+    script = "guard { sh -c ': > gate; exec sleep 600' } { seq 200000; touch cleaned }"
+    with subprocess.Popen([RALX, "-c", script], stdout=subprocess.PIPE) as process:
+        Path("gate").read_text()
+        process.terminate()
+        assert process.wait(30) == 128 + signal.SIGTERM
+    assert os.path.exists("cleaned")
+
+
+def test_an_alarm_from_outside_ends_ralx_as_it_ends_any_program():
+    done = subprocess.run([RALX, "-c", "sh -c 'kill -ALRM $PPID'; sleep 2; echo on"], capture_output=True)
+    assert (done.returncode, done.stdout) == (-signal.SIGALRM, b"")
