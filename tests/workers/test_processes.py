@@ -163,7 +163,8 @@ def test_a_launcher_that_cannot_start_refuses_spawns_with_the_cause(make_host, m
     with pytest.raises(Refused, match="No module named 'no_such_module'"):
         make_host(preload=["no_such_module"]).spawn(idle)
     host = make_host()
-    for executable, cause in (("/no/such/python", "No such file"), ("/bin/false", "ended unexpectedly")):
+    causes = {"/no/such/python": "No such file", "/bin/false": "ended unexpectedly", None: "names no Python"}
+    for executable, cause in causes.items():
         with monkeypatch.context() as patch, pytest.raises(Refused, match=cause):
             patch.setattr(sys, "executable", executable)
             host.spawn(idle)

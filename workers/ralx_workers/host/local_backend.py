@@ -78,6 +78,8 @@ class LocalBackend:
         if self._launcher is not None:
             return self._launcher
         system.require_for_workers()
+        if not sys.executable:
+            raise OSError("sys.executable names no Python to start")
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         settings, flags = (
             messages.Settings(self._preload, (min(self._open_files, hard), hard)),
