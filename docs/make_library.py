@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ralx.library import jsontext, limits, regex_syntax
 from ralx.library.discovery import topics
-from ralx.library.regex_unicode import SCRIPTS
 
 PAGE = Path(__file__).with_name("library.md")
 
@@ -60,18 +59,18 @@ NOTES = {
 Positions and lengths count code points. `repeat`, `indent`, `intercalate` and the two pads fail rather than
 build a string of over {limits.MAX_CHARACTERS:,} characters.""",
     "Regular expressions": f"""\
-Patterns are in the dialect of Rust's `regex` crate.
+Patterns are in the dialect of Rust's `regex` crate, whose engine runs them.
 
 | Topic | Rule |
 |---|---|
 | Anchors | `$` and `\\z` match only at the very end; under `(?m)`, `$` also matches before each LF. |
 | Classes | `\\d`, `\\w`, `\\s` and `\\b` follow Unicode, and `[[:alpha:]]` is ASCII. Classes nest, and combine with `&&`, `--` and `~~`. |
-| `\\p{{…}}` | Any general category; Alphabetic, Lowercase, Uppercase and White_Space; the scripts {", ".join(map(str.title, SCRIPTS))}. Others fail. |
+| `\\p{{…}}` | Any general category; Alphabetic, Lowercase, Uppercase and White_Space; the scripts {", ".join(regex_syntax.SCRIPTS.title().split())}. Others fail. |
 | Flags | `i m s x u U R`, from `(?i)` to the end of the enclosing group, or within `(?i:…)`. |
-| Refused | Look-around, back-references, and nesting deeper than {regex_syntax.MAX_NESTING}. |
+| Refused | Look-around, back-references, and nesting deeper than {regex_syntax.MAX_NESTING}. Also a pattern that is too large: about 200,000 characters, or 100,000 once its counts are multiplied out. |
 | Empty matches | One that touches the previous match is skipped. |
-| Replacements | `$1`, `$name`, `${{1}}`, and `$$` for a dollar. `$1a` names a group `1a`, so write `${{1}}a`. A missing group inserts nothing, and `\\1` is plain text. |
-| Time | Nested repetition such as `(a+)+$` takes linear time. Loops side by side, as in `.*a.*b`, backtrack, so a long text that does not match is slow. |
+| Replacements | `$1`, `$name`, `${{1}}`, and `$$` for a dollar. `$1a` names a group `1a`, so write `${{1}}a`. A missing group inserts nothing, and `\\1` is plain text. A text may grow by at most {limits.MAX_CHARACTERS:,} bytes. |
+| Time | Finding a match takes time linear in the text, whatever the pattern. Ctrl-C and timeouts stop it. |
 
 ```ral
 echo !{{re-replace-all '(?<key>\\w+)=(\\d+)' '$2:${{key}}' 'a=1 b=2'}}

@@ -1,196 +1,145 @@
-"""Running a parsed regular expression: by Python's `re`, unless that could take exponential time.
+"""Running a regular expression on Rust's engine, through `rurex`, in a place where it can be stopped.
 
-A pattern such as `(a+)+$` goes to a search that never tries the same step at the same place twice.
+One search takes at worst the text's length times the pattern's size, and cannot be interrupted. So a short
+one runs on the calling thread, a longer one on a thread that can be left to finish, and the rest in a process
+that can be killed.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
-from functools import lru_cache
-from typing import Any, Final, TypeAlias
+import marshal
+import os
+import sys
+from array import array
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any, Final
 
-from ralx.library.regex_classes import python_class
-from ralx.library.regex_syntax import (
-    Assertion,
-    BadPattern,
-    Capture,
-    Characters,
-    Choice,
-    Node,
-    Parser,
-    Repeat,
-    Sequence,
-)
+import rurex
 
-__all__ = ["BadPattern", "Regex", "Spans", "compiled"]
+from ralx.library import regex_search
+from ralx.library.regex_syntax import ALPHABET, CAPTURE, TOO_LARGE, BadPattern, Parser
+from ralx.library.strings import excerpt
+from ralx.runtime.calls import EvalThread
+from ralx.runtime.errors import Failure
+from ralx.runtime.polling import decoded, sections
+from ralx.runtime.process import orphans
+from ralx.runtime.process.streams import FileSink, chunks
+from ralx_workers import Cancellation, Cancelled
 
-Spans: TypeAlias = tuple[tuple[int, int], ...]
-"""Where the match and each group lie. A group that took no part is at (-1, -1)."""
+# In steps, which are bytes of text times states of the pattern. A step takes at most about 20 ns.
+STEPS_HERE: Final = 10_000_000
+STEPS_ON_A_THREAD: Final = 200_000_000
+_HOLDS_GIL: Final = 4096
+"""The library frees the GIL only for a search of more bytes than this."""
 
-Check: TypeAlias = Callable[[], None]
+_MAX_MARKS: Final = 10_000_000
+"""Of states times groups. The library keeps a table of that size, and aborts if it gets no memory."""
 
-_MAX_STEPS: Final = 200_000
-_FEW: Final = 4
-"""The most repetitions of an ambiguous body that are left to `re`."""
+_ASCII: Final = r"&&\x00-\x7f"
+_BOOT: Final = "import sys; sys.path += sys.argv[1:]; import ralx.library.regex_search as it; it.serve()"
 
-_CHARACTER, _ASSERT, _SAVE, _FORK, _DONE = range(5)
+_recent: dict[tuple[str, str], Regex] = {}
+
+
+def parsed(pattern: str, who: str, scope: Cancellation) -> Regex:
+    if (regex := _recent.get((pattern, who))) is None:
+        if len(_recent) >= 256:
+            _recent.clear()
+        regex = _recent[pattern, who] = Regex(pattern, who, scope)
+    return regex
 
 
 class Regex:
-    def __init__(self, pattern: str, *, wide: bool) -> None:
-        parser = Parser(pattern, wide=wide)
-        tree = parser.parse()
-        self.names = parser.names
-        self.groups = parser.groups
-        self._python = None if _explodes(tree) else re.compile(_python(tree))
-        self._steps: list[tuple[int, Any, int]] = [(_DONE, None, 0)]
-        self._start = 0 if self._python else self._assemble(Capture(tree, 0), 0)
+    """A pattern, which fails in the name of the builtin `who`."""
 
-    def matches(self, text: str, check: Check) -> Iterator[Spans]:
-        """Each match from the left. An empty one that touches the one before it does not count."""
-        position, previous = 0, -1
-        while position <= len(text) and (spans := self._search(text, position, check)):
-            check()
-            start, end = spans[0]
-            if end != previous:
-                yield spans
-            position, previous = end + (start == end), end
+    def __init__(self, pattern: str, who: str, scope: Cancellation) -> None:
+        self._pattern, self._who = pattern, who
+        parser = Parser(pattern, scope.check)
+        try:
+            self._translation, self._size = parser.parse()
+        except BadPattern as problem:
+            raise self._invalid(str(problem)) from None
+        self.names, self.groups = parser.names, parser.groups
+        self.last_template: Any = None
 
-    def _search(self, text: str, position: int, check: Check) -> Spans | None:
-        if self._python:
-            found = self._python.search(text, position)
-            return found.regs if found else None
-        steps = self._steps
-        unset = (-1,) * (2 * self.groups + 2)
-        tried: set[int] = set()
-        for start in range(position, len(text) + 1):
-            pending = [(self._start, start, unset)]
-            while pending:
-                check()
-                step, at, marks = pending.pop()
-                while True:
-                    kind, operand, onward = steps[step]
-                    if kind in (_CHARACTER, _ASSERT):
-                        if not operand(text, at):
-                            break
-                        at += kind == _CHARACTER
-                    elif kind == _FORK:
-                        if (state := at * len(steps) + step) in tried:
-                            break
-                        tried.add(state)
-                        pending.append((operand, at, marks))
-                    elif kind == _SAVE:
-                        marks = (*marks[:operand], at, *marks[operand + 1 :])
-                    else:
-                        return tuple(zip(marks[::2], marks[1::2], strict=True))
-                    step = onward
+    def find(
+        self, data: bytes, scope: Cancellation, *, groups: Sequence[int] = (), most: int | None = None
+    ) -> array[int]:
+        """See `regex_search.find`."""
+        captures = bool(groups)
+        if captures and self._size * self.groups > _MAX_MARKS:
+            raise self._invalid(TOO_LARGE)
+        if not (is_ascii := data.isascii()) and b"\xed" in data:
+            data = _without_surrogates(data, scope)
+        compiled = _compiled(self._translation, _ASCII if is_ascii else "", captures)
+        if compiled is None and not is_ascii:
+            scope.check()
+            compiled = _compiled(self._translation, _alphabet(data, scope), captures)
+        if compiled is None:
+            raise self._invalid(TOO_LARGE)
+        steps_a_byte = self._size * (1 + self.groups // 16 if captures else 1)
+        if steps_a_byte * len(data) <= STEPS_HERE:
+            return regex_search.find(compiled, data, groups, most, scope.check)
+        if steps_a_byte * len(data) > STEPS_ON_A_THREAD or steps_a_byte * _HOLDS_GIL > STEPS_HERE:
+            # A confined worker may not be allowed a process. It is killed itself if it does not stop.
+            with suppress(PermissionError):
+                return self._find_in_a_process((compiled.pattern, [*groups], most, len(data)), data, scope)
+        work = partial(regex_search.find, compiled, data, groups, most, scope.check)
+        cuts: array[int] = EvalThread(work, scope).result_or_cancelled()
+        return cuts
+
+    def _find_in_a_process(self, request: Any, data: bytes, scope: Cancellation) -> array[int]:
+        from subprocess import DEVNULL, PIPE, Popen
+
+        folders = [__file__.rsplit(os.sep, 3)[0], rurex.__file__.rsplit(os.sep, 2)[0]]
+        with orphans.Launch() as launch:
+            command = [sys.executable, "-I", "-S", "-c", _BOOT, *folders]
+            child = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+            launch.started(child.pid)
+        assert child.stdin and child.stdout
+        answer = bytearray()
+        try:
+            with suppress(Cancelled):  # Either the child has died, or reading will raise this again.
+                for part in (marshal.dumps(request), data):
+                    FileSink(child.stdin.fileno()).write(part, scope)
+            for chunk in chunks(child.stdout.fileno(), scope):
+                answer += chunk
+        finally:
+            with child:
+                child.kill()
+            orphans.reaped(child.pid)
+        if not answer.endswith(regex_search.DONE):
+            raise Failure(
+                f"{self._who}: the process that was searching died", hint="it may have run out of memory"
+            )
+        return array("q", answer[: -len(regex_search.DONE)])
+
+    def _invalid(self, problem: str) -> Failure:
+        return Failure(f"{self._who}: invalid pattern {excerpt(self._pattern)}: {problem}")
+
+
+@lru_cache(maxsize=256)
+def _compiled(translation: str, alphabet: str, captures: bool) -> Any:
+    """None if it is too large for the library."""
+    text = translation.replace(CAPTURE, "(" if captures else "(?:").replace(ALPHABET, alphabet)
+    try:
+        return rurex.compile(f"(?u:{text})".encode())
+    except rurex.error:
         return None
 
-    def _assemble(self, node: Node, onward: int) -> int:
-        """Add the steps that match `node` and then go to `onward`, and return the first."""
-        if isinstance(node, Characters):
-            return self._add(_CHARACTER, _matcher(node.members), onward)
-        if isinstance(node, Assertion):
-            return self._add(_ASSERT, re.compile(node.python).match, onward)
-        if isinstance(node, Capture):
-            body = self._assemble(node.body, self._add(_SAVE, 2 * node.number + 1, onward))
-            return self._add(_SAVE, 2 * node.number, body)
-        if isinstance(node, Sequence):
-            for part in reversed(node.parts):
-                onward = self._assemble(part, onward)
-            return onward
-        if isinstance(node, Choice):
-            first = self._assemble(node.parts[-1], onward)
-            for part in reversed(node.parts[:-1]):
-                first = self._add(_FORK, first, self._assemble(part, onward))
-            return first
-        return self._assemble_repeat(node, onward)
 
-    def _assemble_repeat(self, node: Repeat, onward: int) -> int:
-        def fork(again: int) -> tuple[int, int, int]:
-            return (_FORK, onward, again) if node.greedy else (_FORK, again, onward)
-
-        first, required = onward, node.least
-        if node.most is None:
-            loop = self._add(*fork(onward))
-            first = self._assemble(node.body, loop)
-            self._steps[loop] = fork(first)
-            first, required = (first, required - 1) if required else (self._add(*fork(first)), 0)
-        else:
-            for _ in range(node.most - node.least):
-                first = self._add(*fork(self._assemble(node.body, first)))
-        for _ in range(required):
-            first = self._assemble(node.body, first)
-        return first
-
-    def _add(self, kind: int, operand: object, onward: int) -> int:
-        if len(self._steps) > _MAX_STEPS:
-            raise BadPattern("its counts multiply into a pattern that is too large")
-        self._steps.append((kind, operand, onward))
-        return len(self._steps) - 1
+def _without_surrogates(data: bytes, scope: Cancellation) -> bytes:
+    """The library matches no surrogate, so each becomes a private-use character, as it does in a pattern."""
+    for second in (b"\xb2", b"\xb3"):
+        scope.check()
+        data = data.replace(b"\xed" + second, b"\xee" + second)
+    return data
 
 
-@lru_cache(maxsize=256)
-def compiled(pattern: str, wide: bool) -> Regex:
-    return Regex(pattern, wide=wide)
-
-
-@lru_cache(maxsize=256)
-def _matcher(members: int) -> Callable[[str, int], object]:
-    return re.compile(python_class(members)).match
-
-
-def _python(node: Node) -> str:
-    if isinstance(node, Characters):
-        return python_class(node.members)
-    if isinstance(node, Assertion):
-        return node.python
-    if isinstance(node, Capture):
-        return f"({_python(node.body)})"
-    if isinstance(node, Repeat):
-        most = "" if node.most is None else node.most
-        return f"(?:{_python(node.body)}){{{node.least},{most}}}" + ("" if node.greedy else "?")
-    parts = [_python(part) for part in node.parts]
-    return "".join(parts) if isinstance(node, Sequence) else f"(?:{'|'.join(parts)})"
-
-
-def _within(node: Node) -> Iterator[Node]:
-    pending = [node]
-    while pending:
-        yield (node := pending.pop())
-        if isinstance(node, (Capture, Repeat)):
-            pending.append(node.body)
-        elif isinstance(node, (Sequence, Choice)):
-            pending += node.parts
-
-
-def _explodes(tree: Node) -> bool:
-    """Whether something is repeated that might match one text in many ways."""
-    return any(
-        isinstance(node, Repeat) and (node.most is None or node.most > _FEW) and not _is_plain(node.body)
-        for node in _within(tree)
-    )
-
-
-def _is_plain(body: Node) -> bool:
-    """True for fixed runs that start differently, as in `ab|c`, and a loop with a delimiter, as in `a+,`."""
-    while isinstance(body, Capture):
-        body = body.body
-    taken = 0
-    branches = body.parts if isinstance(body, Choice) else (body,)
-    for branch in branches:
-        parts = branch.parts if isinstance(branch, Sequence) else (branch,)
-        fixed = [part.members for part in parts if isinstance(part, Characters)]
-        if rest := [part for part in parts if not isinstance(part, Characters)]:
-            return len(branches) == len(rest) == 1 and _is_delimited(rest[0], fixed)
-        if not fixed or fixed[0] & taken:
-            return False
-        taken |= fixed[0]
-    return True
-
-
-def _is_delimited(loop: Node, neighbours: list[int]) -> bool:
-    if not isinstance(loop, Repeat) or not isinstance(loop.body, Characters):
-        return False
-    return any(not members & loop.body.members for members in neighbours)
+def _alphabet(data: bytes, scope: Cancellation) -> str:
+    """The blocks of Unicode that a text uses. All of `\\w` is so large that `\\w{255}` would not fit."""
+    text = decoded(data, scope)
+    blocks = {ord(char) >> 7 for section in sections(len(text), scope) for char in set(text[section])}
+    return "&&" + "".join(f"\\x{{{block << 7:x}}}-\\x{{{block << 7 | 127:x}}}" for block in sorted(blocks))

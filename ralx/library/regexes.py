@@ -3,41 +3,58 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
+from ralx.library.limits import MAX_CHARACTERS
 from ralx.library.registry import builtin
 from ralx.library.strings import excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import decoded, encoded, polled
 from ralx.runtime.values import List
 
 if TYPE_CHECKING:
-    from ralx.library.regex_engine import Regex, Spans
+    from array import array
+
+    from ralx.library.regex_engine import Regex
+
+
+class Template(NamedTuple):
+    """A replacement, read for one pattern."""
+
+    written: str
+    parts: list[bytes | int]
+    """Literal text, or where a group's start is among the positions of one match."""
+    groups: list[int]
 
 
 @builtin("re-match", "String -> String -> Bool", "Whether a pattern matches anywhere in the text.")
 def re_match(cx: Context, pattern: str, text: str) -> bool:
-    return any(_matches(cx, pattern, text, "re-match"))
+    return bool(_regex(cx, pattern, "re-match").find(encoded(text, cx.scope), cx.scope, most=1))
 
 
 @builtin("re-find-match", "String -> String -> String", "The first match; fails if there is none.")
 def re_find_match(cx: Context, pattern: str, text: str) -> str:
-    for (start, end), *_ in _matches(cx, pattern, text, "re-find-match"):
-        return text[start:end]
-    raise Failure(f"re-find-match: no match for {excerpt(pattern)}", hint="test with `re-match` first")
+    data = encoded(text, cx.scope)
+    if not (cuts := _regex(cx, pattern, "re-find-match").find(data, cx.scope, most=1)):
+        raise Failure(f"re-find-match: no match for {excerpt(pattern)}", hint="test with `re-match` first")
+    return decoded(data[cuts[0] : cuts[1]], cx.scope)
 
 
 @builtin("re-find-matches", "String -> String -> [String]", "Every match, whole, whatever groups it has.")
 def re_find_matches(cx: Context, pattern: str, text: str) -> List:
-    return List([text[spans[0][0] : spans[0][1]] for spans in _matches(cx, pattern, text, "re-find-matches")])
+    data = encoded(text, cx.scope)
+    return _pieces(cx, data, _regex(cx, pattern, "re-find-matches").find(data, cx.scope))
 
 
 @builtin("re-split", "String -> String -> [String]", "The pieces between the matches, empty ones included.")
 def re_split(cx: Context, pattern: str, text: str) -> List:
-    cuts = [0, *(cut for spans in _matches(cx, pattern, text, "re-split") for cut in spans[0]), len(text)]
-    return List([text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)])
+    data = encoded(text, cx.scope)
+    cuts = _regex(cx, pattern, "re-split").find(data, cx.scope)
+    cuts.insert(0, 0)
+    cuts.append(len(data))
+    return _pieces(cx, data, cuts)
 
 
 @builtin(
@@ -46,16 +63,7 @@ def re_split(cx: Context, pattern: str, text: str) -> List:
     "Replace a match, of which there must be exactly one; `$1` and `${name}` insert groups.",
 )
 def re_replace(cx: Context, pattern: str, replacement: str, text: str) -> str:
-    regex = _compile(pattern, text, "re-replace")
-    found = list(islice(regex.matches(text, cx.scope.check), 2))
-    if not found:
-        raise Failure(f"re-replace: no match for {excerpt(pattern)}")
-    if found[1:]:
-        raise Failure(
-            f"re-replace: {excerpt(pattern)} matches more than once",
-            hint="narrow the pattern, or use `re-replace-all`",
-        )
-    return _replace(regex, found, replacement, text)
+    return _replace(cx, pattern, replacement, text, "re-replace", only_one=True)
 
 
 @builtin(
@@ -64,45 +72,74 @@ def re_replace(cx: Context, pattern: str, replacement: str, text: str) -> str:
     "Replace every match; `$1` and `${name}` insert groups.",
 )
 def re_replace_all(cx: Context, pattern: str, replacement: str, text: str) -> str:
-    regex = _compile(pattern, text, "re-replace-all")
-    return _replace(regex, regex.matches(text, cx.scope.check), replacement, text)
+    return _replace(cx, pattern, replacement, text, "re-replace-all", only_one=False)
 
 
-def _compile(pattern: str, text: str, who: str) -> Regex:
+def _regex(cx: Context, pattern: str, who: str) -> Regex:
     import ralx.library.regex_engine as engine
 
-    try:
-        return engine.compiled(pattern, not text.isascii())
-    except engine.BadPattern as problem:
-        raise Failure(f"{who}: invalid pattern {excerpt(pattern)}: {problem}") from None
+    return engine.parsed(pattern, who, cx.scope)
 
 
-def _matches(cx: Context, pattern: str, text: str, who: str) -> Iterator[Spans]:
-    return _compile(pattern, text, who).matches(text, cx.scope.check)
+def _pieces(cx: Context, data: bytes, cuts: array[int]) -> List:
+    each = iter(polled(cuts, cx.scope))
+    return List([decoded(data[start : next(each)], cx.scope) for start in each])
 
 
-def _replace(regex: Regex, found: Iterable[Spans], replacement: str, text: str) -> str:
-    template = _template(regex, replacement)
-    pieces = []
-    done = 0
-    for spans in found:
-        pieces.append(text[done : spans[0][0]])
-        for part in template:
-            pieces.append(part if isinstance(part, str) else text[slice(*spans[part])])
-        done = spans[0][1]
-    pieces.append(text[done:])
-    return "".join(pieces)
+def _replace(cx: Context, pattern: str, replacement: str, text: str, who: str, *, only_one: bool) -> str:
+    regex, data = _regex(cx, pattern, who), encoded(text, cx.scope)
+    if (template := regex.last_template) is None or template.written != replacement:
+        template = regex.last_template = _template(cx, regex, replacement)
+    cuts = regex.find(data, cx.scope, groups=template.groups, most=2 if only_one else None)
+    width = 2 + 2 * len(template.groups)
+    if only_one and not cuts:
+        raise Failure(f"{who}: no match for {excerpt(pattern)}")
+    if only_one and len(cuts) > width:
+        raise Failure(
+            f"{who}: {excerpt(pattern)} matches more than once",
+            hint="narrow the pattern, or use `re-replace-all`",
+        )
+    result, done, limit = bytearray(), 0, len(data) + MAX_CHARACTERS
+    for at in polled(range(0, len(cuts), width), cx.scope):
+        result += data[done : cuts[at]]
+        for part in template.parts:
+            result += data[cuts[at + part] : cuts[at + part + 1]] if isinstance(part, int) else part
+            if len(result) > limit or cx.scope.cause:
+                cx.scope.check()
+                raise Failure(f"{who}: the result is too large: it may grow by {MAX_CHARACTERS:,} bytes")
+        done = cuts[at + 1]
+    result += data[done:]
+    return decoded(result, cx.scope)
 
 
-def _template(regex: Regex, replacement: str) -> list[str | int]:
+def _template(cx: Context, regex: Regex, replacement: str) -> Template:
+    places = {0: 0}
+    parts = [
+        places.setdefault(part, 2 * len(places)) if isinstance(part, int) else part
+        for part in _parts(cx, regex, replacement)
+        if part != b""
+    ]
+    return Template(replacement, parts, list(places)[1:])
+
+
+def _parts(cx: Context, regex: Regex, replacement: str) -> Iterable[bytes | int]:
     """A replacement as literal text and group numbers. A group that the pattern lacks inserts nothing."""
-    parts: list[str | int] = []
-    for index, part in enumerate(re.split(r"\$(\$|\{[^}]*\}|[0-9A-Za-z_]+)", replacement)):
-        if index % 2 == 0 or part == "$":
-            parts.append(part)
+    done, last_brace = 0, replacement.rfind("}")
+    while (at := replacement.find("$", done)) >= 0:
+        cx.scope.check()
+        yield encoded(replacement[done:at], cx.scope)
+        # Looking for the end of each `${` that has none would take quadratic time.
+        reference = re.compile(
+            r"\$(?:(\w+)|\{([^}]*)\}|\$?)" if at < last_brace else r"\$(?:(\w+)|\$?)", re.ASCII
+        )
+        found = reference.match(replacement, at)
+        assert found is not None
+        done = found.end()
+        if found.lastindex is None:
+            yield b"$"
             continue
-        name = part[1:-1] if part[0] == "{" else part
+        name = found[found.lastindex]
         number = int(name) if re.fullmatch("[0-9]{1,18}", name) else regex.names.get(name)
         if number is not None and number <= regex.groups:
-            parts.append(number)
-    return parts
+            yield number
+    yield encoded(replacement[done:], cx.scope)

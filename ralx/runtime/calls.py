@@ -17,6 +17,7 @@ from ralx_workers import Cancellation, Cause, system
 
 _FRAMES_A_LEVEL = 12
 _FRAMES_IN_RESERVE = 250
+_POLL = 0.05
 
 
 def apply(cx: Context, depth: int, function: Value, args: tuple[Value, ...] = ()) -> Value:
@@ -120,6 +121,13 @@ class EvalThread:
             self._value = work()
         except BaseException as error:
             self._error = error
+
+    def result_or_cancelled(self) -> Value:
+        """As `result`, but a cancellation ends the wait, and leaves the work to finish unobserved."""
+        while self._thread.is_alive():
+            self._scope.check()
+            self._thread.join(_POLL)
+        return self.result()
 
     def result(self) -> Value:
         """Wait, then return or raise as the work did."""
