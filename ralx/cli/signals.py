@@ -2,12 +2,16 @@
 
 import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ralx.cli.process import end_descendants
 from ralx.cli.stalled_readers import discard_for_stalled_readers
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, system
+
+_NUDGE = 0.05
 
 STOP_SIGNALS = {
     signal.SIGINT: Cause.INTERRUPTED,
@@ -31,7 +35,30 @@ def cancel_on_signals(scope: Cancellation) -> None:
             os._exit(cause.status)
 
     discard_for_stalled_readers(scope)
+    _nudge_after_signals()
     _install(handle)
+
+
+def _nudge_after_signals() -> None:
+    """Python runs a handler only between two steps of the main thread.
+
+    A signal that lands just before a wait, or on another thread, would go unheard until that wait ends. So a
+    thread hears of each one too, and interrupts the wait a moment later.
+    """
+
+    def nudge() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGURG})
+        while numbers := os.read(reader, 4096):
+            time.sleep(_NUDGE)  # This also spares a script a wake-up for each SIGCHLD.
+            if not STOP_SIGNALS.keys().isdisjoint(numbers):
+                signal.pthread_kill(main, signal.SIGURG)
+
+    main = threading.get_ident()
+    with suppress(OSError):  # Out of threads or descriptors, a second signal still works.
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        system.start_thread(threading.Thread(target=nudge, name="ralx-signals", daemon=True))
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
 
 
 class ShellSignals:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -46,3 +47,24 @@ def test_a_running_worker_outlives_a_stray_signal_to_its_launcher():
         with open("gate", "w") as gate:
             gate.write("fine")
         assert running.result() == "fine"
+
+
+def test_a_signal_that_lands_on_another_thread_still_ends_the_wait_of_the_main_one():
+    program = """if True:
+        import signal, threading
+        from ralx.cli.main import main
+        def signal_this_thread():
+            open("gate").read()
+            signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        threading.Thread(target=signal_this_thread, daemon=True).start()
+        main()
+    """
+    script = "await !{spawn { sleep 0.2; sh -c ': > gate; exec sleep 600' }}"
+    assert subprocess.run([sys.executable, "-c", program, "-c", script], timeout=60).returncode == 143
+
+
+def test_a_launcher_that_is_stuck_in_an_import_holds_up_no_timeout_and_no_close(folder, monkeypatch):
+    (folder / "stuck.py").write_text("import time; time.sleep(600)")
+    monkeypatch.syspath_prepend(folder)
+    with ralx.Session(preload=["stuck"]) as session:
+        assert session.run("spawn { 1 }", timeout=0.3).status == 124

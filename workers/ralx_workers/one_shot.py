@@ -36,10 +36,10 @@ class OneShot(Generic[T]):
             raise type(answer)(*answer.args)
         return answer
 
-    def wait_again(self) -> T:
+    def wait_again(self, timeout: float | None = None) -> T:
         """After a cancelled `wait`, wait for the answer all the same."""
         while True:
             try:
-                return self.wait()
+                return self.wait(None, timeout)
             except Cancelled:
                 continue

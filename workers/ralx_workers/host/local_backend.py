@@ -64,6 +64,10 @@ class LocalBackend:
             self._socket.shutdown(socket.SHUT_RDWR)
             self._launcher.close()
             self._launcher = None
+            if not self._has_forked and self._keeper.poll() is None:
+                os.killpg(
+                    self._keeper.pid, SIGKILL
+                )  # It has given out no worker, and may be stuck in an import.
             # The keeper ends only when no worker is left, unless it was killed along with the launcher.
             self._keeper.send_signal(SIGCONT)
             self._keeper.wait()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ralx_workers.cancellation import Cancellation, Cancelled
+from ralx_workers.cancellation import GRACE, Cancellation, Cancelled
 from ralx_workers.events import Awaited
 from ralx_workers.host.collector import Collector
 from ralx_workers.port import Delivery, HandOver, Refused, Show, SpawnOptions, Task, WorkerRef
@@ -58,7 +58,15 @@ class HostRequests:
                 handle: WorkerHandle = answer.wait(scope)
             except BaseException as fault:
                 collector.loop.submit(withdraw)
-                if not isinstance(fault, Cancelled) or (handle := answer.wait_again()) is None:
+                if not isinstance(fault, Cancelled):
+                    raise
+                try:
+                    handle = answer.wait_again(GRACE)
+                except TimeoutError:  # The backend is stuck. If the worker is ever born, it is stopped.
+                    for record in placed:
+                        collector.loop.submit(ledger.cancel, record)
+                    raise fault from None
+                if handle is None:
                     raise
         return handle
 

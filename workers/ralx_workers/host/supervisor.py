@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ralx_workers.cancellation import Cancellation
+from ralx_workers.cancellation import GRACE, Cancellation
 from ralx_workers.data import Data
 from ralx_workers.events import Event
 from ralx_workers.limits import Rules
@@ -132,7 +132,10 @@ class Supervisor(BoundaryPort):
         try:
             with suppress(ExecutorFault):
                 collector.call(collector.ledger.close)
-                collector.until(lambda: not collector.ledger.live)
+                # A worker that is still starting has no deadline, since the backend may be stuck.
+                with suppress(TimeoutError):
+                    collector.until(lambda: not collector.ledger.live, timeout=GRACE)
+                collector.until(lambda: not any(r.state == "running" for r in collector.ledger.live.values()))
                 if receive is not None:
                     self.deliver(receive)
         finally:
