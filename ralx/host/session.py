@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
 
 _PRELOAD = (
-    *("ralx.runtime.control", "ralx.runtime.values.operators"),
+    *("ralx.runtime.control", "ralx.runtime.values.operators", "ralx.runtime.values.ropes"),
     *(f"ralx.runtime.process.{name}" for name in ("commands", "pipelines", "processes")),
 )
 """The modules that generated code calls, besides builtins. The launcher imports them for every worker."""

@@ -71,7 +71,7 @@ def test_a_script_loads_only_the_families_that_it_names():
 def test_the_launcher_preloads_all_that_generated_code_calls_but_not_the_compiler():
     preloaded = loaded_by(f"import {', '.join((*_PRELOAD, *families_for('spawn')))}")
     compiling = {f"compile.{name}" for name in ("compiler", "emitter", "expressions", "programs")}
-    compiling |= {"compile", "bindings"}
+    compiling |= {"compile", "compile.accumulators", "bindings"}
     missing = {
         name for name in loaded_by("import ralx.runtime.compile.programs") - preloaded if ".runtime." in name
     }
