@@ -1,10 +1,11 @@
 """Crossing between bytes and values. A decoder reads all of its input; an encoder writes its argument."""
 
-from ralx.library.reading import refuse_terminal, split_lines, utf8, whole
+from ralx.library.reading import refuse_terminal, utf8, whole
 from ralx.library.registry import builtin
-from ralx.library.strings import split_words
+from ralx.library.strings import all_lines, split_words
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import joined, polled
 from ralx.runtime.process.streams import without_terminator
 from ralx.runtime.values import List, Value
 from ralx.runtime.values.text import to_text
@@ -30,12 +31,12 @@ def from_line(cx: Context) -> str:
 )
 def from_lines(cx: Context) -> List:
     refuse_terminal(cx, "from-lines")
-    return List(split_lines(whole(cx).decode(errors="replace")))
+    return List(all_lines(cx, whole(cx).decode(errors="replace")))
 
 
 @builtin("from-words", "[String]", "The input as UTF-8 text, split at runs of white space.", prelude=True)
 def from_words(cx: Context) -> List:
-    return split_words(utf8(whole(cx), "from-words"))
+    return split_words(cx, utf8(whole(cx), "from-words"))
 
 
 @builtin("to-bytes", "Bytes -> Command", "Write bytes as they are.")
@@ -45,25 +46,25 @@ def to_bytes(cx: Context, data: bytes) -> None:
 
 @builtin("ints-to-bytes", "[Int] -> Command", "Write one byte for each number from 0 to 255.")
 def ints_to_bytes(cx: Context, numbers: List) -> None:
-    for index, number in enumerate(numbers):
+    for index, number in enumerate(polled(numbers, cx.scope)):
         if not 0 <= number <= 255:
             raise Failure(f"ints-to-bytes: {number}, at index {index}, is out of range: a byte is 0 to 255")
-    cx.write(bytes(iter(numbers)))
+    cx.write(bytes(iter(polled(numbers, cx.scope))))
 
 
 @builtin("to-string", "d -> Command", "Write a value's text form, and no newline.")
 def to_string(cx: Context, value: Value) -> None:
-    cx.write_text(to_text(value))
+    cx.write_text(to_text(value, cx.scope))
 
 
 @builtin("to-line", "d -> Command", "Write a value's text form, then LF.")
 def to_line(cx: Context, value: Value) -> None:
-    cx.write_text(f"{to_text(value)}\n")
+    cx.write_text(f"{to_text(value, cx.scope)}\n")
 
 
 @builtin("to-lines", "[d] -> Command", "Write each item's text form, with LF after every one.")
 def to_lines(cx: Context, items: List) -> None:
-    cx.write_text("".join([f"{to_text(item)}\n" for item in items]))
+    cx.write_text(joined("", (f"{to_text(item, cx.scope)}\n" for item in items), cx.scope))
 
 
 @builtin(

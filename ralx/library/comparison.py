@@ -4,6 +4,7 @@ from ralx.library.registry import builtin
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, IllTyped
+from ralx.runtime.polling import in_order, polled
 from ralx.runtime.values import List, Value, equal
 
 
@@ -11,7 +12,7 @@ from ralx.runtime.values import List, Value, equal
     "equal", "d -> d -> Bool", "Whether two values are the same all the way down, as with `==`.", prelude=True
 )
 def equal_(cx: Context, x: Value, y: Value) -> bool:
-    return equal(x, y)
+    return equal(x, y, cx.scope)
 
 
 @builtin("lt", "c -> c -> Bool", "Whether `x` comes before `y`.", prelude=True)
@@ -36,17 +37,17 @@ def min_(cx: Context, x: Value, y: Value) -> Value:
 
 @builtin("maximum", "[c] -> c", "The greatest item; fails on `[]`.", prelude=True)
 def maximum(cx: Context, items: List) -> Value:
-    return max(_filled(items, "maximum"))
+    return max(polled(_filled(items, "maximum"), cx.scope))
 
 
 @builtin("minimum", "[c] -> c", "The least item; fails on `[]`.", prelude=True)
 def minimum(cx: Context, items: List) -> Value:
-    return min(_filled(items, "minimum"))
+    return min(polled(_filled(items, "minimum"), cx.scope))
 
 
 @builtin("sort-list", "[c] -> [c]", "Sort numbers or strings, least first.", prelude=True)
 def sort_list(cx: Context, items: List) -> List:
-    return List(sorted(items))
+    return List(in_order(items, cx.scope))
 
 
 @builtin(
@@ -60,7 +61,7 @@ def sort_list_by(cx: Context, key: Value, items: List) -> List:
     "median", "[c] -> c", "The middle item once sorted, or the lower of two; fails on `[]`.", prelude=True
 )
 def median(cx: Context, items: List) -> Value:
-    return sorted(_filled(items, "median"))[(len(items) - 1) // 2]
+    return in_order(_filled(items, "median"), cx.scope)[(len(items) - 1) // 2]
 
 
 @builtin(
@@ -83,10 +84,10 @@ def _filled(items: List, who: str) -> List:
 
 def _sorted_by(cx: Context, key: Value, items: List) -> list[Value]:
     key_of = caller(cx, key)
-    flat = list(items)
+    flat = list(polled(items, cx.scope))
     keys = [key_of(item) for item in flat]
     try:
-        order = sorted(range(len(flat)), key=keys.__getitem__)
+        order = in_order(range(len(flat)), cx.scope, key=keys.__getitem__)
     except TypeError:
         raise IllTyped from None
-    return [flat[index] for index in order]
+    return [flat[index] for index in polled(order, cx.scope)]

@@ -136,14 +136,14 @@ def par(cx: Context, f: Value, items: List, jobs: int) -> List:
 
 @builtin("surface", "<...> -> Unit", "Show a card: now in the foreground, or with this worker's batch.")
 def surface(cx: Context, event: Variant) -> None:
-    cx.port.surface(to_data(event, "surface"))
+    cx.port.surface(to_data(event, "surface", cx.scope))
 
 
 @builtin(
     "notify", "<...> -> Unit", "Post a card to the next boundary, without waiting for this worker to end."
 )
 def notify(cx: Context, event: Variant) -> None:
-    cx.port.notify(to_data(event, "notify"))
+    cx.port.notify(to_data(event, "notify", cx.scope))
 
 
 def _refuse_cancelled(cx: Context, handle: HandleValue) -> None:

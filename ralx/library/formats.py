@@ -4,11 +4,12 @@ import re
 from typing import Any
 
 from ralx.library import jsontext
-from ralx.library.reading import document, refuse_terminal, split_lines
+from ralx.library.reading import document, refuse_terminal
 from ralx.library.registry import builtin
-from ralx.library.strings import excerpt
+from ralx.library.strings import all_lines, excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import joined, polled
 from ralx.runtime.values import List, Value, describe
 from ralx.runtime.values.type_check import check_value
 from ralx.syntax.words import first_surrogate
@@ -40,7 +41,7 @@ def from_json_at(cx: Context, tokens: List, *, site: Any) -> Value:
 def from_jsonl(cx: Context, *, site: Any) -> Value:
     refuse_terminal(cx, "from-jsonl")
     values = []
-    for number, line in enumerate(split_lines(document(cx, "from-jsonl")), 1):
+    for number, line in enumerate(all_lines(cx, document(cx, "from-jsonl")), 1):
         cx.scope.check()
         if line.strip(" \t\r"):
             values.append(jsontext.decode(line, "from-jsonl", line=number))
@@ -60,20 +61,23 @@ def from_csv(cx: Context) -> List:
 
 @builtin("to-json", "d -> Command", "Write compact JSON with sorted keys, and no newline.")
 def to_json(cx: Context, value: Value) -> None:
-    cx.write_text(_encoded(value, "to-json"))
+    cx.write_text(_encoded(cx, value, "to-json"))
 
 
 @builtin("to-jsonl", "[d] -> Command", "Write each item as one line of JSON.")
 def to_jsonl(cx: Context, items: List) -> None:
-    lines = [_encoded(item, f"to-jsonl: index {index}") + "\n" for index, item in enumerate(items)]
-    cx.write_text("".join(lines))
+    lines = [
+        _encoded(cx, item, f"to-jsonl: index {index}") + "\n"
+        for index, item in enumerate(polled(items, cx.scope))
+    ]
+    cx.write_text(joined("", lines, cx.scope))
 
 
 @builtin("to-csv", "[Map String] -> Command", "Write CSV, whose columns are the first row's keys, sorted.")
 def to_csv(cx: Context, rows: List) -> None:
     from ralx.library import csvtext
 
-    cx.write_text(csvtext.encode(rows))
+    cx.write_text(csvtext.encode(polled(rows, cx.scope)))
 
 
 def _checked(site: Any, value: Value, who: str) -> Value:
@@ -81,9 +85,9 @@ def _checked(site: Any, value: Value, who: str) -> Value:
     return value
 
 
-def _encoded(value: Value, who: str) -> str:
+def _encoded(cx: Context, value: Value, who: str) -> str:
     try:
-        text = jsontext.encode(value)
+        text = jsontext.encode(value, scope=cx.scope)
     except Failure as failure:
         raise Failure(f"{who}: {failure.message}") from None
     if (at := first_surrogate(text)) is not None:

@@ -7,6 +7,7 @@ from ralx.library.registry import builtin
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, IllTyped
+from ralx.runtime.polling import polled
 from ralx.runtime.values import List, Map, Value, Variant
 
 
@@ -37,7 +38,7 @@ def flat_map(cx: Context, f: Value, items: List) -> List:
     for item in items:
         if type(part := call(item)) is not List:
             raise IllTyped
-        results += iter(part)
+        results += iter(polled(part, cx.scope))
     return List(results)
 
 
@@ -90,7 +91,7 @@ def first(cx: Context, test: Value, items: List) -> Variant:
     "take-while", "{a -> Bool} -> [a] -> [a]", "The items before the first that fails a test.", prelude=True
 )
 def take_while(cx: Context, test: Value, items: List) -> List:
-    return List(list(islice(items, _passing_prefix(cx, test, items))))
+    return List(list(islice(polled(items, cx.scope), _passing_prefix(cx, test, items))))
 
 
 @builtin(

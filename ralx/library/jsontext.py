@@ -7,8 +7,10 @@ from typing import Any, Final, NoReturn
 
 from ralx.runtime.environment import is_text
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import ITEMS
 from ralx.runtime.values import BARE, MAX_INT, MIN_INT, BigNumber, List, Value, Variant, describe
 from ralx.runtime.values.text import float_text, to_text
+from ralx_workers import Cancellation
 
 MAX_DEPTH: Final = 128
 """How deeply a document that is read may nest. Writing has no limit."""
@@ -21,7 +23,9 @@ class _Unacceptable(Exception):
     """Python's parser would take this JSON, but ral does not."""
 
 
-def encode(value: Value, *, lossy: bool = False, indent: int | None = None) -> str:
+def encode(
+    value: Value, *, lossy: bool = False, indent: int | None = None, scope: Cancellation | None = None
+) -> str:
     """A ral value, or plain data, as JSON with sorted keys and no final newline.
 
     `lossy` writes bytes, blocks and handles in their text form, where otherwise bytes are arrays of
@@ -30,11 +34,16 @@ def encode(value: Value, *, lossy: bool = False, indent: int | None = None) -> s
     from json.encoder import encode_basestring as quoted
 
     colon = ":" if indent is None else ": "
+    done: list[str] = []
     pieces: list[str] = []
     # Each open container has its remaining items, with the text that goes before each, and its closer.
     stack: list[tuple[Iterator[tuple[str, Value]], str]] = [(iter([("", value)]), "")]
     while stack:
         for lead, item in stack[-1][0]:
+            if scope and len(pieces) > ITEMS:
+                scope.check()
+                done.append("".join(pieces))
+                pieces.clear()
             pieces.append(lead)
             if isinstance(item, str):
                 pieces.append(quoted(item))
@@ -60,7 +69,7 @@ def encode(value: Value, *, lossy: bool = False, indent: int | None = None) -> s
                 raise Failure(f"{describe(item)} has no JSON form")
         else:
             pieces.append(stack.pop()[1])
-    return "".join(pieces)
+    return "".join(done + pieces)
 
 
 def decode(text: str, who: str, *, line: int | None = None) -> Value:

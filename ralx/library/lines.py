@@ -27,7 +27,7 @@ def fold_lines(cx: Context, f: Value, initial: Value) -> Value:
 def map_lines(cx: Context, f: Value) -> None:
     call = caller(cx, f)
     for line in input_lines(cx, "map-lines"):
-        cx.write_text(f"{to_text(call(line))}\n")
+        cx.write_text(f"{to_text(call(line), cx.scope)}\n")
 
 
 @builtin("filter-lines", "{String -> Bool} -> Unit", "Write the lines that pass a test.", prelude=True)

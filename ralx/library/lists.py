@@ -1,12 +1,13 @@
 """Making lists, and taking them apart."""
 
-from collections.abc import Hashable
-from itertools import chain, islice
+from collections.abc import Hashable, Iterable
+from itertools import islice
 
 from ralx.library.limits import check_items
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import batches, in_order, polled
 from ralx.runtime.values import BARE, MAPS, List, Value, Variant, equal
 
 
@@ -18,7 +19,9 @@ def range_(cx: Context, start: int, end: int) -> List:
 
 @builtin("reverse", "[a] -> [a]", "The same items, last to first.", prelude=True)
 def reverse(cx: Context, items: List) -> List:
-    return List(list(items)[::-1])
+    flat = list(polled(items, cx.scope))
+    flat.reverse()
+    return List(flat)
 
 
 @builtin("last", "[a] -> a", "The final item; fails on `[]`.", prelude=True)
@@ -30,7 +33,7 @@ def last(cx: Context, items: List) -> Value:
 
 @builtin("take", "Int -> [a] -> [a]", "The first `count` items, or as many as there are.", prelude=True)
 def take(cx: Context, count: int, items: List) -> List:
-    return List(list(islice(items, max(count, 0))))
+    return List(list(islice(polled(items, cx.scope), max(count, 0))))
 
 
 @builtin("drop", "Int -> [a] -> [a]", "Whatever follows the first `count` items.", prelude=True)
@@ -42,20 +45,20 @@ def drop(cx: Context, count: int, items: List) -> List:
 def concat(cx: Context, lists: List) -> List:
     if not lists:
         return lists
-    check_items(sum(map(len, lists)), "concat")
+    check_items(sum(map(len, polled(lists, cx.scope))), "concat")
     # Growing the longer end in place keeps a loop that accumulates with `concat` linear.
     head: List = lists[0]
     tail: List = lists[len(lists) - 1]
     if len(tail) > len(head):
-        return tail.prepended(list(chain.from_iterable(islice(lists, len(lists) - 1))))
-    return head.appended(list(chain.from_iterable(lists.dropped(1))))
+        return tail.prepended(_flattened(cx, islice(lists, len(lists) - 1)))
+    return head.appended(_flattened(cx, lists.dropped(1)))
 
 
 @builtin(
     "zip", "[a] -> [a] -> [[a]]", "Pair items by position, as far as the shorter list goes.", prelude=True
 )
 def zip_(cx: Context, xs: List, ys: List) -> List:
-    return List([List([x, y]) for x, y in zip(xs, ys, strict=False)])
+    return List([List([x, y]) for x, y in zip(polled(xs, cx.scope), ys, strict=False)])
 
 
 @builtin(
@@ -65,27 +68,26 @@ def zip_(cx: Context, xs: List, ys: List) -> List:
     prelude=True,
 )
 def enumerate_(cx: Context, items: List) -> List:
-    return List([{"index": index, "item": item} for index, item in enumerate(items)])
+    return List([{"index": index, "item": item} for index, item in enumerate(polled(items, cx.scope))])
 
 
 @builtin("elem", "d -> [d] -> Bool", "Whether a value is among a list's items.", prelude=True)
 def elem(cx: Context, item: Value, items: List) -> bool:
-    return _holds(items, item)
+    return _holds(cx, items, item)
 
 
 @builtin(
     "contains", "[d] -> d -> Bool", "`elem`, with the list first. For text, see `re-match`.", prelude=True
 )
 def contains(cx: Context, items: List, item: Value) -> bool:
-    return _holds(items, item)
+    return _holds(cx, items, item)
 
 
 @builtin("nub", "[d] -> [d]", "Remove repeats, keeping each value where it first appears.", prelude=True)
 def nub(cx: Context, items: List) -> List:
     seen: dict[Hashable, Value] = {}
     for item in items:
-        cx.scope.check()
-        seen.setdefault(_fingerprint(item), item)
+        seen.setdefault(_fingerprint(cx, item), item)
     return List(list(seen.values()))
 
 
@@ -98,23 +100,28 @@ def option_or(cx: Context, default: Value, option: Variant) -> Value:
     return None if option.payload is BARE else option.payload
 
 
-def _holds(items: List, wanted: Value) -> bool:
+def _flattened(cx: Context, lists: Iterable[List]) -> list[Value]:
+    return [item for batch in batches(lists, cx.scope) for part in batch for item in polled(part, cx.scope)]
+
+
+def _holds(cx: Context, items: List, wanted: Value) -> bool:
     if type(wanted) is str:
-        return wanted in iter(items)
-    return any(equal(item, wanted) for item in items)
+        return wanted in iter(polled(items, cx.scope))
+    return any(equal(item, wanted, cx.scope) for item in polled(items, cx.scope))
 
 
-def _fingerprint(value: Value) -> Hashable:
+def _fingerprint(cx: Context, value: Value) -> Hashable:
     """A flat key that two values share exactly when they are `equal`, however deep they are."""
     tokens: list[Hashable] = []
     pending = [value]
     while pending:
+        cx.scope.check()
         value = pending.pop()
         if isinstance(value, List):
             tokens.append((List, len(value)))
-            pending += value
+            pending += polled(value, cx.scope)
         elif isinstance(value, MAPS):
-            tokens.append((dict, *(keys := sorted(value))))
+            tokens.append((dict, *(keys := in_order(value, cx.scope))))
             pending += [value[key] for key in keys]
         elif isinstance(value, Variant):
             tokens.append((Variant, value.tag))

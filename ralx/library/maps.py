@@ -2,6 +2,7 @@
 
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
+from ralx.runtime.polling import in_order, polled
 from ralx.runtime.values import List, Map, Value
 from ralx.runtime.values.maps import updated
 
@@ -18,17 +19,17 @@ def is_empty(cx: Context, value: Value) -> bool:
 
 @builtin("keys", "Map a -> [String]", "A map's keys, sorted.")
 def keys(cx: Context, map: Map) -> List:
-    return List(sorted(map))
+    return List(in_order(map, cx.scope))
 
 
 @builtin("values", "Map a -> [a]", "A map's values, in the order of its keys.", prelude=True)
 def values(cx: Context, map: Map) -> List:
-    return List([map[key] for key in sorted(map)])
+    return List([map[key] for key in polled(in_order(map, cx.scope), cx.scope)])
 
 
 @builtin("entries", "Map String -> [[String]]", "A map of text as sorted `[key, value]` lists.", prelude=True)
 def entries(cx: Context, map: Map) -> List:
-    return List([List([key, map[key]]) for key in sorted(map)])
+    return List([List([key, map[key]]) for key in polled(in_order(map, cx.scope), cx.scope)])
 
 
 @builtin("has", "Map a -> String -> Bool", "Whether a map has a key.")
@@ -52,8 +53,8 @@ def get(cx: Context, map: Map, key: str, default: Value) -> Value:
 def union(cx: Context, left: Map, right: Map) -> Map:
     # Growing the larger map keeps a loop that accumulates with `union` linear.
     if len(left) >= len(right):
-        return updated(left, dict(right))
-    return updated(right, {key: value for key, value in left.items() if key not in right})
+        return updated(left, dict(polled(right.items(), cx.scope)))
+    return updated(right, {key: value for key, value in polled(left.items(), cx.scope) if key not in right})
 
 
 @builtin(
@@ -63,11 +64,11 @@ def union(cx: Context, left: Map, right: Map) -> Map:
     prelude=True,
 )
 def intersection(cx: Context, left: Map, right: Map) -> Map:
-    return {key: value for key, value in left.items() if key in right}
+    return {key: value for key, value in polled(left.items(), cx.scope) if key in right}
 
 
 @builtin(
     "difference", "Map a -> Map b -> Map a", "The entries of `left` whose keys `right` lacks.", prelude=True
 )
 def difference(cx: Context, left: Map, right: Map) -> Map:
-    return {key: value for key, value in left.items() if key not in right}
+    return {key: value for key, value in polled(left.items(), cx.scope) if key not in right}

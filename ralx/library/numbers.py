@@ -7,6 +7,7 @@ from ralx.library.registry import builtin
 from ralx.library.strings import WHITESPACE, excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import polled
 from ralx.runtime.values import MAX_INT, MIN_INT, List
 from ralx.runtime.values.operators import overflow
 from ralx.runtime.values.text import float_text
@@ -76,7 +77,7 @@ def trunc(cx: Context, number: float) -> int:
 @builtin("sum", "[Int] -> Int", "Add up a list of Ints.", prelude=True)
 def sum_(cx: Context, numbers: List) -> int:
     total = 0
-    for number in numbers:
+    for number in polled(numbers, cx.scope):
         if not MIN_INT <= total + number <= MAX_INT:
             overflow(total, number)
         total += number

@@ -6,6 +6,7 @@ from typing import Final
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import polled
 from ralx.runtime.values import List
 from ralx.syntax.quoting import fenced, needs_quotes, quoted
 
@@ -34,6 +35,7 @@ def posix_quote(cx: Context, text: str) -> str:
     pieces = []
     at = 0
     while at < len(text):
+        cx.scope.check()
         runs = [
             (found[0], quote) for quote, run in _POSIX_PIECES if (found := re.compile(run).match(text, at))
         ]
@@ -53,6 +55,7 @@ def posix_split(cx: Context, line: str) -> List:
     words: list[list[str]] = [[]]
     at = 0
     while at < len(line):
+        cx.scope.check()
         if line[at] == "#" and not words[-1]:
             at = line.find("\n", at) + 1 or len(line)
             continue
@@ -66,4 +69,4 @@ def posix_split(cx: Context, line: str) -> List:
             words[-1].append(re.sub(r'\\(?:([$`"\\])|\n)', r"\1", found["double"]))
         elif not found["joint"]:
             words[-1].append(found["escaped"] or found["plain"] or found["single"])
-    return List(["".join(pieces) for pieces in words if pieces])
+    return List(["".join(pieces) for pieces in polled(words, cx.scope) if pieces])

@@ -8,6 +8,7 @@ from ralx.library.reading import split_lines
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import CHARACTERS, cut_after, joined, polled, sections
 from ralx.runtime.values import List, Value
 from ralx.runtime.values.text import to_text
 from ralx_workers import one_line
@@ -21,17 +22,20 @@ WHITESPACE: Final = (
 
 @builtin("str", "d -> String", "A value's text form, as `echo` would write it.")
 def str_(cx: Context, value: Value) -> str:
-    return to_text(value)
+    return to_text(value, cx.scope)
 
 
 @builtin("upper", "String -> String", "Text in upper case, in any alphabet.")
 def upper(cx: Context, text: str) -> str:
-    return text.upper()
+    return "".join([text[section].upper() for section in sections(len(text), cx.scope)])
 
 
 @builtin("lower", "String -> String", "Text in lower case, in any alphabet.")
 def lower(cx: Context, text: str) -> str:
-    return text.lower()
+    # A sigma depends on the letters around it, so only a text without one may be cut anywhere.
+    if "Σ" in text:
+        return "".join(map(str.lower, cut_after(text, " \n", cx.scope)))
+    return "".join([text[section].lower() for section in sections(len(text), cx.scope)])
 
 
 @builtin("slice", "String -> Int -> Int -> String", "Up to `count` characters, from position `start`.")
@@ -44,32 +48,42 @@ def slice_(cx: Context, text: str, start: int, count: int) -> str:
 
 @builtin("intercalate", "String -> [a] -> String", "Join the items' text forms with a separator between.")
 def intercalate(cx: Context, separator: str, items: List) -> str:
-    texts = [to_text(item) for item in items]
-    check_characters(sum(map(len, texts)) + len(separator) * (len(texts) - 1), "intercalate")
-    return separator.join(texts)
+    texts = [to_text(item, cx.scope) for item in polled(items, cx.scope)]
+    check_characters(
+        sum(map(len, polled(texts, cx.scope))) + len(separator) * (len(texts) - 1), "intercalate"
+    )
+    return joined(separator, texts, cx.scope)
 
 
 @builtin("lines", "String -> [String]", "Split at each LF or CRLF; a final one adds no empty line.")
 def lines(cx: Context, text: str) -> List:
-    return List(split_lines(text))
+    return List(all_lines(cx, text))
 
 
 @builtin("words", "String -> [String]", "Split at runs of white space.", prelude=True)
 def words(cx: Context, text: str) -> List:
-    return split_words(text)
+    return split_words(cx, text)
 
 
 @builtin(
     "dedent", "String -> String", "Remove blank lines at both ends, and the margin that the lines share."
 )
 def dedent(cx: Context, text: str) -> str:
-    rows = text.split("\n")
-    margins = {at: len(row) - len(rest) for at, row in enumerate(rows) if (rest := row.lstrip(WHITESPACE))}
+    rows = [""]
+    for part in cut_after(text, "\n", cx.scope):
+        rows[-1:] = part.split("\n")
+    margins = {
+        at: len(row) - len(rest)
+        for at, row in enumerate(polled(rows, cx.scope))
+        if (rest := row.lstrip(WHITESPACE))
+    }
     if not margins:
         return ""
-    top, bottom = min(margins), max(margins)
-    margin = min(margins.values()) if top < bottom else 0
-    kept = "\n".join(rows[at][margin:] if at in margins else rows[at] for at in range(top, bottom + 1))
+    top, bottom = next(iter(margins)), next(reversed(margins))
+    margin = min(polled(margins.values(), cx.scope)) if top < bottom else 0
+    kept = joined(
+        "\n", (rows[at][margin:] if at in margins else rows[at] for at in range(top, bottom + 1)), cx.scope
+    )
     return kept.removesuffix("\r") if bottom + 1 < len(rows) else kept
 
 
@@ -80,14 +94,14 @@ def dedent(cx: Context, text: str) -> str:
     prelude=True,
 )
 def indent(cx: Context, width: int, text: str) -> str:
-    rows = split_lines(text)
+    rows = all_lines(cx, text)
     check_characters(width * len(rows), "indent")
-    return "\n".join(row and " " * width + row for row in rows)
+    return joined("\n", (row and " " * width + row for row in rows), cx.scope)
 
 
 @builtin("repeat", "Int -> a -> String", "A value's text form, `count` times over.", prelude=True)
 def repeat(cx: Context, count: int, value: Value) -> str:
-    return _copies(count, value, "repeat")
+    return _copies(cx, count, value, "repeat")
 
 
 @builtin(
@@ -97,7 +111,7 @@ def repeat(cx: Context, count: int, value: Value) -> str:
     prelude=True,
 )
 def pad_left(cx: Context, width: int, pad: Value, text: str) -> str:
-    return _copies(width - len(text), pad, "pad-left") + text
+    return _copies(cx, width - len(text), pad, "pad-left") + text
 
 
 @builtin(
@@ -107,7 +121,7 @@ def pad_left(cx: Context, width: int, pad: Value, text: str) -> str:
     prelude=True,
 )
 def pad_right(cx: Context, width: int, pad: Value, text: str) -> str:
-    return text + _copies(width - len(text), pad, "pad-right")
+    return text + _copies(cx, width - len(text), pad, "pad-right")
 
 
 @builtin(
@@ -129,8 +143,15 @@ def string_replace(cx: Context, old: str, new: str, text: str) -> str:
     return text[:at] + new + text[at + len(old) :]
 
 
-def split_words(text: str) -> List:
-    return List(re.findall(f"[^{WHITESPACE}]+", text))
+def all_lines(cx: Context, text: str) -> list[str]:
+    if len(text) <= CHARACTERS:
+        return split_lines(text)
+    return [line for part in cut_after(text, "\n", cx.scope) for line in split_lines(part)]
+
+
+def split_words(cx: Context, text: str) -> List:
+    parts = [text] if len(text) <= CHARACTERS else cut_after(text, WHITESPACE, cx.scope)
+    return List([word for part in parts for word in re.findall(f"[^{WHITESPACE}]+", part)])
 
 
 def excerpt(text: str) -> str:
@@ -138,7 +159,7 @@ def excerpt(text: str) -> str:
     return f"'{one_line(text, 61)}'"
 
 
-def _copies(count: int, value: Value, who: str) -> str:
-    text = to_text(value)
+def _copies(cx: Context, count: int, value: Value, who: str) -> str:
+    text = to_text(value, cx.scope)
     check_characters(count * len(text), who)
     return text * max(count, 0)

@@ -4,19 +4,27 @@ One call into C holds the GIL to its end, so none may be given a whole large val
 """
 
 import codecs
-from collections.abc import Collection, Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Final, TypeVar
+from math import isqrt
+from typing import Any, Final, Protocol, TypeVar
 
 from ralx_workers import Cancellation
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 
 ITEMS: Final = 2**12
+RUN: Final = 2**16
 CHARACTERS: Final = 2**20
 
 
-def polled(items: Collection[T], scope: Cancellation) -> Iterable[T]:
+class Items(Protocol[T]):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[T]: ...
+
+
+def polled(items: Items[T], scope: Cancellation) -> Iterable[T]:
     """The same items, for a loop or a function of C's that does little with each."""
     return items if len(items) <= ITEMS else chain.from_iterable(batches(items, scope))
 
@@ -50,3 +58,44 @@ def decoded(data: bytes | bytearray, scope: Cancellation) -> str:
         return data.decode("utf-8", "surrogatepass")
     decode = codecs.getincrementaldecoder("utf-8")("surrogatepass").decode
     return "".join([decode(data[section]) for section in sections(len(data), scope)])
+
+
+def cut_after(text: str, ends: str, scope: Cancellation) -> Iterator[str]:
+    """The text in sections, each of which stops at one of the characters `ends`, or at its end."""
+    held: list[str] = []
+    for section in sections(len(text), scope):
+        part = text[section]
+        if stop := max(map(part.rfind, ends)) + 1:
+            yield "".join([*held, part[:stop]])
+            held.clear()
+        held.append(part[stop:])
+    yield "".join(held)
+
+
+def joined(separator: str, texts: Iterable[str], scope: Cancellation) -> str:
+    return separator.join([separator.join(batch) for batch in batches(texts, scope)])
+
+
+def in_order(items: Items[Any], scope: Cancellation, key: Any = None) -> list[Any]:
+    """`sorted`. A long list is sorted in runs, which are merged one range of keys at a time."""
+    if len(items) <= RUN:
+        return sorted(items, key=key)
+    runs = [sorted(batch, key=key) for batch in batches(items, scope, RUN)]
+    stride = isqrt(RUN)
+    samples = sorted(key(item) if key else item for run in runs for item in run[::stride])
+    result: list[Any] = []
+    starts = [0] * len(runs)
+    for bound in samples[::stride]:
+        lesser, same = [], []
+        for index, run in enumerate(runs):
+            low = bisect_left(run, bound, starts[index], key=key)
+            lesser += run[starts[index] : low]
+            starts[index] = bisect_right(run, bound, low, key=key)
+            same.append(run[low : starts[index]])
+            scope.check()
+        result += sorted(lesser, key=key)
+        for tied in same:
+            scope.check()
+            result += tied
+    result += sorted((item for run, start in zip(runs, starts, strict=True) for item in run[start:]), key=key)
+    return result

@@ -4,6 +4,7 @@ from ralx.runtime import audit
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
+from ralx.runtime.polling import polled
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink, KeptSink
 from ralx.runtime.values import MAPS, HandleValue, List, Value, Variant, describe
@@ -80,17 +81,18 @@ def failure_of(outcome: Outcome) -> Failure:
     return Failure(outcome.message, status=outcome.status or 1)
 
 
-def to_data(value: Value, who: str) -> Data:
+def to_data(value: Value, who: str, scope: Cancellation) -> Data:
     """A value as plain data, which is all that may be surfaced."""
     if value is None or isinstance(value, (str, int, float, bytes)):
         return value
     # Nobody mutates a record, so one of scalars need not be copied.
     if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
         return value
+    scope.check()
     if isinstance(value, Variant):
-        return value if value.payload is BARE else Variant(value.tag, to_data(value.payload, who))
+        return value if value.payload is BARE else Variant(value.tag, to_data(value.payload, who, scope))
     if isinstance(value, List):
-        return [to_data(item, who) for item in value]
+        return [to_data(item, who, scope) for item in polled(value, scope)]
     if isinstance(value, MAPS):
-        return {key: to_data(item, who) for key, item in value.items()}
+        return {key: to_data(item, who, scope) for key, item in polled(value.items(), scope)}
     raise Failure(f"{who}: only data can be sent to the host, and this value holds {describe(value)}")

@@ -106,7 +106,7 @@ texts = st.text(max_size=12)
 def test_what_is_printed_reads_back_the_same(data, width):
     lines = shown(data, width)
     assert all(line.isprintable() for line in lines)
-    assert equal(evaluate("\n".join(lines)), from_data(data))
+    assert equal(evaluate("\n".join(lines)), from_data(data), Cancellation())
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)

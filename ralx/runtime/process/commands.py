@@ -8,6 +8,7 @@ from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, not_runnable, recovered
 from ralx.runtime.handlers import HandlerSet, find_catch_all, find_named, without
+from ralx.runtime.polling import polled
 from ralx.runtime.process.redirects import Redirects, before_opening, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
 from ralx.runtime.values import List, Value, Variant, describe, option
@@ -20,12 +21,14 @@ def dispatch(cx: Context, depth: int, name: str, args: list[Value]) -> Value:
     cx.scope.check()
     try:
         if cx.handlers and (handler_set := find_named(cx.handlers, name)):
-            return _run_handler(cx, depth, handler_set, handler_set.named[name], List(_rendered(name, args)))
+            return _run_handler(
+                cx, depth, handler_set, handler_set.named[name], List(_rendered(cx, name, args))
+            )
         if name == "echo":
-            return cx.write_text(f"{' '.join(_rendered(name, args))}\n")
+            return cx.write_text(f"{' '.join(_rendered(cx, name, args))}\n")
         if cx.handlers and (handler_set := find_catch_all(cx.handlers)):
             return _run_handler(
-                cx, depth, handler_set, handler_set.catch_all, name, List(_rendered(name, args))
+                cx, depth, handler_set, handler_set.catch_all, name, List(_rendered(cx, name, args))
             )
     except Exception as error:
         raise _failure_of_command(error, name) from None
@@ -56,12 +59,12 @@ def _run_handler(cx: Context, depth: int, handler_set: HandlerSet, arm: Value, *
         cx.handlers = (*cx.handlers[:position], handler_set, *cx.handlers[position:])
 
 
-def _rendered(name: str, args: list[Value]) -> list[str]:
+def _rendered(cx: Context, name: str, args: list[Value]) -> list[str]:
     if None in args:
         raise Failure(
             f"{name}: () is not a word, so it cannot be an argument", hint="write '()' for that text"
         )
-    return [to_text(arg) for arg in args]
+    return [to_text(arg, cx.scope) for arg in polled(args, cx.scope)]
 
 
 def _failure_of_command(error: Exception, name: str) -> Failure:
@@ -73,7 +76,7 @@ def _failure_of_command(error: Exception, name: str) -> Failure:
 def external(cx: Context, name: str, args: list[Value], redirects: Redirects | None = None) -> None:
     """Run a program, and fail unless it succeeds. No target is opened for one that is not found."""
     cx.scope.check()
-    argv = [name, *_os_arguments(name, args)]
+    argv = [name, *_os_arguments(cx, name, args)]
     start = audit.now()
     out, err = PrefixSink(audit.OUTPUT_KEPT), PrefixSink(audit.OUTPUT_KEPT)
     failure = denial = None
@@ -115,14 +118,14 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
         raise failure
 
 
-def _os_arguments(name: str, args: list[Value]) -> list[str]:
+def _os_arguments(cx: Context, name: str, args: list[Value]) -> list[str]:
     for arg in args:
         if arg is not None and not isinstance(arg, (str, int, float, Variant)):
             hint = (
                 "spread it, as `...$list`" if isinstance(arg, List) else "pipe it in, or convert it to text"
             )
             raise Failure(f"cannot pass {describe(arg)} to external command '{name}'", hint=hint, cmd=name)
-    words = _rendered(name, args)
+    words = _rendered(cx, name, args)
     if any("\0" in word for word in words):
         raise Failure(
             f"{name}: an argument contains a NUL character", hint="send it through a pipe", cmd=name

@@ -13,14 +13,15 @@
 No value is a tuple: generated code returns a tuple to ask for a tail call.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
 from typing import Any, Final, TypeAlias
 
+from ralx.runtime.polling import polled
 from ralx.runtime.values.lists import List as List
 from ralx.runtime.values.maps import GrownMap
 from ralx_workers import BARE as BARE
-from ralx_workers import Data, WorkerRef
+from ralx_workers import Cancellation, Data, WorkerRef
 from ralx_workers import Variant as Variant
 
 Value: TypeAlias = Any
@@ -83,6 +84,7 @@ class BigNumber:
 
 
 MAPS: Final = (dict, GrownMap)
+_SCALARS: Final = frozenset((str, int, float, bool))
 BLOCKS: Final = (FunctionType, Native, Partial)
 
 _KINDS: Final[dict[type, str]] = {
@@ -129,23 +131,42 @@ def from_data(data: Data) -> Value:
     return data
 
 
-def equal(left: Value, right: Value) -> bool:
-    """Structural equality, to any depth. Python's own would take `true` for 1."""
-    pairs = [(left, right)]
-    while pairs:
-        left, right = pairs.pop()
-        if isinstance(left, List):
-            if not isinstance(right, List) or len(left) != len(right):
-                return False
-            pairs.extend(zip(left, right, strict=True))
-        elif isinstance(left, MAPS):
-            if not isinstance(right, MAPS) or left.keys() != right.keys():
-                return False
-            pairs.extend((item, right[key]) for key, item in left.items())
-        elif isinstance(left, Variant):
-            if not isinstance(right, Variant) or left.tag != right.tag:
-                return False
-            pairs.append((left.payload, right.payload))
-        elif left != right or isinstance(left, bool) != isinstance(right, bool):
-            return False
+def equal(left: Value, right: Value, scope: Cancellation) -> bool:
+    """Structural equality, to any depth. Python's own would take `true` for 1.
+
+    Two parts are compared once, however often the values share them.
+    """
+    if type(left) in _SCALARS:
+        return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+    seen: set[tuple[int, int]] = set()
+    levels: list[Iterator[tuple[Value, Value]]] = [iter([(left, right)])]
+    while levels:
+        for one, other in levels[-1]:
+            scope.check()
+            if type(one) in _SCALARS or not isinstance(one, (List, Variant, *MAPS)):
+                if one != other or isinstance(one, bool) != isinstance(other, bool):
+                    return False
+            elif (pair := (id(one), id(other))) not in seen:
+                seen.add(pair)
+                if (parts := _paired_parts(one, other, scope)) is None:
+                    return False
+                levels.append(parts)
+                break
+        else:
+            levels.pop()
     return True
+
+
+def _paired_parts(one: Value, other: Value, scope: Cancellation) -> Iterator[tuple[Value, Value]] | None:
+    """None if the two differ in kind, length, tag or keys."""
+    if isinstance(one, Variant):
+        is_alike = isinstance(other, Variant) and one.tag == other.tag
+        return iter([(one.payload, other.payload)]) if is_alike else None
+    kinds: Any = List if isinstance(one, List) else MAPS
+    if not isinstance(other, kinds) or len(one) != len(other):
+        return None
+    if isinstance(one, List):
+        return zip(one, other, strict=True)
+    if not all(key in other for key in polled(one, scope)):
+        return None
+    return ((item, other[key]) for key, item in one.items())

@@ -55,7 +55,9 @@ class List:
     def __repr__(self) -> str:
         return f"List({list(self)!r})"
 
-    def __reduce__(self) -> tuple[type[List], tuple[list[Any]]]:
+    def __reduce__(self) -> tuple[type[List], tuple[list[Any] | range]]:
+        if isinstance(self._buffer, range) and not self._chained:
+            return List, (self._buffer[self._start : self._stop],)
         return List, (list(self),)
 
     def dropped(self, count: int) -> List:

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from ralx.runtime.context import Context
 from ralx.runtime.errors import ARGUMENT_CHECKS, Failure
-from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe
+from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe, equal
 from ralx.runtime.values.maps import updated
 from ralx.runtime.values.text import counted, first_few, to_text
 
@@ -70,6 +70,12 @@ ARGUMENT_CHECKS.update(
     (operator.__code__, lambda operands: all(isinstance(value, (int, float)) for value in operands.values()))
     for operator in (*ARITHMETIC.values(), negate)
 )
+
+
+def are_equal(cx: Context, left: Value, right: Value) -> bool:
+    if type(left) is type(right) and type(left) in (int, str):
+        return bool(left == right)
+    return equal(left, right, cx.scope)
 
 
 def index(target: Value, key: Value) -> Value:

@@ -1,41 +1,52 @@
 """The text conversion that `echo`, `str` and interpolation share, and how messages give counts and lists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
 from types import FunctionType
 
+from ralx.runtime.polling import ITEMS, in_order
 from ralx.runtime.values import BARE, MAPS, BigNumber, HandleValue, List, Native, Partial, Value, Variant
 from ralx.syntax.words import float_text as float_text
+from ralx_workers import Cancellation
 
 
-def to_text(value: Value) -> str:
-    """The text form of any value, to any depth."""
+def to_text(value: Value, scope: Cancellation | None = None) -> str:
+    """The text form of any value, to any depth. Give a scope if it may be a list or a map."""
     if type(value) is str:
         return value
     if type(value) is int:
         return str(value)
-    pieces = []
-    # Punctuation goes on the stack as strings, which are their own text form.
-    stack = [value]
+    scope = scope or Cancellation()
+    done: list[str] = []
+    pieces: list[str] = []
+    # Each open container has its remaining items, with the text that goes before each, and its closer.
+    stack: list[tuple[Iterator[tuple[str, Value]], str]] = [(iter([("", value)]), "")]
     while stack:
-        value = stack.pop()
-        kind = type(value)
-        if kind is str:
-            pieces.append(value)
-        elif kind is List and len(value):
-            stack.append("]")
-            for item in reversed(list(value)):
-                stack += item, ", "
-            stack[-1] = "["
-        elif kind in MAPS and value:
-            stack.append("]")
-            for key in sorted(value, reverse=True):
-                stack += value[key], key + ": ", ", "
-            stack[-1] = "["
-        elif kind is Variant:
-            stack += ["`" + value.tag] if value.payload is BARE else [value.payload, f"`{value.tag} "]
+        for lead, item in stack[-1][0]:
+            if len(pieces) > ITEMS:
+                scope.check()
+                done.append("".join(pieces))
+                pieces.clear()
+            pieces.append(lead)
+            kind = type(item)
+            if kind is str or kind is int:
+                pieces.append(str(item))
+            elif kind is List and len(item):
+                stack.append((zip(chain("[", repeat(", ")), item, strict=False), "]"))
+                break
+            elif kind in MAPS and item:
+                keys = in_order(item, scope)
+                leads = map("{}{}: ".format, chain("[", repeat(", ")), keys)
+                stack.append((zip(leads, map(item.__getitem__, keys), strict=True), "]"))
+                break
+            elif kind is Variant and item.payload is not BARE:
+                stack.append((iter([(f"`{item.tag} ", item.payload)]), ""))
+                break
+            else:
+                pieces.append("`" + item.tag if kind is Variant else _leaf(item))
         else:
-            pieces.append(str(value) if kind is int else _leaf(value))
-    return "".join(pieces)
+            pieces.append(stack.pop()[1])
+    return "".join(done + pieces)
 
 
 def to_bytes(text: str) -> bytes:
