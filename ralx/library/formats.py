@@ -19,7 +19,7 @@ _KEYS_SHOWN = 20
 
 @builtin("from-json", "a", "Decode one JSON document; `null` is `()`.", decoder=True)
 def from_json(cx: Context, *, site: Any) -> Value:
-    return _checked(site, jsontext.decode(document(cx, "from-json"), "from-json"), "from-json")
+    return _checked(site, jsontext.decode(document(cx, "from-json"), "from-json", cx.scope), "from-json")
 
 
 @builtin(
@@ -29,7 +29,7 @@ def from_json(cx: Context, *, site: Any) -> Value:
     decoder=True,
 )
 def from_json_at(cx: Context, tokens: List, *, site: Any) -> Value:
-    value = jsontext.decode(document(cx, "from-json-at"), "from-json-at")
+    value = jsontext.decode(document(cx, "from-json-at"), "from-json-at", cx.scope)
     pointer = ""
     for token in tokens:
         value = _step(value, token, pointer)
@@ -44,7 +44,7 @@ def from_jsonl(cx: Context, *, site: Any) -> Value:
     for number, line in enumerate(all_lines(cx, document(cx, "from-jsonl")), 1):
         cx.scope.check()
         if line.strip(" \t\r"):
-            values.append(jsontext.decode(line, "from-jsonl", line=number))
+            values.append(jsontext.decode(line, "from-jsonl", cx.scope, line=number))
     return _checked(site, List(values), "from-jsonl")
 
 

@@ -72,7 +72,7 @@ def encode(
     return "".join(done + pieces)
 
 
-def decode(text: str, who: str, *, line: int | None = None) -> Value:
+def decode(text: str, who: str, scope: Cancellation, *, line: int | None = None) -> Value:
     """The value of one JSON document. `line` is its place in the input, if it is one line of many."""
     import json
 
@@ -80,7 +80,7 @@ def decode(text: str, who: str, *, line: int | None = None) -> Value:
     try:
         _refuse_deep_nesting(text)
         document = json.loads(text, parse_int=_integer, parse_float=_float, parse_constant=_constant)
-        return _adopt(document, "\\ud" in text or "\\uD" in text)
+        return _adopt(document, "\\ud" in text or "\\uD" in text, scope)
     except json.JSONDecodeError as error:
         if not text.strip():
             raise Failure(f"{where}: the input is empty, and so is not JSON") from None
@@ -139,11 +139,12 @@ def _constant(word: str) -> NoReturn:
     raise _Unacceptable(f"{word} is not a JSON number")
 
 
-def _adopt(document: Any, check_text: bool) -> Value:
+def _adopt(document: Any, check_text: bool, scope: Cancellation) -> Value:
     """Wrap each of the parser's lists, in place."""
     root = [document]
     pending: list[Any] = [root]
     while pending:
+        scope.check()
         container = pending.pop()
         for key, item in container.items() if type(container) is dict else enumerate(container):
             if type(item) is dict:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import run
+from ralx.library import jsontext
 from ralx.library.catalogue import NATIVES
 from ralx.runtime import polling
 from ralx.runtime.values import List, Variant
@@ -61,6 +62,11 @@ def test_a_cancellation_stops_it_partway(call):
     cx = SimpleNamespace(scope=CancelledPartway(), write_text=None, port=SimpleNamespace(surface=None))
     with pytest.raises(Cancelled):
         NATIVES[call[0]].function(cx, *call[1:])
+
+
+def test_a_cancellation_stops_a_json_document_from_becoming_a_value():
+    with pytest.raises(Cancelled):
+        jsontext.decode("[[1], [2], [3]]", "from-json", CancelledPartway())
 
 
 @pytest.mark.parametrize("spread", [1, 5, 10**6])
