@@ -50,8 +50,8 @@ def concat(cx: Context, lists: List) -> List:
     head: List = lists[0]
     tail: List = lists[len(lists) - 1]
     if len(tail) > len(head):
-        return tail.prepended(_flattened(cx, islice(lists, len(lists) - 1)))
-    return head.appended(_flattened(cx, lists.dropped(1)))
+        return tail.prepended(_flattened(cx, islice(lists, len(lists) - 1)), cx.scope)
+    return head.appended(_flattened(cx, lists.dropped(1)), cx.scope)
 
 
 @builtin(

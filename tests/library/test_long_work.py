@@ -10,6 +10,7 @@ from ralx.library import jsontext
 from ralx.library.catalogue import NATIVES
 from ralx.runtime import polling
 from ralx.runtime.values import List, Variant
+from ralx.runtime.values.operators import join_lists
 from ralx_workers import Cancellation, Cancelled, Cause
 
 
@@ -67,6 +68,12 @@ def test_a_cancellation_stops_it_partway(call):
 def test_a_cancellation_stops_a_json_document_from_becoming_a_value():
     with pytest.raises(Cancelled):
         jsontext.decode("[[1], [2], [3]]", "from-json", CancelledPartway())
+
+
+@pytest.mark.parametrize("parts", [(MANY, [1]), (List([*range(9999)]), MANY)])
+def test_a_cancellation_stops_a_spread(parts):
+    with pytest.raises(Cancelled):
+        join_lists(SimpleNamespace(scope=CancelledPartway()), *parts)
 
 
 @pytest.mark.parametrize("spread", [1, 5, 10**6])

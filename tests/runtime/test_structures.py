@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from harness import run
 from ralx.runtime.values.lists import List
 from ralx.runtime.values.maps import updated
+from ralx_workers import Cancellation
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 recent = st.sampled_from([1, 1, 1, 2, 5])
@@ -25,9 +26,9 @@ def test_every_version_of_a_list(held_as, steps):
         value, model = versions[-min(back, len(versions))]
         count = min(len(items), len(model))
         if move == "a":
-            versions.append((value.appended(items), model + items))
+            versions.append((value.appended(items, Cancellation()), model + items))
         elif move == "p":
-            versions.append((value.prepended(items), items + model))
+            versions.append((value.prepended(items, Cancellation()), items + model))
         else:
             versions.append((value.dropped(count), model[count:]))
     for value, model in versions:

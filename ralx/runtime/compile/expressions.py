@@ -105,7 +105,7 @@ class Expressions:
             values = [value for _, value in run]
             parts += values if is_spread else [py.list_of(values)]
         if any(isinstance(item, core.Spread) for item in term.items):
-            return py.call(operators.join_lists, *parts)
+            return py.call(operators.join_lists, py.name("cx"), *parts)
         return py.call(List, *(parts or [py.list_of([])]))
 
     def _recordof(self, term: core.RecordOf) -> ast.expr:

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
+from ralx.runtime.polling import polled
+from ralx_workers import Cancellation
+
 _Link: TypeAlias = "tuple[Any, _Link] | None"
 
 _NEAR = 8
@@ -67,13 +70,13 @@ class List:
             link, chained, count = link[1], chained - 1, count - 1
         return self._view(link, chained, self._start + count, self._stop)
 
-    def prepended(self, items: list[Any]) -> List:
+    def prepended(self, items: list[Any], scope: Cancellation) -> List:
         link = self._chain
-        for item in reversed(items):
+        for item in polled(items[::-1], scope):
             link = (item, link)
         return self._view(link, self._chained + len(items), self._start, self._stop)
 
-    def appended(self, items: list[Any]) -> List:
+    def appended(self, items: list[Any], scope: Cancellation) -> List:
         buffer, start, stop = self._buffer, self._start, self._stop
         # A window that starts past the middle of its buffer is copied, so that a queue frees old items.
         if isinstance(buffer, list) and len(buffer) == stop and start <= stop - start + _NEAR:
@@ -81,7 +84,7 @@ class List:
             # Another thread may have extended the same buffer in between.
             if len(buffer) == stop + len(items):
                 return self._view(self._chain, self._chained, start, stop + len(items))
-        moved = List([*buffer[start:stop], *items])
+        moved = List([*polled(buffer[start:stop], scope), *items])
         moved._chain, moved._chained = self._chain, self._chained
         return moved
 

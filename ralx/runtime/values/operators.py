@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from ralx.runtime.context import Context
 from ralx.runtime.errors import ARGUMENT_CHECKS, Failure
+from ralx.runtime.polling import polled
 from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe, equal
 from ralx.runtime.values.maps import updated
 from ralx.runtime.values.text import counted, first_few, to_text
@@ -125,14 +126,14 @@ def spread_map(value: Value) -> Map:
     return value
 
 
-def join_lists(*parts: List | list[Value]) -> List:
+def join_lists(cx: Context, *parts: List | list[Value]) -> List:
     """A list literal from its spreads and its runs of written items. The longest spread is not copied."""
     _, at = max((len(part), at) for at, part in enumerate(parts) if type(part) is List)
     result = spread_list(parts[at])
-    if before := [item for part in parts[:at] for item in part]:
-        result = result.prepended(before)
-    if after := [item for part in parts[at + 1 :] for item in part]:
-        result = result.appended(after)
+    if before := [item for part in parts[:at] for item in polled(part, cx.scope)]:
+        result = result.prepended(before, cx.scope)
+    if after := [item for part in parts[at + 1 :] for item in polled(part, cx.scope)]:
+        result = result.appended(after, cx.scope)
     return result
 
 
