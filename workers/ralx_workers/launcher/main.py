@@ -77,6 +77,8 @@ class Launcher:
                 if not (request := self._control.recv(256)):
                     return
                 match from_packet(request):
+                    case messages.Fork() if signal.SIGKILL in system.pending_signals(self._keeper):
+                        return  # The keeper is killed but not yet dead, and a new worker would die with it.
                     case messages.Fork(id, memory, processes):
                         self._fork(id, Limits(None, memory, processes))
                     case messages.Signal(id, number) if id in self._pids:
