@@ -6,11 +6,14 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 import pytest
 
 import ralx
+from ralx_workers import system
+from workers.rig import PATIENCE, wait_readable
 
 SIGNALS = ["SIGTERM", "SIGSTOP", "SIGKILL", "SIGINT", "SIGSEGV", "SIGTSTP", "SIGRTMIN"]
 
@@ -68,3 +71,32 @@ def test_a_launcher_that_is_stuck_in_an_import_holds_up_no_timeout_and_no_close(
     monkeypatch.syspath_prepend(folder)
     with ralx.Session(preload=["stuck"]) as session:
         assert session.run("spawn { 1 }", timeout=0.3).status == 124
+
+
+def test_no_task_starts_under_a_keeper_that_is_killed_but_not_yet_dead():
+    """As its tracer, this process holds the keeper between its SIGKILL and its death."""
+    seize, detach, stop_at_exit = 0x4206, 17, 0x40
+    program = """if True:
+        import os, ralx
+        with ralx.Session() as session:
+            print(session.spawn(os.getppid).result(), flush=True)
+            input()
+            print(session.spawn(os.getppid).result(), flush=True)
+    """
+    with subprocess.Popen([sys.executable, "-c", program], stdin=PIPE, stdout=PIPE, bufsize=0) as host:
+        launcher = int(host.stdout.readline())
+        keeper = psutil.Process(launcher).ppid()
+        try:
+            system.call_libc("ptrace", seize, keeper, 0, stop_at_exit)
+        except PermissionError:
+            pytest.skip("this user cannot trace processes")
+        with open(system.open_process(launcher), "rb", 0) as launcher_ended:
+            os.kill(keeper, signal.SIGKILL)
+            assert os.WIFSTOPPED(os.waitpid(keeper, 0)[1])
+            try:
+                host.stdin.write(b"\n")
+                assert wait_readable(launcher_ended, host.stdout, timeout=PATIENCE)
+            finally:
+                system.call_libc("ptrace", detach, keeper, 0, 0)
+        assert int(host.stdout.readline()) != launcher
+    assert host.returncode == 0

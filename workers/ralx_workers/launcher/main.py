@@ -37,6 +37,7 @@ class Launcher:
         self._broken = ""
         self._orphans = -1
         """A descriptor that lists the keeper's children. Usually the launcher is the only one."""
+        self._keeper_status = -1
         self._alone = b"%d " % os.getpid()
         self._spare: Spare | None = None
         self._monitor = LimitMonitor()
@@ -44,6 +45,7 @@ class Launcher:
     def prepare(self, preload: list[str]) -> None:
         try:
             self._orphans = system.open_children(self._keeper)
+            self._keeper_status = system.open_status(self._keeper)
             with postponed("uuid"):
                 importlib.import_module("cloudpickle")
             for module in preload:
@@ -51,8 +53,8 @@ class Launcher:
             rehearse()
         except BaseException as fault:
             self._broken = f"the launcher could not prepare: {describe_fault(fault)}"
-        private = self._control.fileno(), self._deaths, self._host, self._keeper_fd, self._orphans
-        self._process = WorkerProcess(self._flags, private)
+        private = self._control.fileno(), self._deaths, self._host, self._keeper_fd
+        self._process = WorkerProcess(self._flags, (*private, self._orphans, self._keeper_status))
         # Garbage collection would otherwise write to every object that a worker shares with its launcher.
         gc.freeze()
         gc.enable()
@@ -77,7 +79,9 @@ class Launcher:
                 if not (request := self._control.recv(256)):
                     return
                 match from_packet(request):
-                    case messages.Fork() if signal.SIGKILL in system.pending_signals(self._keeper):
+                    case messages.Fork(id) if self._broken:
+                        self._tell(messages.NotForked(id, self._broken[:1000]))
+                    case messages.Fork() if signal.SIGKILL in system.pending_in(self._keeper_status):
                         return  # The keeper is killed but not yet dead, and a new worker would die with it.
                     case messages.Fork(id, memory, processes):
                         self._fork(id, Limits(None, memory, processes))
@@ -104,9 +108,6 @@ class Launcher:
             self._unkillable |= system.sweep(self._keeper, {os.getpid(), *self._unkillable})
 
     def _fork(self, id: int, limits: Limits) -> None:
-        if self._broken:
-            self._tell(messages.NotForked(id, self._broken[:1000]))
-            return
         try:
             self._check_spare()
             spare = self._spare = self._spare or self._process.fork()

@@ -19,7 +19,7 @@ else:
         "files": "birth_time descriptor_named descriptor_path held_file held_name inherited_descriptors "
         "name_file unnamed_file",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
-        "offer_to_oom_killer pending_signals resident_size",
+        "offer_to_oom_killer open_status pending_in pending_signals resident_size",
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
         "threads": "fit_to_stack start_thread",

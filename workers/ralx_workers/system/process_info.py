@@ -10,6 +10,8 @@ from ralx_workers.system.requirements import Unsupported, require_own_proc
 from ralx_workers.system.trees import stat_fields
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_NONE_PENDING = b"\nShdPnd:\t0000000000000000\n"
+"""Parsing touches many objects, and just after a fork the launcher pays a page fault for each."""
 
 
 def cpu_count() -> int:
@@ -54,13 +56,31 @@ def offer_to_oom_killer(pid: int) -> None:
 
 
 def pending_signals(pid: int) -> set[int]:
-    """The signals that were sent to a process and that it blocks, if /proc can tell."""
+    """The signals that were sent to a process and that it has not taken, if /proc can tell."""
     try:
-        require_own_proc()
+        status = open_status(pid)
     except Unsupported:
         return set()
-    with open(f"/proc/{pid}/status", "rb", buffering=0) as status:
-        pending = int(status.readall().partition(b"\nShdPnd:")[2].split(maxsplit=1)[0], 16)
+    try:
+        return pending_in(status)
+    finally:
+        os.close(status)
+
+
+def open_status(pid: int) -> int:
+    """A descriptor to give to `pending_in`, as often as needed."""
+    require_own_proc()
+    return os.open(f"/proc/{pid}/status", os.O_RDONLY)
+
+
+def pending_in(status: int) -> set[int]:
+    """SIGKILL is among them from the moment that it is sent until the process is reaped."""
+    size = 4096
+    while len(text := os.pread(status, size, 0)) == size:  # It lists all the user's groups.
+        size *= 4
+    if text.find(_NONE_PENDING) >= 0:
+        return set()
+    pending = int(text.partition(b"\nShdPnd:")[2].split(maxsplit=1)[0], 16)
     return {number for number in range(1, signal.NSIG) if pending >> (number - 1) & 1}
 
 
