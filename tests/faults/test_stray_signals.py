@@ -73,6 +73,19 @@ def test_a_launcher_that_is_stuck_in_an_import_holds_up_no_timeout_and_no_close(
         assert session.run("spawn { 1 }", timeout=0.3).status == 124
 
 
+def test_a_launcher_that_is_killed_before_its_first_fork_is_replaced(folder, monkeypatch):
+    (folder / "killed_once.py").write_text(
+        f"import os\nif os.path.exists(gate := {str(folder / 'gate')!r}):\n"
+        "    os.unlink(gate)\n"
+        "    import select; select.select([3], [], [])\n"  # Until the request for a worker has arrived.
+        "    os.kill(os.getpid(), 9)\n"
+    )
+    monkeypatch.syspath_prepend(folder)
+    with ralx.Session(preload=["killed_once"]) as session:
+        assert session.spawn(partial(abs, -1)).result() == 1
+    assert not os.path.exists("gate")
+
+
 def test_no_task_starts_under_a_keeper_that_is_killed_but_not_yet_dead():
     """As its tracer, this process holds the keeper between its SIGKILL and its death."""
     seize, detach, stop_at_exit = 0x4206, 17, 0x40

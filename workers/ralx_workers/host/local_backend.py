@@ -38,6 +38,8 @@ class LocalBackend:
         """The soft limit for workers. The host's own may grow."""
         self._launcher: SendBuffer | None = None
         self._has_forked = False
+        self._is_second_try = False
+        """Whether this launcher stands in for one that died before its first fork."""
         self._starting: dict[int, Limits] = {}
         self._running: dict[int, tuple[int, int]] = {}
         """Each worker's pid, and a time by which its process had started."""
@@ -138,7 +140,7 @@ class LocalBackend:
                 self._launcher_died()
 
     def _forked(self, id: int, pid: int, fds: list[int]) -> None:
-        self._has_forked = True
+        self._has_forked, self._is_second_try = True, False
         del self._starting[id]
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if soft < hard and (len(fds) < 3 or max(fds) > soft // 2):
@@ -158,8 +160,11 @@ class LocalBackend:
     def _launcher_died(self) -> None:
         """The launcher and its keeper both hold the socket until they have killed what was left."""
         self.hang_up()
-        running, starting, may_retry = self._running, self._starting, self._has_forked
-        self._running, self._starting, why = {}, {}, self._why_ended
+        running, starting, why = self._running, self._starting, self._why_ended
+        self._running, self._starting = {}, {}
+        # One death before the first fork may be a stray signal's doing. Two mean that it cannot start.
+        may_retry = not self._is_second_try
+        self._is_second_try = may_retry and bool(starting) and not self._has_forked
         for id in running:
             self._events.exited(id, -SIGKILL)
         for id, limits in starting.items():
