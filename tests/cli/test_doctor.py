@@ -9,7 +9,7 @@ import pytest
 
 from harness import RALX, Ran
 from ralx.cli.doctor_trial import try_ralx
-from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN
+from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, SYS_PIDFD_SEND_SIGNAL
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
 NEW_PIDS = ["--pid", "--fork", "--kill-child"]
@@ -19,13 +19,13 @@ def hiding(path):
     return [*UNSHARE, "sh", "-c", f'mount -t tmpfs none {path} && exec "$@"', "sh"]
 
 
-def refusing(number):
+def refusing(number, *only):
     code = f"""if True:
         import errno, os, sys
         from ralx_workers.sandbox.linux import seccomp
-        seccomp._NUMBERS["it"] = {number}, {number}
+        seccomp._NUMBERS["it"] = {number if isinstance(number, tuple) else (number, number)}
         seccomp.call_libc("prctl", 38, 1, 0, 0, 0)
-        seccomp.install(seccomp.assemble([seccomp.Rule("it", errno.ENOSYS)]))
+        seccomp.install(seccomp.assemble([seccomp.Rule("it", errno.ENOSYS, *{only})]))
         os.execv(sys.argv[1], sys.argv[1:])
     """
     return [sys.executable, "-c", code]
@@ -72,6 +72,27 @@ def test_a_spawn_is_refused_and_a_command_runs_if_it_can_be_waited_for(machine, 
     ran = run_on(way, RALX, "--wait", "-c", "touch command; spawn { touch worker }", cwd=tmp_path)
     assert cause in ran.stderr.splitlines()[0] and ran.stderr.count(cause) == 1
     assert (ran.status, os.listdir(tmp_path)) == ((126, []) if machine == "no-pidfd" else (1, ["command"]))
+
+
+def test_where_no_process_may_adopt_orphans_a_command_and_a_spawn_say_so():
+    prctl, set_child_subreaper = (157, 167), 36
+    acts = ["/bin/true", "spawn { 1 }"]
+    script = "\n".join(f"try {{ {act}; return () }} {{ |why| echo $why[message] }}" for act in acts)
+    ran = run_on(refusing(prctl, 0, (set_child_subreaper,)), RALX, "-c", script)
+    assert ["PR_SET_CHILD_SUBREAPER is refused" in line for line in ran.stdout.splitlines()] == [True] * 2
+
+
+def test_where_no_pidfd_may_be_signalled_workers_are_swept_and_commands_asked_to_stop(tmp_path):
+    script = """
+        mkfifo gate
+        let other = spawn { cat gate }
+        await !{spawn { sh -c 'sleep 600 &' }}
+        spawn { sh -c 'echo > gate' }
+        await $other
+        sh -c 'trap "echo asked; exit" TERM; kill $PPID; while :; do :; done'
+    """
+    ran = run_on(refusing(SYS_PIDFD_SEND_SIGNAL), RALX, "-c", script, cwd=tmp_path)
+    assert (ran.status, ran.stdout) == (128 + signal.SIGTERM, "asked\n")
 
 
 def test_python_ci_and_mcp_refuse_with_the_same_cause(tmp_path):

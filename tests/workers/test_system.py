@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,15 @@ def test_a_pidfd_signals_and_reaps_its_process():
         system.reap_process(process.fileno())
         with pytest.raises(ProcessLookupError):
             system.signal_process(process.fileno(), 0)
+
+
+def test_a_thread_that_ends_during_a_walk_hides_no_child(monkeypatch):
+    (ended := threading.Thread()).start()
+    ended.join()
+    listdir = os.listdir
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child, monkeypatch.context() as patch:
+        patch.setattr(os, "listdir", lambda path: [str(ended.native_id), *listdir(path)])
+        assert child.pid in system.children(os.getpid())
 
 
 def test_a_write_without_waiting_takes_what_fits_and_then_declines():

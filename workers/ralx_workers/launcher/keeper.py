@@ -53,9 +53,9 @@ def main() -> NoReturn:
     system.fit_to_stack()
     del sys.argv[1:]
     _reset_signals()
-    system.become_subreaper()
     keeper = os.getpid()
     try:
+        system.become_subreaper()
         if pid := os.fork():
             _keep(pid)
         else:

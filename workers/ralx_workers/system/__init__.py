@@ -23,8 +23,8 @@ else:
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
         "threads": "fit_to_stack start_thread",
-        "trees": "become_subreaper boot_ticks children kill_stray kill_trees open_children stat_fields "
-        "stop_tree sweep thread_children walk_trees",
+        "trees": "become_subreaper boot_ticks children kill_stray kill_trees open_children "
+        "signal_process stat_fields stop_tree sweep thread_children walk_trees",
     }
 
     def __getattr__(name):

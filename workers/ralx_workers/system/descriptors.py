@@ -5,7 +5,7 @@ import os
 import struct
 from collections.abc import Callable
 
-from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, SYS_PIDFD_SEND_SIGNAL, call_libc
+from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, call_libc
 
 # Some builds of Python lack these names.
 _P_PIDFD = 3
@@ -39,10 +39,6 @@ class Wakeup:
 def open_process(pid: int) -> int:
     """A pidfd, which is readable once the process has ended, and never means a later owner of the pid."""
     return call_libc("syscall", SYS_PIDFD_OPEN, pid, 0)
-
-
-def signal_process(pidfd: int, number: int) -> None:
-    call_libc("syscall", SYS_PIDFD_SEND_SIGNAL, pidfd, number, None, 0)
 
 
 def reap_process(pidfd: int) -> None:

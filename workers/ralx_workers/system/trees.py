@@ -3,6 +3,7 @@
 Where /proc cannot say who a process's children are, a tree is its root alone.
 """
 
+import errno
 import os
 import select
 import signal
@@ -10,9 +11,9 @@ import time
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 
-from ralx_workers.system.descriptors import open_process, signal_process
-from ralx_workers.system.libc import call_libc
-from ralx_workers.system.requirements import Unsupported, require_children
+from ralx_workers.system.descriptors import open_process
+from ralx_workers.system.libc import SYS_PIDFD_SEND_SIGNAL, call_libc
+from ralx_workers.system.requirements import Unsupported, require_children, require_own_proc
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PATIENCE = 1.0
@@ -20,7 +21,13 @@ _PATIENCE = 1.0
 
 def become_subreaper() -> None:
     """Orphans below this process become its children, so `setsid` and double forks hide nothing."""
-    call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    except OSError as error:
+        raise Unsupported(
+            f"PR_SET_CHILD_SUBREAPER is refused ({error.strerror}): "
+            "run ralx outside the emulator or seccomp filter that withholds it"
+        ) from None
 
 
 def open_children(pid: int) -> int:
@@ -42,7 +49,8 @@ def children(pid: int) -> list[int]:
     found = []
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
-            found += thread_children(pid, thread)
+            with suppress(OSError):  # A thread that has just ended must not hide the children of the rest.
+                found += thread_children(pid, thread)
     return found
 
 
@@ -71,6 +79,26 @@ def boot_ticks() -> int:
 def _runs(pid: int, started_by: float = float("inf")) -> bool:
     fields = stat_fields(f"/proc/{pid}/stat")
     return bool(fields) and fields[0] != b"Z" and int(fields[19]) <= started_by
+
+
+def signal_process(pidfd: int, number: int) -> None:
+    """A seccomp filter may allow `kill` alone, as a grant's does before Linux 6.12. Then this uses that."""
+    try:
+        call_libc("syscall", SYS_PIDFD_SEND_SIGNAL, pidfd, number, None, 0)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.EPERM):
+            raise
+        require_own_proc()
+        with open(f"/proc/self/fdinfo/{pidfd}", "rb", buffering=0) as info:
+            pid = int(info.readall().partition(b"\nPid:")[2].split()[0])
+        if pid > 0 and not _ends_within(pidfd, 0):
+            os.kill(pid, number)
+
+
+def _ends_within(pidfd: int, seconds: float) -> bool:
+    poller = select.poll()
+    poller.register(pidfd, select.POLLIN)
+    return bool(poller.poll(max(0, seconds) * 1000))
 
 
 def kill_stray(pid: int, started_by: int) -> None:
@@ -118,9 +146,7 @@ def stop_tree(root: int, ask: int | None, grace: float) -> None:
                     signal_process(pidfd, number)
             deadline = time.monotonic() + grace
             for pidfd in pidfds:
-                poller = select.poll()
-                poller.register(pidfd, select.POLLIN)
-                poller.poll(max(0, deadline - time.monotonic()) * 1000)
+                _ends_within(pidfd, deadline - time.monotonic())
     finally:
         for pidfd in pidfds:
             os.close(pidfd)
