@@ -91,8 +91,8 @@ so `src/**/*` is everything under `src`, and `src/**` only the directories. Even
 A line ends at LF or CRLF, and the last line needs neither. Each result is written before the next line is
 waited for. With the terminal as input these fail, as `from-lines` and `from-jsonl` do.""",
     "JSON and CSV": f"""\
-The decoders skip a leading byte order mark, and refuse UTF-16 by name. A signal or a timeout takes effect only
-after the JSON document in hand is parsed, which takes about 2 s for 50 MB.
+The decoders skip a leading byte order mark, and refuse UTF-16 by name. A signal or a timeout stops them partway,
+except while a stretch of JSON with only arrays and strings is parsed, which takes about 2 s for 50 MB.
 
 | JSON input | Result |
 |---|---|

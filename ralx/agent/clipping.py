@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from threading import Lock
 
+from ralx.runtime.polling import in_order
 from ralx.runtime.process.streams import Sink
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Value, Variant
-from ralx.runtime.values.text import counted, to_text
+from ralx.runtime.values.text import counted, leaf_text
 from ralx.syntax.quoting import fenced, label
 from ralx_workers import Cancellation, HeadTail, abridged
 
@@ -48,7 +49,7 @@ def both_ends(text: str | bytes, room: int = ROOM) -> str:
 
 def value_text(value: Value) -> str:
     """In ral's notation, with bytes as text. Text on its own is not quoted."""
-    return both_ends(value) if isinstance(value, (str, bytes)) and value else _fitted(value, ROOM)
+    return both_ends(value) if isinstance(value, (str, bytes)) and value else _fitted(value, ROOM, {})
 
 
 def _decoded(kept: HeadTail) -> str:
@@ -60,8 +61,8 @@ def _gap(count: int, noun: str) -> str:
     return f"[… {counted(count, noun, ',')} left out …]"
 
 
-def _fitted(value: Value, room: int) -> str:
-    """The cost follows `room`, and not the size of the value."""
+def _fitted(value: Value, room: int, sorted_keys: dict[int, list[str]]) -> str:
+    """The cost follows `room`, except that the keys of each map are sorted: once, however it is shared."""
     if isinstance(value, (str, bytes)):
         return fenced(both_ends(value, max(room, _LEAST)))
     if (whole := _whole(value, room)) is not None:
@@ -69,16 +70,18 @@ def _fitted(value: Value, room: int) -> str:
     room -= room // 16 + 1  # So that a deep value runs out of room before Python does of stack.
     if isinstance(value, Variant) and value.payload is not BARE:
         tag = f"`{value.tag} "
-        return tag + (_fitted(value.payload, room - len(tag)) if room >= _LEAST else "…")
+        return tag + (_fitted(value.payload, room - len(tag), sorted_keys) if room >= _LEAST else "…")
     if not isinstance(value, (List, *MAPS)) or not len(value):
         return _leaf(value)
-    keys = [] if isinstance(value, List) else sorted(value)
+    if isinstance(value, MAPS) and id(value) not in sorted_keys:
+        sorted_keys[id(value)] = in_order(value, Cancellation())  # In pieces, so that other threads run.
+    keys = sorted_keys.get(id(value), [])
     head: list[str] = []
     tail: list[str] = []
     while (left := len(value) - len(head) - len(tail)) and room >= _LEAST:
         end, at = (head, len(head)) if len(head) == len(tail) else (tail, len(value) - len(tail) - 1)
         lead, item = ("", value[at]) if isinstance(value, List) else (_key(keys[at]), value[keys[at]])
-        end.append(lead + _fitted(item, room // min(left, 2)))
+        end.append(lead + _fitted(item, room // min(left, 2), sorted_keys))
         room -= len(end[-1]) + 2
     gap = [_gap(left, "field" if keys else "item")] if left else []
     return f"[{', '.join([*head, *gap, *reversed(tail)])}]"
@@ -87,9 +90,9 @@ def _fitted(value: Value, room: int) -> str:
 def _whole(value: Value, room: int) -> str | None:
     """None if it does not fit."""
     pieces: list[str] = []
-    stack = [_parts(value)]
+    stack: list[Iterator[str | tuple[Value]]] = [iter([(value,)])]
     while stack:
-        if len(stack) > _DEEPEST:
+        if len(stack) > _DEEPEST + 1:
             return None
         match next(stack[-1], None):
             case None:
@@ -128,4 +131,4 @@ def _key(key: str) -> str:
 def _leaf(value: Value) -> str:
     if isinstance(value, HandleValue):
         return f"<worker {value.worker.id}>"
-    return fenced(to_text(value)) if isinstance(value, (str, bytes)) else to_text(value)
+    return fenced(leaf_text(value)) if isinstance(value, (str, bytes)) else leaf_text(value)

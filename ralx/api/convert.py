@@ -8,9 +8,11 @@ from typing import Any
 from ralx.checker import types as t
 from ralx.checker.schemes import Scheme, freeze
 from ralx.library.jsontext import variant_fields
+from ralx.runtime.polling import in_order, polled
 from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, BigNumber, HandleValue, List, Value, Variant
 from ralx.runtime.values.text import to_bytes
 from ralx.syntax.words import RESERVED, is_name
+from ralx_workers import Cancellation
 
 _SCALARS = {type(None): t.UNIT, bool: t.BOOL, int: t.INT, float: t.FLOAT, str: t.STRING, bytes: t.BYTES}
 
@@ -100,20 +102,21 @@ def _exact(numeral: str) -> int | _Opaque:
         return _Opaque(f"number {numeral}")
 
 
-def to_python(value: Any) -> Any:
+def to_python(value: Any, scope: Cancellation) -> Any:
     """Convert to lists and dicts, to any depth. A variant becomes the dict that `to-json` writes."""
     root = [value]
     places: list[tuple[Any, Any]] = [(root, 0)]
     while places:
+        scope.check()
         holder, key = places.pop()
         value = holder[key]
         if isinstance(value, Variant):
             value = variant_fields(value)
         if isinstance(value, (List, list)):
-            holder[key] = items = list(value)
-            places += [(items, at) for at in range(len(items))]
+            holder[key] = items = list(polled(value, scope))
+            places += [(items, at) for at in polled(range(len(items)), scope)]
         elif isinstance(value, MAPS):
-            holder[key] = fields = {name: value[name] for name in sorted(value)}
+            holder[key] = fields = {name: value[name] for name in polled(in_order(value, scope), scope)}
             places += [(fields, name) for name in fields]
         elif isinstance(value, BigNumber):
             holder[key] = _exact(value.numeral)

@@ -14,12 +14,12 @@ from ralx.api.turn_thread import TurnThread
 from ralx.host.cards import Card, Io
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.display import BoundaryTurn
-from ralx.host.session import HostSession, Stdio
+from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.catalogue import FAMILIES
 from ralx.runtime.process.streams import CAPTURE_LIMIT, PrefixSink
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
-from ralx_workers import CEILING, Cancellation, Cause, Limits, Port, Rules
+from ralx_workers import CEILING, Cancellation, Cancelled, Cause, Limits, Port, Rules
 
 T = TypeVar("T")
 
@@ -168,10 +168,14 @@ class Session:
                 self._check_open()
                 with scope.with_timeout(timeout) as timed:
                     result = self._session.run(program, Stdio(None, out, err), timed)
+                    try:
+                        value = None if result.value is None else convert.to_python(result.value, timed)
+                    except Cancelled as stop:
+                        result, value = Result.cancelled(stop.cause), None
             finally:
                 self._running = None
         error = _described(result.failure.diagnostics()) if result.failure else None
-        return Run(result.status, convert.to_python(result.value), _kept(out), _kept(err), error, cards)
+        return Run(result.status, value, _kept(out), _kept(err), error, cards)
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -205,7 +209,7 @@ class _BufferedDisplay:
 
 
 def _cards(items: list[Card | Io]) -> list[Any]:
-    return [convert.to_python(item.value) for item in items if isinstance(item, Card)]
+    return [convert.to_python(item.value, Cancellation()) for item in items if isinstance(item, Card)]
 
 
 def _kept(sink: PrefixSink) -> bytes:

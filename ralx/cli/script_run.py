@@ -108,18 +108,30 @@ class ScriptRun(NamedTuple):
         with session.turn(program.source.text), _foreground() as lent:
             stdio = Stdio(0, FileSink(1), FileSink(2), lent, system.inherited_descriptors())
             result = session.run(program, stdio, scope, trail)
+        if trail is not None:
+            result, text = self._audited(result, trail, scope)
         if lent is not None and lent.key is not None:
             scope.cancel(lent.key)
         if trail is not None:
-            from ralx.library.jsontext import encode
-
-            outcome = (
-                Variant("err", result.failure.record()) if result.failure else Variant("ok", result.value)
-            )
-            terminal.verbatim(encode(report(outcome, trail), lossy=True, indent=2 if self.pretty else None))
+            terminal.verbatim(text)
         elif result.failure is not None and not _is_closed_stdout(result.failure):
             terminal.diagnose(result.failure.diagnostics())
         return result
+
+    def _audited(self, result: Result, trail: list[Map], scope: Cancellation) -> tuple[Result, str]:
+        """The report. A cancellation while the run's value is written becomes the run's outcome."""
+        from ralx.library.jsontext import encode
+
+        indent = 2 if self.pretty else None
+        if result.failure is not None:
+            failed = report(Variant("err", result.failure.record()), trail)
+            return result, encode(failed, Cancellation(), lossy=True, indent=indent)
+        try:
+            return result, encode(
+                report(Variant("ok", result.value), trail), scope, lossy=True, indent=indent
+            )
+        except Cancelled as stop:
+            return self._audited(Result.cancelled(stop.cause), trail, scope)
 
 
 def _foreground() -> "AbstractContextManager[Foreground | None]":

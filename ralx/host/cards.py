@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from ralx.runtime.values import from_data
 from ralx.runtime.values.text import to_text
-from ralx_workers import Data, Surfaced, Variant
+from ralx_workers import Cancellation, Data, Surfaced, Variant
 
 ROLES = ("", "path", "code", "ok", "warn", "bad", "muted", "strong")
 
@@ -129,7 +129,7 @@ def _row(value: Data) -> tuple[str, Text | Measure] | None:
 
 
 def _plain(value: Data) -> Text:
-    return Text([("", to_text(from_data(value)))])
+    return Text([("", to_text(from_data(value), Cancellation()))])
 
 
 def _is_lines(value: Data) -> bool:

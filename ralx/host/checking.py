@@ -118,7 +118,7 @@ class _Check:
             self.follow(program, bindings, cx.shell()._replace(loading=(*loading, file)))
             self._depth -= 1
         if module := self.programs[file]:
-            _check_exports(load.use.site, module)
+            _check_exports(load.use.site, module, cx.scope)
 
     def _name(self, file: str) -> str:
         return file.removeprefix(self._session.shell.cwd.rstrip("/") + "/")
@@ -130,7 +130,7 @@ def _enter(cx: Context, load: Load, path: str) -> None:
         if option == "dir":
             outer, cx.cwd = cx.cwd, _ANYWHERE
             with suppress(_Computed):
-                directory = environment.expand(to_text(_constant(term, cx.shell())), cx.env)
+                directory = environment.expand(to_text(_constant(term, cx.shell()), cx.scope), cx.env)
                 if outer or os.path.isabs(directory):
                     cx.cwd = outer
                     cx.cwd = folded(absolute(cx, directory))
@@ -143,7 +143,7 @@ def _enter(cx: Context, load: Load, path: str) -> None:
         elif isinstance(term, core.RecordOf) and (search := dict(term.fields).get("RAL_PATH")):
             cx.env = {**cx.env, "RAL_PATH": ""}
             with suppress(_Computed):
-                cx.env = {**cx.env, "RAL_PATH": to_text(_constant(search, cx.shell()))}
+                cx.env = {**cx.env, "RAL_PATH": to_text(_constant(search, cx.shell()), cx.scope)}
     if cx.cwd == _ANYWHERE:
         if not cx.loading[-1] and not os.path.isabs(environment.expand(path, cx.env)):
             raise _Computed
@@ -158,7 +158,7 @@ def _constant(term: core.Term | None, shell: ShellState) -> Value:
         case core.Force(value=core.Builtin(name="home")):
             return environment.home(shell.env)
         case core.Interpolate():
-            return "".join(to_text(_constant(part, shell)) for part in term.parts)
+            return "".join(to_text(_constant(part, shell), Cancellation()) for part in term.parts)
         case core.ListOf():
             return List([_constant(item, shell) for item in term.items])
         case core.RecordOf(base=None):
@@ -183,11 +183,12 @@ def _visible(program: CompiledProgram, load: Load, outer: Bindings) -> Bindings:
     return bindings
 
 
-def _check_exports(site: Site, module: CompiledProgram) -> None:
+def _check_exports(site: Site, module: CompiledProgram, scope: Cancellation) -> None:
     """As `use` does, but data is judged by its value, so only names and the types of blocks are known."""
     schemes = {binder.name: binder.scheme for _, binder in _top_level(module) if binder.name[0] != "_"}
     data = {name for name, scheme in schemes.items() if scheme.shapes[scheme.root].head != t.BLOCK}
     shapes, record = list(site.shapes), site.shapes[site.root]
     shapes[site.root] = record._replace(fields={k: at for k, at in record.fields.items() if k not in data})
     any_block = NATIVES["use"]
-    check_exports(site._replace(shapes=tuple(shapes)), {k: (own, any_block) for k, own in schemes.items()})
+    exports = {name: (own, any_block) for name, own in schemes.items()}
+    check_exports(site._replace(shapes=tuple(shapes)), exports, scope)

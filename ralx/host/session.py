@@ -27,6 +27,7 @@ from ralx.syntax.source import Source
 from ralx_workers import (
     BoundaryPort,
     Cancellation,
+    Cause,
     Delivery,
     ExecutorFault,
     HandOver,
@@ -63,6 +64,10 @@ class Result(NamedTuple):
     value: Value = None
     failure: Failure | None = None
     exited: bool = False
+
+    @staticmethod
+    def cancelled(cause: Cause) -> "Result":
+        return Result(cause.status, failure=cancellation(cause))
 
 
 class Loan(NamedTuple):
@@ -140,7 +145,7 @@ class HostSession:
         # Cancellation is sticky: recovering from it cannot make the run succeed.
         cause = scope.cause or own.cause
         if cause is not None and (result.failure is None or result.failure.cause is not cause):
-            return Result(cause.status, failure=cancellation(cause))
+            return Result.cancelled(cause)
         return result
 
     def run_hook(self, block: Value, stdio: Stdio, scope: Cancellation) -> Result:

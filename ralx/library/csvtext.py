@@ -11,7 +11,9 @@ from itertools import chain
 from typing import Final, NamedTuple
 
 from ralx.runtime.errors import Failure
+from ralx.runtime.polling import polled
 from ralx.runtime.values import Map
+from ralx_workers import Cancellation
 
 _SEPARATORS: Final = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
 _QUOTED: Final = r'(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"'
@@ -29,19 +31,20 @@ class _Row(NamedTuple):
     fields: list[str]
 
 
-def decode(text: str) -> Iterator[dict[str, str]]:
+def decode(text: str, scope: Cancellation) -> Iterator[dict[str, str]]:
     """Each row under the names in the header. A first line of `sep=X` names the separator."""
     directive = re.match(_DIRECTIVE, text)
-    rows = _rows(text, directive[2] if directive else _separator(text), skip=bool(directive))
+    rows = _rows(text, directive[2] if directive else _separator(text, scope), scope, skip=bool(directive))
     if (header := next(rows, None)) is None:
         return
     if not header.fields[-1]:
-        header, *body = _without_spare_columns([header, *rows])
-        rows = iter(body)
+        rows = _without_spare_columns([header, *rows], scope)
+        header = next(rows)
     names = header.fields
     first = next(rows, None)
     _check_header(header, first)
     for line, fields in () if first is None else chain([first], rows):
+        scope.check()
         if len(fields) > len(names):
             raise Failure(
                 f"from-csv: line {line} has {len(fields)} fields, "
@@ -53,11 +56,12 @@ def decode(text: str) -> Iterator[dict[str, str]]:
         yield dict(zip(names, fields + [""] * (len(names) - len(fields)), strict=True))
 
 
-def encode(rows: Iterable[Map]) -> str:
+def encode(rows: Iterable[Map], scope: Cancellation) -> str:
     """A header of the first row's keys, then the rows. `decode` reads back exactly what was written."""
     lines: list[str] = []
     names: dict[str, None] = {}
     for index, row in enumerate(rows):
+        scope.check()
         if not index:
             names = dict.fromkeys(sorted(row))
             lines.append(_header(list(names)))
@@ -70,7 +74,7 @@ def encode(rows: Iterable[Map]) -> str:
     return "".join(lines)
 
 
-def _rows(text: str, separator: str, *, skip: bool) -> Iterator[_Row]:
+def _rows(text: str, separator: str, scope: Cancellation, *, skip: bool) -> Iterator[_Row]:
     """The rows that hold something. A spreadsheet saves an empty one as bare separators."""
     csv.field_size_limit(sys.maxsize)
     stream = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
@@ -80,6 +84,7 @@ def _rows(text: str, separator: str, *, skip: bool) -> Iterator[_Row]:
 
     def lines() -> Iterator[str]:
         for line in stream:
+            scope.check()
             taken.append(line)
             yield line
 
@@ -100,11 +105,12 @@ def _rows(text: str, separator: str, *, skip: bool) -> Iterator[_Row]:
         raise Failure(f"from-csv: line {line}: text follows a closing quote{opened}", hint=hint) from None
 
 
-def _without_spare_columns(table: list[_Row]) -> list[_Row]:
+def _without_spare_columns(table: list[_Row], scope: Cancellation) -> Iterator[_Row]:
     """Drop the last columns while they have neither a name nor a value, as separators at line ends make."""
     width = len(table[0].fields)
-    used = max((at + 1 for row in table for at, field in enumerate(row.fields) if field), default=1)
-    return table if used >= width else [row._replace(fields=row.fields[:used]) for row in table]
+    filled = (at + 1 for row in polled(table, scope) for at, field in enumerate(row.fields) if field)
+    used = max(filled, default=1)
+    return iter(table) if used >= width else (_Row(line, fields[:used]) for line, fields in table)
 
 
 def _check_header(header: _Row, first: _Row | None) -> None:
@@ -134,7 +140,7 @@ def _candidates(header: str) -> list[str]:
     return found if any(count(other) >= count(",") for other in found if other != ",") else [","]
 
 
-def _separator(text: str) -> str:
+def _separator(text: str, scope: Cancellation) -> str:
     """The separator that the header shows, if the rows leave no doubt of it."""
     start = re.match(_HEADER, text)
     assert start is not None
@@ -142,9 +148,9 @@ def _separator(text: str) -> str:
     line = len(start[1].splitlines()) + 1
     if candidates == [","]:
         if "," not in start[2]:
-            _refuse_title(text[start.end() :], line)
+            _refuse_title(text[start.end() :], line, scope)
         return ","
-    fitting = [separator for separator in candidates if _fits(text, separator, every_row=bool(others))]
+    fitting = [separator for separator in candidates if _fits(text, separator, scope, every_row=bool(others))]
     if len(fitting) == 1 and fitting != ["|"]:
         return fitting[0]
     if best == ",":
@@ -160,28 +166,28 @@ def _separator(text: str) -> str:
     )
 
 
-def _refuse_title(body: str, line: int) -> None:
+def _refuse_title(body: str, line: int, scope: Cancellation) -> None:
     """One name, a blank row, and then rows that another separator splits evenly: a title, and no column."""
     if not re.match(r"(?:\r\n?+|\n)[;\t ]*[\r\n]", body):
         return
     for separator in ";\t":
-        if body.count(separator) >= _FEWEST_TITLED and _is_table(body, separator):
+        if body.count(separator) >= _FEWEST_TITLED and _is_table(body, separator, scope):
             raise Failure(
                 f"from-csv: line {line} looks like a title, above rows separated by {_SEPARATORS[separator]}",
                 hint=_TITLE.format(line, line + 1) + "; if it names the only column, put `sep=,` above it",
             )
 
 
-def _is_table(text: str, separator: str) -> bool:
+def _is_table(text: str, separator: str, scope: Cancellation) -> bool:
     with suppress(Failure):
-        widths = Counter(len(row.fields) for row in _rows(text, separator, skip=False))
+        widths = Counter(len(row.fields) for row in _rows(text, separator, scope, skip=False))
         return len(widths) == 1 and 1 not in widths and widths.total() >= _FEWEST_TITLED
     return False
 
 
-def _fits(text: str, separator: str, *, every_row: bool) -> bool:
+def _fits(text: str, separator: str, scope: Cancellation, *, every_row: bool) -> bool:
     """Whether every row is as wide as the header, or else whether any row is split at all."""
-    widths = (len(row.fields) for row in _rows(text, separator, skip=False))
+    widths = (len(row.fields) for row in _rows(text, separator, scope, skip=False))
     if not every_row:
         next(widths, None)
         return next(widths, 2) > 1 or any(width > 1 for width in widths)

@@ -19,7 +19,7 @@ _KEYS_SHOWN = 20
 
 @builtin("from-json", "a", "Decode one JSON document; `null` is `()`.", decoder=True)
 def from_json(cx: Context, *, site: Any) -> Value:
-    return _checked(site, jsontext.decode(document(cx, "from-json"), "from-json", cx.scope), "from-json")
+    return _checked(cx, site, jsontext.decode(document(cx, "from-json"), "from-json", cx.scope), "from-json")
 
 
 @builtin(
@@ -34,7 +34,7 @@ def from_json_at(cx: Context, tokens: List, *, site: Any) -> Value:
     for token in tokens:
         value = _step(value, token, pointer)
         pointer += "/" + token.replace("~", "~0").replace("/", "~1")
-    return _checked(site, value, f"from-json-at: under `{pointer}`" if pointer else "from-json-at")
+    return _checked(cx, site, value, f"from-json-at: under `{pointer}`" if pointer else "from-json-at")
 
 
 @builtin("from-jsonl", "[a]", "Decode each line that is not blank as JSON.", decoder=True)
@@ -45,18 +45,14 @@ def from_jsonl(cx: Context, *, site: Any) -> Value:
         cx.scope.check()
         if line.strip(" \t\r"):
             values.append(jsontext.decode(line, "from-jsonl", cx.scope, line=number))
-    return _checked(site, List(values), "from-jsonl")
+    return _checked(cx, site, List(values), "from-jsonl")
 
 
 @builtin("from-csv", "[Map String]", "Decode CSV: one map a row, keyed by the header.", decoder=True)
 def from_csv(cx: Context) -> List:
     from ralx.library import csvtext
 
-    rows = []
-    for row in csvtext.decode(document(cx, "from-csv")):
-        cx.scope.check()
-        rows.append(row)
-    return List(rows)
+    return List(list(csvtext.decode(document(cx, "from-csv"), cx.scope)))
 
 
 @builtin("to-json", "d -> Command", "Write compact JSON with sorted keys, and no newline.")
@@ -77,17 +73,17 @@ def to_jsonl(cx: Context, items: List) -> None:
 def to_csv(cx: Context, rows: List) -> None:
     from ralx.library import csvtext
 
-    cx.write_text(csvtext.encode(polled(rows, cx.scope)))
+    cx.write_text(csvtext.encode(rows, cx.scope))
 
 
-def _checked(site: Any, value: Value, who: str) -> Value:
-    check_value(site, value, who)
+def _checked(cx: Context, site: Any, value: Value, who: str) -> Value:
+    check_value(site, value, cx.scope, who)
     return value
 
 
 def _encoded(cx: Context, value: Value, who: str) -> str:
     try:
-        text = jsontext.encode(value, scope=cx.scope)
+        text = jsontext.encode(value, cx.scope)
     except Failure as failure:
         raise Failure(f"{who}: {failure.message}") from None
     if (at := first_surrogate(text)) is not None:

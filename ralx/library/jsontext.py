@@ -1,15 +1,16 @@
 """JSON text to and from ral values. This is the project's one JSON writer."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import accumulate, chain, repeat
 from typing import Any, Final, NoReturn
 
 from ralx.runtime.environment import is_text
 from ralx.runtime.errors import Failure
-from ralx.runtime.polling import ITEMS
+from ralx.runtime.polling import CHARACTERS, ITEMS, in_order, polled
 from ralx.runtime.values import BARE, MAX_INT, MIN_INT, BigNumber, List, Value, Variant, describe
-from ralx.runtime.values.text import float_text, to_text
+from ralx.runtime.values.text import float_text, leaf_text
 from ralx_workers import Cancellation
 
 MAX_DEPTH: Final = 128
@@ -23,9 +24,7 @@ class _Unacceptable(Exception):
     """Python's parser would take this JSON, but ral does not."""
 
 
-def encode(
-    value: Value, *, lossy: bool = False, indent: int | None = None, scope: Cancellation | None = None
-) -> str:
+def encode(value: Value, scope: Cancellation, *, lossy: bool = False, indent: int | None = None) -> str:
     """A ral value, or plain data, as JSON with sorted keys and no final newline.
 
     `lossy` writes bytes, blocks and handles in their text form, where otherwise bytes are arrays of
@@ -40,7 +39,7 @@ def encode(
     stack: list[tuple[Iterator[tuple[str, Value]], str]] = [(iter([("", value)]), "")]
     while stack:
         for lead, item in stack[-1][0]:
-            if scope and len(pieces) > ITEMS:
+            if len(pieces) > ITEMS:
                 scope.check()
                 done.append("".join(pieces))
                 pieces.clear()
@@ -57,14 +56,15 @@ def encode(
             elif isinstance(item, (Mapping, Variant)):
                 fields = variant_fields(item) if isinstance(item, Variant) else item
                 leads, end = _layout(indent, len(stack), len(fields))
-                members = [(next(leads) + quoted(key) + colon, fields[key]) for key in sorted(fields)]
+                keys = polled(in_order(fields, scope), scope)
+                members = [(next(leads) + quoted(key) + colon, fields[key]) for key in keys]
                 pieces.append("{")
                 stack.append((iter(members), end + "}"))
                 break
             elif isinstance(item, BigNumber):
                 pieces.append(item.numeral)
             elif lossy:
-                pieces.append(quoted(to_text(item)))
+                pieces.append(quoted(leaf_text(item)))
             else:
                 raise Failure(f"{describe(item)} has no JSON form")
         else:
@@ -78,8 +78,13 @@ def decode(text: str, who: str, scope: Cancellation, *, line: int | None = None)
 
     where = f"{who}: line {line}" if line else who
     try:
-        _refuse_deep_nesting(text)
-        document = json.loads(text, parse_int=_integer, parse_float=_float, parse_constant=_constant)
+        _refuse_deep_nesting(text, scope)
+        hooks: dict[str, Any] = {"parse_int": _integer, "parse_float": _float}
+        if len(text) > CHARACTERS:
+            # The parser holds the GIL except in its hooks, of which it has none for arrays or strings.
+            hooks["object_hook"] = lambda fields: fields
+            hooks = {name: partial(_after_check, scope, hook) for name, hook in hooks.items()}
+        document = json.loads(text, parse_constant=_constant, **hooks)
         return _adopt(document, "\\ud" in text or "\\uD" in text, scope)
     except json.JSONDecodeError as error:
         if not text.strip():
@@ -114,14 +119,20 @@ def _layout(indent: int | None, depth: int, size: int) -> tuple[Iterator[str], s
     return chain([margin], repeat("," + margin)), margin[: len(margin) - indent]
 
 
-def _refuse_deep_nesting(text: str) -> None:
+def _refuse_deep_nesting(text: str, scope: Cancellation) -> None:
     """Measure first, since `json` recurses on the C stack for as long as the recursion limit lets it."""
     if text.count("[") + text.count("{") <= MAX_DEPTH:
         return
     marks = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _UNSTRUCTURAL)
+    scope.check()
     steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
-    if MAX_DEPTH + 1 in accumulate(memoryview(steps).cast("b")):
+    if MAX_DEPTH + 1 in accumulate(polled(memoryview(steps).cast("b"), scope)):
         raise _Unacceptable(f"the JSON is nested too deeply: the limit is {MAX_DEPTH} levels")
+
+
+def _after_check(scope: Cancellation, hook: Callable[[Any], Value], parsed: Any) -> Value:
+    scope.check()
+    return hook(parsed)
 
 
 def _integer(numeral: str) -> int | float | BigNumber:
@@ -144,9 +155,9 @@ def _adopt(document: Any, check_text: bool, scope: Cancellation) -> Value:
     root = [document]
     pending: list[Any] = [root]
     while pending:
-        scope.check()
         container = pending.pop()
         for key, item in container.items() if type(container) is dict else enumerate(container):
+            scope.check()
             if type(item) is dict:
                 pending.append(item)
             elif type(item) is list:

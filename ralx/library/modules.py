@@ -48,7 +48,7 @@ def use(cx: Context, path: str, *, site: Any, bindings: Bindings) -> Map:
         cx.loading = (*loading, file)
         program.run(cx, depth + 1)
         exports = {name: export for name, export in module.own().items() if not name.startswith("_")}
-        check_exports(site, exports)
+        check_exports(site, exports, cx.scope)
     except Exception as error:
         failure = recovered(error)
         if failure.cause is None and not failure.message.startswith("use: "):

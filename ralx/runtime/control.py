@@ -9,7 +9,7 @@ from ralx.runtime.handlers import HandlerSet, check_arm, without
 from ralx.runtime.paths import directory_to_enter
 from ralx.runtime.process.streams import CaptureSink, without_terminator
 from ralx.runtime.values import MAPS, Map, Value, describe, written_arity
-from ralx.runtime.values.text import to_text
+from ralx.runtime.values.text import leaf_text, to_text
 
 
 def poll(cx: Context) -> None:
@@ -76,7 +76,9 @@ def capture(cx: Context, depth: int, body: Value) -> str:
 
 def within(cx: Context, depth: int, options: Map, body: Value) -> Value:
     cwd, env = cx.cwd, cx.env
-    inner_cwd = directory_to_enter(cx, to_text(options["dir"]), "within") if "dir" in options else cwd
+    inner_cwd = (
+        directory_to_enter(cx, to_text(options["dir"], cx.scope), "within") if "dir" in options else cwd
+    )
     inner_env = {**env, **_overrides(options["env"])} if "env" in options else env
     handler_set = _handler_set(options)
     cx.cwd, cx.env = inner_cwd, inner_env
@@ -104,9 +106,9 @@ def _overrides(env: Value) -> dict[str, str]:
             raise Failure(
                 f"within: env {name} must be text, a number or a Bool, and this is {describe(value)}"
             )
-        if "\0" in to_text(value):
+        if "\0" in leaf_text(value):
             raise Failure(f"within: env {name} cannot contain a NUL character")
-    return {name: to_text(value) for name, value in env.items()}
+    return {name: leaf_text(value) for name, value in env.items()}
 
 
 def _handler_set(options: Map) -> HandlerSet | None:

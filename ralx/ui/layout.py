@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from ralx.host.cards import Card, Diff, Fields, Io, Mark, Measure, Raw, Text
-from ralx.runtime.values.text import to_text
+from ralx.runtime.values.text import leaf_text
 from ralx_workers import Outcome
 from ralx_workers import visible as visible
 
@@ -126,11 +126,11 @@ def _bar(marks: list[Measure], room: int) -> int:
 
 def _measure(mark: Measure, bar: int) -> Line:
     line: Line = [("", f"{visible(mark.label)}  ")] if mark.label else []
-    amount = to_text(mark.value)
+    amount = leaf_text(mark.value)
     if mark.max is not None:
         filled = round(min(max(mark.value, 0), mark.max) / mark.max * bar) if mark.max > 0 else 0
         line += [("path", "█" * filled), ("muted", "░" * (bar - filled) + " ")]
-        amount += f"/{to_text(mark.max)}"
+        amount += f"/{leaf_text(mark.max)}"
     return [*line, ("strong", amount), ("", f" {visible(mark.unit)}" if mark.unit else "")]
 
 

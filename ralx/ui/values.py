@@ -5,7 +5,7 @@ from heapq import nsmallest
 from itertools import islice
 
 from ralx.runtime.values import BARE, MAPS, HandleValue, List, Map, Value, Variant
-from ralx.runtime.values.text import counted, to_text
+from ralx.runtime.values.text import counted, leaf_text
 from ralx.syntax.quoting import label, quoted
 from ralx.ui import layout
 from ralx.ui.layout import Line, clipped, line_width, lines_of, unstyled, visible
@@ -110,7 +110,7 @@ def _spans(value: Value) -> Iterator[tuple[str, str]]:
             yield from _spans(item)
         yield "", "]"
     elif isinstance(value, MAPS) and value:
-        for at, key in enumerate(nsmallest(_WIDEST, value)):
+        for at, key in enumerate(sorted(islice(value, _WIDEST))):  # With more keys, it fits on no line.
             yield from (("", ", " if at else "["), _key(key), ("", ": "))
             yield from _spans(value[key])
         yield "", "]"
@@ -141,7 +141,7 @@ def _brief(value: Value) -> Line:
         return [("code", f"`{visible(value.tag)} "), ("muted", "…")]
     if isinstance(value, HandleValue):  # By the number that the strip shows and `/tab` takes.
         return [("", f"<worker {value.worker.id}>")]
-    return [("", visible(to_text(value)))]
+    return [("", visible(leaf_text(value)))]
 
 
 def _text_lines(value: str | bytes, most: int) -> list[Line]:
@@ -193,8 +193,9 @@ def _table(value: Value, room: int, most: int) -> list[Line] | None:
 
 def _cell(value: Value) -> str | None:
     if isinstance(value, str):
-        is_plain = value and value.isprintable() and value == value.strip()
-        return value[: _WIDEST + 1] if is_plain else quoted(value[:_WIDEST])
+        start = value[: _WIDEST + 1]
+        is_plain = start and start.isprintable() and not (value[0].isspace() or value[-1].isspace())
+        return start if is_plain else quoted(value[:_WIDEST])
     flat = _flat(value, _WIDEST // 4)
     return None if flat is None else unstyled(flat)
 

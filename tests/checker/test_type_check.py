@@ -11,6 +11,7 @@ from ralx.checker import core
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import List, Variant, from_data
 from ralx.runtime.values.type_check import check_exports, check_value
+from ralx_workers import Cancellation, Cancelled, Cause
 
 
 def sites(program):
@@ -20,7 +21,7 @@ def sites(program):
 
 def complaint(action, *args):
     try:
-        action(*args)
+        action(*args, Cancellation())
     except Failure as failure:
         return f"{failure.message}\n{failure.hint}"
     return None
@@ -68,9 +69,9 @@ def test_a_decoder_has_one_type_wherever_it_is_called_from():
 
 def test_two_decodes_that_are_compared_must_agree():
     first, second = sites("let a = from-json; let b = from-json; $[$a < $b]")
-    check_value(first, 1)
+    check_value(first, 1, Cancellation())
     assert "compares it with a number" in complaint(check_value, second, "x")
-    check_value(second, 2.5)
+    check_value(second, 2.5, Cancellation())
 
 
 def test_a_deep_value_is_admitted_without_recursion():
@@ -78,8 +79,15 @@ def test_a_deep_value_is_admitted_without_recursion():
     good, bad = List([]), List([1])
     for _ in range(20_000):
         good, bad = List([good]), List([bad])
-    check_value(site, good)
+    check_value(site, good, Cancellation())
     assert "is an Int" in complaint(check_value, site, bad)
+
+
+def test_a_cancellation_stops_the_check():
+    (site,) = sites("sum !{from-json}")
+    (scope := Cancellation()).cancel(Cause.TIMED_OUT)
+    with pytest.raises(Cancelled):
+        check_value(site, List([1]), scope)
 
 
 def test_undecided_session_data_is_admitted_again():
@@ -100,7 +108,7 @@ def test_undecided_session_data_is_admitted_again():
 def test_session_data_may_hold_what_json_cannot(uses, bad, phrase):
     ((_, site),) = checked(uses, schemes("let v = from-json")).recheck
     assert phrase in complaint(check_value, site, bad)
-    check_value(site, Variant("a", "text"))
+    check_value(site, Variant("a", "text"), Cancellation())
 
 
 @pytest.mark.parametrize(

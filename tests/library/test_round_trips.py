@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from harness import run
 from ralx.library import jsontext
 from ralx.runtime.values import Variant
+from ralx_workers import Cancellation
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -95,15 +96,20 @@ def test_lines_bytes_and_text_round_trip(lines, data, text):
     st.recursive(ints | texts, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=10)
 )
 def test_indented_json_has_the_usual_layout(data):
-    assert jsontext.encode(data, indent=2) == json.dumps(data, indent=2, sort_keys=True, ensure_ascii=False)
+    assert jsontext.encode(data, Cancellation(), indent=2) == json.dumps(
+        data, indent=2, sort_keys=True, ensure_ascii=False
+    )
 
 
 def test_lossy_json_shows_bytes_as_text():
-    assert jsontext.encode(Variant("ok", b"a\xff"), lossy=True) == '{"payload":"a\ufffd","tag":"ok"}'
+    assert (
+        jsontext.encode(Variant("ok", b"a\xff"), Cancellation(), lossy=True)
+        == '{"payload":"a\ufffd","tag":"ok"}'
+    )
 
 
 def test_json_of_any_depth_can_be_written():
     nested = []
     for _ in range(20_000):
         nested = [nested]
-    assert jsontext.encode(nested) == "[" * 20_001 + "]" * 20_001
+    assert jsontext.encode(nested, Cancellation()) == "[" * 20_001 + "]" * 20_001

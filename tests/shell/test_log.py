@@ -17,6 +17,7 @@ from ralx.host.log.files import KEPT_BYTES, KEPT_LOGS
 from ralx.host.log.type_hints import hints_for, restored
 from ralx.library.jsontext import encode
 from ralx.ui.layout import width
+from ralx_workers import Cancellation
 from ralx_workers.data import Variant
 from shell.screen import Screen
 
@@ -93,7 +94,7 @@ _NAMES = st.sampled_from(["tag", "payload", "a", "z"])
     )
 )
 def test_any_value_comes_back(value):
-    assert repr(restored(json.loads(encode(value)), hints_for(value))) == repr(value)
+    assert repr(restored(json.loads(encode(value, Cancellation())), hints_for(value))) == repr(value)
 
 
 @pytest.mark.parametrize(

@@ -154,9 +154,17 @@ def test_a_prompt_may_print_and_leaves_no_trace(boot):
     assert (boot.home / "events").read_text() == log and "hunter2" not in log
 
 
-@pytest.mark.parametrize(("body", "complaint"), [("no-such-command", "failed"), ("sleep 60", "ran for more")])
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("no-such-command", "failed"),
+        ("sleep 60", "ran for more"),
+        ("let a = [1]; " + "let a = [$a, $a]; " * 40 + "return $a", "ran for more"),
+    ],
+    ids=["failure", "slow command", "endless value"],
+)
 def test_a_bad_prompt_falls_back_and_is_reported_once(boot, capfd, monkeypatch, body, complaint):
-    if "sleep" in body:
+    if complaint != "failed":
         monkeypatch.setattr(startup, "_PROMPT_SECONDS", 0.05)
     settings = boot(f"return [prompt: {{ {body} }}]")
     assert settings.prompt_text() is None and settings.prompt_text() is None

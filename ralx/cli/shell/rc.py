@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from ralx.runtime.values import BLOCKS, MAPS, Map, Value, describe, written_arity
-from ralx.runtime.values.text import to_text
 from ralx.syntax.quoting import quoted
 
 _Rule: TypeAlias = tuple[str, Callable[[Value], bool]]
@@ -67,7 +66,7 @@ def _wrong_values(record: Map, rules: dict[str, _Rule]) -> Iterator[str]:
     for key, (wanted, holds) in rules.items():
         if key in record and not holds(value := record[key]):
             found = quoted(value) if isinstance(value, str) else describe(value)
-            yield f"`{key}` must be {wanted}, not {to_text(value) if type(value) is int else found}"
+            yield f"`{key}` must be {wanted}, not {value if type(value) is int else found}"
 
 
 def _unknown(key: str, known: Iterable[str]) -> str:

@@ -24,13 +24,13 @@ from ralx.runtime.environment import expand
 from ralx.runtime.errors import Failure
 from ralx.runtime.process.streams import CaptureSink, FileSink, without_terminator
 from ralx.runtime.values import BLOCKS, Map, Value, describe
-from ralx.runtime.values.text import to_text
+from ralx.runtime.values.text import leaf_text, to_text
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.quoting import quoted
 from ralx.syntax.source import Source
 from ralx.syntax.words import RESERVED, is_name
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cause, system
+from ralx_workers import Cancellation, Cancelled, Cause, system
 
 _PROFILES = ("/etc/ral/profile", "~/.ral_profile")
 _RC_FILES = ("xdg:config/ral/rc", "~/.ralrc")
@@ -128,7 +128,7 @@ class _Startup:
         if key == "env":
             if name in ("PWD", "OLDPWD"):
                 return None
-            session.shell = session.shell._replace(env={**session.shell.env, name: to_text(value)})
+            session.shell = session.shell._replace(env={**session.shell.env, name: leaf_text(value)})
         elif not can_be_bound:
             return "that is not a name that can be bound"
         if can_be_bound:
@@ -191,6 +191,10 @@ class _Prompt:
         output = CaptureSink()
         with _interruptible() as outer, outer.with_timeout(_PROMPT_SECONDS) as scope:
             result = self._session.run_hook(self._block, Stdio(None, output, CaptureSink()), scope)
+            try:
+                text = to_text(result.value, scope)
+            except Cancelled as stop:
+                result = Result.cancelled(stop.cause)
         if (failure := result.failure) is not None:
             if failure.message != self._reported:
                 self._reported = failure.message
@@ -205,7 +209,7 @@ class _Prompt:
             return None
         if result.value is None:
             return without_terminator(bytes(output.data)).decode(errors="replace")
-        return to_text(result.value)
+        return text
 
 
 def _existing(paths: tuple[str, ...], session: HostSession) -> list[str]:

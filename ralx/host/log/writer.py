@@ -12,7 +12,7 @@ from ralx.host.log.output import LineOutput
 from ralx.host.log.records import records_of
 from ralx.host.log.type_hints import hints_for
 from ralx.library.jsontext import encode
-from ralx_workers import Data
+from ralx_workers import Cancellation, Data
 
 FORMAT = 1
 CLOSING_PATIENCE = 3.0
@@ -42,7 +42,8 @@ class EventLog:
         if hints := hints_for(fields.get("value")):
             fields["shapes"] = hints
         body = "".join(
-            f',"{name}":{encode(value) if name == "value" else json.dumps(value, ensure_ascii=False)}'
+            f',"{name}":'
+            + (encode(value, Cancellation()) if name == "value" else json.dumps(value, ensure_ascii=False))
             for name, value in fields.items()
         )
         with self._lock:

@@ -7,7 +7,7 @@ from itertools import groupby
 from ralx.checker import core
 from ralx.runtime.compile import accumulators
 from ralx.runtime.compile.emitter import Emitter
-from ralx.runtime.values import MAX_INT, MIN_INT, List, Variant, operators, ropes
+from ralx.runtime.values import MAX_INT, MIN_INT, List, Variant, equal, operators, ropes
 from ralx.syntax.source import Source
 
 _INLINE: dict[str, ast.operator] = {"+": ast.Add(), "-": ast.Sub(), "*": ast.Mult()}
@@ -161,7 +161,7 @@ class Expressions:
         right = self.value(term.right)
         if term.op in ("==", "!=") and term.operands is None:
             return py.compare(
-                py.call(operators.are_equal, py.name("cx"), left, right),
+                py.call(equal, left, right, ast.Attribute(py.name("cx"), "scope", ast.Load(), **py.at)),
                 _COMPARISONS[term.op],
                 py.literal(True),
             )

@@ -53,7 +53,7 @@ class CompiledProgram:
         for name, site, value in self._recheck:
             from ralx.runtime.values.type_check import check_value
 
-            check_value(site, value, f"${name}")
+            check_value(site, value, cx.scope, f"${name}")
 
         def top_level(cx: Context, depth: int) -> Value:
             self._globals.update(cx=cx, depth=depth)

@@ -16,7 +16,7 @@ from ralx.runtime.paths import resolve
 from ralx.runtime.process.replacement import Replacement, temporary_name
 from ralx.runtime.process.streams import FileSink, KeptSink, Sink, StagePipe
 from ralx.runtime.values import Value, Variant, describe, option
-from ralx.runtime.values.text import to_bytes, to_text
+from ralx.runtime.values.text import leaf_text, to_bytes
 from ralx_workers import Cancellation, Cancelled, Cause, Refused, one_line, system
 
 Target: TypeAlias = tuple[str, Value] | None
@@ -91,7 +91,7 @@ def _path(cx: Context, target: Value) -> str:
         raise Failure(f"a redirect needs a path, and this is {describe(target)}")
     if target == "":
         raise Failure("a redirect needs a path, and this is an empty string")
-    return resolve(cx, to_text(target))
+    return resolve(cx, leaf_text(target))
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def _reading(cx: Context, target: Value) -> Iterator[int | None]:
         if system.descriptor_named(path) != 0:
             with _or_cannot("read", target), readable(cx, path) as held:
                 if os.path.isdir(held):
-                    raise Failure(f"cannot read {to_text(target)}: it is a directory")
+                    raise Failure(f"cannot read {leaf_text(target)}: it is a directory")
                 fd = _open(held, os.O_RDONLY, cx.scope)
             stack.callback(os.close, fd)
         audit.observe(cx, start, "read", path=path)
@@ -158,7 +158,7 @@ def _or_cannot(verb: str, target: Value) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Failure(f"cannot {verb} {to_text(target)}: {error.strerror}") from None
+        raise Failure(f"cannot {verb} {leaf_text(target)}: {error.strerror}") from None
 
 
 def _flags(mode: str, is_held: bool) -> int:
@@ -207,7 +207,7 @@ def before_opening(cx: Context, redirects: Redirects | None) -> Iterator[None]:
 
 def _tell(cx: Context, target: Value, news: str) -> None:
     """Without this line, a script that recovers from the failure would read the old file unawares."""
-    line = f"ralx: {one_line(to_text(target), _LONGEST_NAME)} {news}"
+    line = f"ralx: {one_line(leaf_text(target), _LONGEST_NAME)} {news}"
     if isinstance(cx.stderr, KeptSink):
         cx.port.surface(Variant("text", {"spans": [{"role": "warn", "text": line}]}))
     cx.warn(line)

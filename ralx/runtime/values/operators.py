@@ -7,9 +7,9 @@ from typing import NoReturn
 from ralx.runtime.context import Context
 from ralx.runtime.errors import ARGUMENT_CHECKS, Failure
 from ralx.runtime.polling import polled
-from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe, equal
+from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe
 from ralx.runtime.values.maps import updated
-from ralx.runtime.values.text import counted, first_few, to_text
+from ralx.runtime.values.text import counted, first_few, leaf_text
 
 _KEYS_SHOWN = 20
 
@@ -22,7 +22,7 @@ def _in_range(result: Value, left: Value, right: Value) -> Value:
     if type(result) is int:
         return result if MIN_INT <= result <= MAX_INT else overflow(left, right)
     if not isfinite(result):
-        raise Failure(f"float overflow: {to_text(left)} and {to_text(right)} give no finite result")
+        raise Failure(f"float overflow: {leaf_text(left)} and {leaf_text(right)} give no finite result")
     return result
 
 
@@ -71,12 +71,6 @@ ARGUMENT_CHECKS.update(
     (operator.__code__, lambda operands: all(isinstance(value, (int, float)) for value in operands.values()))
     for operator in (*ARITHMETIC.values(), negate)
 )
-
-
-def are_equal(cx: Context, left: Value, right: Value) -> bool:
-    if type(left) is type(right) and type(left) in (int, str):
-        return bool(left == right)
-    return equal(left, right, cx.scope)
 
 
 def index(target: Value, key: Value) -> Value:
@@ -170,4 +164,4 @@ def interpolate(*parts: Value) -> str:
                 f"cannot put {describe(part)} into a string",
                 hint="convert it first, with `!{str $x}` or `!{to-json $x}`",
             )
-    return "".join(map(to_text, parts))
+    return "".join(map(leaf_text, parts))

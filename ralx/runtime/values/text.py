@@ -10,13 +10,12 @@ from ralx.syntax.words import float_text as float_text
 from ralx_workers import Cancellation
 
 
-def to_text(value: Value, scope: Cancellation | None = None) -> str:
-    """The text form of any value, to any depth. Give a scope if it may be a list or a map."""
+def to_text(value: Value, scope: Cancellation) -> str:
+    """The text form of any value, to any depth."""
     if type(value) is str:
         return value
     if type(value) is int:
         return str(value)
-    scope = scope or Cancellation()
     done: list[str] = []
     pieces: list[str] = []
     # Each open container has its remaining items, with the text that goes before each, and its closer.
@@ -43,7 +42,7 @@ def to_text(value: Value, scope: Cancellation | None = None) -> str:
                 stack.append((iter([(f"`{item.tag} ", item.payload)]), ""))
                 break
             else:
-                pieces.append("`" + item.tag if kind is Variant else _leaf(item))
+                pieces.append(leaf_text(item))
         else:
             pieces.append(stack.pop()[1])
     return "".join(done + pieces)
@@ -74,7 +73,10 @@ def block_opening(block: Value) -> str:
     return block.name if isinstance(block, Native) else str(block.__doc__).partition("\n")[2]
 
 
-def _leaf(value: Value) -> str:
+def leaf_text(value: Value) -> str:
+    """The text form of a value that holds no other, and so takes no time."""
+    if type(value) is str or type(value) is int:
+        return str(value)
     match value:
         case None:
             return "()"
@@ -86,14 +88,17 @@ def _leaf(value: Value) -> str:
             return value.decode(errors="replace")
         case BigNumber():
             return value.numeral
-        case List():
+        case List() if not value:
             return "[]"
+        case Variant() if value.payload is BARE:
+            return "`" + value.tag
         case HandleValue():
             return f"<handle:{value.title}>"
         case Partial():
             return _block(value.function, len(value.args))
         case FunctionType() | Native():
             return _block(value, 0)
+    assert isinstance(value, MAPS) and not value, "a value with parts needs `to_text`"
     return "[:]"
 
 

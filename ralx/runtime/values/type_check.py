@@ -12,8 +12,8 @@ from ralx.checker.schemes import Scheme, Shape, Site, freeze, thaw
 from ralx.checker.unify import Mismatch, Unifier
 from ralx.runtime.errors import Failure
 from ralx.runtime.values import BARE, BLOCKS, MAPS, BigNumber, HandleValue, List, Value, Variant, describe
-from ralx.runtime.values.text import to_text
-from ralx_workers import one_line
+from ralx.runtime.values.text import leaf_text
+from ralx_workers import Cancellation, one_line
 
 _Part: TypeAlias = tuple[str | int, Value, int]
 """A key, the value under it, and the index in `Site.shapes` of the type that it must have."""
@@ -44,16 +44,18 @@ class _Refusal(Exception):
         self.problem, self.hint, self.line = problem, hint, line
 
 
-def check_value(site: Site, value: Value, who: str = "") -> None:
+def check_value(site: Site, value: Value, scope: Cancellation, who: str = "") -> None:
     """Fail, in the name of `who`, unless the value has the type that the program uses it at.
 
-    Nothing is converted.
+    Nothing is converted. A part is checked once at each type, however often the value shares it.
     """
     agreed = dict(site.agreed)
+    seen: set[tuple[int, int]] = set()
     path: list[tuple[str | int, Shape]] = []
     levels: list[Iterator[_Part]] = [iter([("", value, site.root)])]
     while levels:
         for key, part, place in levels[-1]:
+            scope.check()
             shape = _DATA_SHAPE if place == _ANY_DATA else site.shapes[place]
             try:
                 inner = _parts(site, shape, part)
@@ -61,7 +63,9 @@ def check_value(site: Site, value: Value, who: str = "") -> None:
                     _agree(agreed.setdefault(place, isinstance(part, str)), part)
             except _Refusal as refusal:
                 raise _failure(refusal, [*path, (key, shape)], f"{who}: " if who else "") from None
-            if inner is not None:
+            if inner is not None and (id(part), place) not in seen:
+                if not site.decoded:  # A document shares nothing, and may have millions of parts.
+                    seen.add((id(part), place))
                 path.append((key, shape))
                 levels.append(inner)
                 break
@@ -81,13 +85,13 @@ def fits_signature(signature: str, args: list[Value]) -> bool:
     agreed: dict[int, bool] = {}
     try:
         for root, value in zip(roots, args, strict=True):
-            check_value(Site(shapes, root, False, agreed), value)
+            check_value(Site(shapes, root, False, agreed), value, Cancellation())
     except Failure:
         return False
     return True
 
 
-def check_exports(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> None:
+def check_exports(site: Site, exports: Mapping[str, tuple[Scheme, Value]], scope: Cancellation) -> None:
     """Fail unless the module has each name that the program reads, at the type that it is used at."""
     wanted = site.shapes[site.root].fields
     for name, place in wanted.items():
@@ -96,7 +100,7 @@ def check_exports(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> No
             line = _on_line(site.shapes[place].line)
             raise Failure(f"the module does not export `{name}`, but this script reads it{line}", hint=hint)
     values = {name: exports[name][1] for name in wanted}
-    check_value(site, values)
+    check_value(site, values, scope)
 
     uses, unifier = thaw(site.shapes, site.root), Unifier()
     for name, place in wanted.items():
@@ -109,7 +113,7 @@ def check_exports(site: Site, exports: Mapping[str, tuple[Scheme, Value]]) -> No
                 raise _misused(name, scheme, site, place, mismatch) from None
     # The functions' types may have decided more about the data that the script passes to them.
     shapes, (root,) = freeze([uses[site.root]])
-    check_value(Site(shapes, root, False, {}), values)
+    check_value(Site(shapes, root, False, {}), values, scope)
 
 
 def _regraded(own: t.Type, used: t.Type) -> t.Type:
@@ -233,7 +237,7 @@ def _keys(missing: str, present: Mapping[str, object]) -> str:
 def _found(value: Value) -> str:
     if isinstance(value, str):
         return f"text ({_quoted(repr(value[:60]))})"
-    return f"{describe(value)} (`{to_text(value)}`)" if isinstance(value, int | float) else describe(value)
+    return f"{describe(value)} (`{leaf_text(value)}`)" if isinstance(value, int | float) else describe(value)
 
 
 def _quoted(text: str, limit: int = 60) -> str:
