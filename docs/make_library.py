@@ -92,7 +92,7 @@ A line ends at LF or CRLF, and the last line needs neither. Each result is writt
 waited for. With the terminal as input these fail, as `from-lines` and `from-jsonl` do.""",
     "JSON and CSV": f"""\
 The decoders skip a leading byte order mark, and refuse UTF-16 by name. A signal or a timeout stops them partway,
-except while a stretch of JSON with only arrays and strings is parsed, which takes about 2 s for 50 MB.
+but the JSON parser notices one only at a number or at the end of an object. 50 MB with neither takes about 2 s.
 
 | JSON input | Result |
 |---|---|

@@ -1,6 +1,7 @@
 """JSON and CSV. What is decoded from JSON is checked, there and then, against the script's uses of it."""
 
 import re
+from heapq import nsmallest
 from typing import Any
 
 from ralx.library import jsontext
@@ -101,7 +102,7 @@ def _step(value: Value, token: str, pointer: str) -> Value:
     if isinstance(value, dict):
         if token in value:
             return value[token]
-        keys = ", ".join(sorted(value)[:_KEYS_SHOWN]) + (", …" if len(value) > _KEYS_SHOWN else "")
+        keys = ", ".join(nsmallest(_KEYS_SHOWN, value)) + (", …" if len(value) > _KEYS_SHOWN else "")
         problem = f"the object {place} has no key {excerpt(token)}; " + (
             f"its keys are {keys}" if value else "it is empty"
         )

@@ -158,3 +158,16 @@ def test_a_signal_stops_an_audit_report_of_an_endless_value():
             process.kill()
     assert process.returncode == 143
     assert json.loads(report)["outcome"]["payload"]["message"] == "terminated"
+
+
+@pytest.mark.parametrize(
+    ("script", "ending"),
+    [
+        ("let m = from-json; echo $m[nope]", "`k0048`, `k0049` and 1950 more"),
+        ("let m = union !{from-json} [:]; let k = 'nope'; echo $m[$k]", "'k0018', 'k0019' and 1980 more"),
+        ("from-json-at [nope]", "k0018, k0019, …"),
+    ],
+)
+def test_a_missing_key_names_the_least_keys_of_a_large_map(script, ending):
+    fields = {f"k{n:04}": n for n in reversed(range(2000))}
+    assert ending in run(script, stdin=json.dumps(fields).encode()).stderr

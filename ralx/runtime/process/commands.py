@@ -119,14 +119,14 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
 
 
 def _os_arguments(cx: Context, name: str, args: list[Value]) -> list[str]:
-    for arg in args:
+    for arg in polled(args, cx.scope):
         if arg is not None and not isinstance(arg, (str, int, float, Variant)):
             hint = (
                 "spread it, as `...$list`" if isinstance(arg, List) else "pipe it in, or convert it to text"
             )
             raise Failure(f"cannot pass {describe(arg)} to external command '{name}'", hint=hint, cmd=name)
     words = _rendered(cx, name, args)
-    if any("\0" in word for word in words):
+    if any("\0" in word for word in polled(words, cx.scope)):
         raise Failure(
             f"{name}: an argument contains a NUL character", hint="send it through a pipe", cmd=name
         )

@@ -137,7 +137,7 @@ def equal(left: Value, right: Value, scope: Cancellation) -> bool:
     Two parts are compared once, however often the values share them.
     """
     if type(left) in _SCALARS:
-        return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+        return (type(left) is bool) is (type(right) is bool) and left == right
     seen: set[tuple[int, int]] = set()
     levels: list[Iterator[tuple[Value, Value]]] = [iter([(left, right)])]
     while levels:

@@ -90,7 +90,9 @@ def index(target: Value, key: Value) -> Value:
 
 
 def _missing_key(target: Map, key: str) -> Failure:
-    keys = first_few([f"'{key}'" for key in sorted(target)], _KEYS_SHOWN)
+    from heapq import nsmallest
+
+    keys = first_few([f"'{key}'" for key in nsmallest(_KEYS_SHOWN, target)], _KEYS_SHOWN, len(target))
     return Failure(f"key '{key}' not found", hint=f"the keys are {keys}" if keys else "it has no keys")
 
 

@@ -57,8 +57,10 @@ def counted(count: int, noun: str, number_format: str = "") -> str:
     return f"{count:{number_format}} {noun}{'' if count == 1 else 's'}"
 
 
-def first_few(items: Sequence[str], most: int) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+def first_few(items: Sequence[str], most: int, total: int | None = None) -> str:
+    """Give the `total` if these are only the first of the items."""
+    more = (total or len(items)) - most
+    return ", ".join(items[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def block_doc(params: list[str], opening: str) -> str:

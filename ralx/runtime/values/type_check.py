@@ -32,6 +32,7 @@ _HEADS: dict[type, int] = {
     **dict.fromkeys(MAPS, t.BIT[t.RECORD] | t.BIT[t.MAP]),
     **dict.fromkeys(BLOCKS, t.BIT[t.BLOCK]),
 }
+_KEYS_SHOWN, _KEYS_COMPARED = 50, 1000
 _ANY_DATA = -1
 _DATA_SHAPE = Shape(t.VAR, (), {}, t.DATA, True, None)
 
@@ -227,11 +228,16 @@ def _misused(name: str, scheme: Scheme, site: Site, place: int, mismatch: Mismat
 
 
 def _keys(missing: str, present: Mapping[str, object]) -> str:
+    from heapq import nsmallest
+
     from ralx.checker.printing import listed, nearest
 
-    keys = sorted(present)
-    guess = "".join(f"did you mean {_quoted(near)}? " for near in nearest(missing, keys[:1000])[:1])
-    return f"{guess}it has {listed([_quoted(key) for key in keys], limit=50)}" if keys else "it is empty"
+    keys = nsmallest(_KEYS_COMPARED, present)
+    shown = [_quoted(key) for key in keys[:_KEYS_SHOWN]]
+    if more := len(present) - len(shown):
+        shown.append(f"{more} more")
+    guess = "".join(f"did you mean {_quoted(near)}? " for near in nearest(missing, keys)[:1])
+    return f"{guess}it has {listed(shown, limit=len(shown))}" if keys else "it is empty"
 
 
 def _found(value: Value) -> str:
