@@ -3,6 +3,8 @@
 import json
 import random
 import subprocess
+from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +18,8 @@ from ralx.runtime import polling
 from ralx.runtime.values import List, Variant
 from ralx.runtime.values.operators import join_lists
 from ralx.runtime.values.type_check import fits_signature
-from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause, SpawnOptions
+from ralx_workers.host.supervisor import Supervisor
 
 
 class CancelledPartway(Cancellation):
@@ -69,6 +72,14 @@ def test_a_cancellation_stops_it_partway(call):
     cx = SimpleNamespace(scope=CancelledPartway(), write_text=None, port=SimpleNamespace(surface=None))
     with pytest.raises(Cancelled):
         NATIVES[call[0]].function(cx, *call[1:])
+
+
+def test_a_cancellation_stops_a_large_capture_on_its_way_to_a_worker():
+    events = []
+    supervisor = Supervisor(events.append)
+    with closing(supervisor), pytest.raises(Cancelled):
+        supervisor.port(print).spawn(partial(print, MANY), SpawnOptions("large"), CancelledPartway())
+    assert not events
 
 
 def test_a_cancellation_stops_a_json_document_from_becoming_a_value():

@@ -1,5 +1,10 @@
 """The one escape, and the one buffer that keeps the ends of a stream."""
 
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -38,3 +43,19 @@ def test_the_ends_do_not_depend_on_how_a_stream_is_cut(pieces, head, tail):
     assert kept.marked(b"<%d>") == (
         whole[:head] + b"<%d>" % lost + whole[head + lost :] if lost > 0 else whole
     )
+
+
+def test_an_extension_module_that_finds_no_descriptor_is_a_shortage(tmp_path):
+    script = """
+import _imp, resource, sys
+from importlib.machinery import ModuleSpec
+from ralx_workers import shortage
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+try:
+    _imp.create_dynamic(ModuleSpec("copy", None, origin=sys.argv[1]))
+except ImportError as fault:
+    print(shortage(fault))
+"""
+    library = shutil.copy(find_spec("psutil._psutil_linux").origin, tmp_path / "copy.so")
+    said = subprocess.check_output([sys.executable, "-c", script, library], text=True)
+    assert said == "too many open files (see `ulimit -n`)\n"

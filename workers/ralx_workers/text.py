@@ -12,6 +12,7 @@ _SHORTAGES: dict[int | None, str] = {
     EAGAIN: "out of processes or threads (see `ulimit -u`)",
     EMFILE: "too many open files (see `ulimit -n`)",
 }
+_LOADER_SHORTAGES = {"failed to map segment": ENOMEM, "Too many open files": EMFILE}
 
 
 def _escape(char: str) -> str:
@@ -47,8 +48,9 @@ def signal_name(number: int) -> str:
 def shortage(fault: BaseException) -> str | None:
     """What has run out, if that is why a call, an import or the start of a process failed."""
     number = fault.errno if isinstance(fault, OSError) else None
-    is_unmapped = isinstance(fault, ImportError) and "failed to map segment" in str(fault)
-    if isinstance(fault, MemoryError) or number == ENOMEM or is_unmapped:
+    if isinstance(fault, ImportError):  # The dynamic loader gives only text.
+        number = next((number for words, number in _LOADER_SHORTAGES.items() if words in str(fault)), None)
+    if isinstance(fault, MemoryError) or number == ENOMEM:
         return "out of memory"
     return _SHORTAGES.get(number)
 

@@ -35,7 +35,7 @@ class HostRequests:
     ) -> WorkerHandle:
         collector, ledger = self.collector, self._ledger
         collector.prepare()
-        pickled = pack(task, "the task", collector.owner)
+        pickled = pack(task, "the task", collector.owner, scope)
         placed: list[Record] = []
 
         def tell(id: int | Refused | None) -> None:

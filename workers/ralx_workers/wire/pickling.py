@@ -12,6 +12,7 @@ from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.port import Outcome, Refused
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.text import shortage
@@ -83,12 +84,25 @@ def _pickler() -> type:
     return type("Pickler", (cloudpickle.Pickler,), {"dispatch_table": table})
 
 
-def pack(value: object, what: str, owner: Owner | None) -> Pickled:
+class _CancellableFile(io.BytesIO):
+    """The pickler writes every 64 KiB or so, which is the only time that Python code runs for plain data."""
+
+    def __init__(self, scope: Cancellation) -> None:
+        self._scope = scope
+
+    def write(self, data: Any, /) -> int:
+        self._scope.check()
+        return super().write(data)
+
+
+def pack(value: object, what: str, owner: Owner | None, scope: Cancellation | None = None) -> Pickled:
     """Pickle `value`, or raise `Refused`, which calls it `what`. Its handles must be those of any `owner`."""
     handles: dict[int, WorkerHandle] = {}
     token = travelling.set(handles)
     try:
-        _pickler()(file := io.BytesIO()).dump(value)
+        _pickler()(file := _CancellableFile(scope) if scope else io.BytesIO()).dump(value)
+    except Cancelled:
+        raise
     except Exception as fault:
         deep = isinstance(fault, RecursionError) or isinstance(fault.__cause__, RecursionError)
         why = "it is nested too deeply" if deep else describe_fault(fault)

@@ -27,7 +27,7 @@ class WorkerPort:
         if scope is not None:
             scope.check()
         options.limits.checked()
-        body, handles = pack(task, "the task", self._host.owner)
+        body, handles = pack(task, "the task", self._host.owner, scope)
         if self.confined and len(body) > MAX_PAYLOAD:
             raise Refused(f"the task is too large: a confined worker may send {show_size(MAX_PAYLOAD)}")
         request = messages.Spawn(self._host.new_ask(), options, search_path(), [*handles])
