@@ -37,7 +37,8 @@ def test_every_wait_fails_alike_and_the_workers_are_killed(make_host, gate, monk
             threads.submit(host.spawn, idle, held=True),
         ]
         monkeypatch.setattr(*where, planted)
-        gate.open()
+        # The reaper runs after each round, and one round is enough for an ungated worker to settle well.
+        threads.submit(host.look if where[0] is Reaper else gate.open)
         faults = [wait.exception(PATIENCE) for wait in waits]
     assert {type(fault) for fault in faults} == {ExecutorFault} and len(set(map(str, faults))) == 1
     assert wait_readable(due, timeout=PATIENCE), "an idle front end must wake"
