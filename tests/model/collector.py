@@ -15,6 +15,7 @@ from ralx_workers.limits import Rules
 from ralx_workers.port import Refused
 from ralx_workers.state.inbox import Claim, Inbox
 from ralx_workers.state.ledger import Ledger
+from ralx_workers.state.questions import look
 from ralx_workers.state.record import SpawnRequest, Wait
 from ralx_workers.state.requests import Requests
 from ralx_workers.wire import messages
@@ -130,7 +131,6 @@ class Collector:
     def born(self, id):
         record = self.ledger.live[id]
         self.requests[id] = Requests(self.ledger, record, partial(self._send, record.options.label))
-        self.flags.reset(record.slot)
         self.requests[id].start(1000 + id)
 
     def failed(self, id):
@@ -206,7 +206,7 @@ class Collector:
             self.ledger.inbox.set_flag(claim, winner.entry)
             self.ledger.inbox.lend_if_won(claim, winner.entry)
         won = tuple((cards(entry.items), notices(entry.delivery)) for entry in claim.entries)
-        self._emit("answer", *asker, Answer(tuple(self.ledger.look(winner, None)[3]), won))
+        self._emit("answer", *asker, Answer(tuple(look(self.ledger, winner, None)[3]), won))
 
     def is_current(self, thread):
         return self.joins[thread][1].entries[0].generation == self.ledger.inbox.generation
@@ -275,8 +275,8 @@ class Collector:
     def _task_ended(self, label, index, record):
         del self.spawns[label]
         self._emit("post", "end_join", label, 0, 0)
-        self._emit("post", "drop", (*self.ledger.look(record, None)[3], record.id))
+        self._emit("post", "drop", (*look(self.ledger, record, None)[3], record.id))
 
     def stop_task(self, label):
         if record := self.spawns.get(label):
-            (self.ledger.withdraw if record.state == "queued" else self.ledger.cancel)(record)
+            self.ledger.cancel(record)

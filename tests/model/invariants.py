@@ -75,7 +75,7 @@ def check_end(world):
         "claims": collector.joins or collector.hand_overs,
         "locks": collector.flags.locks,
         "seats": ledger.seats._seated or ledger.seats.queue or ledger.seats.resuming,
-        "waits": ledger.waits._at_boundary,
+        "waits": ledger.waits._undecided,
         "rosters": ledger.teams._rosters,
         "deadlines": ledger.reaper._next,
         "allowance": ledger._foreground.allowance.count,

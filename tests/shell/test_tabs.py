@@ -6,8 +6,8 @@ from host.fed_bus import FedBus
 from ralx.host.bus import OUTPUT_KEPT
 from ralx.ui import strip
 from ralx.ui.layout import width
-from ralx.ui.output import readable
 from ralx.ui.tabs import FINISHED_KEPT, LINES_KEPT, LINGER, Tabs
+from ralx_workers import readable
 from ralx_workers.port import Outcome
 from shell.gates import Gate
 from shell.screen import Screen

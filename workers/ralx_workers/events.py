@@ -3,16 +3,45 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers.data import Data
-from ralx_workers.port import Outcome, WorkerInfo
+from ralx_workers.port import Outcome, Progress, WorkerInfo
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
 
 
+class Queued(NamedTuple):
+    """A job has its handle. This is its first event. A member of a team has none before it is born."""
+
+    worker: WorkerInfo
+    needs: list[int]
+    site: Data = None
+
+
 class Born(NamedTuple):
-    """This comes before every other event of its worker."""
+    """An attempt has its process. This comes before every other event of its worker, except `Queued`."""
 
     worker: WorkerInfo
     site: Data = None
+
+
+class Ready(NamedTuple):
+    """This attempt of a job has become ready. It comes before any dependent is born."""
+
+    worker: WorkerInfo
+
+
+class Retrying(NamedTuple):
+    """An attempt has ended badly. Unless the job is stopped, the next is due after `pause` seconds."""
+
+    worker: WorkerInfo
+    outcome: Outcome
+    pause: float
+
+
+class Progressed(NamedTuple):
+    """Each spawner numbers its own teams. The last report of each `is_over`, unless a clear came first."""
+
+    spawner: int | None
+    progress: Progress
 
 
 class Output(NamedTuple):
@@ -27,7 +56,10 @@ class Output(NamedTuple):
 
 
 class Died(NamedTuple):
-    """This comes before the worker's delivery, and before any `join` on it returns."""
+    """A worker has settled, once for all its attempts, even if there were none.
+
+    This comes before its delivery, and before any `join` on it returns.
+    """
 
     worker: WorkerInfo
     outcome: Outcome
@@ -66,4 +98,5 @@ class Cleared(NamedTuple):
     generation: int
 
 
-Event: TypeAlias = Born | Output | Died | Awaited | Observed | Abandoned | Dropped | Cleared
+Lifecycle: TypeAlias = Queued | Born | Ready | Retrying | Died
+Event: TypeAlias = Lifecycle | Output | Progressed | Awaited | Observed | Abandoned | Dropped | Cleared

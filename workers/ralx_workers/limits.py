@@ -12,6 +12,10 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = r"(\d+(?:\.\d+)?|\.\d+)(ms|h|m|s)"
 
 CEILING = 3600.0
+BACKOFF = 1.0
+READY_TIMEOUT = 60.0
+LONGEST = 366 * 24 * 3600.0
+"""No duration is longer."""
 SLOTS = 1 << 20
 """How many workers, running or with a result or batch still kept, a session can have."""
 
@@ -57,6 +61,13 @@ class Rules(NamedTuple):
     """How long a worker has for its cleanups, between SIGTERM and the kill of its tree."""
     clock: Callable[[], float] = monotonic
     """If it jumps, the reaper looks again at the next call on the supervisor."""
+    binds_services: bool = False
+    """Whether the ceiling holds for services too, as it does if the user chose it."""
+    selects: Callable[[str], bool] | None = None
+    """A job of the host's whose label this rejects is dormant until something needs, awaits or polls it.
+    Members of teams are never dormant."""
+    history: int = 0
+    """How many settled workers keep their log and their task. As many failed members of teams do too."""
 
     def checked(self) -> "Rules":
         """Raises `ValueError`."""
@@ -91,13 +102,28 @@ def show_duration(seconds: float) -> str:
     return f"{seconds / _SECONDS[unit]:.10g}{unit}"
 
 
-def parse_duration(text: str) -> float:
+def parse_duration(text: str, *, may_be_zero: bool = False) -> float:
     """Seconds from `90s`, `10m`, `1h30m`, `250ms` or a bare number of seconds. It raises `ValueError`."""
     spelled = text + "s" if text[-1:].isdigit() else text
     parts = re.findall(_PART, spelled)
     if not parts or "".join(map("".join, parts)) != spelled:
-        raise ValueError(f"{text!r} is not a duration; write it like 90s, 10m or 1h")
+        raise ValueError(f"{text!r} is not a duration; write it {_respelled(text) or 'like 90s, 10m or 1h'}")
     seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
-    if not 0 < seconds <= 366 * 24 * 3600:
-        raise ValueError(f"{text!r} is out of range; it must be above zero and at most a year")
+    if seconds > LONGEST or not (seconds or may_be_zero):
+        least = "" if may_be_zero else "above zero and "
+        raise ValueError(f"{text!r} is out of range; it must be {least}at most a year")
     return seconds
+
+
+def _respelled(text: str) -> str:
+    """`as '5m'` for `5 mins`, if that is all that is wrong."""
+    words = (
+        r"\s*(\d{1,9}(?:\.\d+)?)\s*(ms|milli|s|m|h|d)(?:(?:ec(?:ond)?|sec(?:ond)?|in(?:ute)?|r|our|ay)s?)?"
+    )
+    if not re.fullmatch(f"(?:{words}){{1,4}}\\s*", text.lower()):
+        return ""
+    parts = [
+        f"{float(amount) * 24:g}h" if unit == "d" else amount + unit.replace("milli", "ms")
+        for amount, unit in re.findall(words, text.lower())
+    ]
+    return f"as '{''.join(parts)}'"

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from ralx_workers.cancellation import Cancellation, Cause
 from ralx_workers.data import Data
-from ralx_workers.limits import Limits
+from ralx_workers.limits import BACKOFF, LONGEST, Limits
 
 Task: TypeAlias = Callable[["Port", Cancellation], object]
 """What a worker runs. It returns its value or raises `TaskFailed`. Any other exception is a panic."""
@@ -69,7 +69,11 @@ class Outcome(NamedTuple):
     detail: Data = None
     """The task's own account of its failure, from `TaskFailed`."""
     stopped: Cause | None = None
-    """Why the session had told it to stop, however it then failed. Only the ledger sets this."""
+    """Why the session had told it to stop, however it then failed. Only the ledger sets this and the rest."""
+    attempts: int = 1
+    """Which attempt ended so. It is 1 for a job that never started, too."""
+    is_skipped: bool = False
+    """It never started, since a need did not succeed or nothing asked for it (D17)."""
 
     @property
     def is_quiet(self) -> bool:
@@ -88,6 +92,10 @@ class Report(Protocol):
 
     @property
     def stderr(self) -> bytes: ...
+
+    @property
+    def last_output(self) -> bytes:
+        """If it ended badly: the last `TAIL_BYTES` of both streams of that attempt, in order of arrival."""
 
     def value(self) -> object:
         """What an `ok` worker returned: unpickled, or decoded as plain data if it was confined."""
@@ -110,7 +118,8 @@ class Team(NamedTuple):
     fail_fast: bool
     """When one fails, younger ones are cancelled and new ones refused. Older ones go on, since their
     failure would be the one to report.
-    Otherwise a member keeps its place until its batch is delivered, so its receiver can stop the rest."""
+    Otherwise a member that is not `held` keeps its place until its batch is delivered, so its receiver can
+    stop the rest."""
 
     @staticmethod
     def new(size: int, *, fail_fast: bool = True) -> "Team":
@@ -127,7 +136,7 @@ class SpawnOptions(NamedTuple):
     output: OutputMode = "kept"
     team: Team | None = None
     limits: Limits = Limits()
-    """From the host these replace the session's. From a worker they can only narrow its own."""
+    """For each attempt. From the host they replace the session's. From a worker they only narrow its own."""
     grant: bytes = b""
     """From `pack_grant`. A worker under a grant, or under its spawner's, returns only plain data."""
     own_boundary: bool = False
@@ -135,7 +144,27 @@ class SpawnOptions(NamedTuple):
     delivers: bool = True
     """If not, what it and its descendants surface or notify is dropped, and only their results are kept."""
     site: Data = None
-    """Where it was spawned, in the spawner's terms. It comes back in `Born`."""
+    """Where it was spawned, in the spawner's terms. It comes back in `Queued` and `Born`."""
+    narrows: bool = False
+    """The `limits` only narrow the session's, even from the host."""
+    is_job: bool = False
+    """It has its handle at once, and a process when its needs are met and a seat is free (D17)."""
+    retries: int = 0
+    backoff: float = BACKOFF
+    """Seconds before the second attempt. Each later pause is twice the one before."""
+    service: bool = False
+    """A job that runs until it is no longer wanted. It takes no seat, and nothing waits for its end."""
+    ready_timeout: float | None = None
+    """If set, each attempt has this many seconds to call `Port.report_readiness` with no complaint."""
+
+    def checked(self) -> "SpawnOptions":
+        """Raises `ValueError`."""
+        self.limits.checked()
+        if type(self.retries) is not int or self.retries < 0:
+            raise ValueError(f"retries must be a whole number from 0 up, not {self.retries!r}")
+        if type(self.backoff) not in (int, float) or not 0 <= self.backoff <= LONGEST:
+            raise ValueError(f"backoff must be a number of seconds from 0 to a year, not {self.backoff!r}")
+        return self
 
 
 class WorkerInfo(NamedTuple):
@@ -144,9 +173,10 @@ class WorkerInfo(NamedTuple):
     id: int
     label: str
     pid: int
+    """Of its latest attempt. It is 0 while a job has no process."""
     parent: int | None
     born: float
-    """By the supervisor's clock."""
+    """By the supervisor's clock: when its first attempt began or, until then, when it was spawned."""
     ceiling: float | None
     output: OutputMode
     team: int | None
@@ -155,16 +185,49 @@ class WorkerInfo(NamedTuple):
     """False once a clear has ended its generation (D10)."""
     cancelled: bool
     outcome: Outcome | None
+    attempt: int = 1
+    """How many have begun."""
+    is_job: bool = False
+    is_service: bool = False
+    is_ready: bool = False
+    is_dormant: bool = False
+    """See `Rules.selects`."""
+    waits_for: str = ""
+    """Why a job has no process, in words: `'lint'`, `a seat` or `its next attempt`."""
+
+
+class TeamNews(NamedTuple):
+    settled: list[WorkerInfo]
+    """The `held` members that have settled since the last news."""
+    running: int
+    has_room: bool
+    """Whether few enough members are waiting to start that the spawner should add the next."""
+
+
+class Progress(NamedTuple):
+    """How far a spawner has got with the items that it gives to a team."""
+
+    team: int
+    label: str
+    total: int
+    done: int = 0
+    """Those that succeeded, with the `resumed` ones."""
+    failed: int = 0
+    running: int = 0
+    resumed: int = 0
+    """Those that an earlier run did. They do not count towards the rate."""
+    elapsed: float = 0.0
+    is_over: bool = False
 
 
 class Delivery(NamedTuple):
-    """One boundary turn: a worker's batch, or one value that was posted with `notify`."""
+    """One boundary turn: a worker's batch, one value that it posted with `notify`, or that it is ready."""
 
     worker: int | None
     """None, with an empty label, for a `notify` from the foreground."""
     label: str
     outcome: Outcome | None
-    """None for a `notify`."""
+    """None unless it is a batch."""
     values: Sequence[Surfaced]
     """Where values were lost to the cap, one `Variant("overflow", count)` stands for them."""
     elapsed: float
@@ -174,13 +237,23 @@ class Delivery(NamedTuple):
     """Likewise, unless the lines were passed on as they were written."""
     ceiling: float | None = None
     has_boundary: bool = False
+    is_ready: bool = False
+    """It says only that a job has become ready."""
+    is_retired: bool = False
+    """It is a service that was stopped only because the session closed."""
 
 
 class Port(Protocol):
     """Any thread may call any method."""
 
-    def spawn(self, task: Task, options: SpawnOptions, scope: Cancellation | None = None) -> WorkerRef:
-        """Start a worker, or raise `Refused`.
+    def spawn(
+        self,
+        task: Task,
+        options: SpawnOptions,
+        scope: Cancellation | None = None,
+        needs: Sequence[WorkerRef] = (),
+    ) -> WorkerRef:
+        """Start a worker, or raise `Refused`. A job starts once each of its `needs` is ready or is `ok`.
 
         If `scope` is cancelled while it waits for a seat, nothing starts and `Cancelled` is raised.
         """
@@ -189,6 +262,21 @@ class Port(Protocol):
         """Wait for the first to settle, the earliest listed on a tie, and pull its batch forward (D6).
 
         Raises `Cancelled` if `scope` is cancelled first, and `Refused` if the wait would close a cycle.
+        """
+
+    def wait_ready(self, handle: WorkerRef, scope: Cancellation) -> WorkerInfo:
+        """Wait until a worker is ready or has settled. This has no effect on delivery."""
+
+    def follow(self, team: Team, scope: Cancellation, *, wants_room: bool) -> TeamNews:
+        """Wait until an attempt of a `held` member has ended, a later one has begun, or there is room.
+
+        This has no effect on delivery. The caller must hold the handle of some member.
+        """
+
+    def read_log(self, handle: WorkerRef, *, only_new: bool = False) -> bytes:
+        """Both streams of every attempt so far, in order of arrival: the start and the latest part.
+
+        With `only_new`, what no earlier such call has given.
         """
 
     def poll(self, handle: WorkerRef) -> Report:
@@ -211,6 +299,12 @@ class Port(Protocol):
 
         If a worker's value is `paced`, it is never lost to the cap: the worker waits for the boundary.
         """
+
+    def report_readiness(self, complaint: str = "") -> None:
+        """Say that this worker is ready, or why it is not yet."""
+
+    def report_progress(self, progress: Progress) -> None:
+        """Tell the observers. The last report of a team `is_over`."""
 
     def boundary(self) -> "BoundaryPort":
         """The boundary of this process. A worker has one only if it was spawned with `own_boundary`."""
@@ -252,7 +346,10 @@ class BoundaryPort(Protocol):
         """Whether a hand-over may get anything. This does not wait, and may say so wrongly."""
 
     def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
-        """Wait until a delivery is due. False means that no worker is live and the inbox is empty."""
+        """Wait until a delivery is due. False means that the inbox is empty and no worker is left to end.
+
+        Nothing waits for a service, or for a job that is dormant (see `Rules.selects`).
+        """
 
     def fileno(self, *, quiet: bool = True) -> int:
         """A descriptor that is readable while a delivery may be due. Only wait on it: `close` closes it.
@@ -260,7 +357,23 @@ class BoundaryPort(Protocol):
         Without `quiet`, the batches of cancelled workers do not make it readable.
         """
 
-    def running(self) -> list[WorkerInfo]: ...
+    def running(self) -> list[WorkerInfo]:
+        """The workers that have not settled, oldest first. Jobs that have no process now are among them."""
+
+    def finished(self) -> list[WorkerInfo]:
+        """The settled workers that are kept for `Rules.history`, oldest first."""
+        return []
+
+    def read_log(self, worker: int) -> bytes:
+        """As `Port.read_log`, for one that is `running` or `finished`."""
+        raise Refused("only the host can read a log by a worker's id")
+
+    def restart(self, worker: int) -> WorkerInfo:
+        """Spawn one that is `running` or `finished` again, as a new job that takes over its dependents.
+
+        If it has not settled, it is cancelled first. This needs `Rules.history`.
+        """
+        raise Refused("only the host can restart a worker")
 
     def cancel(self, worker: int) -> None:
         """Cancel by id, for a front end that holds no handles. One that has ended is left alone."""

@@ -1,7 +1,9 @@
 """Text and output made safe to show and bounded in size. Any process uses this, and it does no I/O."""
 
+import re
 from collections.abc import Callable
 from errno import EAGAIN, EMFILE, ENOMEM
+from itertools import islice
 from signal import Signals
 
 _CONTROLS = [*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0)]
@@ -12,6 +14,13 @@ _SHORTAGES: dict[int | None, str] = {
     EAGAIN: "out of processes or threads (see `ulimit -u`)",
     EMFILE: "too many open files (see `ulimit -n`)",
 }
+_SEQUENCE = r"""(?x)
+    \x1b (?: \[ [0-?]* [ -/]* [@-~]?               # a control sequence
+              | [\]PX^_] [^\x07\x1b]* (?:\x07|\x1b\\)?  # a title, a link or another string
+              | [ -/]* [0-~]? )
+      | [\x07\x0e\x0f]"""
+_LAST_LINES = 5
+_LONGEST_LINE = 400
 _LOADER_SHORTAGES = {"failed to map segment": ENOMEM, "Too many open files": EMFILE}
 
 
@@ -39,6 +48,33 @@ def abridged(
     """The start and the end of a text of more than `most` characters. `gap` is given the count between."""
     half = most // 2
     return text if len(text) <= most else text[:half] + gap(len(text) - 2 * half) + text[len(text) - half :]
+
+
+def readable(line: bytes) -> str:
+    """One line without its escape sequences. Of a progress bar that redraws itself, the last state."""
+    states = re.sub(_SEQUENCE, "", line.decode(errors="replace")).split("\r")
+    return visible(next(filter(None, map(_overtyped, reversed(states))), "")).expandtabs()
+
+
+def last_lines(output: bytes) -> list[str]:
+    """The last few that are not blank, to show under a failure."""
+    lines = filter(None, (readable(line).rstrip() for line in reversed(output.split(b"\n"))))
+    return [abridged(line, _LONGEST_LINE, lambda _: "…") for line in islice(lines, _LAST_LINES)][::-1]
+
+
+def _overtyped(text: str) -> str:
+    """A backspace moves left, as spinners and the bold of manual pages expect."""
+    if "\b" not in text:
+        return text
+    cells: list[str] = []
+    at = 0
+    for character in text:
+        if character == "\b":
+            at = max(at - 1, 0)
+        else:
+            cells[at : at + 1] = character
+            at += 1
+    return "".join(cells)
 
 
 def signal_name(number: int) -> str:
@@ -76,6 +112,9 @@ class HeadTail:
     def lost(self) -> int:
         return self.total - len(self.head) - len(self.tail)
 
-    def marked(self, marker: bytes = b"\n[output truncated: %d bytes lost]\n") -> bytes:
-        """What was kept, with the count of what was lost, if any was, in its place."""
-        return b"".join((self.head, marker % self.lost if self.lost else b"", self.tail))
+    def marked(self, marker: bytes = b"\n[output truncated: %d bytes lost]\n", start: int = 0) -> bytes:
+        """What was kept from offset `start` on, with the count of what was lost, if any was, in its place."""
+        into_tail = start - (self.total - len(self.tail))
+        lost = min(self.lost, -into_tail)
+        with memoryview(self.head) as head, memoryview(self.tail) as tail:
+            return b"".join((head[start:], marker % lost if lost > 0 else b"", tail[max(into_tail, 0) :]))

@@ -17,7 +17,7 @@ from ralx_workers.limits import Rules
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import ExecutorFault, Refused
 from ralx_workers.state.ledger import Ledger
-from ralx_workers.state.record import Record
+from ralx_workers.state.record import Record, SpawnRequest
 from ralx_workers.system import Wakeup
 from ralx_workers.text import shortage
 from ralx_workers.wire.joined_flags import JoinedFlags
@@ -145,7 +145,6 @@ class Collector:
             connection,
             OutputReader(self.loop, self.watch_thread, self.ledger, record, fds[1:]),
         )
-        self._flags.reset(record.slot or 0)
         connection.requests.start(pid)
 
     def failed(self, id: int, why: str) -> None:
@@ -162,6 +161,15 @@ class Collector:
         output.finish(partial(self._settle, id, code))
 
     # The rest, which also runs on the loop
+
+    def spawn(self, request: SpawnRequest) -> Record:
+        """For the host. A job may settle with no launcher ever started, and its batch still has a flag."""
+        if request.options.is_job and not self._is_shut:
+            try:
+                self._flags.create()
+            except OSError as fault:
+                raise Refused(f"cannot start a worker: {describe_fault(fault)}") from None
+        return self.ledger.spawn(None, request)
 
     def due_descriptor(self, quiet: bool) -> int:
         if self._is_shut:

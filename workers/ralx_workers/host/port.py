@@ -6,9 +6,22 @@ from typing import TypeVar
 from ralx_workers.cancellation import GRACE, Cancellation, Cancelled
 from ralx_workers.events import Awaited
 from ralx_workers.host.collector import Collector
-from ralx_workers.port import Delivery, HandOver, Refused, Show, SpawnOptions, Task, WorkerRef
+from ralx_workers.port import (
+    Delivery,
+    HandOver,
+    Refused,
+    Show,
+    SpawnOptions,
+    Task,
+    Team,
+    TeamNews,
+    WorkerInfo,
+    WorkerRef,
+)
+from ralx_workers.state import questions
 from ralx_workers.state.inbox import Claim
 from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.state.waits import Question
 from ralx_workers.wire.frames import surfaced
 from ralx_workers.wire.handles import WorkerHandle, id_of
 from ralx_workers.wire.pickling import Pickled, WorkerReport, pack, search_path
@@ -18,9 +31,11 @@ T = TypeVar("T")
 
 def report_of(collector: Collector, record: Record) -> WorkerReport:
     """Call this on the loop, where the handles inside the result are counted."""
-    stdout, stderr, value, ids = collector.ledger.look(record, None)
+    stdout, stderr, value, ids = questions.look(collector.ledger, record, None)
     handles = {id: WorkerHandle(id, collector.owner) for id in ids}
-    return WorkerReport(record.outcome, stdout, stderr, Pickled(value, handles), record.confined)
+    return WorkerReport(
+        record.outcome, stdout, stderr, Pickled(value, handles), record.confined, record.last_output
+    )
 
 
 class HostRequests:
@@ -31,9 +46,15 @@ class HostRequests:
         self._ledger = collector.ledger
 
     def spawn(
-        self, task: Task, options: SpawnOptions, generation: int, scope: Cancellation | None
+        self,
+        task: Task,
+        options: SpawnOptions,
+        generation: int,
+        scope: Cancellation | None,
+        needs: Sequence[WorkerRef],
     ) -> WorkerHandle:
         collector, ledger = self.collector, self._ledger
+        needed = [id_of(need, collector.owner) for need in needs]
         collector.prepare()
         pickled = pack(task, "the task", collector.owner, scope)
         placed: list[Record] = []
@@ -43,7 +64,7 @@ class HostRequests:
 
         def place(request: SpawnRequest) -> None:
             try:
-                placed.append(ledger.spawn(None, request))
+                placed.append(collector.spawn(request))
             except Refused as refusal:
                 tell(refusal)
 
@@ -51,7 +72,9 @@ class HostRequests:
             for record in placed:
                 ledger.withdraw(record)
 
-        request = SpawnRequest(options, generation, search_path(), [*pickled.handles], pickled.body, tell)
+        request = SpawnRequest(
+            options, generation, search_path(), [*pickled.handles], pickled.body, tell, needed
+        )
         with collector.expecting() as answer:
             try:
                 collector.loop.submit(place, request)
@@ -116,6 +139,44 @@ class HostRequests:
                 collector.loop.submit(end)
                 raise
         return index, report
+
+    def wait_ready(self, handle: WorkerRef, scope: Cancellation) -> WorkerInfo:
+        id = id_of(handle, self.collector.owner)
+        return self._attend(lambda: questions.readiness(self._ledger, id), scope)
+
+    def follow(self, team: Team, scope: Cancellation, wants_room: bool) -> TeamNews:
+        return self._attend(lambda: questions.team_news(self._ledger, None, team, wants_room), scope)
+
+    def _attend(self, question: Callable[[], Question[T]], scope: Cancellation) -> T:
+        collector, waits = self.collector, self._ledger.waits
+        wait = Wait(None)
+
+        def begin() -> None:
+            try:
+                waits.attend(wait, question(), answer.give)
+            except Refused as refusal:
+                answer.give(refusal)
+
+        scope.check()
+        with collector.expecting() as answer:
+            try:
+                collector.loop.submit(begin)
+                result: T = answer.wait(scope)
+            except BaseException:
+                collector.loop.submit(waits.leave, wait)
+                raise
+        return result
+
+    def read_log(self, handle: WorkerRef, only_new: bool) -> bytes:
+        return self.with_record(handle, lambda record: questions.read_log(self._ledger, record, only_new))
+
+    def read_listed_log(self, id: int) -> bytes:
+        ledger = self._ledger
+        return self.collector.call(lambda: questions.read_log(ledger, questions.find_listed(ledger, id)))
+
+    def restart(self, id: int) -> WorkerInfo:
+        ledger = self._ledger
+        return self.collector.call(lambda: ledger.info(ledger.restart(questions.find_listed(ledger, id))))
 
     def poll(self, handle: WorkerRef) -> WorkerReport:
         return self.with_record(handle, lambda record: report_of(self.collector, record))

@@ -21,12 +21,15 @@ from ralx_workers.port import (
     ExecutorFault,
     HandOver,
     Port,
+    Progress,
     Refused,
     Report,
     Show,
     SpawnOptions,
     Surfaced,
     Task,
+    Team,
+    TeamNews,
     WorkerInfo,
     WorkerRef,
 )
@@ -106,11 +109,22 @@ class Supervisor(BoundaryPort):
         if self._collector is None or self._collector.fault is not None:
             return []
         ledger = self._collector.ledger
-        return [ledger.info(record) for record in ledger.live.copy().values() if record.state == "running"]
+        return [ledger.info(record) for _, record in sorted(ledger.unsettled.copy().items())]
+
+    def finished(self) -> list[WorkerInfo]:
+        if (collector := self._collector) is None:
+            return []
+        return collector.call(lambda: [*map(collector.ledger.info, collector.ledger.history.records())])
+
+    def read_log(self, worker: int) -> bytes:
+        return self._open().read_listed_log(worker)
+
+    def restart(self, worker: int) -> WorkerInfo:
+        return self._open().restart(worker)
 
     def cancel(self, worker: int) -> None:
         ledger = (collector := self._open().collector).ledger
-        collector.call(lambda: ledger.cancel(ledger.live[worker]) if worker in ledger.live else None)
+        collector.call(lambda: ledger.cancel(record) if (record := ledger.unsettled.get(worker)) else None)
 
     def clear(self, cancel: bool = True) -> None:
         collector = self._open().collector
@@ -173,15 +187,29 @@ class _HostPort:
         self._show = show
         self._generation = generation
 
-    def spawn(self, task: Task, options: SpawnOptions, scope: Cancellation | None = None) -> WorkerRef:
+    def spawn(
+        self,
+        task: Task,
+        options: SpawnOptions,
+        scope: Cancellation | None = None,
+        needs: Sequence[WorkerRef] = (),
+    ) -> WorkerRef:
         if scope is not None:
             scope.check()
-        options.limits.checked()
-        return self._open().spawn(task, options, self._generation, scope)
+        return self._open().spawn(task, options.checked(), self._generation, scope, needs)
 
     def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
         scope.check()
         return self._open().join(handles, scope, self._show)
+
+    def wait_ready(self, handle: WorkerRef, scope: Cancellation) -> WorkerInfo:
+        return self._open().wait_ready(handle, scope)
+
+    def follow(self, team: Team, scope: Cancellation, *, wants_room: bool) -> TeamNews:
+        return self._open().follow(team, scope, wants_room)
+
+    def read_log(self, handle: WorkerRef, *, only_new: bool = False) -> bytes:
+        return self._open().read_log(handle, only_new)
 
     def poll(self, handle: WorkerRef) -> Report:
         return self._open().poll(handle)
@@ -204,6 +232,13 @@ class _HostPort:
         if collector.ledger.is_closed:
             raise Refused("the session is closed, so it has no boundary to notify")
         collector.call(partial(collector.ledger.notify, None, self._generation, body))
+
+    def report_readiness(self, complaint: str = "") -> None:
+        raise Refused("only a worker can be ready")
+
+    def report_progress(self, progress: Progress) -> None:
+        collector = self._open().collector
+        collector.loop.submit(collector.ledger.progressed, None, self._generation, progress)
 
     def boundary(self) -> BoundaryPort:
         return self._boundary

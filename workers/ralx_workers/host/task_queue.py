@@ -46,7 +46,7 @@ class _Member:
     def stop(self) -> None:
         if (record := self.record) is not None:
             ledger = self._collector.ledger
-            (ledger.withdraw if record.state == "queued" else ledger.cancel)(record)
+            ledger.cancel(record)
 
     def _begin(self) -> Bytes | None:
         work = self.task.begin()

@@ -32,6 +32,8 @@ _PACE_VALUES = 1000
 class Flags(Protocol):
     """The `joined` flags, which workers can set too."""
 
+    def reset(self, slot: int) -> None: ...
+
     def claim(self, slot: int, claim: int) -> bool: ...
 
     def claimant(self, slot: int) -> int: ...
@@ -50,7 +52,10 @@ class Boundary:
         self.is_sorted = True
         self.is_closed = False
         self.outstanding = 0
-        """Unsettled workers plus undelivered entries that will report to this boundary."""
+        """Undelivered entries that will report to this boundary, plus the workers that it waits for."""
+
+    def count(self) -> int:
+        return self.outstanding
 
     @property
     def nearest_open(self) -> "Boundary":
@@ -59,9 +64,8 @@ class Boundary:
             boundary = boundary.above
         return boundary
 
-    @property
     def has_news(self) -> bool:
-        """Something is due, or nothing ever will be."""
+        """Something is due, or there is nothing to wait for."""
         return bool(self.due) or not self.outstanding
 
     def covers(self, other: "Boundary | None") -> bool:
@@ -91,7 +95,7 @@ class Sender:
 
 
 class Entry:
-    """A settled worker's batch, which has a flag in `slot`, or a notified value, which has none."""
+    """A settled worker's batch, which has a flag in `slot`, or a notified value or readiness, with none."""
 
     __slots__ = ("delivery", "generation", "is_wanted", "items", "lost", "order", "sender", "slot", "state")
 

@@ -3,17 +3,20 @@
 It owns the other parts of the state. Where a method takes a `Record | None` for who asks, None is the host.
 """
 
-from collections.abc import Iterable
+from collections import OrderedDict
+from collections.abc import Sequence
 from functools import partial
 from signal import SIGKILL
 from typing import Protocol
 
 from ralx_workers.cancellation import Cause
-from ralx_workers.events import Born, Cleared, Died, Event, Observed
-from ralx_workers.limits import Rules
-from ralx_workers.port import Delivery, Outcome, Refused, WorkerInfo
+from ralx_workers.events import Born, Cleared, Died, Event, Progressed, Queued, Ready, Retrying
+from ralx_workers.limits import LONGEST, Rules
+from ralx_workers.port import Delivery, Outcome, Progress, Refused, WorkerInfo
 from ralx_workers.state import outcome as outcomes
+from ralx_workers.state.history import History
 from ralx_workers.state.inbox import Entry, Flags, Inbox, Sender
+from ralx_workers.state.needs import Needs
 from ralx_workers.state.reaper import Reaper
 from ralx_workers.state.record import Record, SpawnRequest
 from ralx_workers.state.references import References
@@ -46,15 +49,22 @@ class Ledger:
         self.rules = rules
         self.inbox = Inbox(flags, effects.observe, self._batch_gone)
         self.teams = Teams()
+        self.needs = Needs(self._wake)
+        self.history = History(rules.history)
         self.references = References(self.inbox, self.teams, effects.observe)
         self.seats = Seats(rules.max_workers, self._start)
-        self.waits = Waits(self.inbox, self.references, self.seats)
-        self.reaper = Reaper(rules.grace, rules.clock, effects.signal)
+        self.waits = Waits(self.inbox, self.references, self.seats, self.needs)
+        self.reaper = Reaper(rules, effects.signal, self._retry)
         self.live: dict[int, Record] = {}
         """The workers that are starting or running."""
+        self.unsettled: dict[int, Record] = {}
+        """Those that have been announced, whether or not they have a process now."""
         self.is_closed = False
+        self._flags = flags
         self._foreground = Sender(None, self.inbox.host)
-        self._last_id = 0
+        self._last_id = self._expected = 0
+        self._ending: OrderedDict[Record, Outcome] = OrderedDict()
+        """Jobs with no process that are about to settle. The first is settling now."""
 
     def advance(self) -> float | None:
         """Do what has become due since the last change. Returns how long it is until the next deadline."""
@@ -62,51 +72,39 @@ class Ledger:
         self.waits.advance()
         return self.reaper.advance()
 
-    # Questions
-
     @property
     def is_idle(self) -> bool:
-        return not self.live and self.inbox.is_empty
+        return not self._expected and self.inbox.is_empty
 
     def info(self, record: Record) -> WorkerInfo:
         """Any thread may ask this."""
-        options = record.options
-        return WorkerInfo(
-            *(record.id, options.label, record.pid, record.parent, record.born, record.limits.ceiling),
-            *(options.output, options.team and options.team.id, options.own_boundary),
-            *(record.generation == self.inbox.generation, record.cancelled, record.outcome),
-        )
+        return record.info(self.inbox.generation, record in self.needs.dormant)
 
-    def look(self, record: Record, asker: Record | None) -> tuple[bytes, bytes, Bytes, list[int]]:
-        """The answer to any `join` or `poll`: stdout, stderr, the value, and its handles, now the asker's."""
-        if record.outcome is None:
-            self.effects.catch_up(record)
-        elif record.outcome.kind != "ok":
-            record.is_observed = True
-            self.effects.observe(Observed(record.id, asker.id if asker else None))
-        try:
-            streams = record.written("stdout"), record.written("stderr")
-        except MemoryError:
-            raise Refused("ralx ran out of memory while it copied this worker's output") from None
-        value, handles = (record.value, record.value_handles) if record.outcome else (b"", [])
-        return *streams, value, self.references.retain(asker, handles)
+    # From a spawn to a place in line
 
-    # From a spawn to a birth
-
-    def spawn(self, parent: Record | None, request: SpawnRequest) -> Record:
+    def spawn(self, parent: Record | None, request: SpawnRequest, needs: Sequence[Record] = ()) -> Record:
+        """`needs` are in addition to the request's."""
+        options = request.options
         self._check_allowed(parent, request)
+        needs = [need.latest() for need in (*needs, *map(self.references.find, request.needs))]
+        record = Record(self._last_id + 1, request, parent, self.rules, self.inbox.host)
+        if options.is_job:
+            self._give_slot(record)
         self._last_id += 1
-        record = Record(self._last_id, request, parent, self.rules.limits, self.inbox.host)
         record.family.append(record.id)
         self.references.records[record.id] = record
-        self.references.retain(record, request.handles)
-        self.inbox.expect(record.sender, 1)
-        if request.options.team is None:
-            self.seats.queue[record] = None
+        record.task_handles = self.references.retain(None, request.handles) or ()
+        if options.team is not None:
+            self.teams.add(record, options.team)
+        if options.is_job:
+            self._accept_job(record, needs)
         else:
-            self._admit(self.teams.add(record, request.options.team))
+            self._wake(record)
         self.seats.fill()
-        if parent is not None and record.state == "queued":
+        # A job that starts at once is answered at its birth, so that its spawner can learn its pid.
+        if options.is_job and (options.team or record.state != "starting"):
+            self._answer(record, record.id)
+        elif parent is not None and record.state == "queued":
             parent.queued[record] = None
             self.seats.review(parent)
             self.seats.fill()
@@ -116,14 +114,16 @@ class Ledger:
         options = request.options
         if self.is_closed:
             raise Refused(_CLOSED)
-        if self.seats.are_full and not options.held:
+        if (request.needs or options.service) and (options.team or not options.is_job):
+            raise Refused("only a job that is in no team can have needs or be a service")
+        if self.seats.are_full and not (options.held or options.is_job):
             raise Refused(
                 f"the cap on live workers is reached (--max-workers {self.seats.cap}): "
-                "await or cancel one, or use par, which waits for a seat"
+                "await or cancel one, or use par or spawn [] { … }, which wait for a seat"
             )
         if options.own_boundary and (options.grant or (parent and parent.confined)):
             raise Refused("a confined worker cannot have a boundary of its own")
-        if (roster := self.teams.find(parent.id if parent else None, options.team)) and roster.has_failed:
+        if (roster := self.teams.find(parent, options.team)) and roster.has_failed:
             raise Refused(_TEAM_FAILED)
         if parent is not None and parent.confined:
             parent.family[:] = [id for id in parent.family if id in self.references.records]
@@ -133,11 +133,79 @@ class Ledger:
                     "await some and drop their handles"
                 )
 
+    def _accept_job(self, job: Record, needs: list[Record]) -> None:
+        job.needs, selects = list(dict.fromkeys(needs)), self.rules.selects
+        self._give_handle(job)
+        if job.is_announced:
+            self.unsettled[job.id] = job
+            self.effects.observe(Queued(self.info(job), [need.id for need in job.needs], job.options.site))
+        self.needs.add(job)
+        if failed := next((need for need in job.needs if need.outcome and not need.is_met), None):
+            self._end_unstarted([(job, outcomes.skipped_for(failed))])
+        elif selects and job.parent is None and job.options.team is None and not selects(job.options.label):
+            self.needs.dormant[job] = None
+        else:
+            self._wake(job)
+            self.needs.wake(job.needs)
+
+    def _give_slot(self, record: Record) -> None:
+        record.slot = self.references.new_slot()
+        if record.options.is_job:  # It may settle without ever being born.
+            self._flags.reset(record.slot)
+
+    def _give_handle(self, record: Record) -> None:
+        """Count the spawner's reference, unless the attempt that asked for the spawn has died since."""
+        record.has_handle = True
+        if (spawner := self._spawner(record)) is None and record.parent is not None:
+            record.held = False
+            return
+        self.references.retain(spawner, [record.id])
+        if spawner is not None and record.held:
+            spawner.held_children[record] = None
+
+    def _spawner(self, record: Record) -> Record | None:
+        parent = self.live.get(record.parent or 0)
+        return (
+            parent
+            if parent and (parent.state, parent.attempt) == ("running", record.parent_attempt)
+            else None
+        )
+
+    def _wake(self, record: Record) -> None:
+        self._expect(record, record.outcome is None and not record.options.service)
+        self._reconsider(record)
+
+    def _expect(self, record: Record, is_expected: bool) -> None:
+        change, record.is_expected = is_expected - record.is_expected, is_expected
+        self._expected += change
+        self.inbox.expect(record.sender, change)
+
+    def _reconsider(self, record: Record) -> None:
+        """Put a worker in line if nothing holds it back now, or take it out if something does again."""
+        if record.state == "waiting" and record not in self._ending and self.needs.is_free(record):
+            record.move("queued")
+            if roster := self.teams.of(record):
+                roster.line_up(record)
+                self._admit(roster)
+            else:
+                self.seats.request(record)
+        elif record.state == "queued" and not self.needs.is_free(record):
+            record.move("waiting")
+            self.seats.queue.pop(record, None)
+
+    def _admit(self, roster: Roster) -> None:
+        if record := roster.admit():
+            self.seats.request(record)
+
+    # From there to a birth
+
     def _start(self, record: Record) -> None:
         assert record.request is not None
+        self.needs.remove(record)
         try:
             task = record.request.task() if callable(record.request.task) else record.request.task
-            record.slot = self.references.new_slot()
+            if record.slot is None:
+                self._give_slot(record)
         except Refused as refusal:
             self.refuse(record, str(refusal))
             return
@@ -151,50 +219,57 @@ class Ledger:
         self.effects.start(record)
 
     def born(self, record: Record, pid: int) -> None:
-        record.pid, record.born = pid, self.rules.clock()
-        record.move("running")
+        assert record.slot is not None
+        self._flags.reset(record.slot)
+        record.begin_attempt(pid, self.rules.clock())
+        self.unsettled[record.id] = record
+        self.references.retain(record, record.task_handles)
+        if record.attempt > record.options.retries and not self.rules.history:
+            self._drop_task(record)
         self.effects.observe(Born(self.info(record), record.options.site))
         self.reaper.watch(record)
-        parent = self.live.get(record.parent or 0)
-        if record.parent is not None and parent is None:
-            record.held = False
-        else:
-            self.references.retain(parent, [record.id])
-            if parent is not None and record.held:
-                parent.held_children[record] = None
+        if not record.has_handle:
+            self._give_handle(record)
         self._answer(record, record.id)
+        if record.attempt > 1 and (roster := self.teams.of(record)):
+            roster.has_changed = True
+        if record.options.service and record.options.ready_timeout is None:
+            self.report_readiness(record, "")
         self.seats.fill()
+
+    def _drop_task(self, record: Record) -> None:
+        handles, record.task_handles, record.request, record.needs = record.task_handles, (), None, ()
+        self.references.drop(None, handles)
 
     def withdraw(self, record: Record) -> None:
         """Give up a spawn, unless it has its seat already. Its spawner waits no more, so as to clean up."""
         self._unblock_spawner(record)
         if resume := self.seats.resuming.pop(record, None):
             resume()
-        elif record.state == "queued":
+        elif record.state == "queued" and not record.has_handle:
             self.refuse(record, None)
 
     def refuse(self, record: Record, why: str | None) -> None:
-        """End a worker that never ran."""
+        """End a worker that cannot have a process. If it has its handle already, that is its failure."""
+        if record.has_handle:
+            stopped = record.cause and outcomes.of_stop(record.cause)
+            self._end_unstarted([(record, stopped or Outcome("err", 1, why or ""))])
+            return
         record.move("refused")
-        self.seats.queue.pop(record, None)
+        self._leave_line(record)
         self._vacate(record)
+        self._expect(record, False)
         self._answer(record, None if why is None else Refused(why))
-        self._leave_team(record, has_failed=False)
+        self._drop_task(record)
+        self._leave_team(record)
         self.references.forget(record)
         self.seats.fill()
 
-    def _refuse_queued(self, records: Iterable[Record], why: str) -> None:
-        queued = [record for record in records if record.state == "queued"]
-        # All leave the queue first, since a refusal may free a seat.
-        for record in queued:
-            self.seats.queue.pop(record, None)
-        for record in queued:
-            self.refuse(record, why)
-
     def _answer(self, record: Record, answer: int | Refused | None) -> None:
-        """Tell the spawner how it went: now, unless it gave up its seat to wait."""
-        assert record.request is not None
-        resume, record.request = partial(self._tell, record, partial(record.request.answer, answer)), None
+        """Tell the spawner how it went, once: now, unless it gave up its seat to wait."""
+        if record.answer is None:
+            return
+        resume, record.answer = partial(self._tell, record, partial(record.answer, answer)), None
         if (parent := self.live.get(record.parent or 0)) and record in parent.queued:
             self.seats.resuming[record] = resume
         else:
@@ -209,119 +284,232 @@ class Ledger:
             del parent.queued[record]
             self.seats.review(parent)
 
-    # From a birth to a batch
+    # What a running worker says
 
     def notify(self, record: Record | None, generation: int | None, body: Bytes) -> None:
         if record is None:
             self.inbox.notify(self._foreground, generation, Delivery(None, "", None, (), 0), body)
         else:
-            self.inbox.notify(record.sender, generation, self._delivery(record), body)
+            self.inbox.notify(record.sender, generation, record.delivery(self.rules.clock()), body)
+
+    def progressed(self, record: Record | None, generation: int | None, progress: Progress) -> None:
+        if generation == self.inbox.generation:
+            self.effects.observe(Progressed(record.id if record else None, progress))
+
+    def report_readiness(self, record: Record, complaint: str) -> None:
+        record.complaint = complaint
+        if complaint or record.is_ready or record.cause or record.reported:
+            return
+        record.is_ready = True
+        self.reaper.watch_ceiling(record)
+        self.effects.observe(Ready(self.info(record)))
+        if record.options.ready_timeout is not None and not record.was_ready:
+            delivery = record.delivery(self.rules.clock())._replace(is_ready=True)
+            self.inbox.add(Entry(record.sender, record.generation, delivery, []))
+        record.was_ready = True
+        self._tell_dependents(record)
+        self.seats.fill()
+
+    def _end_readiness(self, record: Record) -> None:
+        if record.is_ready:
+            record.is_ready = False
+            self._tell_dependents(record)
+
+    def _tell_dependents(self, need: Record) -> None:
+        dependents = self.needs.update(need)
+        if need.outcome and not need.is_met:
+            skipped = outcomes.skipped_for(need)
+            self._end_unstarted([(job, skipped) for job in dependents if job is not need.successor])
+        for job in dependents:
+            self._reconsider(job)
 
     def report(self, record: Record, outcome: Outcome, value: Bytes, handles: list[int]) -> None:
         """Note a worker's own account of its end. It settles when its process and its tree are gone."""
         if record.reported is None:
-            record.reported, record.value = outcomes.of_report(outcome, record.cause), value
-            record.value_handles = self.references.retain(None, handles)
+            record.reported = outcomes.of_report(outcome, record.cause, record.options.service)
+            if record.reported.kind == "ok":
+                record.value, record.value_handles = value, self.references.retain(None, handles)
+            elif record.options.service:
+                self._end_readiness(record)
 
     def out_of_memory(self, record: Record, what: str) -> None:
         """Fail the one worker whose result or output did not fit, whatever it has reported, and free that."""
-        record.output, record.value = {}, b""
+        handles, record.value_handles, record.value, record.output = record.value_handles, [], b"", {}
+        record.log, record.log_given, record.log_of_attempt = None, 0, 0
+        self.references.drop(None, handles)
         record.reported = Outcome("err", 1, f"ralx ran out of memory while it received this worker's {what}")
         self.effects.signal(record, SIGKILL)
 
+    # From a death to a batch
+
     def settle(self, record: Record, code: int) -> None:
-        record.move("settled")
-        record.outcome = record.reported or outcomes.of_exit(code, record.cause, record.limit_exceeded)
+        """An attempt's process and tree are gone. That settles the worker, unless it is to be tried again."""
+        outcome = record.reported or outcomes.of_exit(code, record.cause, record.limit_exceeded)
+        is_stopped = record.cancelled or self.is_closed
+        if outcome.kind == "ok" or record.attempt > record.options.retries or is_stopped:
+            self._settle(record, outcome)
+            return
+        pause = min(record.options.backoff * 2.0 ** min(record.attempt - 1, 64), LONGEST)
+        self.effects.observe(Retrying(self.info(record), outcome._replace(attempts=record.attempt), pause))
+        record.await_next_attempt()
+        self.reaper.pause(record, pause)
+        self._end_readiness(record)
+        self._vacate(record)
+        if roster := self.teams.of(record):
+            self._leave_team(record)
+            roster.paused[record], roster.has_changed = None, True
+        self.seats.fill()
+
+    def _retry(self, record: Record) -> None:
+        self._reconsider(record)
+        self.seats.fill()
+
+    def _end_unstarted(self, endings: Sequence[tuple[Record, Outcome]]) -> None:
+        """Settle jobs that have no process. Each may skip more, to any depth, so this does not recurse."""
+        is_outermost = not self._ending
+        for job, outcome in endings:
+            self._leave_line(job)
+            self._ending.setdefault(job, outcome)
+        while is_outermost and self._ending:
+            self._settle(*next(iter(self._ending.items())))
+            self._ending.popitem(last=False)
+
+    def _leave_line(self, record: Record) -> None:
+        self.needs.remove(record)
         self.reaper.forget(record)
-        del self.live[record.id]
-        self.effects.observe(Died(self.info(record), record.outcome))
-        delivery, items = self._delivery(record), record.batch.seal()
-        record.entry = Entry(record.sender, record.generation, delivery, items, record.slot)
-        record.entry.is_wanted = record.held or bool(record.waiters)
+        self.seats.queue.pop(record, None)
+        if roster := self.teams.of(record):
+            roster.waiting.pop(record, None)
+
+    def _settle(self, record: Record, outcome: Outcome) -> None:
+        outcome = record.settle(outcome)
+        self.reaper.forget(record)
+        self.live.pop(record.id, None)
         # Counted until the end, or a batch that is dropped at once would free the record half way through.
         record.references += 1
-        self.inbox.add(record.entry)
-        self._abandon_requests(record)
+        if self.unsettled.pop(record.id, None):
+            self.effects.observe(Died(self.info(record), outcome))
+            delivery, items = record.delivery(self.rules.clock()), record.batch.seal()
+            record.entry = Entry(record.sender, record.generation, delivery, items, record.slot)
+            record.entry.is_wanted = record.held or bool(record.waiters)
+            self.inbox.add(record.entry)
+        else:
+            record.is_observed = True
+        self._answer(record, record.id)
+        self._vacate(record)
+        self._expect(record, False)
         if record.own_boundary is not None:
             self.inbox.pass_up(record.own_boundary)
-        self._vacate(record)
         self.waits.settled(record)
-        if record.options.team and record.options.team.fail_fast:
-            self._leave_team(record, has_failed=record.outcome.kind != "ok")
+        if roster := self.teams.of(record):
+            self._member_settled(record, roster)
+        self._tell_dependents(record)
+        is_listed = record.is_announced and record.generation == self.inbox.generation
+        self._forget_task(self.history.add(record) if is_listed else record)
         self.references.drop(None, [record.id])
         self.seats.fill()
 
-    def _delivery(self, record: Record) -> Delivery:
-        options, tails = record.options, record.tails if record.outcome else {}
-        return Delivery(
-            *(record.id, options.label, record.outcome, (), self.rules.clock() - record.born),
-            *(
-                tails.get("stderr", b""),
-                tails.get("stdout", b""),
-                record.limits.ceiling,
-                options.own_boundary,
-            ),
-        )
+    def _forget_task(self, record: Record | None) -> None:
+        if record is not None:
+            self._drop_task(record)
+            if record.options.team:
+                record.log = None
+            self.references.review(record)
 
-    def _abandon_requests(self, record: Record) -> None:
-        """Undo what a dead worker was waiting for or holding back (D9)."""
+    def _vacate(self, record: Record) -> None:
+        """Free what an attempt had, and undo what it was waiting for or holding back (D9)."""
+        self.live.pop(record.id, None)
         for spawned in record.queued:
             self.seats.queue.pop(spawned, None)
+        unborn = [child for child in record.held_children if not child.is_announced]
         for wait in list(record.waits):
             self.waits.leave(wait)
+        self._stop(unborn, Cause.CANCELLED)
         for spawned in list(record.queued):
             self.withdraw(spawned)
         for child in list(record.held_children):
             self.references.release(child)
-
-    def _vacate(self, record: Record) -> None:
-        self.live.pop(record.id, None)
-        self.inbox.expect(record.sender, -1)
         self.seats.review(record)
         self.references.drop_all(record)
+
+    def _member_settled(self, record: Record, roster: Roster) -> None:
+        if record.options.held and record.options.is_job:
+            roster.settled.append(record)
+            roster.has_changed = True
+        if roster.team.fail_fast and not record.is_met:
+            roster.has_failed = True
+            self._stop(roster.younger_than(record), Cause.CANCELLED, _TEAM_FAILED)
+        if roster.team.fail_fast or record.options.held or record.entry is None:
+            self._leave_team(record)
 
     def _batch_gone(self, id: int) -> None:
         record = self.references.records[id]
         record.entry = None
         if record.options.team and not record.options.team.fail_fast:
-            self._leave_team(record, has_failed=False)
+            self._leave_team(record)
         self.references.review(record)
 
-    def _admit(self, roster: Roster) -> None:
-        if not self.is_closed and (record := roster.admit()):
-            self.seats.queue[record] = None
-
-    def _leave_team(self, record: Record, has_failed: bool) -> None:
-        if (roster := self.teams.find(record.parent, record.options.team)) is None:
-            return
-        roster.leave(record)
-        if has_failed:
-            roster.has_failed = True
-            self._refuse_queued([*roster.admitted, *roster.waiting], _TEAM_FAILED)
-            for mate in roster.admitted:
-                if mate.id > record.id:
-                    self.cancel(mate)
-        self._admit(roster)
+    def _leave_team(self, record: Record) -> None:
+        if roster := self.teams.of(record):
+            roster.leave(record)
+            self._admit(roster)
 
     # Stopping
 
     def cancel(self, record: Record) -> None:
-        if record.outcome is None:
-            record.cancelled = True
-            self.reaper.stop(record, Cause.CANCELLED)
+        self._stop([record], Cause.CANCELLED)
+
+    def _stop(self, records: Sequence[Record], cause: Cause, why: str | None = None) -> None:
+        """`why` is for the spawners of those that have neither a process nor a handle."""
+        records = [record for record in records if record.state not in ("settled", "refused")]
+        unstarted = [record for record in records if record.state in ("waiting", "queued")]
+        endings = [
+            (job, outcomes.unselected() if self.is_closed and job in self.needs.dormant else None)
+            for job in unstarted
+            if job.has_handle
+        ]
+        # All leave the line first, since each ending may free a seat.
+        for record in unstarted:
+            self._leave_line(record)
+        for record in records:
+            record.cancelled |= cause is Cause.CANCELLED
+            self.reaper.stop(record, cause)
+        self._end_unstarted([(job, outcome or outcomes.of_stop(cause)) for job, outcome in endings])
+        for record in records:
+            if record.state == "queued" and not record.has_handle:
+                self.refuse(record, why)
+            self._end_readiness(record)
 
     def clear(self, cancel: bool) -> None:
         self.inbox.clear("cleared")
         self.effects.observe(Cleared(self.inbox.generation))
+        for record in self.history.clear():
+            self._forget_task(record)
         if cancel:
-            for record in self.live.values():
-                self.cancel(record)
+            records = self.references.records.values()
+            self._stop([each for each in records if each.has_handle or each.id in self.live], Cause.CANCELLED)
 
     def close(self) -> None:
         """Refuse new spawns, tell every worker to stop, and hold nothing back from the boundary."""
         self.is_closed = True
-        self._refuse_queued(self.references.records.values(), _CLOSED)
-        for record in self.live.values():
-            self.reaper.stop(record, Cause.TERMINATED)
+        self._stop(list(self.references.records.values()), Cause.TERMINATED, _CLOSED)
         for record in list(self.references.records.values()):
             self.references.release(record)
+
+    def restart(self, old: Record) -> Record:
+        """Spawn a worker's task again as a job of the host's, which starts once the old one has settled."""
+        if old.request is None or old.confined or old.own_boundary or (old.options.team and not old.outcome):
+            raise Refused(f"'{old.options.label}' cannot be restarted")
+        options = old.options._replace(is_job=True, held=False, team=None, limits=old.limits, narrows=False)
+        request = old.request._replace(
+            options=options, generation=self.inbox.generation, answer=None, needs=()
+        )
+        if old.successor is not None:
+            raise Refused(f"worker {old.id} has been restarted already, as worker {old.latest().id}")
+        new = self.spawn(None, request, [*old.needs, *([] if old.outcome else [old])])
+        self.references.drop(None, [new.id])
+        old.successor = new
+        for job in self.needs.replace(old, new):
+            self._reconsider(job)
+        self.cancel(old)
+        return new

@@ -1,14 +1,18 @@
-"""The one rule for how a worker ended (D4, D12). Host, no I/O."""
+"""The one rule for how a worker ended (D4, D12, D17). Host, no I/O."""
 
 from signal import SIGKILL, SIGTERM
 
 from ralx_workers.cancellation import Cause
+from ralx_workers.limits import show_duration
 from ralx_workers.port import Outcome
+from ralx_workers.state.record import Record
 from ralx_workers.text import signal_name
 
 
-def of_report(reported: Outcome, stopped: Cause | None) -> Outcome:
+def of_report(reported: Outcome, stopped: Cause | None, is_service: bool = False) -> Outcome:
     """From the worker's own account. `stopped` is why the session had told it to stop by then, if it had."""
+    if reported.kind == "ok" and is_service:
+        return of_stop(stopped) if stopped else Outcome("err", 1, "the service ended by itself")
     if reported.kind == "ok":
         return reported._replace(stopped=None)
     if stopped is None and reported.cause is Cause.TERMINATED:
@@ -22,10 +26,37 @@ def of_exit(code: int, stopped: Cause | None, limit_exceeded: str | None) -> Out
     if limit_exceeded is not None:
         return Outcome("err", 128 + SIGKILL, limit_exceeded)
     if stopped is not None and -code in (SIGTERM, SIGKILL):
-        return Outcome("err", stopped.status, stopped.message, stopped, stopped=stopped)
+        return of_stop(stopped)
     if code < 0:
         return _killed_by(-code)._replace(stopped=stopped)
     return Outcome("panic", code or 1, f"exited with status {code} before it gave a result", stopped=stopped)
+
+
+def of_stop(cause: Cause) -> Outcome:
+    return Outcome("err", cause.status, cause.message, cause, stopped=cause)
+
+
+def never_ready(record: Record) -> Outcome:
+    message = f"not ready after {show_duration(record.options.ready_timeout or 0)}"
+    return Outcome("err", Cause.TIMED_OUT.status, f"{message}: {record.complaint}".removesuffix(": "))
+
+
+def unselected() -> Outcome:
+    """For a job that was still dormant when the session closed."""
+    return Outcome("err", 1, "skipped: it was not selected", stopped=Cause.TERMINATED, is_skipped=True)
+
+
+def skipped_for(need: Record) -> Outcome:
+    """Down a chain of skipped jobs, each names its own need and the one that started it."""
+    assert need.outcome is not None
+    label, outcome = need.options.label, need.outcome
+    if outcome.is_skipped:
+        first = outcome.detail
+        why = f"'{label}' was skipped" + (f" because {first}" if first else "")
+    else:
+        first = why = f"'{label}' {'was cancelled' if outcome.is_quiet else 'failed'}"
+    stopped = outcome.stopped if outcome.is_quiet else None
+    return Outcome("err", 1, f"skipped: {why}", detail=first, stopped=stopped, is_skipped=True)
 
 
 def _killed_by(number: int) -> Outcome:

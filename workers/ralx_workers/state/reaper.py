@@ -1,4 +1,4 @@
-"""The reaper: each worker's next deadline, and the signals that stop it (D11). Host, no I/O."""
+"""The reaper: each worker's next deadline or attempt, and the signals that stop it (D11). Host, no I/O."""
 
 import heapq
 from collections.abc import Callable
@@ -7,9 +7,11 @@ from signal import SIGCONT, SIGKILL, SIGTERM, SIGURG
 from typing import Literal, TypeAlias
 
 from ralx_workers.cancellation import Cause
+from ralx_workers.limits import Rules
+from ralx_workers.state.outcome import never_ready
 from ralx_workers.state.record import Record
 
-_Step: TypeAlias = Literal["ceiling", "nudge", "kill"]
+_Step: TypeAlias = Literal["ready", "ceiling", "nudge", "kill", "retry"]
 
 _NUDGE = 0.05
 """Python runs a handler only between bytecodes, so a SIGTERM that lands just before a blocking call goes
@@ -19,20 +21,35 @@ _KILL_AGAIN = 1.0
 
 
 class Reaper:
-    def __init__(self, grace: float, clock: Callable[[], float], send: Callable[[Record, int], None]) -> None:
-        self._grace = grace
-        self._clock = clock
+    def __init__(
+        self, rules: Rules, send: Callable[[Record, int], None], retry: Callable[[Record], None]
+    ) -> None:
+        self._grace = rules.grace
+        self._clock = rules.clock
         self._send = send
+        self._retry = retry
         self._next: dict[int, tuple[float, _Step, Record]] = {}
         self._heap: list[tuple[float, int]] = []
 
     def watch(self, record: Record) -> None:
-        """Start timing a worker that was just born. It may have been told to stop before that."""
-        if record.cause is None:
-            record.deadline = min(record.deadline, record.born + (record.limits.ceiling or inf))
-            self._plan(record, record.deadline, "ceiling")
-        else:
+        """Start timing an attempt that was just born. It may have been told to stop before that."""
+        if record.cause is not None:
             self._terminate(record)
+            return
+        now = self._clock()
+        record.deadline = min(record.deadline, now + (record.limits.ceiling or inf))
+        if (ready_by := now + (record.options.ready_timeout or inf)) < record.deadline:
+            self._plan(record, ready_by, "ready")
+        else:
+            self.watch_ceiling(record)
+
+    def watch_ceiling(self, record: Record) -> None:
+        self.forget(record)
+        if record.deadline < inf:
+            self._plan(record, record.deadline, "ceiling")
+
+    def pause(self, record: Record, seconds: float) -> None:
+        self._plan(record, self._clock() + seconds, "retry")
 
     def forget(self, record: Record) -> None:
         self._next.pop(record.id, None)
@@ -56,7 +73,13 @@ class Reaper:
             if planned is None or planned[0] != when:
                 continue
             _, step, record = planned
-            if step == "ceiling":
+            if step == "retry":
+                del self._next[id]
+                self._retry(record)
+            elif step == "ready":
+                record.reported = record.reported or never_ready(record)
+                self.stop(record, Cause.TIMED_OUT)
+            elif step == "ceiling":
                 self.stop(record, Cause.TIMED_OUT)
             elif step == "nudge":
                 self._plan(record, when + self._grace - min(_NUDGE, self._grace), "kill")

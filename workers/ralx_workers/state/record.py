@@ -1,27 +1,33 @@
 """What the ledger holds of one worker, and of one wait for workers. Host, no I/O."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers.cancellation import Cause
 from ralx_workers.events import Stream
-from ralx_workers.limits import Limits
-from ralx_workers.port import TAIL_BYTES, Outcome, Refused, SpawnOptions
+from ralx_workers.limits import Limits, Rules
+from ralx_workers.port import TAIL_BYTES, Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
 from ralx_workers.state.buffers import MAX_BYTES, Batch
 from ralx_workers.state.inbox import Boundary, Entry, Sender
 from ralx_workers.text import HeadTail
 from ralx_workers.wire.codec import Bytes
 
-WorkerState: TypeAlias = Literal["queued", "starting", "running", "settled", "refused"]
+WorkerState: TypeAlias = Literal["waiting", "queued", "starting", "running", "settled", "refused"]
 
 _MOVES: dict[WorkerState, tuple[WorkerState, ...]] = {
-    "queued": ("starting", "refused"),
-    "starting": ("running", "refused"),
-    "running": ("settled",),
+    "waiting": ("queued", "settled"),  # For its needs, for the end of a pause, or to be wanted.
+    "queued": ("waiting", "starting", "settled", "refused"),  # For a place in its team, and then for a seat.
+    "starting": ("running", "settled", "refused"),
+    "running": ("waiting", "settled"),
     "settled": (),
-    "refused": (),
+    "refused": (),  # It never had a handle.
 }
+
+LOG_BYTES = 1 << 20
+"""How much of a log's start is kept, and how much of its end."""
+_MEMBER_LOG_BYTES = 32 << 10
+_NEEDS_NAMED = 3
 
 
 class SpawnRequest(NamedTuple):
@@ -31,52 +37,56 @@ class SpawnRequest(NamedTuple):
     handles: list[int]
     task: Bytes | Callable[[], Bytes | None]
     """The pickle, or a function that is asked for it once there is a seat. None withdraws the spawn."""
-    answer: Callable[[int | Refused | None], None]
+    answer: Callable[[int | Refused | None], None] | None
     """It is given the worker's id, of which the spawner now holds a reference, or None if withdrawn."""
+    needs: Sequence[int] = ()
 
 
 class Record:
-    __slots__ = (
-        *(
-            "batch",
-            "born",
-            "cancelled",
-            "cause",
-            "deadline",
-            "entry",
-            "family",
-            "generation",
-            "grants",
-            "held",
-        ),
-        *("held_children", "holds", "id", "is_observed", "limit_exceeded", "limits", "options", "outcome"),
-        *("output", "own_boundary", "parent", "pid", "queued", "references", "reported", "request", "sender"),
-        *("slot", "state", "tails", "value", "value_handles", "waiters", "waits"),
-    )
+    __slots__ = """
+        answer attempt batch born cancelled cause complaint deadline entry family generation grants
+        has_handle held held_children holds id is_expected is_observed is_ready last_output limit_exceeded
+        limits log log_given log_of_attempt needs options outcome output own_boundary parent parent_attempt
+        pid queued references reported request sender slot state successor tails task_handles value
+        value_handles waiters waits was_ready
+    """.split()  # noqa: SIM905
 
     def __init__(
-        self, id: int, request: SpawnRequest, parent: "Record | None", defaults: Limits, host: Boundary
+        self, id: int, request: SpawnRequest, parent: "Record | None", rules: Rules, host: Boundary
     ) -> None:
         self.id = id
         self.options = options = request.options
-        self.request: SpawnRequest | None = request
-        """Until the spawner has its answer."""
+        self.request: SpawnRequest | None = request._replace(answer=None)
+        """For as long as the task may be run again."""
+        self.task_handles: Sequence[int] = ()
+        """The handles in the task, which are kept alive for that long."""
+        self.answer: Callable[[int | Refused | None], None] | None = request.answer
+        """Until the spawner has been answered."""
         self.generation = request.generation if options.delivers else None
         """None if it reports to no boundary."""
         self.parent = parent.id if parent else None
-        self.limits: Limits = (
-            options.limits.within(parent.limits) if parent else options.limits.over(defaults)
-        )
+        self.parent_attempt: int = parent.attempt if parent else 0
+        self.limits: Limits = _limits(options, parent, rules)
         self.grants: tuple[bytes, ...] = (*(parent.grants if parent else ()), *filter(None, [options.grant]))
         """Each is opened only once those before it are in force, since a confined worker may have made it."""
         self.deadline: float = parent.deadline if parent and parent.confined else math.inf
         """A confined worker cannot outlast its ceiling through its descendants."""
         self.family: list[int] = parent.family if parent and parent.confined else []
         """If it is confined: the first of its ancestors that was, and all that descend from that one."""
-        self.state: WorkerState = "queued"
+        self.state: WorkerState = "waiting"
+        self.has_handle = False
+        self.is_expected = False
+        """Whether its boundary waits for it."""
+        self.needs: Sequence[Record] = ()
+        self.successor: Record | None = None
+        """The job that took its place in a restart."""
+        self.attempt: int = 0
+        self.is_ready = self.was_ready = False
+        self.complaint = ""
+        """Why it was not ready when it last looked."""
         self.slot: int | None = None
         self.pid = 0
-        self.born = 0.0
+        self.born = rules.clock()
 
         self.cause: Cause | None = None
         """Why it was told to stop. The first cause stands, so that a second cannot cut its cleanups short."""
@@ -94,6 +104,11 @@ class Record:
         self.own_boundary: Boundary | None = Boundary(above) if options.own_boundary else None
         self.output: dict[Stream, HeadTail] = {}
         self.tails: dict[Stream, bytes] = {}
+        self.log: HeadTail | None = None
+        """Both streams of every attempt. `output` and `tails` have only the latest."""
+        self.log_given = self.log_of_attempt = 0
+        """Offsets in it."""
+        self.last_output = b""
         self.entry: Entry | None = None
         """Its batch, from when it settles until that is delivered or dropped."""
 
@@ -118,7 +133,86 @@ class Record:
 
     @property
     def is_blocked(self) -> bool:
-        return bool(self.queued) or any(wait.targets or wait.boundary for wait in self.waits)
+        return bool(self.queued) or any(wait.targets or wait.has_question for wait in self.waits)
+
+    @property
+    def is_announced(self) -> bool:
+        """Whether observers know of it. A member of a team that never starts has no events and no batch."""
+        return self.attempt > 0 or (self.options.is_job and self.options.team is None)
+
+    @property
+    def is_met(self) -> bool:
+        """Whether the jobs that need it may start."""
+        return self.outcome.kind == "ok" if self.outcome else self.is_ready
+
+    def is_decided(self) -> bool:
+        return self.is_ready or self.outcome is not None
+
+    def blockers(self) -> list[list["Record"]]:
+        """It cannot settle before one worker in each of these lists has."""
+        needs = [need for need in self.needs if self.state == "waiting" and not need.may_get_ready]
+        return [wait.targets for wait in self.waits if wait.targets] + [[need] for need in needs]
+
+    @property
+    def may_get_ready(self) -> bool:
+        return self.options.service or self.options.ready_timeout is not None
+
+    def latest(self) -> "Record":
+        """This one, or the job that has taken its place."""
+        record = self
+        while record.successor is not None:
+            record = record.successor
+        return record
+
+    def info(self, generation: int, is_dormant: bool) -> WorkerInfo:
+        options = self.options
+        return WorkerInfo(
+            *(self.id, options.label, self.pid, self.parent, self.born, self.limits.ceiling),
+            *(options.output, options.team and options.team.id, options.own_boundary),
+            *(self.generation == generation, self.cancelled, self.outcome),
+            attempt=self.attempt,
+            is_job=options.is_job,
+            is_service=options.service,
+            is_ready=self.is_ready,
+            is_dormant=is_dormant,
+            waits_for="a job that needs it" if is_dormant else self._waits_for(),
+        )
+
+    def delivery(self, now: float) -> Delivery:
+        """With no values."""
+        options, outcome, tails = self.options, self.outcome, self.tails if self.outcome else {}
+        return Delivery(
+            *(self.id, options.label, outcome, (), now - self.born if self.attempt else 0.0),
+            *(tails.get("stderr", b""), tails.get("stdout", b""), self.limits.ceiling, options.own_boundary),
+            is_retired=bool(options.service and outcome and outcome.stopped is Cause.TERMINATED),
+        )
+
+    def _waits_for(self) -> str:
+        if self.state != "waiting":
+            return "a seat" if self.state == "queued" else ""
+        if self.attempt:
+            return "its next attempt"
+        unmet = [f"'{need.options.label}'" for need in self.needs if not need.is_met]
+        more = len(unmet) - _NEEDS_NAMED
+        return ", ".join(unmet[:_NEEDS_NAMED]) + (f" and {more} more" if more > 0 else "") or "its turn"
+
+    def begin_attempt(self, pid: int, now: float) -> None:
+        self.move("running")
+        self.pid, self.attempt, self.output, self.tails = pid, self.attempt + 1, {}, {}
+        self.born = now if self.attempt == 1 else self.born
+        self.log_of_attempt = self.log.total if self.log else 0
+
+    def settle(self, outcome: Outcome) -> Outcome:
+        self.move("settled")
+        self.outcome, self.is_ready = outcome._replace(attempts=max(self.attempt, 1)), False
+        if self.log and outcome.kind != "ok":
+            self.last_output = self.logged(max(self.log_of_attempt, self.log.total - TAIL_BYTES))
+        return self.outcome
+
+    def await_next_attempt(self) -> None:
+        self.move("waiting")
+        self.pid, self.deadline, self.complaint = 0, math.inf, ""
+        self.cause = self.limit_exceeded = self.reported = None
 
     def wrote(self, stream: Stream, data: bytes) -> None:
         is_kept = self.options.output == "kept" and bool(data)
@@ -126,21 +220,35 @@ class Record:
             self.output.setdefault(stream, HeadTail(MAX_BYTES)).add(data)
         if is_kept or stream == "stderr":
             self.tails[stream] = (self.tails.get(stream, b"") + data[-TAIL_BYTES:])[-TAIL_BYTES:]
+        if data and self.options.output in ("kept", "watched"):
+            size = _MEMBER_LOG_BYTES if self.options.team else LOG_BYTES
+            self.log = self.log or HeadTail(size, size)
+            self.log.add(data)
+
+    def logged(self, start: int) -> bytes:
+        return self.log.marked(start=start) if self.log else b""
 
     def written(self, stream: Stream) -> bytes:
         return self.output[stream].marked() if stream in self.output else b""
 
 
+def _limits(options: SpawnOptions, parent: Record | None, rules: Rules) -> Limits:
+    outer = parent.limits.over(rules.limits) if parent else rules.limits
+    if options.service and not rules.binds_services and outer.ceiling == rules.limits.ceiling:
+        outer = outer._replace(ceiling=None)
+    return options.limits.within(outer) if parent or options.narrows else options.limits.over(outer)
+
+
 class Wait:
-    """A `join` has `targets`, and then a `winner` until its waiter leaves. Or it waits at a `boundary`."""
+    """A `join` has `targets`, and then a `winner` until its waiter leaves. Any other wait has a question."""
 
-    __slots__ = ("answer", "boundary", "claim", "targets", "waiter", "winner")
+    __slots__ = ("answer", "claim", "has_question", "targets", "waiter", "winner")
 
-    def __init__(self, waiter: Record | None, answer: Callable[[int, Record], None]) -> None:
+    def __init__(self, waiter: Record | None, answer: Callable[[int, Record], None] | None = None) -> None:
         self.waiter = waiter
         self.answer = answer
         self.targets: list[Record] = []
         self.winner: Record | None = None
-        self.boundary: Boundary | None = None
+        self.has_question = False
         self.claim = 0
         """The number that a worker may put on the winner's flag, if there is still a batch to claim."""

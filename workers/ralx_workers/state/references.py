@@ -25,7 +25,7 @@ class References:
 
     def find(self, id: int) -> Record:
         record = self.records.get(id)
-        if record is None or record.state not in ("running", "settled"):
+        if record is None or not record.has_handle:
             raise Refused(f"this session has no worker {id}")
         return record
 
@@ -90,6 +90,8 @@ class References:
                 record.is_observed = True
                 self._observe(Abandoned(record.id))
             handles, record.value_handles, record.value, record.output = record.value_handles, [], b"", {}
+            if record.request is None:  # Otherwise the history has it.
+                record.log = None
             for inner in filter(None, map(self.records.get, handles)):
                 inner.references -= 1
                 unsure.append(inner)

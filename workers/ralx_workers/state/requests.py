@@ -3,13 +3,19 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
-from ralx_workers.port import Refused
+from ralx_workers.port import Progress, Refused, TeamNews, WorkerInfo
+from ralx_workers.state import questions
 from ralx_workers.state.inbox import Boundary, Claim
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.state.waits import Question
+from ralx_workers.text import one_line
 from ralx_workers.wire import messages, untrusted
 from ralx_workers.wire.codec import Bytes, Malformed
+
+T = TypeVar("T")
 
 
 class Requests:
@@ -23,6 +29,8 @@ class Requests:
         self._spawns: dict[int, Record] = {}
         self._waits: dict[int, Wait] = {}
         self._claims: dict[int, Claim] = {}
+        self._progress: dict[int, Progress] = {}
+        """Of each of its teams that is not over."""
 
     def start(self, pid: int) -> None:
         """The worker's process is there: tell the ledger, and send the task."""
@@ -37,6 +45,9 @@ class Requests:
         self._waits.clear()
         while self._claims:
             self._acknowledge(self._claims.popitem()[1], 0)
+        while self._progress:
+            last = self._progress.popitem()[1]._replace(is_over=True)
+            self._ledger.progressed(self._record, self._record.generation, last)
 
     def handle(self, message: messages.Message, tail: Bytes) -> None:
         """Raises `Malformed` for a message that no worker of ours would send."""
@@ -56,6 +67,13 @@ class Requests:
             case messages.PacedNotify() if not record.confined:
                 record.sender.paced = True
                 ledger.notify(record, record.generation, tail)
+            case messages.Readiness(complaint) if record.options.ready_timeout is not None:
+                ledger.report_readiness(record, one_line(complaint, untrusted.MAX_LINE))
+            case Progress() if not record.confined:
+                self._progress[message.team] = message
+                if message.is_over:
+                    del self._progress[message.team]
+                ledger.progressed(record, record.generation, message)
             case messages.Acknowledge(ask, taken):
                 self._acknowledge(self._claims.pop(ask, Claim()), taken)
             case messages.Withdraw(ask):
@@ -80,19 +98,19 @@ class Requests:
         if ask in self._spawns or ask in self._waits or ask in self._claims:
             raise Malformed("a request's number is in use")
         match request:
-            case messages.Spawn(_, options, path, handles):
+            case messages.Spawn(_, options, path, handles, needs):
                 try:
-                    options.limits.checked()
+                    options.checked()
                 except ValueError:
                     raise Malformed("not limits") from None
                 if record.confined:
-                    self._check_held(handles)
+                    self._check_held([*handles, *needs])
                     options = untrusted.sanitise_options(options, len(record.grants))
                 answer = partial(self._spawned, ask)
                 spawned = ledger.spawn(
-                    record, SpawnRequest(options, record.generation, path, handles, tail, answer)
+                    record, SpawnRequest(options, record.generation, path, handles, tail, answer, needs)
                 )
-                if spawned.state != "refused":
+                if spawned.answer is not None:
                     self._spawns[ask] = spawned
             case messages.Join(_, ids):
                 self._check_held(ids)
@@ -100,20 +118,24 @@ class Requests:
                     raise Refused(f"a confined worker may wait for {untrusted.MAX_WAITS} others at once")
                 self._waits[ask] = wait = Wait(record, partial(self._report, ask))
                 ledger.waits.join(wait, ids)
+            case messages.WaitReady(_, id) if not record.confined:
+                self._attend(ask, questions.readiness(ledger, id), self._described)
+            case messages.Follow(_, team, wants_room) if not record.confined:
+                self._attend(ask, questions.team_news(ledger, record, team, wants_room), self._followed)
+            case messages.ReadLog(_, id, only_new):
+                if self.can_answer:
+                    self._send(messages.LogRead(ask), questions.read_log(ledger, self._find(id), only_new))
             case messages.Poll(_, id):
                 self._report(ask, 0, self._find(id))
             case messages.Describe(_, int(id)):
-                self._send(messages.Described(ask, [ledger.info(self._find(id))]))
+                self._described(ask, ledger.info(self._find(id)))
             case messages.Describe():
                 own = self._own_boundary()
-                below = [
-                    r for r in ledger.live.values() if r.state == "running" and own.covers(r.sender.boundary)
-                ]
+                below = [each for each in ledger.unsettled.values() if own.covers(each.sender.boundary)]
                 self._send(messages.Described(ask, [*map(ledger.info, below)], own.outstanding))
             case messages.Attend():
                 own = self._own_boundary()
-                self._waits[ask] = wait = Wait(record, partial(self._attended, ask))
-                ledger.waits.attend(wait, record, own)
+                self._attend(ask, Question(own.has_news, own.count), self._attended)
             case messages.Borrow(_, newest, most):
                 own = self._own_boundary()
                 self._claims[ask] = claim = Claim()
@@ -122,6 +144,12 @@ class Requests:
                     [(by, bytes(body), io) for by, body, io in entry.contents] for entry in claim.entries
                 ]
                 self._send(messages.Lent(ask, newest, [entry.delivery for entry in claim.entries], values))
+            case _:
+                raise Refused("a confined worker can wait only for a worker's end")
+
+    def _attend(self, ask: int, question: Question[T], tell: Callable[[int, T], None]) -> None:
+        self._waits[ask] = wait = Wait(self._record)
+        self._ledger.waits.attend(wait, question, partial(tell, ask))
 
     def _own_boundary(self) -> Boundary:
         if self._record.own_boundary is None:
@@ -154,18 +182,26 @@ class Requests:
         else:
             self._send(messages.Spawned(ask, [answer] if answer else []))
 
-    def _attended(self, ask: int, index: int, record: Record) -> None:
-        self._send(messages.Described(ask, [], self._own_boundary().outstanding))
+    def _attended(self, ask: int, outstanding: int) -> None:
+        self._send(messages.Described(ask, [], outstanding))
+
+    def _described(self, ask: int, worker: WorkerInfo) -> None:
+        self._send(messages.Described(ask, [worker]))
+
+    def _followed(self, ask: int, news: TeamNews) -> None:
+        self._send(messages.Followed(ask, news))
 
     def _report(self, ask: int, index: int, target: Record) -> None:
         if not self.can_answer:
             return
         try:
-            stdout, stderr, value, handles = self._ledger.look(target, self._record)
+            stdout, stderr, value, handles = questions.look(self._ledger, target, self._record)
         except Refused as refusal:
             self._send(messages.Refusal(ask, str(refusal)))
             return
         claim = self._waits[ask].claim if ask in self._waits else 0
         sizes, flag = (len(stdout), len(stderr)), (target.slot or 0, claim)
-        report = messages.Reported(ask, handles, target.outcome, *sizes, target.confined, index, *flag)
+        report = messages.Reported(
+            ask, handles, target.outcome, *sizes, target.confined, target.last_output, index, *flag
+        )
         self._send(report, stdout, stderr, value)

@@ -1,6 +1,6 @@
 """Seats: the cap on running workers, and who gets the next free one. Host, no I/O.
 
-A worker that waits for others has no seat, so that nested `par` cannot deadlock.
+A worker that waits for others has no seat, so that nested `par` cannot deadlock. Nor has a service.
 """
 
 from collections import OrderedDict
@@ -24,9 +24,23 @@ class Seats:
     def are_full(self) -> bool:
         return self.cap is not None and len(self._seated) >= self.cap
 
+    def request(self, record: Record) -> None:
+        """Have a worker started once there is a seat for it."""
+        if record.options.service:
+            self._start(record)
+        else:
+            self.queue[record] = None
+
+    def resume(self, wait: Wait, answer: Callable[[], None]) -> None:
+        """A wait is over. The host and a service hear at once, and any other worker when it has a seat."""
+        if wait.waiter is None or wait.waiter.options.service:
+            answer()
+        else:
+            self.resuming[wait] = answer
+
     def review(self, record: Record) -> None:
         """Call this after any change in whether a worker runs or waits."""
-        if record.state in ("starting", "running") and not record.is_blocked:
+        if record.state in ("starting", "running") and not (record.is_blocked or record.options.service):
             self._seated[record] = None
         else:
             self._seated.pop(record, None)

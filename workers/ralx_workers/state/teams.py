@@ -1,6 +1,7 @@
 """Teams: workers that take turns, as the items of a `par` or the tasks of an executor do. Host, no I/O."""
 
 from collections import OrderedDict
+from itertools import islice, takewhile
 
 from ralx_workers.port import Team
 from ralx_workers.state.record import Record
@@ -14,13 +15,39 @@ class Roster:
         self.waiting: OrderedDict[Record, None] = OrderedDict()
         self.admitted: dict[Record, None] = {}
         """Those that have a place now."""
+        self.paused: dict[Record, None] = {}
+        """Those that are between attempts, and have given up their place."""
         self.has_failed = False
         self.records = 0
         """How many members the ledger still holds. A failure is remembered for as long as there are any."""
+        self.settled: list[Record] = []
+        """The `held` members that have settled since the spawner's last news."""
+        self.has_changed = False
+        """Since then, an attempt has ended or a later one has begun."""
+
+    @property
+    def has_room(self) -> bool:
+        """One member may wait, so that no place stays empty. Two may be starting, but no flood of them."""
+        newest = [record.state for record in islice(reversed(self.admitted), 2)]
+        return not self.waiting and "queued" not in newest and newest != ["starting", "starting"]
+
+    @property
+    def running(self) -> int:
+        """Only the newest of those that have a place can be waiting for a seat."""
+        return len(self.admitted) - sum(1 for _ in takewhile(_is_queued, reversed(self.admitted)))
+
+    def has_news(self, wants_room: bool) -> bool:
+        return self.has_changed or (wants_room and self.has_room)
+
+    def line_up(self, record: Record) -> None:
+        """A further attempt goes ahead of members that have had none."""
+        self.paused.pop(record, None)
+        self.waiting[record] = None
+        self.waiting.move_to_end(record, last=not record.attempt)
 
     def admit(self) -> Record | None:
         """The next in line, if there is room for it."""
-        if self.has_failed or not self.waiting or 0 < self.team.size <= len(self.admitted):
+        if not self.waiting or 0 < self.team.size <= len(self.admitted):
             return None
         record = self.waiting.popitem(last=False)[0]
         self.admitted[record] = None
@@ -29,24 +56,38 @@ class Roster:
     def leave(self, record: Record) -> None:
         self.admitted.pop(record, None)
         self.waiting.pop(record, None)
+        self.paused.pop(record, None)
+
+    def younger_than(self, record: Record) -> list[Record]:
+        return [mate for mate in (*self.admitted, *self.waiting, *self.paused) if mate.id > record.id]
 
 
 class Teams:
+    """Each attempt of a spawner is a new process, which numbers its teams from the start."""
+
     def __init__(self) -> None:
-        self._rosters: dict[tuple[int | None, Team | None], Roster] = {}
+        self._rosters: dict[tuple[int | None, int, Team | None], Roster] = {}
 
-    def find(self, spawner: int | None, team: Team | None) -> Roster | None:
-        return self._rosters.get((spawner, team))
+    def find(self, spawner: Record | None, team: Team | None) -> Roster | None:
+        return self._rosters.get((spawner.id, spawner.attempt, team) if spawner else (None, 0, team))
 
-    def add(self, record: Record, team: Team) -> Roster:
-        roster = self.find(record.parent, team) or Roster(team)
-        self._rosters[record.parent, team] = roster
+    def of(self, member: Record) -> Roster | None:
+        return self._rosters.get(_key(member))
+
+    def add(self, member: Record, team: Team) -> None:
+        self._rosters[_key(member)] = roster = self.of(member) or Roster(team)
         roster.records += 1
-        roster.waiting[record] = None
-        return roster
 
-    def forget(self, record: Record) -> None:
-        if roster := self.find(record.parent, record.options.team):
+    def forget(self, member: Record) -> None:
+        if roster := self.of(member):
             roster.records -= 1
             if not roster.records:
-                del self._rosters[record.parent, roster.team]
+                del self._rosters[_key(member)]
+
+
+def _is_queued(member: Record) -> bool:
+    return member.state == "queued"
+
+
+def _key(member: Record) -> tuple[int | None, int, Team | None]:
+    return member.parent, member.parent_attempt, member.options.team

@@ -1,27 +1,45 @@
-"""Waits: who awaits which workers, and sub-agents that wait at their own boundary. Host, no I/O."""
+"""Waits: who awaits which workers, and who waits for the answer to some other question. Host, no I/O."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Generic, NamedTuple, TypeVar
 
 from ralx_workers.port import Refused
-from ralx_workers.state.inbox import Boundary, Claim, Inbox
+from ralx_workers.state.inbox import Claim, Inbox
+from ralx_workers.state.needs import Needs
 from ralx_workers.state.record import Record, Wait
 from ralx_workers.state.references import References
 from ralx_workers.state.seats import Seats
 
+T = TypeVar("T")
+
+
+class Question(NamedTuple, Generic[T]):
+    """Such as whether a boundary has news, or a job is ready. Waiting for the answer claims no batch."""
+
+    is_decided: Callable[[], bool]
+    answer: Callable[[], T]
+
 
 class Waits:
-    def __init__(self, inbox: Inbox, references: References, seats: Seats) -> None:
+    def __init__(self, inbox: Inbox, references: References, seats: Seats, needs: Needs) -> None:
+        self._needs = needs
         self._inbox = inbox
         self._references = references
         self._seats = seats
-        self._at_boundary: dict[Wait, Boundary] = {}
+        self._undecided: dict[Wait, tuple[Callable[[], bool], Callable[[], None]]] = {}
 
     def join(self, wait: Wait, ids: list[int]) -> None:
         targets, waiter = [self._references.find(id) for id in ids], wait.waiter
         if not targets:
             raise Refused("there is no worker to wait for")
+        self._needs.wake(targets)
         has_settled = any(target.outcome for target in targets)
-        if waiter is not None and not has_settled and _closes_cycle(waiter, targets):
+        if (
+            waiter is not None
+            and not has_settled
+            and _closes_cycle(waiter, targets, self._needs.is_needed(waiter))
+        ):
             raise Refused(
                 f"waiting for '{targets[0].options.label}' would never end, because it is waiting for "
                 f"'{waiter.options.label}': workers cannot await each other in a cycle"
@@ -38,12 +56,9 @@ class Waits:
             self._seats.fill()
 
     def settled(self, record: Record) -> None:
-        """Answer those that await a worker. The host hears at once, and a worker when it has a seat."""
+        """Answer those that await a worker."""
         for wait in list(record.waiters):
-            if wait.waiter is None:
-                self._resolve(wait)
-            else:
-                self._seats.resuming[wait] = partial(self._resolve, wait)
+            self._seats.resume(wait, partial(self._resolve, wait))
 
     def adopt(self, wait: Wait) -> None:
         """Move the winner's batch into the waiting worker's own, if that worker has won the flag (D8)."""
@@ -63,9 +78,9 @@ class Waits:
         records = [wait.winner] if wait.winner else wait.targets
         if wait.claim and wait.winner and wait.winner.entry:
             self._inbox.clear_flag(wait.winner.entry, wait.claim)
-        wait.targets, wait.winner, wait.boundary = [], None, None
+        wait.targets, wait.winner, wait.has_question = [], None, False
         self._seats.resuming.pop(wait, None)
-        self._at_boundary.pop(wait, None)
+        self._undecided.pop(wait, None)
         if wait.waiter is not None:
             wait.waiter.waits.pop(wait, None)
             self._seats.review(wait.waiter)
@@ -73,29 +88,32 @@ class Waits:
             record.waiters.pop(wait, None)
             self._references.review(record)
 
-    def attend(self, wait: Wait, waiter: Record, boundary: Boundary) -> None:
-        """A worker waits until its own boundary has news."""
-        waiter.waits[wait] = None
-        if boundary.has_news:
-            self._resume(wait)
-        else:
-            wait.boundary = self._at_boundary[wait] = boundary
-            self._seats.review(waiter)
+    def attend(self, wait: Wait, question: Question[T], tell: Callable[[T], object]) -> None:
+        """Wait until a question is decided. A worker gives up its seat meanwhile."""
+        resume = partial(self._resume, wait, question, tell)
+        if wait.waiter is not None:
+            wait.waiter.waits[wait] = None
+        if question.is_decided():
+            resume()
+            return
+        wait.has_question = True
+        self._undecided[wait] = question.is_decided, resume
+        if wait.waiter is not None:
+            self._seats.review(wait.waiter)
             self._seats.fill()
 
     def advance(self) -> None:
         """Answer those waits. Call it between changes, since a boundary may look empty half way through."""
-        while ready := [wait for wait, boundary in self._at_boundary.items() if boundary.has_news]:
-            for wait in ready:
-                del self._at_boundary[wait]
-                self._seats.resuming[wait] = partial(self._resume, wait)
+        while decided := [wait for wait, (is_decided, _) in self._undecided.items() if is_decided()]:
+            for wait in decided:
+                self._seats.resume(wait, self._undecided.pop(wait)[1])
             self._seats.fill()
 
-    def _resume(self, wait: Wait) -> None:
-        assert wait.waiter is not None
-        wait.boundary = None
-        self._seats.review(wait.waiter)
-        wait.answer(0, wait.waiter)
+    def _resume(self, wait: Wait, question: Question[T], tell: Callable[[T], object]) -> None:
+        wait.has_question = False
+        if wait.waiter is not None:
+            self._seats.review(wait.waiter)
+        tell(question.answer())
 
     def _resolve(self, wait: Wait) -> None:
         targets, wait.targets = wait.targets, []
@@ -111,22 +129,21 @@ class Waits:
             # A cleared worker's batch is dropped, so a newer batch must not join it.
             if winner.entry and waiter.generation == self._inbox.generation:
                 wait.claim = self._inbox.new_claim()
+        assert wait.answer is not None
         wait.answer(index, winner)
 
 
-def _closes_cycle(waiter: Record, targets: list[Record]) -> bool:
+def _closes_cycle(waiter: Record, targets: list[Record], is_needed: bool) -> bool:
     """Whether no target can settle before `waiter` does. One target is enough to end a wait."""
-    if not waiter.waiters and waiter not in targets:
+    if not (waiter.waiters or is_needed or waiter in targets):
         return False
     stuck, frontier = {waiter}, list(targets)
     while frontier:
-        if (record := frontier.pop()) not in stuck and record.waits:
+        if (record := frontier.pop()) not in stuck and (blockers := record.blockers()):
             stuck.add(record)
-            frontier += [target for wait in record.waits for target in wait.targets]
+            frontier += [target for any_of in blockers for target in any_of]
     while freed := {
-        record
-        for record in stuck - {waiter}
-        if not any(wait.targets and stuck.issuperset(wait.targets) for wait in record.waits)
+        record for record in stuck - {waiter} if not any(map(stuck.issuperset, record.blockers()))
     }:
         stuck -= freed
     return stuck.issuperset(targets)

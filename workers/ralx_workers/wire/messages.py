@@ -4,10 +4,11 @@ On the wire a message is its name and fields as plain data, and then any opaque 
 A worker gives each request a number, `ask`, and the host's answer carries the same number.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from ralx_workers.data import Data
-from ralx_workers.port import Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
+from ralx_workers.port import Delivery, Outcome, Progress, Refused, SpawnOptions, Team, TeamNews, WorkerInfo
 from ralx_workers.wire.codec import Bytes, decode_record, encode, encode_record
 from ralx_workers.wire.frames import CONTROL, HEADER, READ_SIZE
 
@@ -21,6 +22,7 @@ class Spawn(NamedTuple):
     options: SpawnOptions
     path: list[str]
     handles: list[int]
+    needs: Sequence[int] = ()
 
 
 class Withdraw(NamedTuple):
@@ -42,6 +44,21 @@ class Attend(NamedTuple):
     ask: int
 
 
+class WaitReady(NamedTuple):
+    """The answer is `Described`, and `Leave` must follow."""
+
+    ask: int
+    id: int
+
+
+class Follow(NamedTuple):
+    """The answer is `Followed`, and `Leave` must follow."""
+
+    ask: int
+    team: Team
+    wants_room: bool
+
+
 class Leave(NamedTuple):
     ask: int
     adopt: bool = False
@@ -53,6 +70,14 @@ class Poll(NamedTuple):
 
     ask: int
     id: int
+
+
+class ReadLog(NamedTuple):
+    """The answer is `LogRead`."""
+
+    ask: int
+    id: int
+    only_new: bool
 
 
 class Describe(NamedTuple):
@@ -87,6 +112,11 @@ class Drop(NamedTuple):
     """The worker has let go of one handle for each of these."""
 
     ids: list[int]
+
+
+class Readiness(NamedTuple):
+    complaint: str
+    """Empty if the worker is ready."""
 
 
 class PacedNotify(NamedTuple):
@@ -127,6 +157,7 @@ class Reported(NamedTuple):
     stdout_size: int
     stderr_size: int
     confined: bool
+    last_output: bytes
     winner: int = 0
     """For a `Join`, the place in its `ids` of the worker that settled."""
     slot: int = 0
@@ -139,6 +170,17 @@ class Described(NamedTuple):
     workers: list[WorkerInfo]
     outstanding: int = 0
     """Running workers plus undelivered batches that will report to the asker's own boundary."""
+
+
+class Followed(NamedTuple):
+    ask: int
+    news: TeamNews
+
+
+class LogRead(NamedTuple):
+    """The tail is the log."""
+
+    ask: int
 
 
 class Lent(NamedTuple):
@@ -154,9 +196,11 @@ class Refusal(NamedTuple):
     why: str
 
 
-Response: TypeAlias = Spawned | Reported | Described | Lent | Refusal
-Request: TypeAlias = Spawn | Join | Attend | Poll | Describe | Borrow
-Command: TypeAlias = Withdraw | Leave | Acknowledge | Cancel | Release | Drop | PacedNotify | Finished
+Response: TypeAlias = Spawned | Reported | Described | Followed | LogRead | Lent | Refusal
+Request: TypeAlias = Spawn | Join | Attend | WaitReady | Follow | Poll | ReadLog | Describe | Borrow
+Command: TypeAlias = (
+    Withdraw | Leave | Acknowledge | Cancel | Release | Drop | Readiness | Progress | PacedNotify | Finished
+)
 Message: TypeAlias = Request | Command | Start | Response
 
 

@@ -129,6 +129,7 @@ class WorkerReport(NamedTuple):
     result: Pickled
     confined: bool
     """By the host's record. Then the result is never taken for a pickle, whatever the worker sent."""
+    last_output: bytes
 
     def value(self) -> object:
         if self.outcome is None or self.outcome.kind != "ok":

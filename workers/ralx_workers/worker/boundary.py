@@ -30,12 +30,10 @@ class WorkerBoundary(BoundaryPort):
 
     def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
         """The worker gives up its seat meanwhile."""
-        answer = self._host.ask(request := messages.Attend(self._host.new_ask()))
-        try:
-            with suppress(TimeoutError):
-                return bool(answer.wait(scope, timeout).message.outstanding)
-        finally:
-            self._host.end(messages.Leave(request.ask))
+        with suppress(TimeoutError):
+            return bool(
+                self._host.wait_for(messages.Attend(self._host.new_ask()), scope, timeout).outstanding
+            )
         return bool(self._describe().outstanding)
 
     def fileno(self, *, quiet: bool = True) -> int:

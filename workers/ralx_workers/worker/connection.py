@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ralx_workers import system
+from ralx_workers.cancellation import Cancellation
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
 from ralx_workers.wire import messages
@@ -115,6 +116,19 @@ class HostConnection:
             raise Refused(_GONE)
         self.send(request, *tail)
         return answer
+
+    def wait_for(
+        self,
+        request: messages.Attend | messages.WaitReady | messages.Follow,
+        scope: Cancellation | None,
+        timeout: float | None = None,
+    ) -> Any:
+        """The answer to a wait that claims nothing. It raises as `OneShot.wait` does."""
+        answer = self.ask(request)
+        try:
+            return answer.wait(scope, timeout).message
+        finally:
+            self.end(messages.Leave(request.ask))
 
     def end(self, message: messages.Leave | messages.Acknowledge) -> None:
         """Send the message that must follow a request, whether or not that was answered."""

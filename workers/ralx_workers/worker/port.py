@@ -5,7 +5,18 @@ from collections.abc import Sequence
 from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
-from ralx_workers.port import BoundaryPort, Refused, Report, SpawnOptions, Task, WorkerInfo, WorkerRef
+from ralx_workers.port import (
+    BoundaryPort,
+    Progress,
+    Refused,
+    Report,
+    SpawnOptions,
+    Task,
+    Team,
+    TeamNews,
+    WorkerInfo,
+    WorkerRef,
+)
 from ralx_workers.wire import messages
 from ralx_workers.wire.codec import encode
 from ralx_workers.wire.frames import CARD, IO, NOTIFY, value_frame
@@ -23,14 +34,22 @@ class WorkerPort:
         self._flags = flags
         self.confined = flags is None
 
-    def spawn(self, task: Task, options: SpawnOptions, scope: Cancellation | None = None) -> WorkerRef:
+    def spawn(
+        self,
+        task: Task,
+        options: SpawnOptions,
+        scope: Cancellation | None = None,
+        needs: Sequence[WorkerRef] = (),
+    ) -> WorkerRef:
         if scope is not None:
             scope.check()
-        options.limits.checked()
+        options.checked()
         body, handles = pack(task, "the task", self._host.owner, scope)
         if self.confined and len(body) > MAX_PAYLOAD:
             raise Refused(f"the task is too large: a confined worker may send {show_size(MAX_PAYLOAD)}")
-        request = messages.Spawn(self._host.new_ask(), options, search_path(), [*handles])
+        request = messages.Spawn(
+            self._host.new_ask(), options, search_path(), [*handles], [*map(self._id, needs)]
+        )
         answer = self._host.ask(request, body)
         try:
             spawned = answer.wait(scope).handles
@@ -52,6 +71,20 @@ class WorkerPort:
         finally:
             self._host.end(messages.Leave(request.ask, adopt=has_won))
         return reported.winner, _report(received)
+
+    def wait_ready(self, handle: WorkerRef, scope: Cancellation) -> WorkerInfo:
+        request = messages.WaitReady(self._host.new_ask(), self._id(handle))
+        described: messages.Described = self._host.wait_for(request, scope)
+        return described.workers[0]
+
+    def follow(self, team: Team, scope: Cancellation, *, wants_room: bool) -> TeamNews:
+        request = messages.Follow(self._host.new_ask(), team, wants_room)
+        followed: messages.Followed = self._host.wait_for(request, scope)
+        return followed.news
+
+    def read_log(self, handle: WorkerRef, *, only_new: bool = False) -> bytes:
+        request = messages.ReadLog(self._host.new_ask(), self._id(handle), only_new)
+        return bytes(self._host.ask(request).wait().tail)
 
     def poll(self, handle: WorkerRef) -> Report:
         return _report(self._host.ask(messages.Poll(self._host.new_ask(), self._id(handle))).wait())
@@ -76,6 +109,12 @@ class WorkerPort:
         else:
             self._host.write(value_frame(NOTIFY, value))
 
+    def report_readiness(self, complaint: str = "") -> None:
+        self._host.send(messages.Readiness(complaint))
+
+    def report_progress(self, progress: Progress) -> None:
+        self._host.send(progress)
+
     def boundary(self) -> BoundaryPort:
         from ralx_workers.worker.boundary import WorkerBoundary
 
@@ -89,6 +128,5 @@ def _report(received: Received) -> WorkerReport:
     reported: messages.Reported = received.message
     tail, stderr, value = received.tail, reported.stdout_size, reported.stdout_size + reported.stderr_size
     result = Pickled(tail[value:], received.handles)
-    return WorkerReport(
-        reported.outcome, bytes(tail[:stderr]), bytes(tail[stderr:value]), result, reported.confined
-    )
+    streams = bytes(tail[:stderr]), bytes(tail[stderr:value])
+    return WorkerReport(reported.outcome, *streams, result, reported.confined, reported.last_output)

@@ -1,0 +1,62 @@
+"""What the host and workers may ask the ledger about a worker or a team. Host, no I/O.
+
+Where a function takes a `Record | None` for who asks, None is the host.
+"""
+
+from functools import partial
+
+from ralx_workers.events import Observed
+from ralx_workers.port import Refused, Team, TeamNews, WorkerInfo
+from ralx_workers.state.ledger import Ledger
+from ralx_workers.state.record import Record
+from ralx_workers.state.teams import Roster
+from ralx_workers.state.waits import Question
+from ralx_workers.wire.codec import Bytes
+
+
+def look(ledger: Ledger, record: Record, asker: Record | None) -> tuple[bytes, bytes, Bytes, list[int]]:
+    """The answer to any `join` or `poll`: stdout, stderr, the value, and its handles, now the asker's."""
+    ledger.needs.wake([record])
+    if record.outcome is None:
+        ledger.effects.catch_up(record)
+    elif record.outcome.kind != "ok" and record.is_announced:
+        record.is_observed = True
+        ledger.effects.observe(Observed(record.id, asker.id if asker else None))
+    try:
+        streams = record.written("stdout"), record.written("stderr")
+    except MemoryError:
+        raise Refused("ralx ran out of memory while it copied this worker's output") from None
+    value, handles = (record.value, record.value_handles) if record.outcome else (b"", [])
+    return *streams, value, ledger.references.retain(asker, handles)
+
+
+def read_log(ledger: Ledger, record: Record, only_new: bool = False) -> bytes:
+    ledger.effects.catch_up(record)
+    text = record.logged(record.log_given if only_new else 0)
+    if only_new and record.log:
+        record.log_given = record.log.total
+    return text
+
+
+def find_listed(ledger: Ledger, id: int) -> Record:
+    """For a front end, which has no handles."""
+    if record := ledger.unsettled.get(id) or ledger.history.get(id):
+        return record
+    raise Refused(f"worker {id} ended too long ago to be still known")
+
+
+def readiness(ledger: Ledger, id: int) -> Question[WorkerInfo]:
+    record = ledger.references.find(id)
+    ledger.needs.wake([record])
+    return Question(record.is_decided, partial(ledger.info, record))
+
+
+def team_news(ledger: Ledger, asker: Record | None, team: Team, wants_room: bool) -> Question[TeamNews]:
+    if (roster := ledger.teams.find(asker, team)) is None:
+        raise Refused("that team has no members")
+    return Question(partial(roster.has_news, wants_room), partial(_take_news, ledger, roster))
+
+
+def _take_news(ledger: Ledger, roster: Roster) -> TeamNews:
+    settled, roster.settled, roster.has_changed = roster.settled, [], False
+    return TeamNews([*map(ledger.info, settled)], roster.running, roster.has_room)
