@@ -47,6 +47,8 @@ TITLES = {
     "formats": "JSON and CSV",
     "failure": "Failure",
     "concurrency": "Workers",
+    "jobs": "Jobs",
+    "parallel": "A job for each item",
     "modules": "Modules",
     "session": "The session",
     "terminal": "The terminal",

@@ -14,7 +14,7 @@ from typing import Any, Literal, ParamSpec, Self, TypeVar
 from ralx.api.futures import Pool
 from ralx.api.in_worker import call_each
 from ralx.api.options import Profiles, grant_of, modules_of, packed_grant, size_of
-from ralx_workers import CEILING, Limits, system
+from ralx_workers import CEILING, Limits, SpawnOptions, system
 from ralx_workers.sandbox.policy import Grant
 
 P = ParamSpec("P")
@@ -39,7 +39,8 @@ class Executor(concurrent.futures.Executor):
             max_workers = system.cpu_count()
         if not isinstance(max_workers, int) or max_workers < 1:
             raise ValueError(f"max_workers must be a whole number above 0, not {max_workers!r}")
-        self._limits = Limits(ceiling, size_of(memory), max_processes).checked()
+        limits = Limits(ceiling, size_of(memory), max_processes)
+        self._options = SpawnOptions("", output="redrawn", limits=limits, delivers=False).checked()
         self._confine(grant_of(capabilities))
         self._pool = Pool(max_workers, modules_of(preload))
         self._pool_user = _PoolUser()
@@ -52,20 +53,26 @@ class Executor(concurrent.futures.Executor):
         memory: int | str | None = None,
         max_processes: int | None = None,
         capabilities: Profiles = (),
+        retries: int | None = None,
+        backoff: float | None = None,
     ) -> Self:
         """A view of this executor that shares its queue and its `shutdown`, but gives tasks other options.
 
-        The limits replace the executor's, and `timeout` counts from a task's start. `capabilities` can only
-        narrow the executor's.
+        The limits replace the executor's, and `timeout` counts from an attempt's start. `capabilities` can
+        only narrow the executor's. `retries` and `backoff` are as in `Session.spawn`.
         """
-        view = copy.copy(self)
-        view._limits = Limits(timeout, size_of(memory), max_processes).checked().over(self._limits)
+        view, options = copy.copy(self), self._options
+        view._options = options._replace(
+            limits=Limits(timeout, size_of(memory), max_processes).checked().over(options.limits),
+            retries=options.retries if retries is None else retries,
+            backoff=options.backoff if backoff is None else backoff,
+        ).checked()
         view._confine(self._grant + grant_of(capabilities))
         return view
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Queue `fn(*args, **kwargs)`, with the arguments, directory and environment as they are now."""
-        return self._pool.submit(fn, args, kwargs, self._limits, self._packed_grant)
+        return self._pool.submit(fn, args, kwargs, self._options)
 
     def map(
         self,
@@ -103,7 +110,7 @@ class Executor(concurrent.futures.Executor):
 
     def _confine(self, grant: Grant) -> None:
         self._grant = grant
-        self._packed_grant = packed_grant(grant)
+        self._options = self._options._replace(grant=packed_grant(grant))
 
 
 class _PoolUser:

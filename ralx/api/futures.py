@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 from ralx.api import forward_output, handle
 from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx.api.options import label_of
-from ralx_workers import ExecutorFault, Limits, Port, Refused, Report, SpawnOptions, system
+from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
 
@@ -93,8 +93,7 @@ class Pool:
         function: Callable[..., T],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        limits: Limits,
-        grant: bytes,
+        options: SpawnOptions,
     ) -> Future[T]:
         queue = self._open()
         try:
@@ -106,11 +105,8 @@ class Pool:
         if (caller := self._caller) is None or caller != here:
             caller = self._caller = here
         task = _Task(queue, self._results, CallableTask(work, caller))
-        options = SpawnOptions(
-            label_of(function), output="redrawn", limits=limits, grant=grant, delivers=False
-        )
         with self._lock:
-            self._open().add(task, options, [*work.handles])
+            self._open().add(task, options._replace(label=label_of(function)), [*work.handles])
         return task.future
 
     def kill(self, future: Future[Any]) -> None:

@@ -1,6 +1,6 @@
 """Spawning a Python callable, from the host or from another, and the handle that gives its result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
@@ -9,6 +9,7 @@ from ralx.api import forward_output
 from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, own_port
 from ralx.api.options import Profiles, grant_of, label_of, packed_grant, size_of
 from ralx_workers import (
+    BACKOFF,
     Cancellation,
     Cancelled,
     Limits,
@@ -33,9 +34,9 @@ _unpickling_for: ContextVar[Connect] = ContextVar("unpickling_for")
 class WorkerError(Exception):
     """A worker failed without an exception that could come back as itself.
 
-    The worker crashed, was stopped or passed a limit. Or it raised, but it was confined or its exception
-    cannot be unpickled. `type_name` and `traceback` are set only if it raised. `signal` is set only if it
-    was killed by a signal that the session did not send.
+    The worker crashed, was stopped, passed a limit or was skipped. Or it raised, but it was confined or its
+    exception cannot be unpickled. `type_name` and `traceback` are set only if it raised. `signal` is set only
+    if it was killed by a signal that the session did not send.
     """
 
     __module__ = "ralx"
@@ -72,9 +73,10 @@ class Handle(Generic[T]):
         """The cards that `result` pulled forward in the host. In a worker, they join its own batch."""
 
     @property
-    def pid(self) -> int:
+    def pid(self) -> int | None:
+        """Of its latest attempt. None while it waits for its needs, a seat or its next attempt."""
         with self._port() as port:
-            return port.info(self._worker).pid
+            return port.info(self._worker).pid or None
 
     def poll(self) -> Literal["ok", "err", "panic"] | None:
         """The outcome, or None while it runs. The worker still gets its turn at the boundary."""
@@ -113,6 +115,9 @@ class Handle(Generic[T]):
             yield self._connect(self.cards)
         except Refused as refusal:
             raise RuntimeError(str(refusal)) from None
+
+
+Needs: TypeAlias = Handle[Any] | Iterable[Handle[Any]]
 
 
 def _unpickle_handle(worker: WorkerRef) -> Handle[Any]:
@@ -170,31 +175,45 @@ def spawn(
     memory: int | str | None = None,
     max_processes: int | None = None,
     capabilities: Profiles = (),
+    retries: int = 0,
+    backoff: float = BACKOFF,
+    needs: Needs = (),
 ) -> Handle[T]:
     """`Session.spawn` from inside a callable. The limits and capabilities can only narrow its own."""
     limits = Limits(timeout, size_of(memory), max_processes)
-    return start(_from_worker, function, args, label_of(function, label), limits, grant_of(capabilities))
+    options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
+    return start(_from_worker, function, args, options, grant_of(capabilities), needs)
 
 
 def start(
     connect: Connect,
     function: Callable[..., T],
     args: tuple[Any, ...],
-    label: str,
-    limits: Limits,
+    options: SpawnOptions,
     grant: Grant,
+    needs: Needs,
 ) -> Handle[T]:
-    port = connect([])
+    port, needed = connect([]), _workers_of(needs)
     call = CallableTask(packed(function, args, {}), CallerEnvironment.here())
     is_kept = connect is _from_worker and is_confined()
-    options = SpawnOptions(
-        label, output="kept" if is_kept else "printed", limits=limits, grant=packed_grant(grant)
+    options = options._replace(
+        output="kept" if is_kept else "printed",
+        grant=packed_grant(grant),
+        is_job=bool(options.retries or needed),
     )
     try:
-        worker = port.spawn(call, options)
+        worker = port.spawn(call, options, needs=needed)
     except Refused as refusal:
         raise RuntimeError(str(refusal)) from None
     return Handle(connect, worker)
+
+
+def _workers_of(needs: Needs) -> list[WorkerRef]:
+    handles = list(needs) if isinstance(needs, Iterable) else [needs]
+    for handle in handles:
+        if not isinstance(handle, Handle):
+            raise TypeError(f"needs takes handles from `spawn`, not a value of type {type(handle).__name__}")
+    return [handle._worker for handle in handles]
 
 
 def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pickled:

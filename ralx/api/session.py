@@ -8,7 +8,7 @@ from threading import RLock
 from typing import Any, Literal, Self, TypeVar
 
 from ralx.api import convert, forward_output
-from ralx.api.handle import Handle, start
+from ralx.api.handle import Handle, Needs, start
 from ralx.api.options import Profiles, grant_of, label_of, modules_of, size_of
 from ralx.api.turn_thread import TurnThread
 from ralx.host.cards import Card, Io
@@ -19,7 +19,7 @@ from ralx.library.catalogue import FAMILIES
 from ralx.runtime.process.streams import CAPTURE_LIMIT, PrefixSink
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
-from ralx_workers import CEILING, Cancellation, Cancelled, Cause, Limits, Port, Rules
+from ralx_workers import BACKOFF, CEILING, Cancellation, Cancelled, Cause, Limits, Port, Rules, SpawnOptions
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class Turn:
     notice: str
     label: str
     outcome: Literal["ok", "err", "panic"] | None
-    """None for a `notify`."""
+    """None for a `notify`, and for the notice that a job is ready."""
     cards: list[Any]
 
 
@@ -75,7 +75,9 @@ class Session:
         self._running: Cancellation | None = None
         self._pid = os.getpid()
         limits = Limits(ceiling, size_of(memory), max_processes)
-        rules, shell = Rules(limits, max_workers).checked(), starting_shell(grant=grant_of(capabilities))
+        # Only the default itself, and not an equal number, leaves services with no ceiling.
+        rules = Rules(limits, max_workers, binds_services=ceiling is not CEILING).checked()
+        shell = starting_shell(grant=grant_of(capabilities))
         config = SessionConfig(shell, rules, events, (*FAMILIES, *modules_of(preload)))
         self._session = HostSession(self._display, config, [forward_output.observe])
 
@@ -104,15 +106,21 @@ class Session:
         memory: int | str | None = None,
         max_processes: int | None = None,
         capabilities: Profiles = (),
+        retries: int = 0,
+        backoff: float = BACKOFF,
+        needs: Needs = (),
     ) -> Handle[T]:
         """Call `function(*args)` in a process of its own, in the present directory and environment.
 
         `timeout`, `memory` and `max_processes` replace the session's ceiling and limits for this worker.
         `capabilities` can only narrow the session's.
+        After a failure, a crash or a timeout it is called again, up to `retries` times. The first pause is
+        `backoff` seconds, and each later one twice as long. It starts once all of `needs` have succeeded.
         """
         limits = Limits(timeout, size_of(memory), max_processes)
+        options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
         grant = self._session.config.shell.grant + grant_of(capabilities)
-        return start(self._connect, function, args, label_of(function, label), limits, grant)
+        return start(self._connect, function, args, options, grant, needs)
 
     def boundary(self, timeout: float | None = 0) -> list[Turn]:
         """The turns that are due. If none is and a worker is live, wait up to `timeout` for the first."""
@@ -221,5 +229,6 @@ def _described(diagnostics: tuple[Diagnostic, ...]) -> str:
     for item in diagnostics:
         place = item.location
         lines.append(f"{place.script}:{place.line}:{place.col}: {item.message}" if place else item.message)
+        lines += [f"  │ {line}" for line in item.output]
         lines += [f"hint: {item.hint}"] if item.hint else []
     return "\n".join(lines)

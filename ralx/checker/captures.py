@@ -34,14 +34,17 @@ def captured(block: core.Term, arity: int) -> core.Term:
     return core.Block(span, [*params], core.Capture(span, call))
 
 
-def argument(inference: Inference, term: core.Term, expected: Type, why: str) -> core.Term:
+def argument(
+    inference: Inference, term: core.Term, expected: Type, why: str, if_labelled: str | None = None
+) -> core.Term:
     """Check an argument. A command block is captured for a parameter that wants a value from it, and a
-    block that returns `()` passes for a command.
+    block that returns `()` passes for a command. `if_labelled` is the hint for a record or map in its place.
     """
     if _takes_only_numbers(find(expected)):
         inference.numeric.add(term)
     term, found = inference.value(term, expected)
-    expected, found, hint = find(expected), find(found), None
+    expected, found = find(expected), find(found)
+    hint = if_labelled if found.head in (t.RECORD, t.MAP) else None
     if expected.head == "String" and isinstance(term, core.Const) and isinstance(term.value, int | float):
         hint = f"to make it text, quote it: '{term.spelling or inference.text(term.span)}'"
     if expected.head == found.head == t.BLOCK:

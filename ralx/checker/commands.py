@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import argument
+from ralx.checker.elaborate import OPTIONS_AT
 from ralx.checker.expressions import spread_list
+from ralx.checker.signatures import AS_WRITTEN
 from ralx.checker.types import Type, find
 
 if TYPE_CHECKING:
@@ -21,6 +23,14 @@ _NOT_FOR_PROGRAMS = {
     "Bytes": "send bytes through a pipe, `to-bytes $b | …`, or decode them with `bytes-to-string`",
     t.BLOCK: "run the block for its value, `!$name`; literal braces need quotes: `'{}'`",
     t.HANDLE: "`await` the handle, and pass its `value`",
+}
+_WRITE_THE_OPTIONS = {
+    call: f"options are a record that is written at the call, such as [{option}: $settings[{option}]]"
+    for call, option in [
+        (("_spawn-labelled", 0), "retries"),
+        (("par", 2), "jobs"),
+        (("par-settled", 2), "jobs"),
+    ]
 }
 
 
@@ -66,6 +76,7 @@ def apply(inference: Inference, term: core.Apply) -> Type:
     term.function, block = inference.value(term.function)
     name = inference.text(term.function.span)
     rest = _body(inference, term.function, block, "applied")
+    builtin = term.function.name if isinstance(term.function, core.Builtin) else ""
     for position, arg in enumerate(term.args):
         if isinstance(arg, core.Spread):
             message = f"`{name}` takes its arguments one at a time, so a list cannot be spread into them"
@@ -76,11 +87,16 @@ def apply(inference: Inference, term: core.Apply) -> Type:
         if function is None:
             rest = None
             inference.value(arg)
+        elif OPTIONS_AT.get(builtin) == position and isinstance(arg, core.RecordOf):
+            from ralx.checker.jobs import options
+
+            options(inference, AS_WRITTEN[builtin], arg)
+            rest = function.args[1]
         else:
-            why = f"argument {position + 1} of `{name}`"
-            term.args[position], rest = argument(inference, arg, function.args[0], why), function.args[1]
-    if isinstance(term.function, core.Builtin):
-        _note_builtin(inference, term.function.name, term.args[0])
+            why, advice = f"argument {position + 1} of `{name}`", _WRITE_THE_OPTIONS.get((builtin, position))
+            term.args[position] = argument(inference, arg, function.args[0], why, advice)
+            rest = function.args[1]
+    _note_builtin(inference, builtin, term.args[0])
     return rest or inference.fresh()
 
 

@@ -84,6 +84,8 @@ class Builtin(Term):
     name: str
     site: Any = None
     """The picklable type that its result is checked against, if its signature has `checks_result`."""
+    is_checked: bool = True
+    """False for a call that gives nothing from outside the program, though its signature says that it may."""
 
 
 @node

@@ -8,11 +8,16 @@ from ralx.checker import core
 from ralx.checker.complaints import Complaints
 from ralx.checker.names import Names, Scope
 from ralx.checker.ordering import schedule
+from ralx.checker.signatures import AS_WRITTEN
 from ralx.syntax import tree
 from ralx.syntax.source import Span
 from ralx.syntax.values import MAX_RUN
 
 LABELLED_SPAWN = "_spawn-labelled"
+OPTIONS_AT = {"_spawn-job": 0, "_par-options": 2, "_par-settled-options": 2}
+"""Which argument is the written record of options."""
+
+_WITH_OPTIONS = {AS_WRITTEN[name]: name for name in OPTIONS_AT}
 
 
 def binders(pattern: core.Pattern) -> Iterator[core.Binder]:
@@ -98,6 +103,11 @@ class Elaboration:
             case core.Binder(name=name), core.Apply(function=core.Builtin(name="spawn"), args=[block]):
                 if name != "_":
                     value = self.apply(value.span, value.function, [core.Const(pattern.span, name), block])
+            case core.Binder(name=name), core.Apply(
+                function=core.Builtin(name="_spawn-job"), args=[core.RecordOf(fields=fields), _]
+            ):
+                if name != "_" and "label" not in dict(fields):
+                    fields.append(("label", core.Const(pattern.span, name)))
         return core.Let(let.span, pattern, value)
 
     def ordered(
@@ -277,9 +287,27 @@ class Elaboration:
         if isinstance(function, core.Builtin):
             if function.name in ("exit", "quit") and not args:
                 args = [core.Const(span, 0)]
+            elif with_options := self.with_options(function, args):
+                function = with_options
             elif function.name == "spawn" and len(args) == 2 and LABELLED_SPAWN in self.names.library:
                 function = core.Builtin(function.span, LABELLED_SPAWN)
         return core.Apply(span, function, args) if args else core.Force(span, function)
+
+    def with_options(self, function: core.Builtin, args: list[core.Term]) -> core.Builtin | None:
+        """The builtin that a call stands for, if it has a written record of options. `[]` is one, too."""
+        name = _WITH_OPTIONS.get(function.name)
+        if name is None or name not in self.names.library:
+            return None
+        at = OPTIONS_AT[name]
+        if at < len(args) and isinstance(empty := args[at], core.ListOf) and not empty.items:
+            args[at] = core.RecordOf(empty.span, None, [])
+        if at < len(args) and isinstance(record := args[at], core.RecordOf):
+            return core.Builtin(function.span, name, is_checked="resume" in dict(record.fields))
+        if at == 0 and len(args) > 1 and isinstance(args[1], core.RecordOf):
+            hint = "a label is one of them: spawn [label: 'name', timeout: '2m'] { … }"
+            self.complaints.add("T0077", "the options of `spawn` come first", args[1].span, hint)
+            del args[1]
+        return None
 
     def conditional(self, form: tree.If) -> core.Term:
         branches = [(self.term(condition), self.arm(arm)) for condition, arm in form.branches]

@@ -184,7 +184,7 @@ class Inference:
     def builtin(self, term: core.Builtin) -> Type:
         signature = self.library[term.name]
         block = self.declared(f"{{{signature.type}}}", term.span)
-        if signature.checks_result:
+        if signature.checks_result and term.is_checked:
             result = find(block.args[0])
             while result.head == t.FUNCTION:
                 result = find(result.args[1])

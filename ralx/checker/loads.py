@@ -77,7 +77,7 @@ def _may_be_recovered(call: core.Term, outline: Outline) -> bool:
     return any(
         isinstance(outer, core.Apply)
         and isinstance(part, core.Block)
-        and _builtin_called(outer) in (None, "spawn", "_spawn-labelled", "watch")
+        and _builtin_called(outer) in (None, "spawn", "_spawn-labelled", "_spawn-job", "watch")
         for outer, part in outline.around(call)
     ) and any(_recovers(outer, part) for part, outer in outline.parents.items())
 

@@ -1,6 +1,14 @@
 """How a library tells the checker the type of a builtin. `notation` reads these strings."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
+
+AS_WRITTEN: Final = {
+    "_spawn-labelled": "spawn",
+    "_spawn-job": "spawn",
+    "_par-options": "par",
+    "_par-settled-options": "par-settled",
+}
+"""The builtins that stand for a form of another, each with the name that the script has there."""
 
 
 class Signature(NamedTuple):

@@ -165,8 +165,9 @@ class CiRun:
 
     def _kill(self) -> None:
         for worker in self._supervisor.running():
-            with suppress(ProcessLookupError):
-                os.kill(worker.pid, signal.SIGKILL)
+            if worker.pid:
+                with suppress(ProcessLookupError):
+                    os.kill(worker.pid, signal.SIGKILL)
 
     def _observe(self, event: Event) -> None:
         """The collector's thread calls this."""

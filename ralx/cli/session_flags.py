@@ -14,7 +14,7 @@ from ralx.host.session import HostSession
 from ralx.library.catalogue import FAMILIES
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
-from ralx_workers import Limits, Rules, parse_duration, parse_size
+from ralx_workers import CEILING, Limits, Rules, parse_duration, parse_size
 
 _UNCONFINED = "unconfined"
 """In `--capabilities`, this means no profile. Its only effect is to replace a front end's default."""
@@ -24,7 +24,7 @@ class SessionFlags(NamedTuple):
     """One field for each of `_OPTIONS`, under the name that click gives it."""
 
     events: str | None
-    ceiling: float
+    ceiling: float | None
     max_workers: int | None
     memory: int | None
     max_processes: int | None
@@ -53,6 +53,7 @@ class SessionFlags(NamedTuple):
         display: Display,
         observers: Sequence[Observer] = (),
         preload: tuple[str, ...] = FAMILIES,
+        history: int = 0,
         **shell: Any,
     ) -> HostSession:
         """Open a session with these flags and these fields of its shell. If that fails, say why and exit."""
@@ -66,7 +67,8 @@ class SessionFlags(NamedTuple):
                 except profiles.ProfileError as error:
                     Terminal().diagnose(error.diagnostics)
                     raise click.exceptions.Exit(2) from None
-            rules = Rules(Limits(self.ceiling, self.memory, self.max_processes), self.max_workers)
+            limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
+            rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
             return HostSession(
                 display, SessionConfig(starting_shell(**shell), rules, self.events, preload), observers
             )
@@ -96,8 +98,7 @@ _OPTIONS = (
         "--ceiling",
         type=DURATION,
         metavar="TIME",
-        default="1h",
-        help="How long a worker may live: 90s, 10m, 1h (default).",
+        help="How long a worker may live: 90s, 10m, 1h. By default an hour, and a service for ever.",
     ),
     click.option("--max-workers", type=click.IntRange(1), metavar="N", help="Allow at most N live workers."),
     click.option(

@@ -7,19 +7,21 @@ from ralx_workers import Outcome
 
 
 class BoundaryTurn(NamedTuple):
-    """A worker's batch, or one `notify`, as a turn of its own."""
+    """A worker's batch, one `notify`, or a job's readiness, as a turn of its own."""
 
     notice: str
     worker: int | None
     label: str
     outcome: Outcome | None
-    """None for a `notify`."""
+    """None unless it is a batch."""
     items: list[Card | Io]
     elapsed: float
     stderr_tail: bytes
     reply: str = ""
     """The last answer of an agent that finished. Its notice starts with `[agent 'TITLE'`."""
     stdout_tail: bytes = b""
+    is_retired: bool = False
+    """A service that was stopped because the session closed. Unless it has cards, there is nothing to say."""
 
 
 class Display(Protocol):

@@ -7,25 +7,32 @@ from ralx_workers import Cause, Delivery, Outcome, show_duration
 
 def boundary_turn(delivery: Delivery) -> BoundaryTurn:
     """An agent is a worker with a boundary of its own, and its reply is the message of its outcome."""
-    worker, label, outcome, values, elapsed, stderr_tail, stdout_tail, ceiling, is_agent = delivery
-    text = notice(label, outcome, ceiling, "agent" if is_agent else "spawn")
+    worker, label, outcome, values, elapsed, stderr_tail, stdout_tail, ceiling, is_agent, *_ = delivery
+    kind = "agent" if is_agent else "spawn"
+    text = f"[{kind} '{label}' is ready]" if delivery.is_ready else notice(label, outcome, ceiling, kind)
     reply = outcome.message if is_agent and outcome is not None and outcome.kind == "ok" else ""
     items = [decode(surfaced) for surfaced in values]
-    return BoundaryTurn(text, worker, label, outcome, items, elapsed, stderr_tail, reply, stdout_tail)
+    return BoundaryTurn(
+        text, worker, label, outcome, items, elapsed, stderr_tail, reply, stdout_tail, delivery.is_retired
+    )
 
 
 def notice(label: str, outcome: Outcome | None, ceiling: float | None, kind: str = "spawn") -> str:
     """An outcome of None is a `notify`."""
-    if outcome is None:
-        ending = "notified"
-    elif outcome.kind == "ok":
-        ending = "finished"
-    elif outcome.kind == "panic":
-        ending = f"crashed: {outcome.message}"
-    elif outcome.cause is Cause.TIMED_OUT:
-        ending = f"timed out after {show_duration(ceiling or 0)}"
-    elif outcome.cause is not None:
-        ending = "was cancelled"
-    else:
-        ending = f"failed (status {outcome.status}): {outcome.message}"
-    return f"[{kind} '{label}' {ending}]"
+    return f"[{kind} '{label}' {'notified' if outcome is None else _ending(outcome, ceiling)}]"
+
+
+def _ending(outcome: Outcome, ceiling: float | None) -> str:
+    after = f" after {outcome.attempts} attempts" if outcome.attempts > 1 else ""
+    if outcome.kind == "ok":
+        return f"finished on attempt {outcome.attempts}" if after else "finished"
+    if outcome.is_skipped:
+        return outcome.message
+    if outcome.kind == "panic":
+        return f"crashed{after}: {outcome.message}"
+    if outcome.cause is Cause.TIMED_OUT:
+        timed_out = f"timed out after {show_duration(ceiling or 0)}"
+        return f"failed{after} (status {outcome.status}): {timed_out}" if after else timed_out
+    if outcome.cause is not None:
+        return "was cancelled"
+    return f"failed{after} (status {outcome.status}): {outcome.message}"

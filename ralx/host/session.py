@@ -132,7 +132,8 @@ class HostSession:
         assert self._port is not None, "a run belongs to a turn"
         source = program.source
         # The program is first in the chain of loading modules. It is "" there if it is not in a file.
-        shell = self.shell._replace(loading=(os.path.realpath(source.name) if source.is_file else "",))
+        loading = (os.path.realpath(source.name) if source.is_file else "",)
+        shell = self.shell._replace(loading=loading, run=os.urandom(16).hex())
         with scope.child() as own:
             cx = Context(shell, self._port, own, stdio.stdin, stdio.stdout, stdio.stderr)
             cx.trail, cx.terminal, cx.inherited = trail, stdio.terminal, stdio.inherited
@@ -158,7 +159,10 @@ class HostSession:
             if isinstance(decode(surfaced), Card):
                 self._dispatcher.show(surfaced, via)
 
-        shell, port = self.shell._replace(loading=("",)), self._boundary.port(show_cards)
+        shell, port = (
+            self.shell._replace(loading=("",), run=os.urandom(16).hex()),
+            self._boundary.port(show_cards),
+        )
         with scope.child() as own:
             cx = Context(shell, port, own, stdio.stdin, stdio.stdout, stdio.stderr)
             return self._result(lambda: apply(cx, 0, block))
@@ -216,6 +220,15 @@ class HostSession:
 
     def running(self) -> list[WorkerInfo]:
         return self._boundary.running()
+
+    def finished(self) -> list[WorkerInfo]:
+        return self._boundary.finished()
+
+    def read_log(self, worker: int) -> bytes:
+        return self._boundary.read_log(worker)
+
+    def restart(self, worker: int) -> WorkerInfo:
+        return self._boundary.restart(worker)
 
     def cancel(self, worker: int) -> None:
         self._boundary.cancel(worker)

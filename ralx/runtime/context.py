@@ -30,6 +30,8 @@ class ShellState(NamedTuple):
     loading: tuple[str, ...] = ()
     """The modules being loaded, outermost first."""
     grant: Grant = ()
+    run: str = ""
+    """A name for the run that this is part of, which no other run has."""
 
 
 class Context:
@@ -59,7 +61,8 @@ class Context:
         stdout: Sink,
         stderr: Sink,
     ) -> None:
-        self.cwd, self.env, self.args, self.recursion_limit, self.handlers, self.loading, self.grant = shell
+        self.cwd, self.env, self.args, self.recursion_limit, self.handlers = shell[:5]
+        self.loading, self.grant, self.run = shell[5:]
         self.port = port
         self.scope = scope
         self.stdin = stdin
@@ -80,7 +83,14 @@ class Context:
 
     def shell(self) -> ShellState:
         return ShellState(
-            self.cwd, self.env, self.args, self.recursion_limit, self.handlers, self.loading, self.grant
+            self.cwd,
+            self.env,
+            self.args,
+            self.recursion_limit,
+            self.handlers,
+            self.loading,
+            self.grant,
+            self.run,
         )
 
     def set_limit(self, limit: int) -> None:

@@ -10,10 +10,11 @@ from itertools import islice
 from types import CodeType, FrameType
 from typing import Final
 
+from ralx.checker.signatures import AS_WRITTEN
 from ralx.runtime.values import Map, Variant, option
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location, Source
-from ralx_workers import Cancelled, Cause, Refused, shortage
+from ralx_workers import Cancelled, Cause, Refused, last_lines, shortage, visible
 
 SOURCE: Final = "__path__"
 """The global under which generated code keeps its `Source`. cloudpickle ships this one with any function."""
@@ -27,7 +28,6 @@ ARGUMENT_CHECKS: Final[dict[CodeType, Callable[[Map], bool]]] = {}
 _RAISED: Final = Variant("raised")
 _BUG: Final = Variant("bug")
 """The reason of a failure that reports a bug in ralx, as a worker's may. Scripts never see it."""
-_AS_WRITTEN: Final = {"_spawn-labelled": "spawn"}
 
 
 class Failure(Exception):
@@ -53,6 +53,19 @@ class Failure(Exception):
         self.related: tuple[tuple[Location, str], ...] = ()
         self.causes: tuple[Diagnostic, ...] = ()
         """Diagnostics to show before this one, such as those of a module that did not compile."""
+        self.subject = ""
+        """The job or item whose failure this is. People are told, but the error record is unchanged."""
+        self.last_output = b""
+        """The end of what the worker wrote."""
+
+    @property
+    def headline(self) -> str:
+        return f"{self.subject}: {self.message}" if self.subject else self.message
+
+    def described(self, prefix: str = "") -> str:
+        """As lines for a stream, on which no worker's output can act."""
+        quoted = [f"  │ {line}" for line in last_lines(self.last_output)]
+        return "\n".join([visible(prefix + self.headline), *quoted])
 
     @property
     def cause(self) -> Cause | None:
@@ -72,7 +85,9 @@ class Failure(Exception):
         }
 
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        return (*self.causes, Diagnostic("R0001", self.message, self.location, self.hint, self.related))
+        output = tuple(last_lines(self.last_output))
+        own = Diagnostic("R0001", self.headline, self.location, self.hint, self.related, output=output)
+        return (*self.causes, own)
 
 
 class Exit(Exception):
@@ -118,7 +133,7 @@ def caught(error: BaseException) -> Failure:
         if _is_generated(trace.tb_frame):
             place = trace
         elif (name := trace.tb_frame.f_code.co_name).startswith(BUILTIN):
-            cmd = _AS_WRITTEN.get(name := name.removeprefix(BUILTIN), name)
+            cmd = AS_WRITTEN.get(name := name.removeprefix(BUILTIN), name)
         trace = trace.tb_next
     failure = _as_failure(error, f"{cmd}: " if cmd else "")
     failure.cmd = failure.cmd or cmd

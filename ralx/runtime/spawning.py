@@ -1,5 +1,8 @@
 """A block on its way to a worker, and its outcome on the way back."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from ralx.runtime import audit
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
@@ -8,23 +11,43 @@ from ralx.runtime.polling import polled
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink, KeptSink
 from ralx.runtime.values import MAPS, HandleValue, List, Value, Variant, describe
+from ralx.runtime.values.text import to_text
 from ralx.syntax.source import Location
-from ralx_workers import BARE, Cancellation, Data, Outcome, Port, SpawnOptions, TaskFailed
+from ralx_workers import (
+    BARE,
+    Cancellation,
+    Cancelled,
+    Data,
+    Outcome,
+    Port,
+    Report,
+    SpawnOptions,
+    TaskFailed,
+    WorkerRef,
+    abridged,
+    one_line,
+)
 
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
+_LABEL = 100
 
 
 class BlockTask:
     """What a worker runs: a block with its arguments, and the shell as it stood at the spawn."""
 
     def __init__(
-        self, block: Value, args: tuple[Value, ...], shell: ShellState, is_audited: bool, is_watched: bool
+        self,
+        block: Value,
+        args: tuple[Value, ...],
+        shell: ShellState,
+        options: SpawnOptions,
+        is_audited: bool,
+        ready: Value,
     ) -> None:
-        self._block = block
-        self._args = args
-        self._shell = shell
+        self._block, self._args, self._shell, self._ready = block, args, shell, ready
         self._is_audited = is_audited
-        self._is_watched = is_watched
+        self._is_watched = options.output == "watched"
+        self._is_service = options.service
 
     def __call__(self, port: Port, scope: Cancellation) -> Value:
         orphans.adopt()
@@ -32,9 +55,7 @@ class BlockTask:
             self._shell, port, scope, None, FileSink(1), FileSink(2) if self._is_watched else KeptSink(2)
         )
         try:
-            value = (
-                audit.audit(cx, 0, self._block) if self._is_audited else apply(cx, 0, self._block, self._args)
-            )
+            value = self._evaluate(cx)
             scope.check()
         except Exit as escape:
             raise TaskFailed(
@@ -44,19 +65,40 @@ class BlockTask:
             failure = caught(error)
             if scope.cause is not None and failure.cause is not scope.cause:
                 failure = cancellation(scope.cause)
-            detail = [failure.cmd, failure.reason, failure.hint, failure.location and list(failure.location)]
-            raise TaskFailed(failure.status, failure.message, detail, scope.cause) from None
+            if failure.subject and failure.last_output:
+                with suppress(Cancelled, OSError):  # So that it is in this worker's own log and notice.
+                    cx.stderr.write(failure.last_output, scope)
+            place = failure.location and list(failure.location)
+            detail = [failure.cmd, failure.reason, failure.hint, place, failure.subject]
+            raise TaskFailed(failure.status, failure.headline, detail, scope.cause) from None
         return value
+
+    def _evaluate(self, cx: Context) -> Value:
+        if self._ready is None:
+            return (
+                audit.audit(cx, 0, self._block) if self._is_audited else apply(cx, 0, self._block, self._args)
+            )
+        from ralx.runtime.readiness import trying
+
+        with trying(cx, self._ready, self._is_service):
+            return apply(cx, 0, self._block)
 
 
 def start(
-    cx: Context, options: SpawnOptions, block: Value, *args: Value, audited: bool = False
+    cx: Context,
+    options: SpawnOptions,
+    block: Value,
+    *args: Value,
+    audited: bool = False,
+    needs: Sequence[WorkerRef] = (),
+    ready: Value = None,
 ) -> HandleValue:
     cx.scope.check()
     began, place = audit.now(), here()
-    task = BlockTask(block, args, cx.shell(), audited, options.output == "watched")
-    worker = cx.port.spawn(task, options._replace(site=place and [*place]), cx.scope)
-    audit.observe(cx, began, "worker", id=worker.id, cmd=options.label, **{"class": Variant("worker")})
+    task = BlockTask(block, args, cx.shell(), options, audited, ready)
+    worker = cx.port.spawn(task, options._replace(site=place and [*place]), cx.scope, needs)
+    lifetime = Variant("durable" if options.service else "worker")
+    audit.observe(cx, began, "worker", id=worker.id, cmd=options.label, **{"class": lifetime})
     if place is None or options.output == "watched":
         return HandleValue(worker, options.label)
     return HandleValue(worker, f"block at {place.script}:{place.line}:{place.col}")
@@ -71,14 +113,38 @@ def failure_of(outcome: Outcome) -> Failure:
             reason=Variant("signaled", outcome.signal),
         )
     match outcome.detail:
-        case [cmd, Variant() as reason, hint, place]:
+        case [cmd, Variant() as reason, hint, place, str(subject)]:
+            message = outcome.message.removeprefix(f"{subject}: ") if subject else outcome.message
             location = place and Location(*place)
-            return Failure(
-                outcome.message, status=outcome.status, hint=hint, reason=reason, cmd=cmd, location=location
+            failure = Failure(
+                message, status=outcome.status, hint=hint, reason=reason, cmd=cmd, location=location
             )
+            failure.subject = subject
+            return failure
     if outcome.cause is not None:
         return cancellation(outcome.cause)
     return Failure(outcome.message, status=outcome.status or 1)
+
+
+def failure_from(report: Report, subject: str) -> Failure:
+    """As `failure_of`, with what people need in order to see why. `subject` names a job or an item."""
+    outcome = report.outcome
+    assert outcome is not None
+    if outcome.is_skipped:
+        return Failure(f"{subject} was {outcome.message}", status=outcome.status)
+    failure = failure_of(outcome)
+    if subject and outcome.attempts > 1:
+        subject += f", attempt {outcome.attempts}"
+    failure.subject = ": ".join(filter(None, [subject, failure.subject]))
+    failure.last_output = report.last_output
+    return failure
+
+
+def item_label(item: Value) -> str:
+    """An item as the label of its worker. The two ends of a long path say more than its start does."""
+    if isinstance(item, str):
+        return one_line(abridged(item, _LABEL - 1, lambda _: "…"), 2 * _LABEL)
+    return one_line(to_text(item, Cancellation(), _LABEL), _LABEL)
 
 
 def to_data(value: Value, who: str, scope: Cancellation) -> Data:

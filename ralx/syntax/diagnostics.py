@@ -16,6 +16,8 @@ class Diagnostic(NamedTuple):
     """Other places that explain it, each with a label."""
     unfinished: bool = False
     """The input is not wrong yet: more lines could complete it."""
+    output: tuple[str, ...] = ()
+    """The last lines that the worker which failed had written."""
 
 
 class StaticError(Exception):

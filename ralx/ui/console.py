@@ -8,12 +8,11 @@ from operator import itemgetter
 from threading import Condition, get_ident
 
 from ralx.host.display import BoundaryTurn
-from ralx.ui.layout import UNBOUNDED, Line, clipped, elapsed_text, outcome_role
-from ralx.ui.output import readable
+from ralx.ui.layout import UNBOUNDED, Line, elapsed_text
 from ralx.ui.terminal import Terminal, columns_now, write_all
+from ralx_workers import readable
 from ralx_workers.system import Wakeup
 
-_STDERR_LINES = 5
 _HELD_MOST = 64 * 1024
 
 
@@ -85,11 +84,8 @@ class Console(Terminal):
 
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         lines = super().notice_lines(turn)
-        if turn.worker is not None:
+        if turn.worker is not None and not (turn.outcome and turn.outcome.is_skipped):
             lines[0].append(("muted", f" {elapsed_text(turn.elapsed, precise=True)}"))
-        if turn.outcome is not None and outcome_role(turn.outcome) == "bad":
-            tail = [text for line in turn.stderr_tail.split(b"\n") if (text := readable(line).rstrip())]
-            lines += [[("muted", "  │ "), ("", clipped(text, 400))] for text in tail[-_STDERR_LINES:]]
         return lines
 
     def write_bytes(self, fd: int, data: bytes) -> None:

@@ -2,7 +2,7 @@
 
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location
-from ralx.ui.layout import UNBOUNDED, Line, clipped, lines_of, visible, width
+from ralx.ui.layout import UNBOUNDED, Line, clipped, lines_of, quoted, visible, width
 
 _LONGEST_EXCERPT = 200
 _SHORTEST_EXCERPT = 12
@@ -17,6 +17,7 @@ def diagnostic_lines(
         lines += _excerpt(diagnostic.location, role, "^", "", columns)
     for location, label in diagnostic.related:
         lines += _excerpt(location, "path", "-", label, columns)
+    lines += quoted(diagnostic.output)
     if diagnostic.hint:
         lines += _hanging(("ok", "  hint: "), ("", diagnostic.hint))
     return lines

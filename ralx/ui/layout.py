@@ -96,11 +96,16 @@ def notice_line(notice: str, outcome: Outcome | None) -> Line:
     return [("strong" if outcome is None else outcome_role(outcome), visible(notice))]
 
 
+def quoted(output: Iterable[str]) -> list[Line]:
+    """A worker's lines, under the notice or the error that they explain."""
+    return [[("muted", "  │ "), ("", line)] for line in output]
+
+
 def outcome_role(outcome: Outcome) -> str:
-    """A failure is `bad`, and a cancellation only `warn`."""
+    """A failure is `bad`, and a cancellation or a skip only `warn`."""
     if outcome.kind == "ok":
         return "ok"
-    return "warn" if outcome.is_quiet else "bad"
+    return "warn" if outcome.is_quiet or outcome.is_skipped else "bad"
 
 
 def _mark_lines(mark: Mark, room: int) -> list[Line]:

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from ralx.host.bus import News, Taken
-from ralx.ui.output import readable
-from ralx_workers import Outcome
+from ralx_workers import Outcome, readable
 
 LINGER = 5.0
 LINES_KEPT = 2000

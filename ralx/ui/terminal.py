@@ -11,7 +11,18 @@ from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx.ui.layout import UNBOUNDED, Line, card_lines, io_line, notice_line, plain, visible
+from ralx.ui.layout import (
+    UNBOUNDED,
+    Line,
+    card_lines,
+    io_line,
+    notice_line,
+    outcome_role,
+    plain,
+    quoted,
+    visible,
+)
+from ralx_workers import last_lines
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -43,9 +54,9 @@ class Terminal:
         self.paint(self.item_lines(item))
 
     def announce(self, turn: BoundaryTurn) -> None:
-        self.paint(
-            [*self.notice_lines(turn), *[line for item in turn.items for line in self.item_lines(item)]]
-        )
+        lines = [line for item in turn.items for line in self.item_lines(item)]
+        if lines or not turn.is_retired:
+            self.paint([*self.notice_lines(turn), *lines])
 
     def watched(self, lines: bytes) -> None:
         write_all(1, lines)
@@ -63,7 +74,9 @@ class Terminal:
             self.write_bytes(2, f"{text}\n".encode(errors="backslashreplace"))
 
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
-        return [notice_line(turn.notice, turn.outcome)]
+        has_failed = turn.outcome is not None and outcome_role(turn.outcome) == "bad"
+        tail = last_lines(turn.stderr_tail) or last_lines(turn.stdout_tail) if has_failed else []
+        return [notice_line(turn.notice, turn.outcome), *quoted(tail)]
 
     def write_bytes(self, fd: int, data: bytes) -> None:
         write_all(fd, data)

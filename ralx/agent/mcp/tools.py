@@ -24,7 +24,7 @@ from ralx.runtime.process.streams import ready
 from ralx.runtime.values import HandleValue
 from ralx.ui.layout import elapsed_text
 from ralx.ui.terminal import Terminal
-from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, ExecutorFault, WorkerInfo, visible
+from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, ExecutorFault, Ready, WorkerInfo, visible
 
 WAIT = 50
 
@@ -76,7 +76,8 @@ class McpTools:
 
         def is_over() -> bool:
             nonlocal has_news
-            is_idle = not (self._runs or self._session.running())  # Ask first, so that no ending is missed.
+            running = self._session.running()  # Ask first, so that no ending is missed.
+            is_idle = not self._runs and all(worker.is_service and worker.is_ready for worker in running)
             if is_idle or self.replies.has_waking_text or ready(self._news, timeout=0):
                 if (has_news := self.replies.fill(request)) or is_idle:
                     return True
@@ -86,13 +87,16 @@ class McpTools:
             return False
 
         if await self._until(is_over, timeout):
-            return "" if has_news else "No worker is running, so there is nothing to wait for."
+            what = "Only services are" if self._session.running() else "No worker is"
+            return "" if has_news else f"{what} running, so there is nothing to wait for."
         self.replies.fill(request)
         return f"No worker has finished in {timeout:g} s. Call `wait` again.\n{self._running()}"
 
     async def jobs(self, request: str, arguments: Mapping[str, Any]) -> str:
         ended = [
-            f"  {self._named(worker)}: status {outcome.status}" for worker, outcome in self._ended.copy()
+            f"  {self._named(worker)}: "
+            + (visible(outcome.message) if outcome.is_skipped else f"status {outcome.status}")
+            for worker, outcome in self._ended.copy()
         ]
         text = "\n".join([self._running(), *(["Last to end:", *ended] if ended else [])])
         self.replies.fill(request)
@@ -197,8 +201,8 @@ class McpTools:
             case Awaited(worker) if worker.team is None and worker.outcome is not None:
                 text = short_notice(notice(worker.label, worker.outcome, worker.ceiling))
                 self._awaited.append(Paragraph(text, not worker.outcome.is_quiet))
-            case Died(worker) if not self._is_closing:
-                if worker.team is None:
+            case Died(worker) | Ready(worker) if not self._is_closing:
+                if worker.team is None and isinstance(event, Died):
                     self._ended.append(event)
                 self._loop.call_soon_threadsafe(self._wake)
 
@@ -209,6 +213,13 @@ class McpTools:
         now = monotonic()
         lines = [
             f"  {self._named(worker)}: {elapsed_text(now - worker.born)}"
+            + (f", waiting for {visible(worker.waits_for)}" if worker.waits_for else "")
+            + (f", attempt {worker.attempt}" if worker.attempt > 1 and not worker.waits_for else "")
+            + (
+                f", a service that is {'' if worker.is_ready else 'not yet '}ready"
+                if worker.is_service
+                else ""
+            )
             + (", being cancelled" if worker.cancelled else "")
             for worker in self._session.running()
         ]

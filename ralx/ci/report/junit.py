@@ -11,8 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ralx.ci.report.text import cards_text, case_name, failure_text
 from ralx.ci.results import Case, ScriptResult, Verdict
 from ralx.ui.layout import visible
-from ralx.ui.output import readable
-from ralx_workers import abridged
+from ralx_workers import abridged, readable
 
 _FILE_MOST = 25_000_000
 """GitLab reads no report of 30 MB."""

@@ -11,7 +11,7 @@ from ralx.runtime.values.text import counted
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import Line, card_lines, clipped, elapsed_text, visible
-from ralx.ui.output import readable
+from ralx_workers import readable
 
 _NAMED = 5
 """How many workers a line names."""

@@ -6,7 +6,7 @@ from ralx.ci.results import Case, ScriptResult
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import Line, card_lines, unstyled, visible
-from ralx.ui.output import readable
+from ralx_workers import readable
 
 
 def case_name(case: Case) -> str:

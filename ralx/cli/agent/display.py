@@ -9,8 +9,8 @@ from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
 from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, io_line, visible, width
-from ralx.ui.output import readable
 from ralx.ui.terminal import columns_now, write_all
+from ralx_workers import readable
 
 _CALL_LINES = 12
 _ANSWER_LINES = 6

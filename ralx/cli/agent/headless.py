@@ -31,7 +31,9 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
         with scope.with_timeout(timeout) as timed:
             discard_for_stalled_readers(timed)
             ending = _finish(agent, prompt, timed)
-        abandoned = [worker.label for worker in session.running() if not worker.cancelled]
+        abandoned = [
+            worker.label for worker in session.running() if not (worker.cancelled or worker.is_service)
+        ]
         if ending.error is not None:
             running = still_running(session)
             display.warn(f"{ending.error}; cancelling {running}" if running else ending.error)

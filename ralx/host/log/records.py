@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ralx.host.cards import Card, Io
 from ralx.host.dispatch import Announced, Displayed, Entered, SessionEvent
-from ralx_workers import Born, Data, Died, Dropped, Outcome, Surfaced, Via
+from ralx_workers import Born, Data, Died, Dropped, Outcome, Queued, Ready, Retrying, Surfaced, Via
 
 
 def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
@@ -14,8 +14,18 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
             yield _shown(surfaced, item, via)
         case Entered(text):
             yield "turn", {"source": "user", "text": text}
+        case Queued(info, needs):
+            names: dict[str, Data] = {"worker": info.id, "label": info.label}
+            yield "queued", {**names, "parent": info.parent, "needs": needs, "service": info.is_service}
+        case Born(info) if info.attempt > 1:
+            yield "attempt", {"worker": info.id, "attempt": info.attempt, "pid": info.pid}
         case Born(info):
             yield "born", {"worker": info.id, "label": info.label, "pid": info.pid, "parent": info.parent}
+        case Ready(info):
+            yield "ready", {"worker": info.id}
+        case Retrying(info, outcome, pause):
+            why = {"message": outcome.message, "pause": pause}
+            yield "retrying", {"worker": info.id, **ending(outcome), "attempts": info.attempt, **why}
         case Died(info, outcome):
             yield "died", {"worker": info.id, **ending(outcome)}
         case Dropped(worker, why):
@@ -24,6 +34,8 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
             more = {"reply": turn.reply} if turn.reply else {}
             if turn.outcome is not None and turn.outcome.kind != "ok":
                 more["stderr"] = turn.stderr_tail.decode(errors="replace")
+                if turn.stdout_tail and not turn.stderr_tail.strip():
+                    more["stdout"] = turn.stdout_tail.decode(errors="replace")
             opening = {"source": "boundary", "text": turn.notice, "worker": turn.worker}
             yield "turn", {**opening, "elapsed": turn.elapsed, **more}
             for surfaced, item in zip(values, turn.items, strict=True):
@@ -34,8 +46,14 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
 
 
 def ending(outcome: Outcome) -> dict[str, Data]:
-    cause = {} if outcome.cause is None else {"cause": outcome.cause.message}
-    return {"outcome": outcome.kind, "status": outcome.status, **cause}
+    fields: dict[str, Data] = {"outcome": outcome.kind, "status": outcome.status}
+    if outcome.cause is not None:
+        fields["cause"] = outcome.cause.message
+    if outcome.attempts > 1:
+        fields["attempts"] = outcome.attempts
+    if outcome.is_skipped:
+        fields["skipped"] = outcome.message.removeprefix("skipped: ")
+    return fields
 
 
 def _shown(surfaced: Surfaced, item: Card | Io, via: Via) -> tuple[str, dict[str, Data]]:

@@ -10,20 +10,23 @@ from ralx.syntax.words import float_text as float_text
 from ralx_workers import Cancellation
 
 
-def to_text(value: Value, scope: Cancellation) -> str:
-    """The text form of any value, to any depth."""
+def to_text(value: Value, scope: Cancellation, most: int = 0) -> str:
+    """The text form of any value, to any depth. With `most`, it may stop after that many characters."""
     if type(value) is str:
         return value
     if type(value) is int:
         return str(value)
     done: list[str] = []
     pieces: list[str] = []
+    flush_at = 2 * most or ITEMS
     # Each open container has its remaining items, with the text that goes before each, and its closer.
     stack: list[tuple[Iterator[tuple[str, Value]], str]] = [(iter([("", value)]), "")]
     while stack:
         for lead, item in stack[-1][0]:
-            if len(pieces) > ITEMS:
+            if len(pieces) > flush_at:
                 scope.check()
+                if most:
+                    return "".join(piece[:most] for piece in pieces) + "…"
                 done.append("".join(pieces))
                 pieces.clear()
             pieces.append(lead)

@@ -1,0 +1,62 @@
+"""The options of `spawn` and `par`, and how each scalar one is read.
+
+The checker reads a literal with these, and the library a computed value, so both refuse the same things.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final
+
+from ralx_workers import parse_duration, parse_size
+
+_EACH_ATTEMPT = ("timeout", "retries", "backoff", "memory", "max-processes")
+SPAWN_OPTIONS: Final = ("label", *_EACH_ATTEMPT, "needs", "service", "ready", "ready-timeout")
+PAR_OPTIONS: Final = ("jobs", *_EACH_ATTEMPT, "resume")
+
+
+def _count(least: int, most: int, value: object) -> int:
+    if type(value) is not int or not least <= value <= most:
+        example = max(least, 2)
+        raise ValueError(
+            f"{value!r} is out of range; write a whole number from {least} up, such as {example}"
+        )
+    return value
+
+
+def _text(what: str, value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError(f"it must be {what}, and cannot be empty")
+    return value
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("it is `true` or `false`")
+    return value
+
+
+def _measure(parse: Callable[[str], object], value: object) -> object:
+    """A bare number is seconds, or bytes."""
+    return parse(f"{value:f}".rstrip("0").removesuffix(".") if isinstance(value, float) else str(value))
+
+
+_READERS: Final[dict[str, Callable[[object], Any]]] = {
+    "label": str,
+    "timeout": partial(_measure, parse_duration),
+    "ready-timeout": partial(_measure, parse_duration),
+    "backoff": partial(_measure, partial(parse_duration, may_be_zero=True)),
+    "memory": partial(_measure, parse_size),
+    "max-processes": partial(_count, 1, 1 << 22),
+    "retries": partial(_count, 0, 1 << 62),
+    "jobs": partial(_count, 0, 1 << 62),
+    "service": _flag,
+    "resume": partial(_text, "the name of a file"),
+}
+
+
+def read_option(name: str, value: object) -> Any:
+    """Raises `ValueError`, which names the option. `needs` and `ready` come back as they are."""
+    try:
+        return _READERS[name](value) if name in _READERS else value
+    except ValueError as error:
+        raise ValueError(f"option `{name}`: {error}") from None

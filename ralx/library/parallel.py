@@ -1,0 +1,182 @@
+"""`par` and `par-settled`: a job for each item of a list, a few at a time.
+
+The jobs are a team, so the host paces them, retries them and stops them. This feeds the team, and collects.
+"""
+
+from collections import deque
+from contextlib import ExitStack, suppress
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from ralx.checker.job_options import PAR_OPTIONS
+from ralx.library.jobs import job_options, read_options
+from ralx.library.registry import builtin
+from ralx.runtime.context import Context
+from ralx.runtime.errors import Failure, recovered
+from ralx.runtime.spawning import failure_from, item_label, start
+from ralx.runtime.values import List, Map, Value, Variant
+from ralx.runtime.values.text import block_opening
+from ralx_workers import Progress, Refused, Report, Team, WorkerInfo, WorkerRef, system
+
+if TYPE_CHECKING:
+    from ralx.checker.schemes import Site
+    from ralx.library.resume import ResumeFile
+
+_MAP = "{a -> b} -> [a] -> "
+_SETTLED = "[<ok b, err Error>]"
+
+
+@builtin(
+    "par",
+    f"{_MAP}Int -> [b]",
+    "Map with one worker an item, at most `jobs` at a time; 0 sets no bound. Options can replace the count.",
+    prelude=True,
+)
+def par(cx: Context, f: Value, items: List, jobs: int) -> List:
+    return _Par(cx, "par", f, items, {"jobs": max(jobs, 0)}).run()
+
+
+@builtin(
+    "par-settled",
+    f"{_MAP}Int -> {_SETTLED}",
+    "Like `par`, but go on after a failure, and give each item's value or error.",
+)
+def par_settled(cx: Context, f: Value, items: List, jobs: int) -> List:
+    return _Par(cx, "par-settled", f, items, {"jobs": max(jobs, 0)}).run()
+
+
+@builtin("_par-options", f"{_MAP}[...] -> [b]", "What `par` with options stands for.")
+def par_options(cx: Context, f: Value, items: List, written: Map, *, site: "Site") -> List:
+    return _Par(cx, "par", f, items, read_options("par", written, PAR_OPTIONS)).run(site)
+
+
+@builtin("_par-settled-options", f"{_MAP}[...] -> {_SETTLED}", "What `par-settled` with options stands for.")
+def par_settled_options(cx: Context, f: Value, items: List, written: Map, *, site: "Site") -> List:
+    return _Par(cx, "par-settled", f, items, read_options("par-settled", written, PAR_OPTIONS)).run(site)
+
+
+class _Par:
+    def __init__(self, cx: Context, who: str, f: Value, items: List, given: dict[str, Any]) -> None:
+        self._cx, self._who, self._f, self._items, self._given = cx, who, f, items, given
+        self._keeps_going = who == "par-settled"
+        self._team = Team.new(given.get("jobs", system.cpu_count()), fail_fast=not self._keeps_going)
+        self._options = job_options("", given)._replace(held=True, team=self._team)
+        self._file: ResumeFile | None = None
+        self._results: dict[int, Value] = {}
+        """By the item's place in the list."""
+        self._failures: list[Failure] = []
+        self._unsettled: dict[int, tuple[int, WorkerRef]] = {}
+        """By the worker's id, with the item's place."""
+        self._uncollected: deque[tuple[int, WorkerRef, str]] = deque()
+        """In the order of the items, which is the order of their cards. Each has its label."""
+        self._progress = Progress(self._team.id, block_opening(f), len(items))
+        self._refusal: Refused | None = None
+
+    def run(self, site: "Site | None" = None) -> List:
+        with ExitStack() as stack:
+            if "resume" in self._given:
+                from ralx.library.resume import ResumeFile
+
+                self._file = ResumeFile(self._cx, self._who, self._given["resume"], self._items)
+                stack.callback(self._file.close)
+                self._resume(self._file, site)
+            if todo := deque(at for at in range(len(self._items)) if at not in self._results):
+                stack.callback(self._end)
+                self._do(todo)
+            if self._refusal or (self._failures and not self._keeps_going):
+                raise self._refusal or self._failures[0]
+            if self._file is not None and not self._failures:
+                self._file.finish()
+        return List([self._results[at] for at in range(len(self._items))])
+
+    def _resume(self, file: "ResumeFile", site: "Site | None") -> None:
+        for at, value in file.open(self._f):
+            self._results[at] = Variant("ok", value) if self._keeps_going else value
+            if site is not None:
+                file.admit(site, at, List([self._results[at]]))
+        self._progress = self._progress._replace(done=len(self._results), resumed=len(self._results))
+
+    def _do(self, todo: deque[int]) -> None:
+        port, began, has_room = self._cx.port, monotonic(), True
+        while todo or self._unsettled:
+            if todo and has_room and not self._start(todo.popleft()):
+                todo.clear()
+                continue
+            news = port.follow(self._team, self._cx.scope, wants_room=bool(todo))
+            has_room = news.has_room
+            self._collect(news.settled)
+            if self._progress.failed and not self._keeps_going:
+                todo.clear()
+            self._progress = self._progress._replace(running=news.running, elapsed=monotonic() - began)
+            port.report_progress(self._progress)
+
+    def _start(self, at: int) -> bool:
+        """Whether the team has taken it."""
+        cx, item = self._cx, self._items[at]
+        label = item_label(item)
+        try:
+            worker = start(cx, self._options._replace(label=label), self._f, item).worker
+        except Refused as refusal:
+            outcomes = (cx.port.info(worker).outcome for _, worker in self._unsettled.values())
+            if self._keeps_going or all(outcome is None or outcome.kind == "ok" for outcome in outcomes):
+                # No item has ended the team, so the refusal is itself the failure.
+                self._refusal = refusal
+                for _, worker in reversed(self._unsettled.values()):
+                    cx.port.cancel(worker)
+            return False
+        self._unsettled[worker.id] = at, worker
+        self._uncollected.append((at, worker, label))
+        return True
+
+    def _collect(self, settled: list[WorkerInfo]) -> None:
+        """Take the batches whose turn has come. A success is recorded even if its turn has not."""
+        port, succeeded, failed = self._cx.port, [], 0
+        for worker in settled:
+            assert worker.outcome is not None
+            place = self._unsettled.pop(worker.id)
+            if worker.outcome.kind == "ok":
+                succeeded.append(place)
+            else:
+                failed += self._keeps_going or not (
+                    worker.outcome.is_quiet and self._progress.failed + failed
+                )
+        done, failed = self._progress.done + len(succeeded), self._progress.failed + failed
+        self._progress = self._progress._replace(done=done, failed=failed)
+        while self._uncollected and self._uncollected[0][1].id not in self._unsettled:
+            at, handle, label = self._uncollected[0]
+            report = port.join([handle], self._cx.scope)[1]
+            self._uncollected.popleft()
+            if report.outcome and report.outcome.kind == "ok":
+                self._succeed(at, report)
+            else:
+                self._fail(at, report, label)
+        for at, handle in succeeded if self._file else ():
+            if at not in self._results:
+                self._succeed(at, port.poll(handle))
+
+    def _succeed(self, at: int, report: Report) -> None:
+        if at not in self._results:
+            value = report.value()
+            if self._file is not None:
+                self._file.record(at, value)
+            self._results[at] = Variant("ok", value) if self._keeps_going else value
+
+    def _fail(self, at: int, report: Report, label: str) -> None:
+        failure = recovered(failure_from(report, f"item '{label}'"))
+        self._failures.append(failure)
+        if not self._keeps_going:
+            failure.reason, failure.cmd = Variant("raised"), None
+            return
+        self._results[at] = Variant("err", failure.record())
+        if self._refusal is None:
+            self._cx.warn(failure.described(f"{self._who}: "))
+
+    def _end(self) -> None:
+        """From the back, so that no item gets the place of one that was stopped before it."""
+        port = self._cx.port
+        with suppress(Refused):  # The session may be closing, and the reason for stopping matters more.
+            for _, worker, _ in reversed(self._uncollected):
+                port.cancel(worker)
+            for _, worker, _ in self._uncollected:
+                port.release(worker)
+            port.report_progress(self._progress._replace(running=0, is_over=True))
