@@ -5,7 +5,6 @@ It owns the other parts of the state. Where a method takes a `Record | None` for
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import partial
 from signal import SIGKILL
 from typing import Protocol
 
@@ -16,18 +15,17 @@ from ralx_workers.port import Delivery, Outcome, Progress, Refused, WorkerInfo
 from ralx_workers.state import outcome as outcomes
 from ralx_workers.state.history import History
 from ralx_workers.state.inbox import Entry, Flags, Inbox, Sender
-from ralx_workers.state.needs import Needs
+from ralx_workers.state.line import Line
 from ralx_workers.state.reaper import Reaper
 from ralx_workers.state.record import Record, SpawnRequest
 from ralx_workers.state.references import References
 from ralx_workers.state.seats import Seats
+from ralx_workers.state.spawners import TEAM_FAILED, Spawners
 from ralx_workers.state.teams import Roster, Teams
 from ralx_workers.state.waits import Waits
 from ralx_workers.wire.codec import Bytes
-from ralx_workers.wire.untrusted import MAX_FAMILY
 
 _CLOSED = "the session is closed, so it starts no more workers"
-_TEAM_FAILED = "another worker of the same team has failed"
 
 
 class Effects(Protocol):
@@ -49,10 +47,11 @@ class Ledger:
         self.rules = rules
         self.inbox = Inbox(flags, effects.observe, self._batch_gone)
         self.teams = Teams()
-        self.needs = Needs(self._wake)
         self.history = History(rules.history)
         self.references = References(self.inbox, self.teams, effects.observe)
         self.seats = Seats(rules.max_workers, self._start)
+        self.line = Line(self.inbox, self.teams, self.seats)
+        self.needs = self.line.needs
         self.waits = Waits(self.inbox, self.references, self.seats, self.needs)
         self.reaper = Reaper(rules, effects.signal, self._retry)
         self.live: dict[int, Record] = {}
@@ -61,8 +60,9 @@ class Ledger:
         """Those that have been announced, whether or not they have a process now."""
         self.is_closed = False
         self._flags = flags
+        self._spawners = Spawners(self.live, self.references, self.teams, self.seats)
         self._foreground = Sender(None, self.inbox.host)
-        self._last_id = self._expected = 0
+        self._last_id = 0
         self._ending: OrderedDict[Record, Outcome] = OrderedDict()
         """Jobs with no process that are about to settle. The first is settling now."""
 
@@ -74,7 +74,7 @@ class Ledger:
 
     @property
     def is_idle(self) -> bool:
-        return not self._expected and self.inbox.is_empty
+        return not self.line.expected and self.inbox.is_empty
 
     def info(self, record: Record) -> WorkerInfo:
         """Any thread may ask this."""
@@ -85,7 +85,9 @@ class Ledger:
     def spawn(self, parent: Record | None, request: SpawnRequest, needs: Sequence[Record] = ()) -> Record:
         """`needs` are in addition to the request's."""
         options = request.options
-        self._check_allowed(parent, request)
+        if self.is_closed:
+            raise Refused(_CLOSED)
+        self._spawners.check(parent, request)
         needs = [need.latest() for need in (*needs, *map(self.references.find, request.needs))]
         record = Record(self._last_id + 1, request, parent, self.rules, self.inbox.host)
         if options.is_job:
@@ -99,43 +101,18 @@ class Ledger:
         if options.is_job:
             self._accept_job(record, needs)
         else:
-            self._wake(record)
+            self.line.enter(record)
         self.seats.fill()
         # A job that starts at once is answered at its birth, so that its spawner can learn its pid.
         if options.is_job and (options.team or record.state != "starting"):
-            self._answer(record, record.id)
+            self._spawners.answer(record, record.id)
         elif parent is not None and record.state == "queued":
-            parent.queued[record] = None
-            self.seats.review(parent)
-            self.seats.fill()
+            self._spawners.block(parent, record)
         return record
-
-    def _check_allowed(self, parent: Record | None, request: SpawnRequest) -> None:
-        options = request.options
-        if self.is_closed:
-            raise Refused(_CLOSED)
-        if (request.needs or options.service) and (options.team or not options.is_job):
-            raise Refused("only a job that is in no team can have needs or be a service")
-        if self.seats.are_full and not (options.held or options.is_job):
-            raise Refused(
-                f"the cap on live workers is reached (--max-workers {self.seats.cap}): "
-                "await or cancel one, or use par or spawn [] { … }, which wait for a seat"
-            )
-        if options.own_boundary and (options.grant or (parent and parent.confined)):
-            raise Refused("a confined worker cannot have a boundary of its own")
-        if (roster := self.teams.find(parent, options.team)) and roster.has_failed:
-            raise Refused(_TEAM_FAILED)
-        if parent is not None and parent.confined:
-            parent.family[:] = [id for id in parent.family if id in self.references.records]
-            if len(parent.family) > MAX_FAMILY:
-                raise Refused(
-                    f"a confined worker may have {MAX_FAMILY} others at once: "
-                    "await some and drop their handles"
-                )
 
     def _accept_job(self, job: Record, needs: list[Record]) -> None:
         job.needs, selects = list(dict.fromkeys(needs)), self.rules.selects
-        self._give_handle(job)
+        self._spawners.give_handle(job)
         if job.is_announced:
             self.unsettled[job.id] = job
             self.effects.observe(Queued(self.info(job), [need.id for need in job.needs], job.options.site))
@@ -145,57 +122,13 @@ class Ledger:
         elif selects and job.parent is None and job.options.team is None and not selects(job.options.label):
             self.needs.dormant[job] = None
         else:
-            self._wake(job)
+            self.line.enter(job)
             self.needs.wake(job.needs)
 
     def _give_slot(self, record: Record) -> None:
         record.slot = self.references.new_slot()
         if record.options.is_job:  # It may settle without ever being born.
             self._flags.reset(record.slot)
-
-    def _give_handle(self, record: Record) -> None:
-        """Count the spawner's reference, unless the attempt that asked for the spawn has died since."""
-        record.has_handle = True
-        if (spawner := self._spawner(record)) is None and record.parent is not None:
-            record.held = False
-            return
-        self.references.retain(spawner, [record.id])
-        if spawner is not None and record.held:
-            spawner.held_children[record] = None
-
-    def _spawner(self, record: Record) -> Record | None:
-        parent = self.live.get(record.parent or 0)
-        return (
-            parent
-            if parent and (parent.state, parent.attempt) == ("running", record.parent_attempt)
-            else None
-        )
-
-    def _wake(self, record: Record) -> None:
-        self._expect(record, record.outcome is None and not record.options.service)
-        self._reconsider(record)
-
-    def _expect(self, record: Record, is_expected: bool) -> None:
-        change, record.is_expected = is_expected - record.is_expected, is_expected
-        self._expected += change
-        self.inbox.expect(record.sender, change)
-
-    def _reconsider(self, record: Record) -> None:
-        """Put a worker in line if nothing holds it back now, or take it out if something does again."""
-        if record.state == "waiting" and record not in self._ending and self.needs.is_free(record):
-            record.move("queued")
-            if roster := self.teams.of(record):
-                roster.line_up(record)
-                self._admit(roster)
-            else:
-                self.seats.request(record)
-        elif record.state == "queued" and not self.needs.is_free(record):
-            record.move("waiting")
-            self.seats.queue.pop(record, None)
-
-    def _admit(self, roster: Roster) -> None:
-        if record := roster.admit():
-            self.seats.request(record)
 
     # From there to a birth
 
@@ -229,8 +162,8 @@ class Ledger:
         self.effects.observe(Born(self.info(record), record.options.site))
         self.reaper.watch(record)
         if not record.has_handle:
-            self._give_handle(record)
-        self._answer(record, record.id)
+            self._spawners.give_handle(record)
+        self._spawners.answer(record, record.id)
         if record.attempt > 1 and (roster := self.teams.of(record)):
             roster.has_changed = True
         if record.options.service and record.options.ready_timeout is None:
@@ -243,10 +176,8 @@ class Ledger:
 
     def withdraw(self, record: Record) -> None:
         """Give up a spawn, unless it has its seat already. Its spawner waits no more, so as to clean up."""
-        self._unblock_spawner(record)
-        if resume := self.seats.resuming.pop(record, None):
-            resume()
-        elif record.state == "queued" and not record.has_handle:
+        self._spawners.release(record)
+        if record.state == "queued" and not record.has_handle:
             self.refuse(record, None)
 
     def refuse(self, record: Record, why: str | None) -> None:
@@ -258,31 +189,12 @@ class Ledger:
         record.move("refused")
         self._leave_line(record)
         self._vacate(record)
-        self._expect(record, False)
-        self._answer(record, None if why is None else Refused(why))
+        self.line.expect(record, False)
+        self._spawners.answer(record, None if why is None else Refused(why))
         self._drop_task(record)
-        self._leave_team(record)
+        self.line.leave_team(record)
         self.references.forget(record)
         self.seats.fill()
-
-    def _answer(self, record: Record, answer: int | Refused | None) -> None:
-        """Tell the spawner how it went, once: now, unless it gave up its seat to wait."""
-        if record.answer is None:
-            return
-        resume, record.answer = partial(self._tell, record, partial(record.answer, answer)), None
-        if (parent := self.live.get(record.parent or 0)) and record in parent.queued:
-            self.seats.resuming[record] = resume
-        else:
-            resume()
-
-    def _tell(self, record: Record, tell: "partial[None]") -> None:
-        self._unblock_spawner(record)
-        tell()
-
-    def _unblock_spawner(self, record: Record) -> None:
-        if (parent := self.references.records.get(record.parent or 0)) and record in parent.queued:
-            del parent.queued[record]
-            self.seats.review(parent)
 
     # What a running worker says
 
@@ -320,8 +232,9 @@ class Ledger:
         if need.outcome and not need.is_met:
             skipped = outcomes.skipped_for(need)
             self._end_unstarted([(job, skipped) for job in dependents if job is not need.successor])
+            dependents = [job for job in dependents if job is need.successor]
         for job in dependents:
-            self._reconsider(job)
+            self.line.review(job)
 
     def report(self, record: Record, outcome: Outcome, value: Bytes, handles: list[int]) -> None:
         """Note a worker's own account of its end. It settles when its process and its tree are gone."""
@@ -355,13 +268,11 @@ class Ledger:
         self.reaper.pause(record, pause)
         self._end_readiness(record)
         self._vacate(record)
-        if roster := self.teams.of(record):
-            self._leave_team(record)
-            roster.paused[record], roster.has_changed = None, True
+        self.line.pause(record)
         self.seats.fill()
 
     def _retry(self, record: Record) -> None:
-        self._reconsider(record)
+        self.line.review(record)
         self.seats.fill()
 
     def _end_unstarted(self, endings: Sequence[tuple[Record, Outcome]]) -> None:
@@ -375,11 +286,8 @@ class Ledger:
             self._ending.popitem(last=False)
 
     def _leave_line(self, record: Record) -> None:
-        self.needs.remove(record)
+        self.line.leave(record)
         self.reaper.forget(record)
-        self.seats.queue.pop(record, None)
-        if roster := self.teams.of(record):
-            roster.waiting.pop(record, None)
 
     def _settle(self, record: Record, outcome: Outcome) -> None:
         outcome = record.settle(outcome)
@@ -395,9 +303,9 @@ class Ledger:
             self.inbox.add(record.entry)
         else:
             record.is_observed = True
-        self._answer(record, record.id)
+        self._spawners.answer(record, record.id)
         self._vacate(record)
-        self._expect(record, False)
+        self.line.expect(record, False)
         if record.own_boundary is not None:
             self.inbox.pass_up(record.own_boundary)
         self.waits.settled(record)
@@ -438,21 +346,16 @@ class Ledger:
             roster.has_changed = True
         if roster.team.fail_fast and not record.is_met:
             roster.has_failed = True
-            self._stop(roster.younger_than(record), Cause.CANCELLED, _TEAM_FAILED)
+            self._stop(roster.younger_than(record), Cause.CANCELLED, TEAM_FAILED)
         if roster.team.fail_fast or record.options.held or record.entry is None:
-            self._leave_team(record)
+            self.line.leave_team(record)
 
     def _batch_gone(self, id: int) -> None:
         record = self.references.records[id]
         record.entry = None
         if record.options.team and not record.options.team.fail_fast:
-            self._leave_team(record)
+            self.line.leave_team(record)
         self.references.review(record)
-
-    def _leave_team(self, record: Record) -> None:
-        if roster := self.teams.of(record):
-            roster.leave(record)
-            self._admit(roster)
 
     # Stopping
 
@@ -510,6 +413,6 @@ class Ledger:
         self.references.drop(None, [new.id])
         old.successor = new
         for job in self.needs.replace(old, new):
-            self._reconsider(job)
+            self.line.review(job)
         self.cancel(old)
         return new
