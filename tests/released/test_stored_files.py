@@ -1,5 +1,6 @@
-"""Files that a released ralx stored still open, whole. Commit 6b4e922 wrote these."""
+"""Files that a released ralx stored still open, whole. Each was written by the first ralx with its format."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -23,3 +24,14 @@ def test_a_history_file_gives_every_entry(tmp_path, monkeypatch):
     entries = list(open_history().load_history_strings())[::-1]
     assert (len(entries), entries[0], entries[-1]) == (8, "echo 'café ✓'", "/clear")
     assert entries[1] == "let job = spawn {\n surface `measure [label: passed, value: 3]\n notify `up\n}"
+
+
+def test_a_resume_file_of_format_1_gives_every_result(tmp_path):
+    shutil.copy(HERE / "resume-1", tmp_path / "db")
+    items = "[[size: 2, name: 'b'], [name: 'café', size: 1], [name: 'café', size: 1]]"
+    ran = ralx("-c", f"to-json !{{par {{ |_| exit 9 }} {items} [resume: 'db']}}", cwd=tmp_path)
+    rest = {"raw": [255], "tags": [{"tag": "seen", "payload": None}, {"tag": "new"}]}
+    assert json.loads(ran.stdout) == [
+        {"name": "B", "half": 1.0, **rest},
+        *[{"name": "CAFÉ", "half": 0.5, **rest}] * 2,
+    ]
