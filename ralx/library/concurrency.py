@@ -113,4 +113,7 @@ def _result(report: Report, worker: WorkerInfo) -> Map:
 
 
 def _failure(report: Report, worker: WorkerInfo) -> Failure:
-    return failure_from(report, f"job '{worker.label}'" if worker.is_job else "")
+    failure = failure_from(report, f"job '{worker.label}'" if worker.is_job else "")
+    if worker.output != "kept":  # Its lines have been shown already.
+        failure.last_output = b""
+    return failure
