@@ -371,7 +371,7 @@ class BoundaryPort(Protocol):
     def restart(self, worker: int) -> WorkerInfo:
         """Spawn one that is `running` or `finished` again, as a new job that takes over its dependents.
 
-        If it has not settled, it is cancelled first. This needs `Rules.history`.
+        If it has not settled, it is cancelled first. This needs `Rules.history`, and no need that has failed.
         """
         raise Refused("only the host can restart a worker")
 

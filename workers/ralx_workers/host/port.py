@@ -21,6 +21,7 @@ from ralx_workers.port import (
 from ralx_workers.state import questions
 from ralx_workers.state.inbox import Claim
 from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.state.restart import restart
 from ralx_workers.state.waits import Question
 from ralx_workers.wire.frames import surfaced
 from ralx_workers.wire.handles import WorkerHandle, id_of
@@ -176,7 +177,7 @@ class HostRequests:
 
     def restart(self, id: int) -> WorkerInfo:
         ledger = self._ledger
-        return self.collector.call(lambda: ledger.info(ledger.restart(questions.find_listed(ledger, id))))
+        return self.collector.call(lambda: ledger.info(restart(ledger, questions.find_listed(ledger, id))))
 
     def poll(self, handle: WorkerRef) -> WorkerReport:
         return self.with_record(handle, lambda record: report_of(self.collector, record))

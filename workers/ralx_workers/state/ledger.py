@@ -5,6 +5,7 @@ It owns the other parts of the state. Where a method takes a `Record | None` for
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from math import inf
 from signal import SIGKILL
 from typing import Protocol
 
@@ -53,7 +54,7 @@ class Ledger:
         self.line = Line(self.inbox, self.teams, self.seats)
         self.needs = self.line.needs
         self.waits = Waits(self.inbox, self.references, self.seats, self.needs)
-        self.reaper = Reaper(rules, effects.signal, self._retry)
+        self.reaper = Reaper(rules, effects.signal, self._retry, self._end_readiness)
         self.live: dict[int, Record] = {}
         """The workers that are starting or running."""
         self.unsettled: dict[int, Record] = {}
@@ -82,14 +83,16 @@ class Ledger:
 
     # From a spawn to a place in line
 
-    def spawn(self, parent: Record | None, request: SpawnRequest, needs: Sequence[Record] = ()) -> Record:
-        """`needs` are in addition to the request's."""
+    def spawn(self, parent: Record | None, request: SpawnRequest, replaces: Record | None = None) -> Record:
+        """A job that `replaces` a worker has that one's needs, and waits until its process is gone."""
         options = request.options
         if self.is_closed:
             raise Refused(_CLOSED)
         self._spawners.check(parent, request)
-        needs = [need.latest() for need in (*needs, *map(self.references.find, request.needs))]
+        needs = replaces.needs if replaces else [*map(self.references.find, request.needs)]
         record = Record(self._last_id + 1, request, parent, self.rules, self.inbox.host)
+        if replaces is not None:
+            record.predecessor = replaces if replaces.id in self.live else replaces.predecessor
         if options.is_job:
             self._give_slot(record)
         self._last_id += 1
@@ -110,18 +113,18 @@ class Ledger:
             self._spawners.block(parent, record)
         return record
 
-    def _accept_job(self, job: Record, needs: list[Record]) -> None:
-        job.needs, selects = list(dict.fromkeys(needs)), self.rules.selects
+    def _accept_job(self, job: Record, needs: Sequence[Record]) -> None:
+        job.needs, selects = list(dict.fromkeys(map(Record.latest, needs))), self.rules.selects
         self._spawners.give_handle(job)
+        self.needs.add(job)
+        if selects and job.parent is None and job.options.team is None and not selects(job.options.label):
+            self.needs.dormant[job] = None
         if job.is_announced:
             self.unsettled[job.id] = job
             self.effects.observe(Queued(self.info(job), [need.id for need in job.needs], job.options.site))
-        self.needs.add(job)
-        if failed := next((need for need in job.needs if need.outcome and not need.is_met), None):
+        if failed := next((need for need in job.needs if need.has_failed), None):
             self._end_unstarted([(job, outcomes.skipped_for(failed))])
-        elif selects and job.parent is None and job.options.team is None and not selects(job.options.label):
-            self.needs.dormant[job] = None
-        else:
+        elif job not in self.needs.dormant:
             self.line.enter(job)
             self.needs.wake(job.needs)
 
@@ -229,10 +232,10 @@ class Ledger:
 
     def _tell_dependents(self, need: Record) -> None:
         dependents = self.needs.update(need)
-        if need.outcome and not need.is_met:
+        if need.has_failed:
             skipped = outcomes.skipped_for(need)
-            self._end_unstarted([(job, skipped) for job in dependents if job is not need.successor])
-            dependents = [job for job in dependents if job is need.successor]
+            self._end_unstarted([(job, skipped) for job in dependents])
+            return
         for job in dependents:
             self.line.review(job)
 
@@ -242,7 +245,7 @@ class Ledger:
             record.reported = outcomes.of_report(outcome, record.cause, record.options.service)
             if record.reported.kind == "ok":
                 record.value, record.value_handles = value, self.references.retain(None, handles)
-            elif record.options.service:
+            else:
                 self._end_readiness(record)
 
     def out_of_memory(self, record: Record, what: str) -> None:
@@ -251,6 +254,7 @@ class Ledger:
         record.log, record.log_given, record.log_of_attempt = None, 0, 0
         self.references.drop(None, handles)
         record.reported = Outcome("err", 1, f"ralx ran out of memory while it received this worker's {what}")
+        self._end_readiness(record)
         self.effects.signal(record, SIGKILL)
 
     # From a death to a batch
@@ -258,6 +262,8 @@ class Ledger:
     def settle(self, record: Record, code: int) -> None:
         """An attempt's process and tree are gone. That settles the worker, unless it is to be tried again."""
         outcome = record.reported or outcomes.of_exit(code, record.cause, record.limit_exceeded)
+        if outcome.kind != "ok":  # First, since the rest may free a seat for a dependent.
+            self._end_readiness(record)
         is_stopped = record.cancelled or self.is_closed
         if outcome.kind == "ok" or record.attempt > record.options.retries or is_stopped:
             self._settle(record, outcome)
@@ -266,7 +272,6 @@ class Ledger:
         self.effects.observe(Retrying(self.info(record), outcome._replace(attempts=record.attempt), pause))
         record.await_next_attempt()
         self.reaper.pause(record, pause)
-        self._end_readiness(record)
         self._vacate(record)
         self.line.pause(record)
         self.seats.fill()
@@ -312,6 +317,9 @@ class Ledger:
         if roster := self.teams.of(record):
             self._member_settled(record, roster)
         self._tell_dependents(record)
+        if (successor := record.latest()).predecessor is record:
+            successor.predecessor = None
+            self.line.review(successor)
         is_listed = record.is_announced and record.generation == self.inbox.generation
         self._forget_task(self.history.add(record) if is_listed else record)
         self.references.drop(None, [record.id])
@@ -344,8 +352,8 @@ class Ledger:
         if record.options.held and record.options.is_job:
             roster.settled.append(record)
             roster.has_changed = True
-        if roster.team.fail_fast and not record.is_met:
-            roster.has_failed = True
+        if roster.team.fail_fast and record.has_failed and record.id < (roster.oldest_failure or inf):
+            roster.oldest_failure = record.id
             self._stop(roster.younger_than(record), Cause.CANCELLED, TEAM_FAILED)
         if roster.team.fail_fast or record.options.held or record.entry is None:
             self.line.leave_team(record)
@@ -381,7 +389,6 @@ class Ledger:
         for record in records:
             if record.state == "queued" and not record.has_handle:
                 self.refuse(record, why)
-            self._end_readiness(record)
 
     def clear(self, cancel: bool) -> None:
         self.inbox.clear("cleared")
@@ -398,21 +405,3 @@ class Ledger:
         self._stop(list(self.references.records.values()), Cause.TERMINATED, _CLOSED)
         for record in list(self.references.records.values()):
             self.references.release(record)
-
-    def restart(self, old: Record) -> Record:
-        """Spawn a worker's task again as a job of the host's, which starts once the old one has settled."""
-        if old.request is None or old.confined or old.own_boundary or (old.options.team and not old.outcome):
-            raise Refused(f"'{old.options.label}' cannot be restarted")
-        options = old.options._replace(is_job=True, held=False, team=None, limits=old.limits, narrows=False)
-        request = old.request._replace(
-            options=options, generation=self.inbox.generation, answer=None, needs=()
-        )
-        if old.successor is not None:
-            raise Refused(f"worker {old.id} has been restarted already, as worker {old.latest().id}")
-        new = self.spawn(None, request, [*old.needs, *([] if old.outcome else [old])])
-        self.references.drop(None, [new.id])
-        old.successor = new
-        for job in self.needs.replace(old, new):
-            self.line.review(job)
-        self.cancel(old)
-        return new

@@ -17,7 +17,7 @@ class Needs:
         self._on_wake = on_wake
 
     def is_free(self, job: Record) -> bool:
-        return not (self._unmet.get(job) or job in self.dormant)
+        return not (self._unmet.get(job) or job.predecessor or job in self.dormant)
 
     def is_needed(self, need: Record) -> bool:
         return need in self._dependents
@@ -42,7 +42,7 @@ class Needs:
         """Note that a worker has settled, or that its readiness has changed. Returns its dependents."""
         dependents = [*self._dependents.get(need, ())]
         for job in dependents:
-            if need.is_met or job is need.successor:
+            if need.is_met:
                 self._unmet.get(job, {}).pop(need, None)
             else:
                 self._unmet.setdefault(job, {})[need] = None
@@ -52,7 +52,7 @@ class Needs:
 
     def replace(self, old: Record, new: Record) -> list[Record]:
         """Make the jobs that need one worker need another. Returns them."""
-        dependents = [job for job in self._dependents.get(old, ()) if job is not new]
+        dependents = [*self._dependents.get(old, ())]
         for job in dependents:
             self.remove(job)
             job.needs = [new if need is old else need for need in job.needs]

@@ -49,14 +49,18 @@ def unselected() -> Outcome:
 def skipped_for(need: Record) -> Outcome:
     """Down a chain of skipped jobs, each names its own need and the one that started it."""
     assert need.outcome is not None
-    label, outcome = need.options.label, need.outcome
-    if outcome.is_skipped:
-        first = outcome.detail
-        why = f"'{label}' was skipped" + (f" because {first}" if first else "")
-    else:
-        first = why = f"'{label}' {'was cancelled' if outcome.is_quiet else 'failed'}"
+    outcome = need.outcome
+    first = outcome.detail if outcome.is_skipped else why_unmet(need)
+    why = why_unmet(need) + (f" because {first}" if outcome.is_skipped and first else "")
     stopped = outcome.stopped if outcome.is_quiet else None
     return Outcome("err", 1, f"skipped: {why}", detail=first, stopped=stopped, is_skipped=True)
+
+
+def why_unmet(need: Record) -> str:
+    outcome = need.outcome
+    assert outcome is not None
+    ending = "was skipped" if outcome.is_skipped else "was cancelled" if outcome.is_quiet else "failed"
+    return f"'{need.options.label}' {ending}"
 
 
 def _killed_by(number: int) -> Outcome:

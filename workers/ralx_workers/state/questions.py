@@ -46,7 +46,7 @@ def find_listed(ledger: Ledger, id: int) -> Record:
 
 
 def readiness(ledger: Ledger, id: int) -> Question[WorkerInfo]:
-    record = ledger.references.find(id)
+    record = ledger.references.find(id).latest()
     ledger.needs.wake([record])
     return Question(record.is_decided, partial(ledger.info, record))
 

@@ -22,12 +22,17 @@ _KILL_AGAIN = 1.0
 
 class Reaper:
     def __init__(
-        self, rules: Rules, send: Callable[[Record, int], None], retry: Callable[[Record], None]
+        self,
+        rules: Rules,
+        send: Callable[[Record, int], None],
+        retry: Callable[[Record], None],
+        on_stop: Callable[[Record], None],
     ) -> None:
         self._grace = rules.grace
         self._clock = rules.clock
         self._send = send
         self._retry = retry
+        self._on_stop = on_stop
         self._next: dict[int, tuple[float, _Step, Record]] = {}
         self._heap: list[tuple[float, int]] = []
 
@@ -61,6 +66,7 @@ class Reaper:
             record.cause = cause
             if record.state == "running":
                 self._terminate(record)
+                self._on_stop(record)
 
     def advance(self) -> float | None:
         """Take the steps that are due, and return how long it is until the next."""

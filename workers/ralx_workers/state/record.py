@@ -47,8 +47,8 @@ class Record:
         answer attempt batch born cancelled cause complaint deadline entry family generation grants
         has_handle held held_children holds id is_expected is_observed is_ready last_output limit_exceeded
         limits log log_given log_of_attempt needs options outcome output own_boundary parent parent_attempt
-        pid queued references reported request sender slot state successor tails task_handles value
-        value_handles waiters waits was_ready
+        pid predecessor queued references reported request sender slot state successor tails task_handles
+        value value_handles waiters waits was_ready
     """.split()  # noqa: SIM905
 
     def __init__(
@@ -80,6 +80,8 @@ class Record:
         self.needs: Sequence[Record] = ()
         self.successor: Record | None = None
         """The job that took its place in a restart."""
+        self.predecessor: Record | None = None
+        """The worker whose place it took, for as long as it must wait for that one to settle."""
         self.attempt: int = 0
         self.is_ready = self.was_ready = False
         self.complaint = ""
@@ -145,17 +147,23 @@ class Record:
         """Whether the jobs that need it may start."""
         return self.outcome.kind == "ok" if self.outcome else self.is_ready
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether it has settled in any way but `ok`, so that the jobs that need it never start."""
+        return self.outcome is not None and self.outcome.kind != "ok"
+
     def is_decided(self) -> bool:
         return self.is_ready or self.outcome is not None
 
     def blockers(self) -> list[list["Record"]]:
         """It cannot settle before one worker in each of these lists has."""
-        needs = [need for need in self.needs if self.state == "waiting" and not need.may_get_ready]
+        needs = [need for need in self.needs if not need.may_get_ready] if self.state == "waiting" else []
         return [wait.targets for wait in self.waits if wait.targets] + [[need] for need in needs]
 
     @property
     def may_get_ready(self) -> bool:
-        return self.options.service or self.options.ready_timeout is not None
+        """Whether it can meet a need before it settles, whatever it is waiting for."""
+        return self.state != "waiting" and (self.options.service or self.options.ready_timeout is not None)
 
     def latest(self) -> "Record":
         """This one, or the job that has taken its place."""
@@ -192,6 +200,8 @@ class Record:
             return "a seat" if self.state == "queued" else ""
         if self.attempt:
             return "its next attempt"
+        if self.predecessor:
+            return "its earlier run to end"
         unmet = [f"'{need.options.label}'" for need in self.needs if not need.is_met]
         more = len(unmet) - _NEEDS_NAMED
         return ", ".join(unmet[:_NEEDS_NAMED]) + (f" and {more} more" if more > 0 else "") or "its turn"

@@ -32,7 +32,7 @@ class Spawners:
             )
         if options.own_boundary and (options.grant or (parent and parent.confined)):
             raise Refused("a confined worker cannot have a boundary of its own")
-        if (roster := self._teams.find(parent, options.team)) and roster.has_failed:
+        if (roster := self._teams.find(parent, options.team)) and roster.oldest_failure:
             raise Refused(TEAM_FAILED)
         if parent is not None and parent.confined:
             parent.family[:] = [id for id in parent.family if id in self._references.records]

@@ -17,7 +17,8 @@ class Roster:
         """Those that have a place now."""
         self.paused: dict[Record, None] = {}
         """Those that are between attempts, and have given up their place."""
-        self.has_failed = False
+        self.oldest_failure = 0
+        """The id of a member that failed a `fail_fast` team. All younger ones have been told to stop."""
         self.records = 0
         """How many members the ledger still holds. A failure is remembered for as long as there are any."""
         self.settled: list[Record] = []

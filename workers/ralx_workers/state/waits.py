@@ -137,13 +137,23 @@ def _closes_cycle(waiter: Record, targets: list[Record], is_needed: bool) -> boo
     """Whether no target can settle before `waiter` does. One target is enough to end a wait."""
     if not (waiter.waiters or is_needed or waiter in targets):
         return False
-    stuck, frontier = {waiter}, list(targets)
+    blockers: dict[Record, list[list[Record]]] = {}
+    frontier = list(targets)
     while frontier:
-        if (record := frontier.pop()) not in stuck and (blockers := record.blockers()):
-            stuck.add(record)
-            frontier += [target for any_of in blockers for target in any_of]
-    while freed := {
-        record for record in stuck - {waiter} if not any(map(stuck.issuperset, record.blockers()))
-    }:
-        stuck -= freed
-    return stuck.issuperset(targets)
+        if (record := frontier.pop()) is not waiter and record not in blockers:
+            blockers[record] = record.blockers()
+            frontier += [target for any_of in blockers[record] for target in any_of]
+    # Work back from those that nothing blocks. Each edge is followed once, since a chain may be long.
+    blocks: dict[Record, list[tuple[Record, int]]] = {}
+    left = {record: set(range(len(lists))) for record, lists in blockers.items()}
+    for record, lists in blockers.items():
+        for index, any_of in enumerate(lists):
+            for blocker in any_of:
+                blocks.setdefault(blocker, []).append((record, index))
+    freed = [record for record, lists in left.items() if not lists]
+    while freed:
+        for record, index in blocks.pop(freed.pop(), ()):
+            left[record].discard(index)
+            if not left[record]:
+                freed.append(record)
+    return all(target is waiter or left[target] for target in targets)
