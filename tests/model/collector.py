@@ -4,20 +4,24 @@ Each method is one callback of that thread, or one look at its state from elsewh
 of the world is a list of effects, each the name of a method of `World` and its arguments.
 """
 
+from contextlib import suppress
 from functools import partial
 from math import ceil
+from signal import SIGTERM
 from typing import NamedTuple
 
 from model.invariants import check_move
-from ralx_workers.events import Dropped
+from model.jobs import Jobs
+from ralx_workers.events import Dropped, Queued, Ready
 from ralx_workers.host.port import HostHandOver
 from ralx_workers.limits import Rules
 from ralx_workers.port import Refused
 from ralx_workers.state.inbox import Claim, Inbox
 from ralx_workers.state.ledger import Ledger
-from ralx_workers.state.questions import look
+from ralx_workers.state.questions import find_listed, look, readiness, team_news
 from ralx_workers.state.record import SpawnRequest, Wait
 from ralx_workers.state.requests import Requests
+from ralx_workers.state.restart import restart
 from ralx_workers.wire import messages
 from ralx_workers.wire.frames import surfaced
 from ralx_workers.wire.joined_flags import JoinedFlags
@@ -30,7 +34,13 @@ class Answer(NamedTuple):
 
 
 def notices(delivery):
+    if delivery.is_ready:
+        return (f"{delivery.label} ready",)
     return (f"{delivery.label} notice",) if delivery.outcome else ()
+
+
+def news_of(news):
+    return tuple((worker.label, worker.outcome.kind) for worker in news.settled), news.has_room
 
 
 def cards(items):
@@ -63,11 +73,17 @@ class Flags:
 
 
 class Collector:
-    def __init__(self, max_workers):
+    def __init__(self, max_workers, history=0, unselected=None):
+        """Only a world with jobs has `unselected`. The others keep no `Jobs`, which would multiply states."""
         self.now = 0
         self.flags = Flags()
-        self.ledger = Ledger(self, self.flags, Rules(max_workers=max_workers, clock=self.clock))
+        self.jobs = None if unselected is None else Jobs(unselected)
+        selects = self.jobs.selects if unselected else None
+        rules = Rules(max_workers=max_workers, clock=self.clock, selects=selects, history=history)
+        self.ledger = Ledger(self, self.flags, rules)
         self.ledger.inbox._move = self._move
+        if self.jobs:
+            self.ledger.spawn, self.ledger._stop = self._spawn, self._stop
         self.entries = []
         """Those that are neither delivered nor dropped, in the order that they came."""
         self.requests = {}
@@ -75,6 +91,7 @@ class Collector:
         self.joins = {}
         self.hand_overs = {}
         self.closers = []
+        self.idlers = []
         self._effects = []
         self._moving = None
 
@@ -98,18 +115,49 @@ class Collector:
         self._moving = entry
         Inbox._move(self.ledger.inbox, entry, state)
 
+    def _tell_jobs(self, method, *args):
+        if self.jobs:
+            getattr(self.jobs, method)(*args)
+
+    def _spawn(self, parent, request, replaces=None):
+        """Watch each spawn. A restart of `a` plays the role `a2`."""
+        if replaces:
+            request = request._replace(options=request.options._replace(label=f"{request.options.label}2"))
+        id = self.ledger._last_id + 1
+        self.jobs.spawned(id, request.options, request.needs, replaces and replaces.id)
+        try:
+            self._emit("number", request.options.label, id)
+            return Ledger.spawn(self.ledger, parent, request, replaces)
+        except Refused:
+            self._emit("number", request.options.label, None)
+            del self.jobs.all[id]
+            raise
+
+    def _stop(self, records, *args):
+        """Watch the stops that the ledger decides on by itself, as when a team fails."""
+        self.jobs.stop([record.id for record in records])
+        Ledger._stop(self.ledger, records, *args)
+
     # The ledger's effects
 
     def clock(self):
         return self.now
 
     def start(self, record):
+        self._tell_jobs("started", record.id, self.now)
         self._emit("start", record.options.label, record.id)
 
     def signal(self, record, number):
+        if number == SIGTERM:
+            self._tell_jobs("terminated", record.id)
         self._emit("signal", record.options.label, number, record.cause)
 
     def observe(self, event):
+        self._tell_jobs("observe", event, self.now)
+        if isinstance(event, Queued):
+            self._emit("promise", event.worker.label, "notice")
+        if isinstance(event, Ready) and self.ledger.live[event.worker.id].options.ready_timeout:
+            self._emit("promise", event.worker.label, "ready")
         if isinstance(event, Dropped) and event.id == (entry := self._moving).sender.worker:
             self._emit("drop", (*notices(entry.delivery), *cards(entry.contents)))
 
@@ -122,6 +170,10 @@ class Collector:
         timeout = self.ledger.advance()
         while self.closers and not self.ledger.live:
             self._emit("answer", *self.closers.pop(), Answer())
+        while self.idlers and ((is_due := self.is_due()) or self.ledger.is_idle):
+            if not is_due:
+                self._tell_jobs("told_idle")
+            self._emit("answer", *self.idlers.pop(), Answer(value=is_due))
         return timeout
 
     def sleep(self, timeout):
@@ -130,10 +182,12 @@ class Collector:
 
     def born(self, id):
         record = self.ledger.live[id]
-        self.requests[id] = Requests(self.ledger, record, partial(self._send, record.options.label))
+        self.requests[id] = Requests(self.ledger, record, partial(self._send, record, record.attempt + 1))
         self.requests[id].start(1000 + id)
 
     def failed(self, id):
+        self._tell_jobs("gone", id)
+        self._tell_jobs("stop", [id])
         self.ledger.refuse(self.ledger.live[id], "cannot start a worker")
 
     def card(self, id, body):
@@ -144,7 +198,8 @@ class Collector:
         self.ledger.notify(record, record.generation if record else generation, body)
 
     def message(self, id, body):
-        self.requests[id].handle(messages.parse(body)[0], b"")
+        self._tell_jobs("heard", id, message := messages.parse(body)[0])
+        self.requests[id].handle(message, b"")
 
     def exited(self, id, unread):
         self.requests[id].can_answer = False
@@ -153,9 +208,13 @@ class Collector:
         self.requests.pop(id).finish()
 
     def settle(self, id, code):
+        self._tell_jobs("gone", id)
         self.ledger.settle(self.ledger.live[id], code)
 
-    def _send(self, name, message, *tail):
+    def _send(self, record, attempt, message, *tail):
+        if attempt != record.attempt:  # Each attempt has a socket of its own.
+            return
+        name = record.options.label
         handles, value = tuple(getattr(message, "handles", ())), None
         match message:
             case messages.Start():
@@ -163,6 +222,10 @@ class Collector:
                 return
             case messages.Reported() if message.claim:
                 value = message.slot, message.claim, message.winner
+            case messages.Described(_, [worker]):
+                self._tell_jobs("told_of_readiness", worker.id)
+            case messages.Followed():
+                value = news_of(message.news)
             case messages.Described():
                 value = message.outstanding
             case messages.Lent():
@@ -174,17 +237,17 @@ class Collector:
     def call(self, asker, method, *args):
         self._emit("answer", *asker, Answer(value=getattr(self, method)(*args)))
 
-    def spawn(self, asker, options, generation, handles):
-        self._place(asker[0], options, generation, handles, partial(self._spawned, asker))
+    def spawn(self, asker, options, generation, handles, needs):
+        self._place(asker[0], options, generation, handles, partial(self._spawned, asker), needs)
 
-    def _place(self, key, options, generation, handles, tell):
+    def _place(self, key, options, generation, handles, tell, needs=()):
         try:
-            request = SpawnRequest(options, generation, [], [*handles], b"", tell)
+            request = SpawnRequest(options, generation, [], [*handles], b"", tell, needs)
             record = self.ledger.spawn(None, request)
         except Refused as refusal:
             tell(refusal)
         else:
-            if record.state != "refused":
+            if record.answer is not None:
                 self.spawns[key] = record
 
     def _spawned(self, asker, id):
@@ -199,7 +262,33 @@ class Collector:
         claim = Claim()
         wait = Wait(None, partial(self._joined, asker, claim))
         self.joins[asker[0]] = wait, claim
+        self._tell_jobs("want", ids)
         self.ledger.waits.join(wait, [*ids])
+
+    def wait_ready(self, asker, id):
+        self._tell_jobs("want", [id])
+        self._attend(asker, readiness(self.ledger, id), self._ready)
+
+    def _ready(self, asker, worker):
+        self._tell_jobs("told_of_readiness", worker.id)
+        self._emit("answer", *asker, Answer())
+
+    def follow(self, asker, team, wants_room):
+        self._attend(asker, team_news(self.ledger, None, team, wants_room), self._followed)
+
+    def _followed(self, asker, news):
+        self._emit("answer", *asker, Answer(value=news_of(news)))
+
+    def _attend(self, asker, question, tell):
+        self.joins[asker[0]] = (wait := Wait(None)), Claim()
+        self.ledger.waits.attend(wait, question, partial(tell, asker))
+
+    def wait(self, asker):
+        self.idlers.append(asker)
+
+    def restart(self, id):
+        with suppress(Refused):
+            restart(self.ledger, find_listed(self.ledger, id))
 
     def _joined(self, asker, claim, index, winner):
         if winner.entry is not None:
@@ -233,6 +322,7 @@ class Collector:
         return self.ledger.inbox.is_due()
 
     def cancel(self, id):
+        self._tell_jobs("stop", [id])
         self.ledger.cancel(self.ledger.references.find(id))
 
     def release(self, id):
@@ -243,15 +333,19 @@ class Collector:
 
     def clear(self, cancel):
         self._emit("cleared")
+        if cancel:
+            self._tell_jobs("stop_all")
         self.ledger.clear(cancel)
         return self.ledger.inbox.generation
 
     def close(self, asker):
+        self._tell_jobs("close")
         self.ledger.close()
         self.closers.append(asker)
 
     def shut(self):
         self.closers.clear()
+        self._tell_jobs("close")
         self.ledger.close()
         self._emit("hang_up")
 

@@ -1,6 +1,6 @@
 """What must hold in the model. To add a rule, add a `require` to the function that sees what it is about.
 
-The rules on showing and dropping a value are in `World.show` and `World.drop`.
+The rules on showing and dropping a value are in `World.show` and `World.drop`, and those on jobs in jobs.py.
 """
 
 from collections import Counter
@@ -41,7 +41,11 @@ def check_collector(collector):
     slots = [record.slot for record in records if record.slot is not None] + ledger.references._free_slots
     require(sorted(slots) == [*range(ledger.references._slots_used)], "slots", slots)
 
-    reporting = [*collector.entries, *(record for record in records if record.outcome is None)]
+    if collector.jobs:
+        collector.jobs.check()
+
+    awaited = [record for record in records if not (record.options.service or record in ledger.needs.dormant)]
+    reporting = [*collector.entries, *(record for record in awaited if record.outcome is None)]
     counts = Counter(each.sender.boundary.nearest_open for each in reporting)
     for boundary in filter(None, [ledger.inbox.host, *(each.own_boundary for each in ledger.live.values())]):
         count = counts[boundary]
@@ -51,6 +55,7 @@ def check_collector(collector):
 def check_world(world):
     """In every state."""
     running = [worker for worker in world.workers if worker.state in ("starting", "running")]
+    running = [worker for worker in running if not worker.role.options.service]
     if cap := world.scenario.max_workers:
         # A worker that was stopped runs its cleanups without a seat.
         busy = [worker.name for worker in running if not (worker.is_stopping or worker.awaits_answer)]
@@ -67,7 +72,7 @@ def check_end(world):
         require(not process.steps, "stuck", f"{process.name} waits for ever")
     collector = world.snapshots.load(world.collector)
     ledger = collector.ledger
-    require(not ledger.live, "unsettled", [*ledger.live])
+    require(not (unsettled := [*ledger.live, *ledger.unsettled]), "unsettled", unsettled)
     require(not (lost := world.owed - world.shown - world.dropped), "lost", sorted(lost))
     remains = {
         "records": ledger.references.records,
@@ -76,6 +81,8 @@ def check_end(world):
         "locks": collector.flags.locks,
         "seats": ledger.seats._seated or ledger.seats.queue or ledger.seats.resuming,
         "waits": ledger.waits._undecided,
+        "needs": ledger.needs._unmet or ledger.needs._dependents or ledger.needs.dormant,
+        "expected": ledger.line.expected,
         "rosters": ledger.teams._rosters,
         "deadlines": ledger.reaper._next,
         "allowance": ledger._foreground.allowance.count,

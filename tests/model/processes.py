@@ -4,6 +4,7 @@ Every method that is marked `@step` is atomic, and anything else in the world ca
 All attributes hold immutable values, and all are part of the state.
 """
 
+from model.invariants import require
 from ralx_workers.port import Outcome
 from ralx_workers.wire import messages
 from ralx_workers.wire.codec import encode, encode_record
@@ -34,7 +35,7 @@ class Process:
         self.asking = 0
         self.answer = None
         self.generation = 0
-        self.values = 0
+        self.values = self.attempt = 0
 
     def copy(self, world):
         other = object.__new__(type(self))
@@ -82,15 +83,16 @@ class Process:
 
     def new_value(self, kind):
         self.values += kind == "card"
-        value = f"{self.name} {kind} {self.values if kind == 'card' else len(self.script)}"
+        number = self.values if kind == "card" else f"{self.attempt}.{len(self.script)}"
+        value = f"{self.name} {kind} {number}"
         self.world.owe(value, self.generation)
         return encode(value)
 
     def prepare(self, label):
-        """The options of a spawn, and the handles that its task captures."""
+        """The options of a spawn, the handles that its task captures, and its needs."""
         child = self.world.processes[label]
         child.generation = self.generation
-        return child.role.options, self.held(child.role.captures)
+        return child.role.options, self.held(child.role.captures), self.held(child.role.needs)
 
     @step()
     def skip(self):
@@ -114,13 +116,53 @@ class Process:
         self.let_go(tuple(id for id in self.handles if id in ids))
         self.handles = tuple(id for id in self.handles if id not in ids)
 
+    # library/parallel.py. Of the items that have been spawned, `unsettled` are those with no news yet.
+
+    @step()
+    def par(self, *todo):
+        self.feed(todo, (), (), has_room=True)
+
+    def feed(self, todo, unsettled, uncollected, has_room):
+        if todo and has_room:
+            self.then(("fed", todo, unsettled, uncollected))
+            self.spawn(todo[0])
+        elif todo or unsettled:
+            team = self.world.processes[(todo + unsettled)[0]].role.options.team
+            self.then(("followed", team, todo, unsettled, uncollected))
+            self.follow(team, bool(todo))
+
+    @step()
+    def fed(self, todo, unsettled, uncollected):
+        if self.held(todo[:1]):
+            self.feed(todo[1:], unsettled + todo[:1], uncollected + todo[:1], has_room=False)
+        else:
+            self.feed((), unsettled, uncollected, has_room=False)
+
+    @step(waits=True, on_interrupt=("stop_asking",))
+    def followed(self, news, team, todo, unsettled, uncollected):
+        self.stop_asking()
+        settled, has_room = news
+        for label, kind in settled:
+            require(label in unsettled, "news", f"{self.name} hears twice that {label} has settled")
+            unsettled = tuple(other for other in unsettled if other != label)
+            todo = () if kind != "ok" and team.fail_fast else todo
+        self.collect(todo, unsettled, uncollected, has_room)
+
+    @step()
+    def collect(self, todo, unsettled, uncollected, has_room):
+        if uncollected and uncollected[0] not in unsettled:
+            self.then(("drop", uncollected[0]), ("collect", todo, unsettled, uncollected[1:], has_room))
+            self.join(uncollected[0])
+        else:
+            self.feed(todo, unsettled, uncollected, has_room)
+
 
 class HostThread(Process):
     """It mirrors host/port.py, `Supervisor`, `BoundaryPort.deliver` and the loans of `HostSession`."""
 
     def __init__(self, world, name):
         super().__init__(world, name)
-        self.script = (*self.role.script, (("drop",),))
+        self.script = (*self.role.scripts[0], (("drop",),))
         self.interruptions = self.taken = self.shown = 0
         self.loan = None
 
@@ -152,8 +194,8 @@ class HostThread(Process):
 
     @step()
     def spawn(self, label):
-        options, handles = self.prepare(label)
-        self.ask("spawn", options, self.generation, handles)
+        options, handles, needs = self.prepare(label)
+        self.ask("spawn", options, self.generation, handles, needs)
         self.then("spawned")
 
     @step(on_interrupt=("withdraw",))
@@ -181,6 +223,27 @@ class HostThread(Process):
     def release(self, label):
         for id in self.held([label]):
             self.call("release", id)
+
+    @step()
+    def restart(self, label):
+        self.prepare(f"{label}2")
+        if id := self.world.processes[label].id:
+            self.call("restart", id)
+
+    # Waits that claim nothing
+
+    @step()
+    def wait_ready(self, label):
+        for id in self.held([label]):
+            self.ask("wait_ready", id)
+            self.then("answered", "stop_asking")
+
+    def follow(self, team, wants_room):
+        self.ask("follow", team, wants_room)
+
+    @step(on_interrupt=("stop_asking",))
+    def stop_asking(self):
+        self.end_join()
 
     # An await
 
@@ -237,6 +300,18 @@ class HostThread(Process):
             self.then(("deliver", newest))
         self.taken = 0
 
+    @step()
+    def wait(self):
+        """Take deliveries until only services and dormant jobs are left."""
+        self.ask("wait")
+        self.then("waited")
+
+    @step(waits=True)
+    def waited(self, is_due):
+        if is_due:
+            self.then("wait")
+            self.deliver()
+
     # A loan, which stays open while the thread does other things
 
     @step()
@@ -280,7 +355,7 @@ class HostThread(Process):
 
 
 class Worker(Process):
-    """It mirrors worker/. Its `state` is unborn, starting, running, dead, exited or gone, in that order."""
+    """It mirrors worker/. Each attempt takes its `state` through starting, running, dead, exited and gone."""
 
     def __init__(self, world, name, state="unborn"):
         super().__init__(world, name)
@@ -298,9 +373,9 @@ class Worker(Process):
         """All that is left is what it wrote. The kernel frees its lock."""
         if any(name in ("write_flag", "unlock") for name, *_ in self.steps):
             self.world.run("unlock", self.name)
-        kept = {"id": self.id, "code": code, "outbox": self.outbox, "generation": self.generation}
+        kept = {name: vars(self)[name] for name in ("id", "outbox", "generation", "values", "attempt")}
         self.__init__(self.world, self.name, "dead")
-        vars(self).update(kept)
+        vars(self).update(kept, code=code)
 
     def obey(self):
         self.interrupt()
@@ -325,8 +400,8 @@ class Worker(Process):
 
     @step()
     def spawn(self, label):
-        options, handles = self.prepare(label)
-        self.ask(messages.Spawn, options, [], [*handles])
+        options, handles, needs = self.prepare(label)
+        self.ask(messages.Spawn, options, [], [*handles], [*needs])
         self.then("spawned")
 
     @step()
@@ -356,6 +431,25 @@ class Worker(Process):
         for id in self.held([label]):
             self.ask(messages.Poll, id)
             self.then("answered")
+
+    @step()
+    def get_ready(self):
+        self.send(messages.Readiness(""))
+
+    # Waits that claim nothing
+
+    @step()
+    def wait_ready(self, label):
+        for id in self.held([label]):
+            self.ask(messages.WaitReady, id)
+            self.then("answered", "stop_asking")
+
+    def follow(self, team, wants_room):
+        self.ask(messages.Follow, team, wants_room)
+
+    @step(on_interrupt=("stop_asking",))
+    def stop_asking(self):
+        self.leave()
 
     # An await, and its claim
 

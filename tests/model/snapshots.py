@@ -7,7 +7,7 @@ from collections import OrderedDict
 from enum import Enum
 from functools import cache, partial
 from hashlib import blake2b
-from types import MethodType
+from types import FunctionType, MethodType
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 
@@ -46,6 +46,8 @@ def _shape(kind):
         return name, False, lambda error: [error.args, *vars(error).items()]
     if kind is MethodType:
         return name, False, lambda method: [method.__func__.__qualname__, method.__self__]
+    if kind is FunctionType:
+        return name, False, _name_of_function
     if kind is partial:
         return name, False, lambda call: [call.func, call.args, *call.keywords.items()]
     if kind in (dict, OrderedDict):
@@ -61,6 +63,12 @@ def _shape(kind):
         return [" ".join(named), *named.values(), *map(thing.__getattribute__, slots)]
 
     return name, True, attributes
+
+
+def _name_of_function(function):
+    if "<" in function.__qualname__:
+        raise TypeError("the fingerprint cannot see into a lambda or a closure")
+    return [function.__module__, function.__qualname__]
 
 
 class Snapshots:

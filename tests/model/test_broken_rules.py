@@ -5,13 +5,19 @@ import pytest
 from model.scenarios import QUICK
 from model.search import Counterexample, explore
 from model.world import World
+from ralx_workers.state import questions
 from ralx_workers.state.inbox import Inbox
+from ralx_workers.state.ledger import Ledger
+from ralx_workers.state.needs import Needs
+from ralx_workers.state.reaper import Reaper
 from ralx_workers.state.record import Record
 from ralx_workers.state.references import References
 from ralx_workers.state.requests import Requests
 from ralx_workers.state.seats import Seats
 
 acknowledge, lend_due = Inbox.acknowledge, Inbox.lend_due
+await_next_attempt, pause = Record.await_next_attempt, Reaper.pause
+take_news = questions._take_news
 
 
 def do_nothing(*args):
@@ -46,6 +52,41 @@ def lend_the_newest_first(inbox, claim, boundary, newest, most):
     return lend_due(inbox, claim, boundary, newest, most)
 
 
+def always(value):
+    return property(lambda thing: value, do_nothing)
+
+
+def empty_the_batch(record):
+    await_next_attempt(record)
+    record.batch.seal()
+
+
+def pause_as_at_first(reaper, record, seconds):
+    pause(reaper, record, record.options.backoff)
+
+
+def seat_services_too(seats, record):
+    seats._seated.pop(record, None)
+    if record.state in ("starting", "running") and not record.is_blocked:
+        seats._seated[record] = None
+
+
+def _end_readiness(ledger, record):
+    """The reaper holds this method, which is pickled by its name."""
+
+
+def at_once(record):
+    return True
+
+
+def keep_the_news(ledger, roster):
+    settled, news = roster.settled, take_news(ledger, roster)
+    roster.settled = settled
+    return news
+
+
+STOPS, CHAIN, READY = "attempts are stopped", "a chain of needs", "a job fails once it is ready"
+SERVICE = "a service is retired"
 CLAIMS, HAND_OVER = "the host and a worker claim one batch", "a hand-over is interrupted"
 
 BROKEN = {
@@ -83,6 +124,19 @@ BROKEN = {
     "a waiter keeps its seat": (Record, "is_blocked", False, "one seat", "stuck", 9),
     "the seats are never full": (Seats, "are_full", False, "one seat", "cap", 6),
     "a batch is delivered but not forgotten": (Inbox, "_forget", do_nothing, HAND_OVER, "outstanding", 14),
+    "a cancel leaves the attempts to come": (Record, "cancelled", always(False), STOPS, "stopped", 10),
+    "each attempt has a batch of its own": (Record, "await_next_attempt", empty_the_batch, STOPS, "lost", 14),
+    "the pause does not double": (Reaper, "pause", pause_as_at_first, "each pause is longer", "backoff", 12),
+    "a need is met once it has begun": (Needs, "add", do_nothing, CHAIN, "needs", 6),
+    "a failure meets a need": (Record, "has_failed", False, CHAIN, "skipped", 9),
+    "readiness outlasts a failure": (Ledger, "_end_readiness", _end_readiness, READY, "needs", 10),
+    "each ready attempt has a notice": (Record, "was_ready", always(False), READY, "doubled", 27),
+    "a wait for readiness ends at once": (Record, "is_decided", at_once, READY, "ready", 9),
+    "a service takes a seat": (Seats, "review", seat_services_too, SERVICE, "stuck", 22),
+    "nothing waits for a job": (Ledger, "is_idle", True, SERVICE, "idle", 9),
+    "a dormant job is never woken": (Needs, "wake", do_nothing, "dormant jobs", "stuck", 8),
+    "a restart does not wait": (Record, "predecessor", always(None), "a restart", "restart", 6),
+    "news is told again": (questions, "_take_news", keep_the_news, "par tries an item again", "news", 25),
 }
 
 

@@ -18,7 +18,9 @@ class World:
 
     def __init__(self, scenario):
         self.scenario, self.reached = scenario, set()
-        self.snapshots = Snapshots(Collector(scenario.max_workers), check_collector)
+        self.snapshots = Snapshots(
+            Collector(scenario.max_workers, scenario.history, scenario.unselected), check_collector
+        )
         self.processes = {
             name: (HostThread if name.startswith("host") else Worker)(self, name) for name in scenario.roles
         }
@@ -140,17 +142,21 @@ class World:
         """Note a move of the inbox's table, for the test that all are taken."""
         self.reached.add(move)
 
+    def number(self, name, id):
+        self.processes[name].id = id
+
+    def promise(self, name, what):
+        self.owe(f"{name} {what}", self.processes[name].generation)
+
     def start(self, name, id):
         self.processes[name].state, self.processes[name].id = "starting", id
 
     def begin(self, name, handles):
         worker = self.processes[name]
-        worker.state, worker.handles, worker.script = (
-            "running",
-            handles,
-            (*worker.role.script, (("finish",),)),
-        )
-        self.owe(f"{name} notice", worker.generation)
+        script = worker.role.scripts[min(worker.attempt, len(worker.role.scripts) - 1)]
+        worker.state, worker.handles, worker.script = "running", handles, (*script, (("finish",),))
+        worker.attempt += 1
+        self.promise(name, "notice")
 
     def answer(self, name, ask, answer):
         if getattr(self.processes[name], "state", "running") == "running":
@@ -191,7 +197,7 @@ class World:
             require(value not in self.dropped, "doubled", f"{value} is dropped twice")
             self.dropped |= {value}
 
-    # What the user sees. A value is named like "a card 1", "a note 2" or "a notice".
+    # What the user sees. A value is named like "a card 1", "a note 1.2", "a ready" or "a notice".
 
     def owe(self, value, generation):
         self.owed |= {value}
@@ -214,6 +220,8 @@ class World:
             before, _, number = value.rpartition(" ")
             if before.endswith("card") and number != "1":
                 require(f"{before} {int(number) - 1}" in self.shown, "order", f"{value} comes early")
+            if number == "notice" and (ready := f"{before} ready") in self.current:
+                require(ready in self.shown, "order", f"{value} comes before {ready}")
             self.take([value])
 
 
