@@ -194,6 +194,8 @@ class WorkerInfo(NamedTuple):
     """See `Rules.selects`."""
     waits_for: str = ""
     """Why a job has no process, in words: `'lint'`, `a seat` or `its next attempt`."""
+    ended: float = 0.0
+    """When it settled, by the supervisor's clock. This is noted only for `Rules.history`."""
 
 
 class TeamNews(NamedTuple):

@@ -296,6 +296,7 @@ class Ledger:
 
     def _settle(self, record: Record, outcome: Outcome) -> None:
         outcome = record.settle(outcome)
+        record.ended = self.rules.clock() if self.rules.history else 0.0
         self.reaper.forget(record)
         self.live.pop(record.id, None)
         # Counted until the end, or a batch that is dropped at once would free the record half way through.

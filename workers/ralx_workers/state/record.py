@@ -44,7 +44,7 @@ class SpawnRequest(NamedTuple):
 
 class Record:
     __slots__ = """
-        answer attempt batch born cancelled cause complaint deadline entry family generation grants
+        answer attempt batch born cancelled cause complaint deadline ended entry family generation grants
         has_handle held held_children holds id is_expected is_observed is_ready last_output limit_exceeded
         limits log log_given log_of_attempt needs options outcome output own_boundary parent parent_attempt
         pid predecessor queued references reported request sender slot state successor tails task_handles
@@ -88,7 +88,7 @@ class Record:
         """Why it was not ready when it last looked."""
         self.slot: int | None = None
         self.pid = 0
-        self.born = rules.clock()
+        self.born, self.ended = rules.clock(), 0.0
 
         self.cause: Cause | None = None
         """Why it was told to stop. The first cause stands, so that a second cannot cut its cleanups short."""
@@ -184,6 +184,7 @@ class Record:
             is_ready=self.is_ready,
             is_dormant=is_dormant,
             waits_for="a job that needs it" if is_dormant else self._waits_for(),
+            ended=self.ended,
         )
 
     def delivery(self, now: float) -> Delivery:
