@@ -99,10 +99,11 @@ class _Par:
     def _do(self, todo: deque[int]) -> None:
         port, began, has_room = self._cx.port, monotonic(), True
         while todo or self._unsettled:
-            if todo and has_room and not self._start(todo.popleft()):
+            if (is_adding := bool(todo) and has_room) and not self._start(todo.popleft()):
                 todo.clear()
                 continue
-            news = port.follow(self._team, self._cx.scope, wants_room=bool(todo))
+            # Asking for room after the last item too brings the news that it runs.
+            news = port.follow(self._team, self._cx.scope, wants_room=is_adding or bool(todo))
             has_room = news.has_room
             self._collect(news.settled)
             if self._progress.failed and not self._keeps_going:
