@@ -32,7 +32,9 @@ class _Page(Console):
 
 
 @click.command()
-@click.option("--timeline", "as_timeline", is_flag=True, help="Draw when each worker ran and how it ended.")
+@click.option(
+    "--timeline", "as_timeline", is_flag=True, help="Draw when each worker waited and ran, and how it ended."
+)
 @click.option(
     "--verbose",
     is_flag=True,

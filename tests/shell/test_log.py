@@ -17,7 +17,7 @@ from ralx.host.log.files import KEPT_BYTES, KEPT_LOGS
 from ralx.host.log.type_hints import hints_for, restored
 from ralx.library.jsontext import encode
 from ralx.ui.layout import width
-from ralx_workers import Cancellation
+from ralx_workers import Cancellation, Cause
 from ralx_workers.data import Variant
 from shell.screen import Screen
 
@@ -145,6 +145,60 @@ def test_a_thousand_workers_fold_but_a_failure_keeps_its_name():
     assert lines[2].startswith("└ 試験\\x1b# \N{MULTIPLICATION SIGN}998")
     assert re.fullmatch(r"└ 試験\\x1b617 +·+█·+ 1.0s failed 3", lines[3])
     assert len(log(jsonl(*records), "--timeline", "--verbose").stdout.splitlines()) > 1000
+
+
+def test_a_timeline_shows_waiting_attempts_and_readiness():
+    def job(worker, label, service=False):
+        names = {"worker": worker, "label": label, "parent": None}
+        return {"kind": "queued", "service": service, **names}, {"kind": "born", **names}
+
+    db, tests, deploy = job(1, "db", service=True), job(2, "tests"), job(3, "deploy")
+    failed = {"outcome": "err", "status": 1}
+    records = [
+        *(db[0], db[1], tests[0], deploy[0]),
+        {"time": 4, "kind": "ready", "worker": 1},
+        {"time": 4, **tests[1]},
+        {"time": 8, "kind": "retrying", "worker": 2, **failed},
+        {"time": 12, "kind": "attempt", "worker": 2},
+        {"time": 24, "kind": "died", "worker": 2, **failed, "attempts": 2},
+        {"time": 24, "kind": "died", "worker": 3, **failed, "skipped": "'tests' failed"},
+        {"time": 32, "kind": "died", "worker": 1, **failed, "cause": Cause.TERMINATED.message},
+    ]
+    assert log(jsonl(*records), "--timeline", columns=66).stdout.splitlines()[1:] == [
+        "db     ░░░░████████████████████████████ 32.0s stopped",
+        "tests  ────xxxx────████████████········ 20.0s failed 1, attempt 2",
+        "deploy ────────────────────────········       skipped",
+        "       0                          32.0s",
+        "─ waiting  ░ not ready yet  x failed attempt",
+        "3 workers:  1 stopped  1 failed  1 skipped",
+    ]
+    status, out, err = log(jsonl(*records[:7], {"kind": "ready"}), "--timeline")
+    assert (status, out.count("unfinished")) == (0, 4) and "passed over line 8" in err
+
+
+def test_jobs_replay_as_they_were_shown_and_a_pars_items_fold(tmp_path):
+    code = """
+        let db = spawn [service: true, ready: { () }] { sleep 600 }
+        let tests = spawn [needs: $db, retries: 1, backoff: '1ms'] { sh -c 'echo 1 failed; exit 1' }
+        let deploy = spawn [needs: $tests] { () }
+        par { |name| () } [...!{map { |n| "a$n" } !{range 0 30}}, ...!{map { |n| "b$n" } !{range 0 30}}] 2
+    """
+    live = ralx("--wait", "--events", "log", "-c", code, cwd=tmp_path).stderr.splitlines()
+    assert live == [
+        "[spawn 'db' is ready]",
+        "[spawn 'tests' failed after 2 attempts (status 1): sh: exited with status 1]",
+        "  │ 1 failed",
+        "[spawn 'deploy' skipped: 'tests' failed]",
+    ]
+    data = (tmp_path / "log").read_bytes()
+    assert re.sub(r"\] [\d.]+s\n", "]\n", log(data).stdout).splitlines()[-4:] == live
+    rows = log(data, "--timeline", columns=80).stdout.splitlines()[1:5]
+    assert [re.sub(r" +[·─░x▁-█]+ +([\d.]+m?s )?", ": ", row) for row in rows] == [
+        "db: stopped",
+        "tests: failed 1, attempt 2",
+        "deploy: skipped",
+        "items \N{MULTIPLICATION SIGN}60: finished",
+    ]
 
 
 def test_a_reader_that_leaves_ends_it_quietly(tmp_path):

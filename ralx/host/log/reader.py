@@ -25,10 +25,21 @@ class Opened(NamedTuple):
     time: float
 
 
-class Started(NamedTuple):
+class Spawned(NamedTuple):
+    """A job has its handle, or a worker's first attempt has begun."""
+
     worker: int
     label: str
     parent: int | None
+    is_born: bool
+    is_service: bool = False
+    par: int | None = None
+
+
+class Moved(NamedTuple):
+    worker: int
+    kind: str
+    """`attempt`, `ready` or `retrying`."""
 
 
 class Settled(NamedTuple):
@@ -50,7 +61,15 @@ class _Done(NamedTuple):
 
 
 Shown: TypeAlias = Opened | Entered | BoundaryTurn | Card | Io | Unshown
-ParsedLine: TypeAlias = Shown | Started | Settled | _Delivered | _Done
+ParsedLine: TypeAlias = Shown | Spawned | Moved | Settled | _Delivered | _Done
+
+
+@dataclass
+class Attempt:
+    start: float
+    ready: float | None = None
+    end: float | None = None
+    was_retried: bool = False
 
 
 @dataclass
@@ -58,13 +77,33 @@ class Life:
     label: str
     parent: int | None
     start: float
+    """When it was spawned. It waits from then until its first attempt, and between attempts."""
+    is_service: bool = False
+    par: int | None = None
+    attempts: list[Attempt] = field(default_factory=list)
     end: float | None = None
     outcome: Outcome | None = None
+
+    def hear(self, time: float, record: Spawned | Moved | Settled) -> None:
+        running = self.attempts[-1] if self.attempts and self.attempts[-1].end is None else None
+        match record:
+            case Spawned(is_born=True) | Moved(kind="attempt"):
+                if running:  # The record of its end was damaged.
+                    running.end, running.was_retried = time, True
+                self.attempts.append(Attempt(time))
+            case Moved(kind="ready") if running:
+                running.ready = time
+            case Moved(kind="retrying") if running:
+                running.end, running.was_retried = time, True
+            case Settled(_, outcome):
+                self.end, self.outcome = time, outcome
+                if running:
+                    running.end = time
 
 
 @dataclass
 class History:
-    """One session's workers, in the order that they started."""
+    """One session's workers, in the order that they were spawned."""
 
     opened: float
     last: float
@@ -90,7 +129,7 @@ def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[fl
         else:
             # A CI job's scripts share one session, and take turns in its log.
             if isinstance(name := fields.get("script"), str):
-                if isinstance(record, Started):
+                if isinstance(record, Spawned):
                     record = record._replace(label=f"{name}: {record.label}")
                 elif name != script and isinstance(record, (Entered, BoundaryTurn, Card, Unshown)):
                     script = name
@@ -106,7 +145,7 @@ def shown(log: Iterable[tuple[float, ParsedLine]]) -> Iterator[Shown]:
     """What the sessions showed, with each boundary turn put together again."""
     turn: BoundaryTurn | None = None
     for _, record in log:
-        if isinstance(record, (Started, Settled)):
+        if isinstance(record, (Spawned, Moved, Settled)):
             continue
         if isinstance(record, _Done):
             if turn is not None:
@@ -134,10 +173,12 @@ def histories(log: Iterable[tuple[float, ParsedLine]]) -> list[History]:
             sessions.append(History(time, time))
         session = sessions[-1]
         session.last = max(session.last, time)  # The clock may have been set back.
-        if isinstance(record, Started):
-            session.lives[record.worker] = Life(record.label, record.parent, session.last)
-        elif isinstance(record, Settled) and (life := session.lives.get(record.worker)):
-            life.end, life.outcome = session.last, record.outcome
+        if isinstance(record, Spawned):
+            worker, label, parent, _, is_service, par = record
+            if (life := session.lives.get(worker)) is None or life.attempts or life.outcome:
+                session.lives[worker] = Life(label, parent, session.last, is_service, par)
+        if isinstance(record, (Spawned, Moved, Settled)) and (life := session.lives.get(record.worker)):
+            life.hear(session.last, record)
     return sessions
 
 
@@ -152,13 +193,22 @@ def _record(kind: str, fields: dict[str, Data]) -> ParsedLine | None:
             elapsed = float(fields.get("elapsed", 0))
             if not 0 <= elapsed < _LAST_TIME:
                 raise ValueError(elapsed)
-            stderr = fields.get("stderr", "").encode(errors="replace")
-            reply = str(fields.get("reply", ""))
-            return BoundaryTurn(text, fields.get("worker"), "", None, [], elapsed, stderr, reply)
+            stderr, stdout = (fields.get(name, "").encode(errors="replace") for name in ("stderr", "stdout"))
+            reply, is_retired = str(fields.get("reply", "")), bool(fields.get("retired"))
+            return BoundaryTurn(
+                text, fields.get("worker"), "", None, [], elapsed, stderr, reply, stdout, is_retired
+            )
         case "turn", {"text": str(text)}:
             return Entered(text)
-        case "born", {"worker": int(worker), "label": str(label), "parent": int() | None as parent}:
-            return Started(worker, label, parent)
+        case "queued" | "born", {
+            "worker": int(worker),
+            "label": str(label),
+            "parent": int() | None as parent,
+        }:
+            par = int(fields["par"]) if "par" in fields else None
+            return Spawned(worker, label, parent, kind == "born", bool(fields.get("service")), par)
+        case "attempt" | "ready" | "retrying", {"worker": int(worker)}:
+            return Moved(worker, kind)
         case "died", {"worker": int(worker)}:
             return Settled(worker, _outcome(fields))
         case "done", _:
@@ -171,6 +221,8 @@ def _record(kind: str, fields: dict[str, Data]) -> ParsedLine | None:
             return Unshown(owner, why)
         case "session" | "turn" | "born" | "died" | "card" | "io" | "dropped", _:
             raise ValueError(kind)
+        case "queued" | "attempt" | "ready" | "retrying", _:
+            raise ValueError(kind)
     return None
 
 
@@ -178,4 +230,7 @@ def _outcome(fields: dict[str, Data]) -> Outcome:
     if not isinstance(status := fields["status"], int):
         raise TypeError(status)
     cause = next((cause for cause in Cause if cause.message == fields.get("cause")), None)
-    return Outcome(fields["outcome"], status, cause=cause, stopped=cause)
+    attempts, is_skipped = int(fields.get("attempts", 1)), "skipped" in fields
+    return Outcome(
+        fields["outcome"], status, cause=cause, stopped=cause, attempts=attempts, is_skipped=is_skipped
+    )

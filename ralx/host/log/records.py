@@ -20,7 +20,8 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
         case Born(info) if info.attempt > 1:
             yield "attempt", {"worker": info.id, "attempt": info.attempt, "pid": info.pid}
         case Born(info):
-            yield "born", {"worker": info.id, "label": info.label, "pid": info.pid, "parent": info.parent}
+            names = {"worker": info.id, "label": info.label, "pid": info.pid, "parent": info.parent}
+            yield "born", names if info.team is None else {**names, "par": info.team}
         case Ready(info):
             yield "ready", {"worker": info.id}
         case Retrying(info, outcome, pause):
@@ -31,7 +32,9 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
         case Dropped(worker, why):
             yield "dropped", {"worker": worker, "why": why}
         case Announced(turn, values):
-            more = {"reply": turn.reply} if turn.reply else {}
+            more: dict[str, Data] = {"reply": turn.reply} if turn.reply else {}
+            if turn.is_retired:
+                more["retired"] = True
             if turn.outcome is not None and turn.outcome.kind != "ok":
                 more["stderr"] = turn.stderr_tail.decode(errors="replace")
                 if turn.stdout_tail and not turn.stderr_tail.strip():
