@@ -4,11 +4,15 @@ from collections.abc import Mapping, Sequence
 
 
 def find_workers(given: str, names: Mapping[int, Sequence[str]], *, by_prefix: bool = False) -> list[int]:
-    """The worker whose id is `given`, or else all that have it among their `names`.
+    """The worker whose id is `given`, or else the newest that has it among its `names`.
 
-    With `by_prefix`, the last resort is a name that starts with `given`. A number is never a prefix.
+    With `by_prefix`, the last resort is the newest under each name that starts with `given`. A number is
+    never a prefix, and an empty text stands for every worker.
     """
-    found = [id for id in names if str(id) == given] or [id for id in names if given in names[id]]
+    newest = {name: id for id in sorted(names) for name in names[id]}
+    if by_prefix and not given:
+        return sorted(names)
+    found = [id for id in names if str(id) == given] or ([newest[given]] if given in newest else [])
     if found or not by_prefix or given.isdigit():
         return found
-    return [id for id in names if any(name.startswith(given) for name in names[id])]
+    return sorted({id for name, id in newest.items() if name.startswith(given)})

@@ -120,6 +120,40 @@ def test_d5_each_notice_comes_once_with_what_a_screen_would_show(talk, tmp_path)
     assert done == ["job", "w", "server"]
 
 
+def test_jobs_that_wait_are_retried_or_serve(talk):
+    async def scenario(model):
+        await model.ral(
+            "let db = spawn [service: true, ready: { cat a }] { sleep 100 }\n"
+            "let tests = spawn [needs: $db, retries: 1, backoff: '1ms'] { notify `began; grep ok b }\n"
+            "let deploy = spawn [needs: $tests] { () }\n"
+            "let again = spawn [label: deploy, needs: $tests] { () }"
+        )
+        assert re.sub(r": \d+s", "", await model("jobs")) == (
+            "Running:\n  worker 1 'db' ($db), a service, starting\n"
+            "  worker 2 'tests' ($tests), waiting for 'db'\n"
+            "  worker 3 'deploy' ($deploy), waiting for 'tests'\n"
+            "  worker 4 'deploy' ($again), waiting for 'tests'"
+        )
+        assert (await model("cancel", job="deploy")).startswith("Stopped worker 4 'deploy' ($again).")
+        heard = ""
+        for gate, wanted in (("a", 1), ("b", 2)):
+            await model.meet(gate)
+            while heard.count("`began") < wanted:
+                heard += await model("wait")
+        assert heard.startswith("[spawn 'db' is ready]") and "failed" not in heard
+        assert re.search(r"a service, ready\n.*'tests'.*s, attempt 2\n", await model("jobs"))
+        await model.meet("b")
+        while "Only services are running" not in (more := await model("wait")):
+            heard += more
+        assert heard.count("[spawn 'tests' failed after 2 attempts") == 1
+        assert heard.endswith("[spawn 'deploy' skipped: 'tests' failed]")
+        assert (await model("jobs")).endswith(
+            "'tests' ($tests): status 1, attempt 2\n  worker 3 'deploy' ($deploy): skipped: 'tests' failed"
+        )
+
+    talk(scenario)
+
+
 def test_requests_at_once_and_cancelled_ones(talk):
     async def scenario(model):
         await model.ral(

@@ -28,7 +28,7 @@ def full_notice(turn: BoundaryTurn, name: str | None) -> str:
     for item in turn.items:
         cards.show(item)
     parts = [short_notice(turn.notice), cards.text()]
-    if outcome is not None and not outcome.is_quiet:
+    if outcome is not None and not (outcome.is_quiet or outcome.is_skipped):
         parts.append(stdout := _tail("stdout", turn.stdout_tail))
         if outcome.kind != "ok" or not stdout:  # unittest and cargo build report on stderr alone.
             parts.append(_tail("stderr", turn.stderr_tail))

@@ -34,21 +34,22 @@ def _tool(name: str, description: str, properties: dict[str, Any], *, is_read_on
 _TOOLS = (
     _tool(
         "wait",
-        "Block until a spawned worker ends or notifies, and give its notice, its cards and the end of its "
-        "output. Call it when you have nothing else to do. It returns at once if no worker is running.",
+        "Block until a spawned worker ends, notifies or becomes ready, and give its notice, its cards and "
+        "the end of its output. Call it when you have nothing else to do. It returns at once if nothing but "
+        "ready services is running.",
         {"timeout": {"type": "number", "description": f"The most seconds to wait. Default {WAIT}."}},
         is_read_only=True,
     ),
     _tool(
         "jobs",
-        "List the running workers, and the last to end. To learn when one ends, call `wait` instead.",
+        "List running and waiting workers, and the last to end. To learn when one ends, call `wait` instead.",
         {},
         is_read_only=True,
     ),
     _tool(
         "cancel",
         "Stop a worker, and every command that it started.",
-        {"job": {"type": "string", "description": "Its label or its number, as `jobs` lists them."}},
+        {"job": {"type": "string", "description": "Its number, or its label, which means the newest."}},
         is_read_only=False,
     ),
 )

@@ -22,6 +22,7 @@ from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
 from ralx.runtime.process.streams import ready
 from ralx.runtime.values import HandleValue
+from ralx.ui.job_states import attempts_text, state_text
 from ralx.ui.layout import elapsed_text
 from ralx.ui.terminal import Terminal
 from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, ExecutorFault, Ready, WorkerInfo, visible
@@ -96,6 +97,7 @@ class McpTools:
         ended = [
             f"  {self._named(worker)}: "
             + (visible(outcome.message) if outcome.is_skipped else f"status {outcome.status}")
+            + attempts_text(outcome)
             for worker, outcome in self._ended.copy()
         ]
         text = "\n".join([self._running(), *(["Last to end:", *ended] if ended else [])])
@@ -112,9 +114,8 @@ class McpTools:
         found = find_workers(
             str(job), {id: [w.label, f"${self._names.get(id)}"] for id, w in running.items()}
         )
-        if len(found) != 1:
-            problem = "give the number: several workers are" if found else "no running worker is"
-            raise ToolError(f"{problem} called {json.dumps(job)[:80]}\n{self._running()}")
+        if not found:
+            raise ToolError(f"no running worker is called {json.dumps(job)[:80]}\n{self._running()}")
         self._session.cancel(found[0])
         await self._until(lambda: all(w.id != found[0] for w in self._session.running()), 2 * GRACE)
         self.replies.fill(request)
@@ -213,14 +214,12 @@ class McpTools:
         now = monotonic()
         lines = [
             f"  {self._named(worker)}: {elapsed_text(now - worker.born)}"
-            + (f", waiting for {visible(worker.waits_for)}" if worker.waits_for else "")
-            + (f", attempt {worker.attempt}" if worker.attempt > 1 and not worker.waits_for else "")
+            + (", a service" if worker.is_service else "")
             + (
-                f", a service that is {'' if worker.is_ready else 'not yet '}ready"
-                if worker.is_service
+                f", {state}"
+                if (state := "being cancelled" if worker.cancelled else state_text(worker))
                 else ""
             )
-            + (", being cancelled" if worker.cancelled else "")
             for worker in self._session.running()
         ]
         return both_ends("\n".join(["Running:", *lines])) if lines else "No worker is running."
