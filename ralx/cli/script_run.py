@@ -17,10 +17,10 @@ from ralx.library.catalogue import families_for
 from ralx.runtime.audit import report
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.errors import Failure
-from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import Map, Variant
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
+from ralx.ui.bars import Bars
 from ralx.ui.terminal import Terminal
 from ralx_workers import Cancellation, Cancelled, Cause, system
 
@@ -41,8 +41,10 @@ class ScriptRun(NamedTuple):
     def run(self, source: Source, args: Sequence[str]) -> int:
         """The process's exit status."""
         terminal = Terminal(verbose=self.session_flags.verbose)
+        bars = Bars(terminal)
         session = self.session_flags.open(
             terminal,
+            bars.observers,
             args=tuple(args),
             recursion_limit=self.recursion_limit,
             preload=families_for(source.text),
@@ -50,7 +52,7 @@ class ScriptRun(NamedTuple):
         scope = Cancellation()
         with owning_children(session, kill_if=lambda: scope.cause is not None):
             try:
-                status = self._perform(session, source, terminal, scope)
+                status = self._perform(session, source, terminal, bars, scope)
             except StaticError as refusal:
                 terminal.diagnose(refusal.diagnostics)
                 status = refusal.status
@@ -79,7 +81,9 @@ class ScriptRun(NamedTuple):
                 status = max([status, *(2 if error.code[0] in "LP" else 1 for error in errors)])
         return status
 
-    def _perform(self, session: HostSession, source: Source, terminal: Terminal, scope: Cancellation) -> int:
+    def _perform(
+        self, session: HostSession, source: Source, terminal: Terminal, bars: Bars, scope: Cancellation
+    ) -> int:
         if self.dump_ast or self.dump_ir:
             from ralx.cli.dumps import dump
 
@@ -93,8 +97,8 @@ class ScriptRun(NamedTuple):
         # string that is copied and extended gets new pages each time, at several times the cost of the copy.
         bytes(4 << 20)
         with _timed("run", terminal):
-            result = self._turn(session, program, terminal, scope)
-        with _timed("deliver", terminal), suppress(Cancelled):
+            result = self._turn(session, program, terminal, bars, scope)
+        with _timed("deliver", terminal), suppress(Cancelled), bars.waiting():
             while session.boundary(None if self.wait else 0, scope) and self.wait:
                 scope.check()
         if scope.cause is None and (running := still_running(session)):
@@ -102,11 +106,16 @@ class ScriptRun(NamedTuple):
         return min(max(result.status, 1 if result.failure else 0), 255)
 
     def _turn(
-        self, session: HostSession, program: CompiledProgram, terminal: Terminal, scope: Cancellation
+        self,
+        session: HostSession,
+        program: CompiledProgram,
+        terminal: Terminal,
+        bars: Bars,
+        scope: Cancellation,
     ) -> Result:
         trail: list[Map] | None = [] if self.audit else None
-        with session.turn(program.source.text), _foreground() as lent:
-            stdio = Stdio(0, FileSink(1), FileSink(2), lent, system.inherited_descriptors())
+        with session.turn(program.source.text, bars.port), _foreground() as lent:
+            stdio = Stdio(0, bars.sink(1), bars.sink(2), lent, system.inherited_descriptors())
             result = session.run(program, stdio, scope, trail)
         if trail is not None:
             result, text = self._audited(result, trail, scope)

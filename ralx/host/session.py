@@ -115,11 +115,11 @@ class HostSession:
         return CompiledProgram(source, self.bindings, self.shell.handlers, SIGNATURES, NATIVES)
 
     @contextmanager
-    def turn(self, text: str) -> Iterator[None]:
-        """A user's turn, of any number of runs. No boundary comes until it ends."""
+    def turn(self, text: str, wrap: Callable[[Port], Port] = lambda port: port) -> Iterator[None]:
+        """A user's turn, of any number of runs, with the port that `wrap` makes. No boundary comes in it."""
         with self._turn_lock:
             self._dispatcher.publish(Entered(text))
-            outer, self._port = self._port, self._boundary.port(self._dispatcher.show)
+            outer, self._port = self._port, wrap(self._boundary.port(self._dispatcher.show))
             try:
                 yield
             finally:

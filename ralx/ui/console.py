@@ -9,7 +9,7 @@ from threading import Condition, get_ident
 
 from ralx.host.display import BoundaryTurn
 from ralx.ui.layout import UNBOUNDED, Line, elapsed_text
-from ralx.ui.terminal import Terminal, columns_now, write_all
+from ralx.ui.terminal import Terminal, can_draw, columns_now, write_all
 from ralx_workers import readable
 from ralx_workers.system import Wakeup
 
@@ -19,7 +19,7 @@ _HELD_MOST = 64 * 1024
 class Console(Terminal):
     def __init__(self, *, verbose: bool = False, fd: int = 2) -> None:
         super().__init__(verbose=verbose, fd=fd)
-        self.can_draw = os.isatty(2) and os.environ.get("TERM", "") not in ("", "dumb", "unknown")
+        self.can_draw = can_draw()
         self.is_line_open = False
         """Whether a plain prompt ends the screen, so that whatever comes next must start a line."""
         self._room = Condition(self._lock)
@@ -102,7 +102,7 @@ class Console(Terminal):
         if self.is_line_open:
             self.is_line_open = False
             write_all(2, b"\n")
-        write_all(fd, data)
+        super().write_bytes(fd, data)
 
 
 def _watch_line(line: bytes) -> str:

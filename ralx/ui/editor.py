@@ -37,6 +37,7 @@ from ralx_workers import Cancellation, Cancelled, Cause
 _FRAME = 0.05
 """The least time between two redraws for workers' output."""
 _TICK = 1.0
+_PAR_TICK = 0.25
 _ESCAPE_WAIT = 0.05
 _CHORD_WAIT = 1.0
 _KEYS_AT_ONCE = 4096
@@ -171,7 +172,9 @@ class Editor:
         self._app.timeoutlen = _ESCAPE_WAIT if self._tabs.opened else _CHORD_WAIT
         if self._tick is not None:
             self._tick.cancel()
-        if showing := self._tabs.showing():
+        if self._bus.pars:
+            self._tick = asyncio.get_running_loop().call_later(_PAR_TICK, self._app.invalidate)
+        elif showing := self._tabs.showing() or list(filter(None, [self._tabs.opened])):
             wait = _TICK - showing[0].elapsed(self._tabs.clock()) % _TICK if not showing[0].outcome else _TICK
             self._tick = asyncio.get_running_loop().call_later(wait, self._app.invalidate)
 
@@ -179,7 +182,9 @@ class Editor:
         rows, columns = self._app.output.get_size()
         text: StyleAndTextTuples = []
         active = self._activity.lines() if self._activity else []
-        for line in [*active, *strip.tab_lines(self._tabs, columns, rows - len(active))]:
+        self._tabs.update_waits(self._session.running)
+        tabs = strip.tab_lines(self._tabs, columns, rows - len(active), self._bus.pars.lasting())
+        for line in [*active, *tabs]:
             text += [*_fragments(line), ("", "\n")]
         return text[:-1]
 

@@ -1,9 +1,20 @@
-"""How far a `par` has got, in words."""
+"""How far a `par` has got, in words and as a bar."""
 
+from collections.abc import Sequence
+from functools import cache
 from math import ceil
+from typing import TYPE_CHECKING
 
-from ralx.ui.layout import Line, elapsed_text
+from ralx.host.pars import Par
+from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, visible, width
 from ralx_workers import Progress
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_LONGEST_BAR = 30
+_SHORTEST_BAR = 6
+_MOST_ROWS = 6
 
 
 def progress_text(progress: Progress) -> str:
@@ -11,8 +22,53 @@ def progress_text(progress: Progress) -> str:
     return ", ".join(text for _, text in _figures(progress))
 
 
-def _figures(progress: Progress) -> Line:
-    """The most important comes first. There is no rate until an item of this run has ended."""
+def par_lines(pars: Sequence[Par], now: float, cells: int, rows: int) -> list[Line]:
+    """A row for each `par`, in at most a quarter of the window."""
+    height = max(min(rows // 4, _MOST_ROWS), 1)
+    shown = pars if len(pars) <= height else pars[: max(height - 1, 1)]
+    names = [clipped(visible(par.name).expandtabs(1), max(cells // 5, 6)) for par in shown]
+    lines = []
+    for par, name in zip(shown, names, strict=True):
+        padding = " " * (max(map(width, names)) - width(name))
+        lead: Line = [("path", f"● {name}{padding}"), ("muted", f" {elapsed_text(par.age(now)):>3}  ")]
+        lines.append([*lead, *progress_line(par, now, cells - line_width(lead))])
+    if len(shown) < min(len(pars), height):
+        lines.append([("muted", f"  and {len(pars) - len(shown):,} more")])
+    return [fitted(line, cells) for line in lines]
+
+
+def progress_line(par: Par, now: float, cells: int) -> Line:
+    """Where room is short the bar goes first, then the rate, the running count and the time left."""
+    progress = par.progress
+    figures = _figures(progress, now - par.heard)
+    for spare in ("/", "running", "left"):
+        if line_width(figures) + 2 * (len(figures) - 1) > cells:
+            figures[1:] = [(role, text) for role, text in figures[1:] if spare not in text]
+    words = [span for figure in figures for span in (("muted", ", "), figure)][1:]
+    # The bar leaves room for figures that are yet to come, so that its length seldom changes.
+    usual = len(f"{progress.total:,}/{progress.total:,} done, 9 running, 9.9/s, 1m00s left")
+    length = min(cells - max(line_width(words), usual) - 1, _LONGEST_BAR)
+    return [*_bar(progress, length), *words] if length >= _SHORTEST_BAR else words
+
+
+def _bar(progress: Progress, length: int) -> Line:
+    from rich.progress_bar import ProgressBar
+
+    bar = ProgressBar(progress.total, progress.done + progress.failed, length)
+    ended = "".join(segment.text for segment in _colourless().render(bar))
+    return [("warn" if progress.failed else "ok", ended), ("muted", "─" * (length - len(ended)) + " ")]
+
+
+@cache
+def _colourless() -> "Console":
+    """Without colour, rich draws only the part of a bar that is complete."""
+    from rich.console import Console
+
+    return Console(color_system=None, width=_LONGEST_BAR, stderr=True)
+
+
+def _figures(progress: Progress, since: float = 0) -> Line:
+    """There is no rate until an item of this run has ended. The time left runs down `since` the report."""
     figures: Line = [("strong", f"{progress.done:,}/{progress.total:,} done")]
     if progress.failed:
         figures.append(("bad", f"{progress.failed:,} failed"))
@@ -22,8 +78,8 @@ def _figures(progress: Progress) -> Line:
     if ended > progress.resumed and progress.elapsed > 0:
         rate = (ended - progress.resumed) / progress.elapsed
         figures.append(("muted", _rate_text(rate)))
-        if ended < progress.total and not progress.is_over:
-            figures.append(("muted", f"{elapsed_text(ceil((progress.total - ended) / rate))} left"))
+        if (left := (progress.total - ended) / rate - since) > 0 and not progress.is_over:
+            figures.append(("muted", f"{elapsed_text(ceil(left))} left"))
     return figures
 
 

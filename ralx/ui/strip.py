@@ -1,24 +1,36 @@
 """The tabs as lines: the strip of workers, and the pane of the one that is open."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from rich.cells import chop_cells
 
+from ralx.host.pars import Par
+from ralx.ui.job_states import attempts_text, state_text
 from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, outcome_role, visible, width
+from ralx.ui.progress import progress_line
 from ralx.ui.tabs import Tab, Tabs
 
 HUES = ("ansicyan", "ansimagenta", "ansiyellow", "ansibrightblue", "ansibrightcyan", "ansibrightmagenta")
 """The colours of the roles `hue0` and on. Green and red are left to outcomes."""
 
 _MOST_ROWS = 6
-_ENDINGS = {"ok": ("✓", "finished"), "bad": ("✗", "failed"), "warn": ("-", "cancelled")}
+_STATES = {
+    "running": ("strong", "●"),
+    "failed": ("bad", "✗"),
+    "waiting": ("muted", "○"),
+    "finished": ("ok", "✓"),
+    "skipped": ("warn", "-"),
+    "cancelled": ("warn", "-"),
+}
+"""Each one's role and mark, in the order of the summary."""
 _KEYS = ("Esc closes · PgUp PgDn scroll · Ctrl-T next", "Esc closes", "")
 
 
-def tab_lines(tabs: Tabs, columns: int, rows: int) -> list[Line]:
+def tab_lines(tabs: Tabs, columns: int, rows: int, pars: Sequence[Par] = ()) -> list[Line]:
     """All that stands above the prompt. The last column stays free, so that no terminal wraps a line."""
     columns = max(columns - 1, 2)
-    lines = _strip(tabs, columns, _strip_height(rows))
+    lines = _strip(tabs, pars, columns, _strip_height(rows))
     if tabs.opened is not None:
         lines = _pane(tabs, tabs.opened, columns, _pane_height(rows)) + lines
     return [fitted(line, columns) for line in lines]
@@ -50,33 +62,42 @@ def _pane_height(rows: int) -> int:
     return max(rows - _strip_height(rows) - 6, 1)
 
 
-def _strip(tabs: Tabs, columns: int, height: int) -> list[Line]:
-    showing, summary = tabs.showing(), []
+def _strip(tabs: Tabs, pars: Sequence[Par], columns: int, height: int) -> list[Line]:
+    """A worker's `par` takes the place of its latest line. The foreground's has a row to itself, on top."""
+    par_of = {par.spawner: par for par in reversed(pars)}
+    own = par_of.get(None)
+    showing, summary, height = tabs.showing(), [], height - bool(own)
     if len(showing) > height:
-        summary = [_summary(showing)]
-        running = [tab for tab in showing if tab.outcome is None]
+        summary = [_summary(showing)] if height else []
         # The oldest, since a choice by activity would never stand still.
-        showing = running[: height - 1 if len(running) < height else min(height - 1, 2)]
+        live = [tab for tab in showing if tab.outcome is None]
+        live.sort(key=lambda tab: (tab.worker not in par_of, tab.is_waiting))
+        showing = live[: max(height - 1 if len(live) < height else min(height - 1, 2), 0)]
     now = tabs.clock()
-    names = [clipped(f"{tab.worker} {visible(tab.label)}", max(columns // 3, 8)) for tab in showing]
-    ages = [elapsed_text(tab.elapsed(now)) for tab in showing]
+    names = [f"{tab.worker} {tab.label}" for tab in showing] + ([own.name] if own else [])
+    names = [clipped(visible(name).expandtabs(1), max(columns // 3, 8)) for name in names]
+    ages = [elapsed_text(tab.elapsed(now)) if tab.info.attempt or tab.is_waiting else "" for tab in showing]
+    ages += [elapsed_text(own.age(now))] if own else []
     name_width, age_width = max(map(width, names), default=0), max([3, *map(len, ages)])
     lines: list[Line] = []
-    for tab, name, age in zip(showing, names, ages, strict=True):
-        lead: Line = [_mark(tab), (_hue(tab), name), ("muted", " " * (name_width - width(name) + 1))]
-        latest = f"· {text}" if (text := tab.latest()) and tab.outcome else text
-        lines.append([*lead, ("muted", f"{age:>{age_width}}  "), *_ending(tab), ("muted", latest)])
+    for tab, name, age in zip([*showing, None], names, ages, strict=False):
+        line: Line = [_mark(tab), (_hue(tab), name)] if tab else [("path", f"● {name}")]
+        line.append(("muted", f"{' ' * (name_width - width(name))} {age:>{age_width}}  "))
+        line += _state(tab) if tab else []
+        lead = "· " if tab and _state(tab) else ""
+        if par := par_of.get(tab.worker if tab else None):
+            line += [("muted", lead), *progress_line(par, now, columns - line_width(line) - len(lead))]
+        elif tab and (latest := tab.latest()):
+            line.append(("muted", lead + latest))
+        lines.insert(len(lines) if tab else 0, line)
     return lines + summary
 
 
 def _summary(showing: list[Tab]) -> Line:
-    counts = Counter(outcome_role(tab.outcome) if tab.outcome else "" for tab in showing)
-    line: Line = [("strong", f"● {counts['']} running  ")] if counts[""] else []
-    for role in ("bad", "ok", "warn"):
-        if counts[role]:
-            mark, word = _ENDINGS[role]
-            line.append((role, f"{mark} {counts[role]} {word}  "))
-    return line
+    counts = Counter(map(_word, showing))
+    return [
+        (role, f"{mark} {counts[word]} {word}  ") for word, (role, mark) in _STATES.items() if counts[word]
+    ]
 
 
 def _pane(tabs: Tabs, tab: Tab, columns: int, height: int) -> list[Line]:
@@ -87,7 +108,7 @@ def _pane(tabs: Tabs, tab: Tab, columns: int, height: int) -> list[Line]:
         ("muted", "── "),
         (_hue(tab), clipped(f"{tab.worker} {visible(tab.label)}", columns // 2)),
         ("muted", f" {elapsed_text(tab.elapsed(tabs.clock()))} "),
-        *_ending(tab),
+        *_state(tab),
     ]
     below = "" if tabs.bottom is None else f" ↓ {tab.numbers[-1] - bottom:,} more ──"
     keys = next((keys for keys in _KEYS if len(keys) + len(below) + 6 <= columns), "")
@@ -122,15 +143,23 @@ def _hue(tab: Tab) -> str:
     return f"hue{(tab.worker - 1) % len(HUES)}"
 
 
+def _word(tab: Tab) -> str:
+    if tab.outcome is None:
+        return "waiting" if tab.is_waiting else "running"
+    if tab.outcome.is_skipped:
+        return "skipped"
+    return {"ok": "finished", "bad": "failed", "warn": "cancelled"}[outcome_role(tab.outcome)]
+
+
 def _mark(tab: Tab) -> tuple[str, str]:
-    if tab.outcome is None:
-        return _hue(tab), "● "
-    role = outcome_role(tab.outcome)
-    return role, f"{_ENDINGS[role][0]} "
+    role, mark = _STATES[_word(tab)]
+    return role if tab.outcome else _hue(tab), f"{mark} "
 
 
-def _ending(tab: Tab) -> Line:
-    if tab.outcome is None:
-        return []
-    role = outcome_role(tab.outcome)
-    return [(role, f"{_ENDINGS[role][1]} ")]
+def _state(tab: Tab) -> Line:
+    if (outcome := tab.outcome) is not None:
+        text = visible(outcome.message) if outcome.is_skipped else _word(tab) + attempts_text(outcome)
+    else:
+        text = state_text(tab.info)
+    role = outcome_role(outcome) if outcome else "ok" if tab.info.is_ready else ""
+    return [(role, f"{text.expandtabs(1)} ")] if text else []

@@ -1,26 +1,28 @@
 """What the display knows of each worker: its recent output, how it ended, and which tab is open."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import monotonic
 
-from ralx.host.bus import News, Taken
-from ralx_workers import Outcome, readable
+from ralx.host.bus import News, Taken, is_worth_keeping
+from ralx_workers import Outcome, WorkerInfo, readable
 
 LINGER = 5.0
 LINES_KEPT = 2000
 FINISHED_KEPT = 50
 _LONGEST_LINE = 2048
 _LOOK_BACK = 20
+_UPDATES_A_SECOND = 10_000
+"""How many jobs are asked what they wait for, at most, so that a large graph does not slow typing."""
 
 
 class Tab:
     """Lines stay bytes until they are drawn, since most of a flood never is."""
 
-    def __init__(self, worker: int, label: str, born: float) -> None:
-        self.worker = worker
-        self.label = label
-        self.born = born
+    def __init__(self, info: WorkerInfo) -> None:
+        self.worker = info.id
+        self.label = info.label
+        self.info = info
         self.outcome: Outcome | None = None
         self.ended = 0.0
         self.heard = 0.0
@@ -34,6 +36,15 @@ class Tab:
         """The lines that are kept. A line's number never changes."""
         return range(self._ended_lines - len(self._lines), self._ended_lines + bool(self._unfinished))
 
+    @property
+    def is_item(self) -> bool:
+        """An item of a `par` has no row in the strip, where the `par`'s own row stands for it."""
+        return self.info.team is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.outcome is None and bool(self.info.waits_for)
+
     def line(self, number: int) -> str:
         back = number - self._ended_lines
         return readable(self._lines[back] if back else self._unfinished)
@@ -43,10 +54,10 @@ class Tab:
         return next(filter(None, recent), "")
 
     def elapsed(self, now: float) -> float:
-        return (self.ended if self.outcome else now) - self.born
+        return (self.ended if self.outcome else now) - self.info.born
 
     def add(self, news: News) -> None:
-        self.outcome, self.ended = news.outcome, news.ended
+        self.info, self.outcome, self.ended = news.worker, news.outcome, news.ended
         gap = f"… {news.skipped:,} bytes not shown …\n".encode() if news.skipped else b""
         if gap and self._unfinished:
             gap = b"\n" + gap
@@ -64,25 +75,42 @@ class Tabs:
         """The open tab's last line in view, or None while it follows the output."""
         self._tabs: dict[int, Tab] = {}
         self._finished: deque[int] = deque()
+        self._failed_items: deque[int] = deque()
+        self._next_update = 0.0
 
     def hear(self, taken: Taken) -> None:
         if taken.was_cleared:
             self._tabs.clear()
             self._finished.clear()
+            self._failed_items.clear()
             self.open(None)
         now = self.clock()
         for news in taken.news:
-            if news.worker not in self._tabs:
-                self._tabs[news.worker] = Tab(news.worker, news.label, news.born)
-            tab = self._tabs[news.worker]
+            if news.worker.id not in self._tabs:
+                self._tabs[news.worker.id] = Tab(news.worker)
+            tab = self._tabs[news.worker.id]
             tab.add(news)
             tab.heard = now
-            if news.outcome is not None:
-                self._finished.append(news.worker)
+            if news.outcome is None:
+                continue
+            if is_worth_keeping(news.worker, news.outcome):
+                (self._failed_items if tab.is_item else self._finished).append(tab.worker)
+            else:
+                del self._tabs[tab.worker]
+        while len(self._failed_items) > FINISHED_KEPT:
+            del self._tabs[self._failed_items.popleft()]
         while len(self._finished) > FINISHED_KEPT and not self._is_showing(
             self._tabs[self._finished[0]], now
         ):
             del self._tabs[self._finished.popleft()]
+
+    def update_waits(self, running: Callable[[], Iterable[WorkerInfo]]) -> None:
+        """What a job waits for changes with no news of its own, as each of its needs is met."""
+        if (now := self.clock()) >= self._next_update and any(tab.is_waiting for tab in self._tabs.values()):
+            self._next_update = now + len(self._tabs) / _UPDATES_A_SECOND
+            for worker in running():
+                if worker.waits_for and (tab := self._tabs.get(worker.id)) and tab.is_waiting:
+                    tab.info = worker
 
     def kept(self) -> list[Tab]:
         """Every tab that can be opened, which includes the latest to have aged out."""
@@ -103,7 +131,7 @@ class Tabs:
 
     @staticmethod
     def _is_showing(tab: Tab, now: float) -> bool:
-        return tab.outcome is None or now < tab.heard + LINGER
+        return not tab.is_item and (tab.outcome is None or now < tab.heard + LINGER)
 
 
 def _bounded(line: bytes) -> bytes:

@@ -1,8 +1,8 @@
 """The display of a script run: everything of ralx's own goes to stderr, in colour where that is wanted."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from threading import RLock
 from typing import TYPE_CHECKING
@@ -38,6 +38,9 @@ STYLES = {
     **{name: name for name in ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")},
 }
 
+_ERASE_BELOW = b"\x1b7\x1b[K\x1b[C\x1b[J\x1b8"
+"""From the second column: tmux takes an erasure from the corner for `clear`, and saves the screen."""
+
 
 class Terminal:
     """Any thread may show something, and each thing is written whole.
@@ -49,6 +52,7 @@ class Terminal:
         self._fd = fd
         self._verbose = verbose
         self._lock = RLock()
+        self._footer = b""
 
     def show(self, item: Card | Io) -> None:
         self.paint(self.item_lines(item))
@@ -59,7 +63,37 @@ class Terminal:
             self.paint([*self.notice_lines(turn), *lines])
 
     def watched(self, lines: bytes) -> None:
-        write_all(1, lines)
+        with self.above_footer() if os.isatty(1) else nullcontext():
+            write_all(1, lines)
+
+    @property
+    def has_footer(self) -> bool:
+        return bool(self._footer)
+
+    def set_footer(self, make_lines: Callable[[], list[Line]]) -> None:
+        """Keep these lines, which must fit the window, below all other output. They are made under the lock.
+
+        The cursor stays above them, so an unfinished line or the echo of a key is not overwritten.
+        """
+        with self._lock:
+            rows = [self._styled(line) for line in make_lines()]
+            # Going down and up again scrolls the window if it must, and keeps the column.
+            room = "\x1bD" * len(rows) + f"\x1b[{len(rows)}A"
+            text = "".join(f"\r\n{row}" for row in rows)
+            footer = f"{room}\x1b7{text}\x1b8".encode(errors="backslashreplace") if rows else b""
+            if footer != self._footer:
+                old, self._footer = self._footer, footer
+                write_all(2, (_ERASE_BELOW if old else b"") + footer)
+
+    @contextmanager
+    def above_footer(self) -> Iterator[None]:
+        """What is written meanwhile does not meet the footer."""
+        with self._lock:
+            write_all(2, _ERASE_BELOW if self._footer else b"")
+            try:
+                yield
+            finally:
+                write_all(2, self._footer)
 
     def warn(self, message: str) -> None:
         self.paint([[("warn", "ralx: "), ("", visible(message))]])
@@ -70,8 +104,11 @@ class Terminal:
 
     def verbatim(self, text: str) -> None:
         """Print a dump or a report, which escapes what it quotes."""
+        self.write(2, f"{text}\n".encode(errors="backslashreplace"))
+
+    def write(self, fd: int, data: bytes) -> None:
         with self._lock:
-            self.write_bytes(2, f"{text}\n".encode(errors="backslashreplace"))
+            self.write_bytes(fd, data)
 
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         has_failed = turn.outcome is not None and outcome_role(turn.outcome) == "bad"
@@ -79,7 +116,8 @@ class Terminal:
         return [notice_line(turn.notice, turn.outcome), *quoted(tail)]
 
     def write_bytes(self, fd: int, data: bytes) -> None:
-        write_all(fd, data)
+        with self.above_footer() if self._footer else nullcontext():
+            write_all(fd, data)
 
     def item_lines(self, item: Card | Io) -> list[Line]:
         if isinstance(item, Card):
@@ -114,6 +152,11 @@ class Terminal:
         from rich.console import Console
 
         return Console(stderr=self._fd == 2, soft_wrap=True, highlight=False)
+
+
+def can_draw() -> bool:
+    """Whether stderr is a terminal that can move its cursor."""
+    return os.isatty(2) and os.environ.get("TERM", "") not in ("", "dumb", "unknown")
 
 
 def columns_now(fd: int = 2) -> int:

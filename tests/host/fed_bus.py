@@ -11,9 +11,9 @@ class FedBus(Bus):
         super().__init__()
         self.workers = {}
 
-    def born(self, id, label):
+    def born(self, id, label, team=None):
         self.workers[id] = WorkerInfo(
-            id, label, 0, None, monotonic(), None, "kept", None, False, True, False, None
+            id, label, 0, None, monotonic(), None, "kept", team, False, True, False, None
         )
         self.observe(Born(self.workers[id]))
 

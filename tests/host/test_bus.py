@@ -62,7 +62,7 @@ def test_d2_d15_output_streams_between_turns_and_cards_wait_for_the_boundary(hos
     Path("gate").write_text("second\n")
     ready(host.session.fileno())
     [news] = host.bus.take().news
-    assert (news.label, news.output, news.outcome.kind) == ("job", b"second\n", "ok")
+    assert (news.worker.label, news.output, news.outcome.kind) == ("job", b"second\n", "ok")
     assert host.session.boundary() == 1
 
 
@@ -89,7 +89,7 @@ def test_d10_nothing_more_is_heard_of_a_cleared_worker_or_its_spawns(host):
     Path("gate").write_text("after\n")
     host.run("await $old; await !{watch new { echo fresh }}")
     was_cleared, news = host.bus.take()
-    assert was_cleared and [(item.label, item.output) for item in news] == [("new", b"fresh\n")]
+    assert was_cleared and [(item.worker.label, item.output) for item in news] == [("new", b"fresh\n")]
     assert host.lines.removeprefix(b"[old] before\n") == b"[new] fresh\n"
 
 
@@ -101,4 +101,4 @@ def test_d15_unseen_workers_give_way_but_a_drawn_tab_always_hears_its_end():
     for worker in range(1, 3 * ENDED_KEPT):
         bus.born(worker, "brief")
         bus.died(worker, ok)
-    assert [news.worker for news in bus.take().news] == [0, *range(2 * ENDED_KEPT, 3 * ENDED_KEPT)]
+    assert [news.worker.id for news in bus.take().news] == [0, *range(2 * ENDED_KEPT, 3 * ENDED_KEPT)]

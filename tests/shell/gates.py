@@ -22,6 +22,7 @@ class Gate:
     def close(self):
         self.write()
         self._file.close()
+        self._file = None
 
 
 def descendants(screen):

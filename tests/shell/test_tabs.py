@@ -63,7 +63,7 @@ def test_commands_name_workers_by_label_or_id(tmp_path):
         screen.run("/cancel all")
         screen.wait(re.compile(r"\n- 2 a label.* cancelled"))
         screen.run("/help")
-        assert "\n/clear       stop and forget all workers\n" in screen.text
+        assert "\n/clear        stop and forget them all\n" in screen.text
 
 
 def test_a_resize_redraws_the_strip_and_keeps_the_line(tmp_path):

@@ -19,7 +19,7 @@ from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
-from ralx.ui.tabs import Tabs
+from ralx.ui.tabs import FINISHED_KEPT, Tabs
 from ralx_workers import GRACE, Cancellation, Cancelled, Cause, ExecutorFault
 
 if TYPE_CHECKING:
@@ -37,7 +37,9 @@ def run_interactive(setup: AgentSetup) -> int:
     """The process's exit status."""
     display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
     can_edit = is_editor_wanted(display)
-    session = with_event_log(setup.flags, display).open(display, [bus.observe] if can_edit else [])
+    session = with_event_log(setup.flags, display).open(
+        display, [bus.observe] if can_edit else [], history=FINISHED_KEPT
+    )
     signals = ShellSignals()
     with owning_children(session):
         chat = _Chat(setup.agent(session, display, is_headless=False), session, display, bus, signals)
@@ -118,7 +120,7 @@ class _Chat:
 
     def _handle_entry(self, entry: str) -> bool:
         """Whether the entry asks to leave."""
-        self._has_warned &= entry in ("", "/exit", "/jobs")
+        self._has_warned &= entry.partition(" ")[0] in ("", "/exit", "/jobs", "/log")
         try:
             if not is_text(entry):
                 raise CommandError("that entry is not valid UTF-8")

@@ -2,30 +2,34 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
+from ralx.cli.shell.job_table import job_table, latest
 from ralx.host.bus import Bus
 from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
+from ralx.runtime.errors import Failure
+from ralx.runtime.values import HandleValue
 from ralx.runtime.values.text import counted
 from ralx.ui.console import Console
-from ralx.ui.layout import Line, clipped, elapsed_text, visible, width
+from ralx.ui.layout import Line, visible
 from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers import system
+from ralx_workers import Refused, WorkerInfo
 
 SUMMARIES = {
-    "/jobs": "list the running workers",
+    "/jobs": "list the jobs",
     "/tab": "follow a worker's output",
+    "/log": "page through its output",
+    "/restart": "run a job again",
     "/cancel": "stop a worker, or all",
-    "/clear": "stop and forget all workers",
+    "/clear": "stop and forget them all",
     "/help": "show commands and keys",
     "/exit": "leave, as Ctrl-D does",
 }
-_TAKE_A_NAME = ("/tab", "/cancel")
+_TAKE_A_NAME = ("/tab", "/log", "/restart", "/cancel")
 _KEYS = {
     "Ctrl-T": "open the next tab",
     "PgUp PgDn": "scroll it; Esc closes it",
@@ -67,11 +71,15 @@ class Commands:
         """Raises `CommandError`. For `/exit` it only checks the usage."""
         if name not in SUMMARIES:
             raise CommandError(f"there is no command {name}; /help lists them")
-        if argument and name not in _TAKE_A_NAME:
+        if argument and name not in (*_TAKE_A_NAME, "/jobs"):
             raise CommandError(f"{name} takes no argument")
         match name:
             case "/jobs":
-                self._jobs()
+                self._jobs(argument)
+            case "/log":
+                self._log(argument)
+            case "/restart":
+                self._restart(argument)
             case "/tab":
                 self._tab(argument)
             case "/cancel":
@@ -81,31 +89,58 @@ class Commands:
             case "/help":
                 self._help()
 
-    def _jobs(self) -> None:
-        rows, now = [], monotonic()
-        for worker in self.session.running():
-            cpu, memory = _usage(worker.pid)
-            state = "stopping" if worker.cancelled else "running"
-            figures = elapsed_text(now - worker.born), elapsed_text(cpu, precise=True), _size_text(memory)
-            rows.append([str(worker.id), visible(worker.label), state, *figures])
-        self.console.paint(_table(rows) if rows else [[("muted", "no workers are running")]])
+    def _jobs(self, argument: str) -> None:
+        if argument not in ("", "all"):
+            raise CommandError("/jobs takes no argument but `all`")
+        workers = self._workers()
+        finished = [worker for worker in workers if worker.outcome]
+        shown = [*(finished if argument else latest(finished)), *(w for w in workers if not w.outcome)]
+        lines = job_table(shown, monotonic(), columns_now()) if shown else []
+        if hidden := len(workers) - len(shown):
+            lines.append([("muted", f"and {hidden} older: /jobs all")])
+        self.console.paint(lines or [[("muted", "no workers are running")]])
 
     def _tab(self, name: str) -> None:
         if self.tabs is None:
-            raise CommandError("the plain line mode has no tabs; `watch` shows a worker's lines as they come")
+            raise CommandError("the plain line mode has no tabs; /log shows what a worker has written")
         self.tabs.hear(self.bus.take())
         kept = {tab.worker: tab for tab in self.tabs.kept()}
-        found = _named(name, {worker: [tab.label] for worker, tab in kept.items()}, "has a tab")
-        self.tabs.open(kept[max(found, key=lambda worker: (kept[worker].outcome is None, worker))])
+        found = self._named(name, (tab.info for tab in kept.values()), "has a tab")
+        self.tabs.open(kept[max(found, key=_liveliness).id])
+
+    def _log(self, name: str) -> None:
+        from ralx.cli.shell.pager import page
+
+        worker = max(self._named(name, self._workers(), "is known"), key=_liveliness)
+        try:
+            if log := self.session.read_log(worker.id):
+                page(log, self.session, self.console)
+            else:
+                self.console.paint([[("muted", f"'{visible(worker.label)}' has written nothing")]])
+        except (Refused, Failure) as error:
+            raise CommandError(str(error)) from None
+        except OSError as error:
+            raise CommandError(f"cannot show the log: {error.strerror}") from None
+
+    def _restart(self, name: str) -> None:
+        old, *others = self._named(name, self._workers(), "is known")
+        if others:
+            raise CommandError(f"that could be any of {len(others) + 1} workers: give an id from /jobs")
+        try:
+            new = self.session.restart(old.id)
+        except Refused as refusal:
+            raise CommandError(str(refusal)) from None
+        self.console.paint([[("muted", f"restarting '{visible(new.label)}' as worker {new.id}")]])
 
     def _cancel(self, name: str) -> None:
-        running = {worker.id: [worker.label] for worker in self.session.running()}
-        is_all = name == "all" and [name] not in running.values()
-        found = list(running) if is_all else _named(name, running, "is running")
+        running = self.session.running()
+        is_all = name == "all" and all(worker.label != name for worker in running)
+        found = running if is_all else self._named(name, running, "is running")
         if len(found) > 1 and not is_all:
             raise CommandError(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
-        for worker in found:
-            self.session.cancel(worker)
+        # Those that wait go first, or one would take the seat of another, or be skipped for its sake.
+        for worker in sorted(found, key=lambda worker: -worker.id if worker.waits_for else 0):
+            self.session.cancel(worker.id)
 
     def _clear(self) -> None:
         count = len(self.session.running())
@@ -119,48 +154,29 @@ class Commands:
         if self.tabs is not None:
             rows |= _KEYS
         lines: list[Line] = [
-            [("path", f"{name:13}"), ("", self.rewordings.get(name, summary))]
+            [("path", f"{name:14}"), ("", self.rewordings.get(name, summary))]
             for name, summary in rows.items()
         ]
         self.console.paint([*lines, *self.advice])
 
+    def _workers(self) -> list[WorkerInfo]:
+        """One that ends between the two questions is in both answers, and never in neither."""
+        by_id = {worker.id: worker for worker in (*self.session.running(), *self.session.finished())}
+        return [worker for _, worker in sorted(by_id.items()) if worker.is_current]
 
-def _named(name: str, labels: Mapping[int, Sequence[str]], condition: str) -> list[int]:
-    name = name.removeprefix("$").strip("'\"")
-    if not (found := find_workers(name, labels, by_prefix=True)):
-        raise CommandError(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
-    return found
-
-
-def _usage(root: int) -> tuple[float, int]:
-    """CPU seconds and bytes of PSS, over a worker and its commands."""
-    import psutil
-
-    cpu, memory = 0.0, 0
-    for pid in system.walk_trees([root]):
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            times = process.cpu_times()
-            cpu += times.user + times.system + times.children_user + times.children_system
-            memory += process.memory_full_info().pss
-    return cpu, memory
+    def _named(self, name: str, workers: Iterable[WorkerInfo], condition: str) -> list[WorkerInfo]:
+        """`$name` is the worker of that handle. If that one is not among these, it is just the name."""
+        by_id = {worker.id: worker for worker in workers}
+        bound = self.session.bindings.values.get(name[1:]) if name.startswith("$") else None
+        if isinstance(bound, HandleValue) and bound.worker.id in by_id:
+            return [by_id[bound.worker.id]]
+        name = name.removeprefix("$").strip("'\"")
+        labels = {id: [worker.label] for id, worker in by_id.items()}
+        if not (found := find_workers(name, labels, by_prefix=bound is None)):
+            raise CommandError(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
+        return [by_id[id] for id in found]
 
 
-def _size_text(size: int) -> str:
-    return f"{size / 2**30:.1f}G" if size >= 2**30 else f"{size / 2**20:.0f}M"
-
-
-def _table(rows: list[list[str]]) -> list[Line]:
-    """In a narrow window, only the label column is shortened."""
-    rows = [["ID", "LABEL", "STATE", "AGE", "CPU", "MEM"], *rows]
-    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
-    gap = " " * (2 if sum(widths) + 10 <= columns_now() else 1)
-    widths[1] = max(min(widths[1], columns_now() - (sum(widths) - widths[1]) - 5 * len(gap)), 5)
-    lines: list[Line] = []
-    for row in rows:
-        cells = []
-        for at, (cell, room) in enumerate(zip(row, widths, strict=True)):
-            padding = " " * (room - width(text := clipped(cell, room)))
-            cells.append(text + padding if at < 3 else padding + text)
-        lines.append([("" if lines else "muted", gap.join(cells))])
-    return lines
+def _liveliness(worker: WorkerInfo) -> tuple[bool, int]:
+    """Where a name fits several workers and a wrong guess does no harm, the newest that runs is meant."""
+    return bool(worker.pid) and worker.outcome is None, worker.id

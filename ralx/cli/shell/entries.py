@@ -5,11 +5,11 @@ from contextlib import nullcontext
 
 from ralx.cli.shell.startup import Settings
 from ralx.host.session import HostSession, Result, Stdio
-from ralx.runtime.process.streams import FileSink
 from ralx.runtime.terminal.foreground import Foreground
 from ralx.runtime.values import Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
+from ralx.ui.bars import Bars
 from ralx.ui.console import Console
 from ralx.ui.layout import Line, visible, width
 from ralx.ui.terminal import columns_now, write_all
@@ -21,7 +21,7 @@ _PIPED_COLUMNS = 100
 
 
 def run_entry(
-    text: str, session: HostSession, console: Console, settings: Settings, scope: Cancellation
+    text: str, session: HostSession, console: Console, bars: Bars, settings: Settings, scope: Cancellation
 ) -> Result:
     source = Source(text, _NAME)
     try:
@@ -30,8 +30,8 @@ def run_entry(
         console.diagnose(refusal.diagnostics)
         return Result(refusal.status)
     console.diagnose(program.warnings, is_warning=True)
-    with session.turn(text), Foreground(0) if os.isatty(0) else nullcontext() as terminal:
-        stdio = Stdio(0, FileSink(1), FileSink(2), terminal, system.inherited_descriptors())
+    with session.turn(text, bars.port), Foreground(0) if os.isatty(0) else nullcontext() as terminal:
+        stdio = Stdio(0, bars.sink(1), bars.sink(2), terminal, system.inherited_descriptors())
         result = session.run(program, stdio, scope)
     failure = result.failure
     was_interrupted = failure is not None and failure.cause is Cause.INTERRUPTED

@@ -16,11 +16,12 @@ from ralx.host.bus import Bus
 from ralx.host.log.files import OWN_LOG, new_log
 from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
+from ralx.ui.bars import Bars
 from ralx.ui.console import Console
 from ralx.ui.editing.entry import is_unfinished
 from ralx.ui.layout import Line, clipped, visible
 from ralx.ui.plain import PlainPrompt
-from ralx.ui.tabs import Tabs
+from ralx.ui.tabs import FINISHED_KEPT, Tabs
 from ralx.ui.terminal import columns_now
 from ralx_workers import Cancelled, ExecutorFault
 
@@ -41,7 +42,10 @@ def run_shell(
     console, bus = Console(verbose=flags.verbose), Bus()
     flags = with_event_log(flags, console)
     was_typed, can_edit = os.isatty(0), is_editor_wanted(console)
-    session = flags.open(console, [bus.observe] if can_edit and surface != "minimal" else [])
+    bars, has_tabs = Bars(console), can_edit and surface != "minimal"
+    session = flags.open(
+        console, [*bars.observers, *([bus.observe] if has_tabs else [])], history=FINISHED_KEPT
+    )
     signals = ShellSignals()
 
     def was_terminated() -> bool:
@@ -50,7 +54,7 @@ def run_shell(
 
     with owning_children(session, kill_if=was_terminated):
         settings = boot(session, console, login=login, norc=norc, recursion_limit=recursion_limit)
-        shell = _Shell(console, session, bus, settings, signals, waits=wait)
+        shell = _Shell(console, session, bus, bars, settings, signals, waits=wait)
         if can_edit and (surface or settings.surface) != "minimal":
             shell.use_editor()
         status = shell.run()
@@ -78,6 +82,7 @@ class _Shell:
     console: Console
     session: HostSession
     bus: Bus
+    bars: Bars
     settings: Settings
     signals: ShellSignals
     waits: bool
@@ -155,7 +160,7 @@ class _Shell:
         except Exception as fault:  # The shell goes on, because its workers may hold hours of work.
             self.console.warn(f"internal error, please report it: {fault!a}")
             is_leaving, self._status = False, 70
-        self._has_warned &= is_leaving or entry.strip() == "/jobs"
+        self._has_warned &= is_leaving or entry.split()[0] in ("/jobs", "/log")
         return is_leaving
 
     def _perform(self, entry: str) -> bool:
@@ -166,13 +171,13 @@ class _Shell:
             self._status = 0
             return command[0] == "/exit"
         with self.signals.interruptible() as scope:
-            result = run_entry(entry, self.session, self.console, self.settings, scope)
+            result = run_entry(entry, self.session, self.console, self.bars, self.settings, scope)
         self._status = max(result.status, 1 if result.failure else 0)
         return result.exited
 
     def _may_leave(self) -> bool:
         if self.waits:
-            with suppress(Cancelled), self.signals.interruptible() as scope:
+            with suppress(Cancelled), self.signals.interruptible() as scope, self.bars.waiting():
                 while self.session.boundary(None, scope):
                     scope.check()
         if not (running := still_running(self.session)) or self._has_warned:

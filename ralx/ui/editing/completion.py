@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -52,8 +51,8 @@ class RalCompleter(Completer):
 
     def _offers(self, before: str, after: str) -> tuple[int, list[_Offer]]:
         """Where the text to be replaced starts, and what may replace it."""
-        if named := re.fullmatch(r"\s*/(?:tab|cancel)[ \t]+(.*)", before):
-            return named.start(1), _matching(named[1], self._workers(), private="")
+        if named := re.fullmatch(r"\s*/(tab|cancel|log|restart)[ \t]+(.*)", before):
+            return named.start(2), _matching(named[2], self._workers(named[1] != "cancel"), private="")
         text = before + _PROBE
         items = [item for item in placed(text) if item.token.start < len(text)]
         tokens = [item.token for item in items]
@@ -99,14 +98,12 @@ class RalCompleter(Completer):
         for name, value in self._session.bindings.values.items():
             yield _Offer(name, opener + name + closer, describe(value))
 
-    def _workers(self) -> Iterator[_Offer]:
-        """By label, or by id where the label would not name it alone."""
-        running = self._session.running()
-        uses = Counter(worker.label for worker in running)
-        for worker in running:
-            label = worker.label
+    def _workers(self, with_finished: bool) -> Iterator[_Offer]:
+        """Each label once, since it means its newest worker. A label that cannot be typed gives the id."""
+        workers = [*self._session.running(), *(self._session.finished() if with_finished else [])]
+        for label, id in {worker.label: worker.id for worker in sorted(workers, key=lambda w: w.id)}.items():
             is_plain = label.isprintable() and label == label.strip("'\"$ ") and not label.isdigit()
-            yield _Offer(label, label if is_plain and uses[label] == 1 else str(worker.id), str(worker.id))
+            yield _Offer(label, label if is_plain else str(id), str(id))
 
     def _aliases(self) -> list[str]:
         return [name for frame in self._session.shell.handlers for name in frame.named]
