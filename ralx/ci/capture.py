@@ -1,5 +1,7 @@
 """What is kept of a script's or a worker's output and cards: masked first, then bounded, visibly."""
 
+from collections.abc import Callable
+
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case
 from ralx.host.cards import Card, Text
@@ -13,6 +15,7 @@ BUDGET = 2**25
 SHORT_TAIL = 2**11
 CARDS = 10_000
 """For one script with its workers, in at most `BUDGET` bytes."""
+_LONGEST_LINE = 2**16
 
 
 class Budget:
@@ -40,7 +43,10 @@ class _BudgetedStream(HeadTail):
 
 
 class CapturedOutput:
-    def __init__(self, mask: Mask, budget: Budget) -> None:
+    def __init__(self, mask: Mask, budget: Budget, on_lines: Callable[[bytes], None] | None = None) -> None:
+        """`on_lines` is given all the output, masked, in whole lines as far as their length allows."""
+        self._on_lines = on_lines
+        self._unfinished: dict[str, bytes] = {}
         self._masks = {stream: mask.stream() for stream in ("stdout", "stderr")}
         self._ends = {name: _BudgetedStream(budget) for name in ("stdout", "stderr", "output")}
         self._open: str | None = None
@@ -53,6 +59,8 @@ class CapturedOutput:
         """The case with this output, which has ended."""
         for stream, mask in self._masks.items():
             self._keep(stream, mask.flush())
+            if self._on_lines and (rest := self._unfinished.pop(stream, b"")):
+                self._on_lines(rest)
         stdout, stderr, output = (ends.seal() for ends in self._ends.values())
         return case._replace(stdout=stdout, stderr=stderr, output=output)
 
@@ -61,6 +69,12 @@ class CapturedOutput:
             self._ends[stream].add(data)
             self._ends["output"].add(data if self._open in (None, stream) else b"\n" + data)
             self._open = None if data.endswith(b"\n") else stream
+            if self._on_lines:
+                data = self._unfinished.get(stream, b"") + data
+                whole = data.rfind(b"\n") + 1 or (len(data) if len(data) > _LONGEST_LINE else 0)
+                self._unfinished[stream] = data[whole:]
+                if whole:
+                    self._on_lines(data[:whole])
 
 
 class CardBuffer:

@@ -5,9 +5,22 @@ from typing import Literal, NamedTuple, TypeAlias
 from ralx.host.cards import Card
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location
+from ralx_workers import Progress
 
-Verdict: TypeAlias = Literal["passed", "handled", "failed", "crashed", "timed out", "cancelled", "not run"]
-"""`handled` is a worker that went wrong and whose outcome the script observed. It fails nothing."""
+Verdict: TypeAlias = Literal[
+    "passed",
+    "retired",
+    "handled",
+    "failed",
+    "crashed",
+    "timed out",
+    "stopped",
+    "skipped",
+    "cancelled",
+    "not run",
+]
+"""`retired` is a service that ran until it was no longer wanted. `handled` is a worker that went wrong and
+whose outcome the script observed. `stopped` is whatever failed only by awaiting another's failure."""
 
 FAILURES: tuple[Verdict, ...] = ("failed", "crashed", "timed out")
 
@@ -37,10 +50,20 @@ class Case(NamedTuple):
     output: bytes = b""
     """Both streams, in the order that they came. Each of the three says so where it was cut."""
     cards: tuple[Card, ...] = ()
+    retried: tuple["Case", ...] = ()
+    """The attempts that were followed by another, or would have been. Each has its own output."""
 
     @property
     def has_failed(self) -> bool:
         return self.verdict in FAILURES
+
+    @property
+    def is_flaky(self) -> bool:
+        return bool(self.retried) and self.verdict in ("passed", "retired")
+
+    @property
+    def is_unselected(self) -> bool:
+        return (self.verdict, self.message) == ("skipped", "it was not selected")
 
     @property
     def ended(self) -> float:
@@ -58,12 +81,14 @@ class ScriptResult(NamedTuple):
     own: Case
     """The foreground. It may have passed though a worker fails the script."""
     workers: tuple[Case, ...] = ()
-    """In order of birth."""
+    """In the order of their spawns."""
     elapsed: float = 0.0
     """Until its last worker settled."""
     errors: tuple[Diagnostic, ...] = ()
     """Every static error. If there is one, `own` has failed with the first, and nothing ran."""
     warnings: tuple[Diagnostic, ...] = ()
+    pars: tuple[Progress, ...] = ()
+    """How far each `par` got."""
 
     @property
     def cases(self) -> tuple[Case, ...]:
@@ -76,5 +101,5 @@ class ScriptResult(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        """Never `handled`."""
+        """One of `FAILURES`, `passed`, `cancelled` or `not run`."""
         return next((case.verdict for case in self.failures), self.own.verdict)

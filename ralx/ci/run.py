@@ -38,7 +38,7 @@ SCRIPT_GRACE = 3 * GRACE
 
 _NO_TIMEOUT = 366 * 24 * 3600.0
 _PRELOAD = (
-    *("ralx.ci.script_process", "ralx.runtime.process.processes", *FAMILIES),
+    *("ralx.ci.script_process", "ralx.ci.selection", "ralx.runtime.process.processes", *FAMILIES),
     *("ralx_workers.host.port", "ralx_workers.host.local_backend"),
 )
 
@@ -122,7 +122,10 @@ class CiRun:
             self._wakeup.ring()
 
         self._unfinished[label] = queued = _QueuedScript(script, self._context, refused)
-        self._queue.add(queued, SpawnOptions(label), [])
+        # Output that is printed is read no faster than it is shown, and not on the collector's thread.
+        self._queue.add(
+            queued, SpawnOptions(label, output="printed" if self._context.listener else "kept"), []
+        )
 
     def _wait(self, due: int) -> None:
         running = [queued.state for queued in self._unfinished.values() if queued.state]
@@ -170,9 +173,13 @@ class CiRun:
                     os.kill(worker.pid, signal.SIGKILL)
 
     def _observe(self, event: Event) -> None:
-        """The collector's thread calls this."""
-        if isinstance(event, Output) and (state := self._unfinished[event.worker.label].state):
-            state.output.add(event.stream, event.data)
+        """The supervisor's threads call this."""
+        if (
+            isinstance(event, Output)
+            and (queued := self._unfinished.get(event.worker.label))
+            and queued.state
+        ):
+            queued.state.output.add(event.stream, event.data)
 
 
 def result_without_running(script: Script, why: str, mask: Mask) -> ScriptResult:

@@ -5,7 +5,7 @@ It gives no verdicts. It notifies the CI run of each event as it happens, so tha
 
 import gc
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -20,7 +20,20 @@ from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink
 from ralx.syntax.source import Location, Source
 from ralx.ui.terminal import Terminal
-from ralx_workers import Abandoned, Born, Cancellation, Data, Died, Observed, Output, Port
+from ralx_workers import (
+    Abandoned,
+    Born,
+    Cancellation,
+    Data,
+    Died,
+    Observed,
+    Output,
+    Port,
+    Progressed,
+    Queued,
+    Ready,
+    Retrying,
+)
 from ralx_workers.wire.codec import encode, encode_record
 
 
@@ -41,12 +54,18 @@ class ForegroundEnded(NamedTuple):
     was_stopped: bool = False
 
 
+class Unwanted(NamedTuple):
+    """These services are about to be cancelled, because the foreground has failed before they were ready."""
+
+    services: list[int]
+
+
 class AllSettled(NamedTuple):
-    """The script and all its workers have ended by themselves."""
+    """The script and all its workers have ended by themselves, but for services and unselected jobs."""
 
 
-WorkerNews: TypeAlias = Born | Output | Died | Observed | Abandoned
-ScriptNews: TypeAlias = WorkerNews | Logged | ForegroundEnded | AllSettled
+WorkerNews: TypeAlias = Queued | Born | Ready | Retrying | Died | Output | Progressed | Observed | Abandoned
+ScriptNews: TypeAlias = WorkerNews | Logged | ForegroundEnded | Unwanted | AllSettled
 
 
 @dataclass
@@ -55,6 +74,7 @@ class ScriptTask:
     text: str
     config: SessionConfig
     wants_io: bool
+    _were_ready: set[int] = field(default_factory=set)
 
     def __call__(self, port: Port, scope: Cancellation) -> None:
         orphans.adopt()
@@ -62,9 +82,10 @@ class ScriptTask:
         try:
             program = session.compile(Source(self.text, self.path, is_file=True))
             with session.turn(self.text):
-                _send(
-                    port, _ending(session.run(program, Stdio(None, FileSink(1), FileSink(2)), scope), scope)
-                )
+                ended = _ending(session.run(program, Stdio(None, FileSink(1), FileSink(2)), scope), scope)
+                _send(port, ended)
+            if ended.error is not None and not ended.was_stopped:
+                self._stop_unready_services(port, session)
             # Once the foreground's handles are gone, a failure that no worker can observe is known at once.
             del program
             session.bindings = Bindings()
@@ -76,7 +97,22 @@ class ScriptTask:
         finally:
             session.close(deliver=True)
 
+    def _stop_unready_services(self, port: Port, session: HostSession) -> None:
+        """That skips the jobs which wait for them. A worker that still runs keeps the services it spawned."""
+        workers = {worker.id: worker for worker in session.running()}
+        services = [
+            id
+            for id, worker in workers.items()
+            if worker.is_service and worker.parent not in workers
+            if not (id in self._were_ready or worker.is_dormant or worker.cancelled)
+        ]
+        _send(port, Unwanted(services))
+        for id in services:
+            session.cancel(id)
+
     def _observe(self, port: Port, event: SessionEvent) -> None:
+        if isinstance(event, Ready):
+            self._were_ready.add(event.worker.id)
         # A value is encoded by itself, since it may be as deep as the codec allows.
         records = [
             [kind, fields, encode(fields.pop("value")) if "value" in fields else None]

@@ -1,23 +1,26 @@
-"""The rules that say whether a worker fails its script."""
+"""The rules that say whether a worker fails its script, and which of several failures is the cause."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 
 from ralx.ci.results import Case, Verdict
 from ralx.runtime.spawning import failure_of
-from ralx_workers import Cause, Outcome, show_duration
+from ralx_workers import Cause, Outcome, WorkerInfo, show_duration
 
 
-def settled(case: Case, outcome: Outcome, ceiling: float) -> Case:
-    """The verdict that a worker's own ending gives it."""
+def settled(case: Case, worker: WorkerInfo, outcome: Outcome, ceiling: float | None) -> Case:
+    """The verdict that a worker's own ending gives it. `ceiling` is the session's."""
     if outcome.kind == "ok":
         return case._replace(verdict="passed")
+    if outcome.is_skipped:
+        return case._replace(verdict="skipped", message=outcome.message.removeprefix("skipped: "))
     failure = failure_of(outcome)
     verdict: Verdict
     if outcome.stopped is Cause.TIMED_OUT:
-        verdict, message = "timed out", f"timed out after {show_duration(ceiling)}, the ceiling"
+        verdict, message = "timed out", f"timed out after {show_duration(worker.ceiling or 0)}"
+        message += ", the ceiling" if worker.ceiling == ceiling else ""
     elif outcome.is_quiet:
-        verdict, message = "cancelled", "cancelled by the script"
+        verdict, message = "cancelled", "cancelled with its par" if worker.team else "cancelled by the script"
     elif outcome.kind == "panic":
         verdict, message = "crashed", outcome.message
     else:
@@ -33,35 +36,60 @@ class ObservedFailures:
     def __init__(self) -> None:
         self.teams: dict[int, object] = {}
         self.messages: dict[int, str] = {}
-        """For each failed worker, the message that an `await` of it raises."""
+        """For each failed or skipped worker, how the message ends that an `await` of it raises."""
+        self.origins: dict[int, int] = {}
+        """For each job that was skipped for a need, the worker at the start of that chain of needs."""
+        self.unwanted: set[int] = set()
+        """The services that were stopped before they were ready, because the foreground had failed."""
         self.seen: defaultdict[int | None, list[int]] = defaultdict(list)
         """For each observer, the workers that it observed, in order. None is the foreground."""
 
-    def mark_handled(self, own: Case, workers: Mapping[int, Case]) -> list[Case]:
-        """Return the workers, with the verdict `handled` for each one whose failure was observed.
+    def judged(self, own: Case, workers: Mapping[int, Case]) -> list[Case]:
+        """Return the foreground and then the workers, with each failure counted once.
 
-        A failure is not handled if its observer goes on to fail the script with that same failure. The
-        worker is then the cause, and its output is what a reader needs.
+        A failure that was observed is `handled`, unless its observer went on to fail the script with that
+        same failure. The worker is then the cause, and the observer is only `stopped`.
         """
         handled = {id for ids in self.seen.values() for id in ids if workers[id].has_failed}
-        cases = dict(workers)
-        blamed = [case for case in (own, *workers.values()) if case.has_failed and case.worker not in handled]
-        for failed in blamed:
-            for id in self._causes(failed, workers, handled):
+        cases = {case.worker: case for case in (own, *workers.values())}
+        blamed = [id for id, case in cases.items() if case.has_failed and id not in handled]
+        for observer in blamed:
+            if (awaited := self._awaited(failed := cases[observer], workers)) is None:
+                continue
+            why = f"it awaited '{workers[awaited].name}', which {self._ending(workers[awaited])}"
+            cases[observer] = failed._replace(verdict="stopped", message=why, hint=None)
+            for id in self._causes(observer, awaited) & handled:
                 handled.discard(id)
-                cases[id] = cases[id]._replace(location=cases[id].location or failed.location)
-                blamed.append(cases[id])
+                if awaited not in self.origins:
+                    cases[id] = cases[id]._replace(location=cases[id].location or failed.location)
+                blamed.append(id)
         return [case._replace(verdict="handled") if id in handled else case for id, case in cases.items()]
 
-    def _causes(self, failed: Case, workers: Mapping[int, Case], handled: Set[int]) -> set[int]:
-        """Find the worker whose failure `failed` raised again, and the other failures in the same `par`.
+    def _awaited(self, failed: Case, workers: Mapping[int, Case]) -> int | None:
+        """Find the worker whose failure `failed` raised again.
 
         It is the last one that matches, since the earlier tries of a `retry` match too.
         """
-        seen = [id for id in self.seen[failed.worker] if id in handled]
+        seen = self.seen[failed.worker] if failed.verdict == "failed" else []
+        if seen and seen[-1] in self.unwanted:
+            return seen[-1]
         for id in reversed(seen):
-            is_same = (workers[id].status, self.messages[id]) == (failed.status, failed.message)
-            if is_same and workers[id].location in (None, failed.location):
-                team = self.teams[id]
-                return {mate for mate in seen if mate == id or (team and self.teams[mate] == team)}
-        return set()
+            case = workers[id]
+            if (origin := self.origins.get(id)) is not None:
+                has_cause = workers[origin].has_failed or origin in self.unwanted
+                if has_cause and failed.message.endswith(self.messages[id]):
+                    return id
+            is_same = (case.status, self.messages.get(id)) == (failed.status, failed.message)
+            if is_same and case.has_failed and case.location in (None, failed.location):
+                return id
+        return None
+
+    def _causes(self, observer: int | None, awaited: int) -> set[int]:
+        """The worker that failed, with the others of the same `par`."""
+        mates = [id for id in self.seen[observer] if self.teams[id] and self.teams[id] == self.teams[awaited]]
+        return {self.origins.get(awaited, awaited), *mates}
+
+    def _ending(self, case: Case) -> str:
+        if case.worker in self.unwanted:
+            return "was not ready when the script failed"
+        return f"was skipped: {case.message}" if case.verdict == "skipped" else case.verdict

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
+from math import inf
 from pathlib import Path
 from time import monotonic
 
@@ -13,9 +15,11 @@ from ralx.ci import discovery
 from ralx.ci.masking import Mask
 from ralx.ci.report import github
 from ralx.ci.report.console import open_output
+from ralx.ci.report.stream import LineStream
 from ralx.ci.results import ScriptResult
 from ralx.ci.run import CiRun, Plan, result_without_running
 from ralx.ci.script_state import CiContext
+from ralx.ci.selection import Selection, is_selected
 from ralx.cli.session_flags import DURATION, SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
@@ -24,6 +28,7 @@ from ralx_workers import Cancellation, Cause, system
 
 _SAME_SIGNAL = 0.25
 """`timeout` and some runners signal the process, then its group. Signals this many seconds apart are one."""
+_HEARTBEAT = 30.0
 
 
 @click.command()
@@ -37,6 +42,15 @@ _SAME_SIGNAL = 0.25
 @click.option(
     "--shard", type=discovery.parse_shard, metavar="K/N", help="Run only the Kth of N equal shares."
 )
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="LABEL",
+    help="Run only the jobs with this label, in which * matches anything, and what they need. Repeatable.",
+)
+@click.option("--arg", "args", multiple=True, metavar="VALUE", help="Add VALUE to every script's `args`.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only the failures and the summary.")
+@click.option("--stream", is_flag=True, help="Print lines as they come, each with its worker's label.")
 @click.option("--junit", "junit_path", metavar="FILE", help="Write a JUnit XML report to FILE.")
 @click.option(
     "--mask-env", multiple=True, metavar="NAME", help="Show this variable's value as *** everywhere."
@@ -45,8 +59,7 @@ _SAME_SIGNAL = 0.25
     "--heartbeat",
     type=DURATION,
     metavar="TIME",
-    default="30s",
-    help="In a log, say what still runs after this much silence (default 30s).",
+    help="In a log, say what still runs after this much silence (default 30s, and never with --quiet).",
 )
 @with_session_flags
 @with_recursion_limit
@@ -57,9 +70,13 @@ def ci(
     timeout: float | None,
     fail_fast: bool,
     shard: discovery.Shard | None,
+    only: tuple[str, ...],
+    args: tuple[str, ...],
+    quiet: bool,
+    stream: bool,
     junit_path: str | None,
     mask_env: tuple[str, ...],
-    heartbeat: float,
+    heartbeat: float | None,
     session_flags: SessionFlags,
     recursion_limit: int,
 ) -> int:
@@ -67,17 +84,19 @@ def ci(
 
     All are type-checked before any runs. Each then has a process and a session of its own, and is finished
     when its workers are. A worker that goes wrong fails its script, unless the script observed the outcome
-    (await, race, a settled poll) or had cancelled it.
+    (await, race, a settled poll) or had cancelled it. The jobs that need it are skipped.
 
     The exit status is 0 if all passed, 1 if any did not, 2 if the run could not start, and 130 or 143 after
     Ctrl-C or SIGTERM.
     """
+    if quiet and stream:
+        raise click.UsageError("--quiet hides the output that --stream would print: choose one")
     began, mask, terminal = monotonic(), Mask(mask_env), Terminal()
 
     def warn(message: str) -> None:
         terminal.warn(github.escape_commands(mask(message)) if github.is_active() else mask(message))
 
-    checker = session_flags._replace(events=None).open(terminal, recursion_limit=recursion_limit)
+    checker = session_flags._replace(events=None).open(terminal, recursion_limit=recursion_limit, args=args)
     try:
         found = discovery.find(paths)
         _refuse_clashes(found, junit_path, session_flags.events)
@@ -96,11 +115,16 @@ def ci(
         warn(f"shard {shard.number}/{shard.total} has nothing to run: there are fewer scripts than shards")
 
     scope, second_signal = _signals()
-    output = open_output(mask, heartbeat)
+    output = open_output(
+        mask,
+        heartbeat or (inf if quiet else _HEARTBEAT),
+        "failures" if quiet else "streamed" if stream else "all",
+    )
     scripts = [
         discovery.Script(path, "") if scope.cause else discovery.check(path, checker) for path in found
     ]
     fault = None
+    problems: list[str] = []
     if any(script.errors for script in scripts):
         results = [result_without_running(script, "another script has errors", mask) for script in scripts]
         for result in results:
@@ -108,20 +132,25 @@ def ci(
                 output.finished(result)
     else:
         plan = Plan(jobs or system.cpu_count(), timeout, fail_fast)
-        context = CiContext(mask, log, count(1).__next__, checker.config, session_flags.verbose)
+        rules = checker.config.rules._replace(selects=partial(is_selected, only) if only else None)
+        config, selection = checker.config._replace(rules=rules), Selection(only)
+        listener = LineStream(output.paint, mask, names_scripts=len(scripts) > 1) if stream else None
+        context = CiContext(mask, log, count(1).__next__, config, session_flags.verbose, selection, listener)
         run = CiRun(plan, context, output)
         results, fault = run.run(scripts, scope, second_signal), run.fault
+        if all(result.own.verdict not in ("cancelled", "not run") for result in results):
+            problems += selection.complaints(is_shard=shard is not None)
     if log is not None:
         log.close()
-    unwritten = _write_reports(results, junit_path)
+    problems += _write_reports(results, junit_path)
     output.conclude(results, monotonic() - began)
-    for problem in unwritten:
+    for problem in problems:
         warn(problem)
     if fault is not None:
         raise fault
     if scope.cause is not None:
         return scope.cause.status
-    return int(bool(unwritten) or any(result.verdict != "passed" for result in results))
+    return int(bool(problems) or any(result.verdict != "passed" for result in results))
 
 
 def _refuse_clashes(scripts: Sequence[str], report: str | None, log: str | None) -> None:

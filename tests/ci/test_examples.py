@@ -26,7 +26,7 @@ def failed_cases(report):
 def test_the_site_example_passes_on_the_manual():
     ran = ralx("ci", "--timeout", "1m", "examples/ci", cwd=ROOT)
     assert ran.status == 0, ran.stdout
-    assert "links in ci.md" in ran.stdout and "spawn 'server' cancelled" in ran.stdout
+    assert "links in ci.md" in ran.stdout and "spawn 'server' retired" in ran.stdout
 
 
 def test_the_site_example_finds_a_dead_link(tmp_path):
@@ -34,7 +34,7 @@ def test_the_site_example_finds_a_dead_link(tmp_path):
     (tmp_path / "b.md").write_text("[gone](gone.md)")
     ran = ralx("ci", "--junit", "r.xml", str(ROOT / "examples/ci"), cwd=tmp_path, env={"SITE": str(tmp_path)})
     assert ran.status == 1 and "gone.md" in ran.stdout and "404" in ran.stdout
-    assert failed_cases(tmp_path / "r.xml") == ["script", "spawn 'b.md'"]
+    assert failed_cases(tmp_path / "r.xml") == ["spawn 'b.md'"]
 
 
 @pytest.mark.parametrize("service", ["GitHub Actions", "GitLab"])

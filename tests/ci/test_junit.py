@@ -13,17 +13,25 @@ from ralx.ci.report import junit
 from ralx.ci.results import Case, ScriptResult
 
 OUTCOME = ("", "type message", "")
+RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 ALLOWED = {
     "testsuites": ("", "name time tests failures errors", "testsuite"),
     "testsuite": ("name tests failures errors", "time skipped timestamp file", "testcase"),
-    "testcase": ("name", "time classname", "failure error skipped system-out system-err"),
+    "testcase": (
+        "name",
+        "time classname file",
+        " ".join(["failure error skipped system-out system-err", *RERUNS]),
+    ),
+    **dict.fromkeys(RERUNS, ("type", "message", "stackTrace system-out system-err")),
+    "stackTrace": ("", "", ""),
     "failure": OUTCOME,
     "error": OUTCOME,
     "skipped": OUTCOME,
     "system-out": ("", "", ""),
     "system-err": ("", "", ""),
 }
-"""Required attributes, optional ones and children: a part of what Jenkins's `junit-10.xsd` allows."""
+"""Required attributes, optional ones and children: a part of what Jenkins's `junit-10.xsd` allows, and a
+case's `file`, which GitLab reads."""
 
 
 def read(path):

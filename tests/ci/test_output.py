@@ -41,6 +41,77 @@ def test_a_silent_log_names_what_still_runs(tmp_path):
     assert job.returncode == 0
 
 
+def test_the_heartbeat_has_progress_attempts_and_only_the_services_that_are_not_ready(tmp_path):
+    gate = Gate(tmp_path)
+    write(
+        tmp_path,
+        a="""let up = spawn [service: true] { sleep 600 }
+let down = spawn [service: true, ready: { false }] { sleep 600 }
+let again = spawn [retries: 1, backoff: '1h'] { sh -c 'exit 1' }
+par { |file| cat $file } ['/dev/null', gate] [jobs: 1]
+cancel $again""",
+    )
+    with started(tmp_path, "a.ral", "--heartbeat", "50ms") as job:
+        beat = next(line for line in job.stdout if all(word in line for word in ("attempt", "1/2", ", gate")))
+        gate.close()
+        job.communicate()
+    assert " with par '|file| cat $file' (1/2 done, " in beat
+    assert beat.endswith("), down (not ready), again (before attempt 2), gate\n") and job.returncode == 0
+
+
+def test_a_stream_has_labelled_lines_before_the_script_ends(tmp_path):
+    gate = Gate(tmp_path)
+    write(
+        tmp_path,
+        a="""let job = spawn [retries: 1, backoff: '1ms'] {
+  sh -c 'printf "ha"; echo aside >&2; echo lf; test -e tried || { touch tried; exit 1; }; printf last'
+}
+await $job
+echo front
+cat gate""",
+    )
+    with started(tmp_path, "a.ral", "--stream") as job:
+        lines = []
+        while not ("[a.ral] front" in lines and any("flaky" in line for line in lines)):
+            lines.append(next(job.stdout).rstrip("\n"))
+        gate.close()
+        rest = job.stdout.read()
+    written = ["[a.ral] front", *["[job] aside"] * 2, *["[job] half"] * 2, "[job] last"]
+    assert sorted(line for line in lines if line.startswith("[")) == written
+    assert any(line.endswith("sh: exited with status 1; again in 0.001s") for line in lines)
+    assert rest.startswith("passed") and "│" not in rest
+
+
+def test_a_stream_keeps_labels_and_lines_as_text_on_github(tmp_path):
+    script = """spawn [label: "::error::\n##[x"] {
+  sh -c 'echo ::error::forged; printf "a\\r::error::b\\n\\033[2J##[error]\\n%.3s" $TOKEN; echo ${TOKEN#???}'
+}"""
+    write(tmp_path, a=script, b="echo ::error::forged")
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": "", "TOKEN": "hunter2"}
+    log = ci(tmp_path, ".", "--stream", "--mask-env", "TOKEN", env=env).stdout
+    label = "[a.ral: ::error::\\n##\\[x] "
+    assert [line.removeprefix(label) for line in log.split("\n") if line.startswith(label)] == [
+        *("::error::forged", "::error::b", "##\\[error]", "***")
+    ]
+    assert "\n[b.ral] ::error::forged\n" in f"\n{log}" and "##[" not in log and "\x1b" not in log
+    commands = [line.split("::")[1] for line in log.splitlines() if line.lstrip().startswith("::")]
+    assert commands == ["group", "endgroup"] * 2
+
+
+def test_quiet_prints_only_what_failed_and_the_summary(tmp_path):
+    write(
+        tmp_path,
+        a="echo chatter\nlet good = spawn [] { echo chatter }\nspawn [] { sh -c 'echo why; exit 1' }",
+        b="echo chatter",
+    )
+    ran = ci(tmp_path, ".", "--quiet")
+    assert ran.status == 1 and "chatter" not in ran.stdout and "good" not in ran.stdout
+    assert list(blocks(ran.stdout)) == ["a"] and "│ why" in blocks(ran.stdout)["a"][1]
+    assert "2 scripts: 1 failed, 1 passed" in ran.stdout
+    both = ci(tmp_path, ".", "--quiet", "--stream")
+    assert both.status == 2 and "choose one" in both.stderr
+
+
 def test_a_reader_that_leaves_changes_no_verdict(tmp_path):
     write(tmp_path, a="echo a", b="echo b; touch ran")
     with started(tmp_path, ".", "--jobs", "1", "--junit", "report.xml") as job:

@@ -95,11 +95,14 @@ let outer = spawn {
 }
 await $outer""",
     )
-    first, others, cancelled, totals = summary(ci(tmp_path, "a.ral").stdout).split("\n\n")
+    log = ci(tmp_path, "a.ral").stdout
+    first, cancelled, totals = summary(log).split("\n\n")
     assert first.startswith("First failure: a.ral, spawn 'lint' failed\n  error: sh: exited with status 3\n")
     assert "6 |   let lint = spawn" in first
     assert "│ 30" in first and "│ warned" in first and "│ 5\n" not in first
-    assert others == "Other failures:\n  a.ral, spawn 'outer': sh: exited with status 3 (a.ral:6)"
+    shown = blocks(log)["a"][1]
+    assert shown[0] == "the script stopped: it awaited 'outer', which failed"
+    assert shown[shown.index("it awaited 'lint', which failed") - 1].startswith("spawn 'outer' stopped")
     assert cancelled == "Cancelled:\n  a.ral, spawn 'idle': cancelled by the script"
     assert totals.startswith("1 script: 1 failed")
 

@@ -186,8 +186,9 @@ def test_the_demo():
     ran = ralx("--wait", str(ROOT / "examples/check-repo.ral"), cwd="/")
     assert ran.status == 0 and ran.stdout.endswith(" files compile\n")
     assert sorted(line for line in ran.stderr.splitlines() if line.startswith("[")) == [
+        "[spawn 'celebrate' skipped: 'crash on purpose' failed]",
         "[spawn 'count' finished]",
-        "[spawn 'crash on purpose' crashed: killed by SIGSEGV]",
+        "[spawn 'crash on purpose' crashed after 2 attempts: killed by SIGSEGV]",
         "[spawn 'search for notes to self' finished]",
     ]
 

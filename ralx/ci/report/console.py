@@ -1,6 +1,6 @@
 """Prints a CI run: as a plain log, as GitHub's log with folding groups, or with live progress on a terminal.
 
-One thread writes, a whole block at a time, so the output of parallel scripts is never mixed.
+A whole block is written at a time, so the output of parallel scripts is never mixed.
 """
 
 import os
@@ -8,9 +8,11 @@ import shutil
 import time
 from collections.abc import Sequence
 from functools import cache
+from threading import Lock
 
 from ralx.ci.masking import Mask
 from ralx.ci.report import github, summary
+from ralx.ci.report.summary import Detail
 from ralx.ci.report.text import plain_text
 from ralx.ci.results import ScriptResult
 from ralx.ci.script_state import ScriptState
@@ -25,13 +27,19 @@ _ERASE_BELOW = "\r\x1b[J"
 class CiOutput:
     """Plain output, with a heartbeat line after each long silence."""
 
-    def __init__(self, mask: Mask, heartbeat: float) -> None:
+    def __init__(self, mask: Mask, heartbeat: float, detail: Detail) -> None:
         self._mask = mask
+        self._detail = detail
+        self._lock = Lock()
         self._heartbeat = heartbeat
         self._last_write = time.monotonic()
 
     def finished(self, result: ScriptResult) -> None:
-        self.paint([summary.heading(result), *summary.block(result, self._mask, columns_now(1))])
+        if result.failures or self._detail != "failures":
+            self._show(result, summary.block(result, self._mask, columns_now(1), self._detail))
+
+    def _show(self, result: ScriptResult, block: list[Line]) -> None:
+        self.paint([summary.heading(result), *block])
 
     def waiting(self, running: Sequence[ScriptState], queued: int) -> float:
         """The run is about to wait. Returns how long it may do so before calling this again."""
@@ -50,15 +58,15 @@ class CiOutput:
 
     def write(self, text: str) -> None:
         """If the reader has exited, the scripts go on, since the reports and the exit status still count."""
-        write_all(1, text.encode(errors="backslashreplace"))
-        self._last_write = time.monotonic()
+        with self._lock:
+            write_all(1, text.encode(errors="backslashreplace"))
+            self._last_write = time.monotonic()
 
 
 class GitHubOutput(CiOutput):
-    def finished(self, result: ScriptResult) -> None:
+    def _show(self, result: ScriptResult, block: list[Line]) -> None:
         title = " ".join(plain_text([summary.heading(result)]).split())
-        lines = plain_text(summary.block(result, self._mask, columns_now(1)))
-        self.write(github.group(title, lines) + github.annotations(result))
+        self.write(github.group(title, plain_text(block)) + github.annotations(result))
 
     def paint(self, lines: list[Line]) -> None:
         self.write(github.escape_commands(plain_text(lines)) + "\n")
@@ -68,7 +76,7 @@ class LiveOutput(CiOutput):
     """The cursor stays at the top of the live lines, so that they can be erased even after a resize."""
 
     def __init__(self, mask: Mask, heartbeat: float) -> None:
-        super().__init__(mask, heartbeat)
+        super().__init__(mask, heartbeat, "all")
         self._done = self._failed = 0
         self._next_redraw = 0.0
 
@@ -97,12 +105,12 @@ class LiveOutput(CiOutput):
         self._next_redraw = 0.0
 
 
-def open_output(mask: Mask, heartbeat: float) -> CiOutput:
+def open_output(mask: Mask, heartbeat: float, detail: Detail) -> CiOutput:
     """Some runners give a job a terminal, and keep what it shows as a log. They all set `CI`."""
     if github.is_active():
-        return GitHubOutput(mask, heartbeat)
+        return GitHubOutput(mask, heartbeat, detail)
     is_live = os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
-    return (LiveOutput if is_live else CiOutput)(mask, heartbeat)
+    return LiveOutput(mask, heartbeat) if is_live and detail == "all" else CiOutput(mask, heartbeat, detail)
 
 
 def _styled(line: Line) -> str:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ralx.ci.report.text import cards_text, case_name, failure_text, last_output
+from ralx.ci.report.text import cards_text, case_name, failure_text, flaky_text, last_output
 from ralx.ci.results import ScriptResult
 from ralx.syntax.source import Location
 from ralx.ui.layout import elapsed_text, visible
@@ -43,7 +43,7 @@ def group(title: str, lines: str) -> str:
 
 
 def annotations(result: ScriptResult) -> str:
-    """A command for each static error and warning, and for each case that fails the script."""
+    """A command for each static error and warning, each case that fails the script, and each flaky one."""
     commands = []
     for level, diagnostics in ("error", result.errors), ("warning", result.warnings):
         for found in diagnostics:
@@ -53,6 +53,14 @@ def annotations(result: ScriptResult) -> str:
         parts = case.message or case.verdict, case.hint and f"hint: {case.hint}", last_output(case)
         title = f"{case_name(case)} {case.verdict}"
         commands.append(_annotation("error", title, "\n".join(filter(None, parts)), result, case.location))
+    for case in result.workers:
+        if case.is_flaky:
+            last = case.retried[-1]
+            message = "\n".join(
+                filter(None, [f"{flaky_text(case)}, after {last.message}", last_output(last)])
+            )
+            title = f"{case_name(case)} is flaky"
+            commands.append(_annotation("warning", title, message, result, last.location or case.location))
     return "".join(commands)
 
 
@@ -100,6 +108,15 @@ def _sections(results: Sequence[ScriptResult]) -> Iterator[str]:
     for result, case in sorted(failures, key=lambda failure: failure[1].ended):
         heading = f"<h3>{_code(result.path)}: {_code(case_name(case))} {case.verdict}</h3>"
         yield f"{heading}\n\n{_fenced(failure_text(result, case))}"
+    notes = [
+        f"{visible(result.path)}: {case_name(case)} "
+        + (flaky_text(case) if case.is_flaky else f"skipped: {visible(case.message)}")
+        for result in results
+        for case in result.workers
+        if case.is_flaky or (case.verdict == "skipped" and not case.is_unselected)
+    ]
+    if notes:
+        yield "<h3>Flaky and skipped</h3>\n\n" + _fenced("\n".join(notes))
     for first in range(0, len(results), _ROWS_IN_A_TABLE):
         rows = "".join(map(_row, results[first : first + _ROWS_IN_A_TABLE]))
         yield f"<table>\n<tr><th>Script</th><th>Result</th><th>Workers</th><th>Time</th></tr>\n{rows}</table>"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ralx.ci.report.text import cards_text, case_name, failure_text
+from ralx.ci.report.text import cards_text, case_name, failure_text, flaky_text
 from ralx.ci.results import Case, ScriptResult, Verdict
 from ralx.ui.layout import visible
 from ralx_workers import abridged, readable
@@ -22,6 +22,8 @@ _ELEMENTS: dict[Verdict, str] = {
     "failed": "failure",
     "crashed": "error",
     "timed out": "error",
+    "stopped": "skipped",
+    "skipped": "skipped",
     "cancelled": "skipped",
     "not run": "skipped",
 }
@@ -31,7 +33,8 @@ _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 def write(results: Sequence[ScriptResult], path: str | os.PathLike[str]) -> None:
     """Raises `OSError`. The longest outputs lose their middles, until the report is small enough to read."""
-    sizes = [len(data) for result in results for case in result.cases for data in (case.stdout, case.stderr)]
+    attempts = [each for result in results for case in result.cases for each in (case, *case.retried)]
+    sizes = [len(data) for attempt in attempts for data in (attempt.stdout, attempt.stderr)]
     most = _TEXT_MOST
     while sum(min(size, most) for size in sizes) > _FILE_MOST:
         most //= 2
@@ -52,7 +55,9 @@ def _document(results: Sequence[ScriptResult], most: int) -> bytes:
 
 def _suite(result: ScriptResult, most: int) -> Element:
     path = visible(result.path)
-    suite = Element("testsuite", name=path, file=path)
+    # GitLab links to a case's file, from the top of the checkout.
+    file = os.path.relpath(path, top) if (top := os.environ.get("CI_PROJECT_DIR")) and path else path
+    suite = Element("testsuite", name=path, file=file)
     if result.own.started:
         suite.set("timestamp", datetime.fromtimestamp(result.own.started, UTC).isoformat(timespec="seconds"))
     seen: Counter[str] = Counter()
@@ -65,6 +70,7 @@ def _suite(result: ScriptResult, most: int) -> Element:
             # GitLab keeps only one case of a name, and Jenkins takes what follows the last dot for a class.
             name=name if seen[name] == 1 else f"{name} ({seen[name]})",
             classname=path.removesuffix(".ral"),
+            file=file,
             time=f"{case.elapsed:.3f}",
         )
         _fill(element, result, case, most)
@@ -74,14 +80,30 @@ def _suite(result: ScriptResult, most: int) -> Element:
 
 
 def _fill(element: Element, result: ScriptResult, case: Case, most: int) -> None:
-    message = visible((case.message or case.verdict)[:_MESSAGE_MOST])
+    message = _message(case)
     if tag := _ELEMENTS.get(case.verdict):
         # GitLab shows the element's text, and not its message.
         details = failure_text(result, case) if case.has_failed else message
         SubElement(element, tag, type=case.verdict, message=message).text = abridged(
             details, max(most, _MESSAGE_MOST)
         )
+    # These are Surefire's elements. A reader that does not know them sees only the last attempt.
+    for attempt in case.retried if case.is_flaky or case.has_failed else ():
+        tag = ("flaky" if case.is_flaky else "rerun") + _ELEMENTS.get(attempt.verdict, "error").title()
+        rerun = SubElement(element, tag, type=attempt.verdict, message=_message(attempt))
+        SubElement(rerun, "stackTrace").text = abridged(
+            failure_text(result, attempt), max(most, _MESSAGE_MOST)
+        )
+        _add_output(rerun, attempt, "", most)
     note = f"[handled by the script: {message}]" if case.verdict == "handled" else ""
+    _add_output(element, case, f"[flaky: {flaky_text(case)}]" if case.is_flaky else note, most)
+
+
+def _message(case: Case) -> str:
+    return visible((case.message or case.verdict)[:_MESSAGE_MOST])
+
+
+def _add_output(element: Element, case: Case, note: str, most: int) -> None:
     for tag, data, more in ("system-out", case.stdout, cards_text(case)), ("system-err", case.stderr, note):
         text = _readable(data, most)
         if more:

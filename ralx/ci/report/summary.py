@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Literal, TypeAlias
 
 from ralx.ci.masking import Mask
-from ralx.ci.report.text import case_name
+from ralx.ci.report.text import case_name, flaky_text, output_lines
 from ralx.ci.results import FAILURES, Case, ScriptResult, Verdict
 from ralx.ci.script_state import ScriptState
 from ralx.runtime.values.text import counted
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import Line, card_lines, clipped, elapsed_text, visible
-from ralx_workers import readable
+from ralx.ui.progress import progress_text
+from ralx_workers import Progress
 
 _NAMED = 5
 """How many workers a line names."""
@@ -20,10 +22,15 @@ _LISTED = 20
 _LONGEST_ENTRY = 200
 _ORDER: tuple[Verdict, ...] = (*FAILURES, "passed", "cancelled", "not run")
 
+Detail: TypeAlias = Literal["all", "failures", "streamed"]
+"""What a block shows: everything, only what failed, or all but the output, which has been shown already."""
+
 
 def heading(result: ScriptResult) -> Line:
     facts = [elapsed_text(result.elapsed, precise=True)] if result.own.started else []
     facts += [counted(len(result.workers), "worker")] if result.workers else []
+    notable = Counter("flaky" if case.is_flaky else case.verdict for case in result.workers)
+    facts += [f"{notable[word]} {word}" for word in ("flaky", "skipped") if notable[word]]
     return [
         (_role(result.verdict), f"{result.verdict:9} "),
         ("strong", visible(result.path)),
@@ -31,47 +38,83 @@ def heading(result: ScriptResult) -> Line:
     ]
 
 
-def block(result: ScriptResult, mask: Mask, columns: int) -> list[Line]:
-    """What goes under the heading. Of workers that passed with no output, only the first few are named."""
+def block(result: ScriptResult, mask: Mask, columns: int, detail: Detail) -> list[Line]:
+    """What goes under the heading. Of workers with nothing to show, only the first few are named."""
     lines: list[Line] = []
-    for diagnostics, is_warning in (result.warnings, True), (result.errors, False):
+    for diagnostics, is_warning in (
+        (() if detail == "failures" else result.warnings, True),
+        (result.errors, False),
+    ):
         for diagnostic in diagnostics:
             lines += diagnostic_lines(diagnostic, is_warning=is_warning, columns=columns - 2)
-    if not result.errors:
-        is_reraised = result.own.has_failed and result.own not in _causes(result)
-        lines += _contents(
-            result.own._replace(location=None, hint=None) if is_reraised else result.own, mask, columns - 2
-        )
-    silent = 0
+    if not result.errors and (detail != "failures" or result.own.verdict != "passed"):
+        lines += _contents(result.own, mask, columns - 2, has_output=detail != "streamed")
+    silent: Counter[str] = Counter()
     for case in result.workers:
-        contents = _contents(case, mask, columns - 4)
-        if not contents and case.verdict == "passed" and (silent := silent + 1) > _LISTED:
+        if detail == "failures" and not case.has_failed:
             continue
-        ending = "went wrong, and the script handled it" if case.verdict == "handled" else case.verdict
-        took = ("muted", f" ({elapsed_text(case.elapsed, precise=True)})")
-        lines += [[("", f"{case_name(case)} "), (_role(case.verdict), ending), took], *_indented(contents)]
-    if silent > _LISTED:
-        lines.append([("muted", f"{silent - _LISTED} more passed with no output")])
+        has_output = detail != "streamed" and (case.verdict != "retired" or bool(result.failures))
+        contents = _contents(case, mask, columns - 4, has_output=has_output)
+        if not contents and case.verdict in ("passed", "skipped"):
+            silent[case.verdict] += 1
+            if silent[case.verdict] > _LISTED:
+                continue
+        lines += [case_line(case), *_indented(contents)]
+    for verdict, count in silent.items():
+        if count > _LISTED:
+            how = " with no output" if (verdict, detail) == ("passed", "all") else ""
+            lines.append([("muted", f"{count - _LISTED} more {verdict}{how}")])
+    # The items of any other par are all named above.
+    pars = [par for par in result.pars if par.total > _LISTED or par.resumed or par.done < par.total]
+    lines += [[("muted", _par_text(par))] for par in pars if detail != "failures" or par.failed][-_LISTED:]
     return _indented(lines)
 
 
+def case_line(case: Case) -> Line:
+    role, ending = _role(case.verdict), str(case.verdict)
+    if case.is_flaky:
+        role, ending = "warn", f"is flaky: it {flaky_text(case)}"
+    elif case.verdict == "handled":
+        ending = "went wrong, and the script handled it"
+    elif case.verdict in ("skipped", "retired") and case.message:
+        ending += f": {entry(case.message)}"
+    elif case.has_failed and case.retried:
+        ending += f" on attempt {len(case.retried) + 1}"
+    return [("", f"{case_name(case)} "), (role, ending), _took(case)]
+
+
+def attempt_line(attempt: Case, number: int) -> Line:
+    return [("warn", f"attempt {number}"), _took(attempt), ("", f": {entry(attempt.message)}")]
+
+
 def activity(state: ScriptState, now: float) -> Line:
-    """One running script, with the workers that it still has."""
-    names = Counter(state.workers[id].name for id in state.running)
-    named = [visible(name) + (f" x{count}" if count > 1 else "") for name, count in names.items()]
+    """One running script, with what it may be waiting for. That is never a service which is ready."""
+    names: Counter[str] = Counter()
+    for id, worker in state.unsettled.items():
+        if not worker.attempt:
+            continue
+        name = visible(state.workers[id].name)
+        if id not in state.running:
+            names[f"{name} (before attempt {worker.attempt + 1})"] += 1
+        elif not worker.is_service:
+            names[f"{name} (attempt {worker.attempt})" if worker.attempt > 1 else name] += 1
+        elif not worker.is_ready:
+            names[f"{name} (not ready)"] += 1
+    named = [_par_text(par) for par in state.pars.values() if not par.is_over]
+    named += [name + (f" x{count}" if count > 1 else "") for name, count in names.items()]
     workers = ", ".join([*named[:_NAMED], *([f"{len(named) - _NAMED} more"] if named[_NAMED:] else [])])
     line = [("strong", visible(state.path)), ("muted", f" ({elapsed_text(max(now - state.own.started, 0))})")]
     if state.will_fail:
         line.append(("bad", " has failed"))
     if workers:
         link = " with " if state.own.verdict == "not run" else " waiting for "
-        line += [("muted", link), ("code", workers)]
+        line += [("muted", f",{link}" if state.will_fail else link), ("code", workers)]
     return line
 
 
 def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns: int) -> list[Line]:
     failures = sorted(
-        ((result, case) for result in results for case in _causes(result)), key=lambda pair: pair[1].ended
+        ((result, case) for result in results for case in result.failures), key=lambda pair: pair[1].ended
     )
     lines: list[Line] = []
     if failures:
@@ -79,11 +122,16 @@ def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns
         lines += [[], [("bad", "First failure: "), *_case_title(result, first), ("", f" {first.verdict}")]]
         lines += _indented(_reason(first, columns - 2))
         if last := first.last_lines():
-            lines += _indented([[("muted", "its last lines:")], *_quoted(last, mask)])
+            lines += _indented([[("muted", "its last lines:")], *_quoted("\n".join(last).encode(), mask)])
     lines += _list("Other failures", "bad", failures[1:])
-    for title, verdict in ("Cancelled", "cancelled"), ("Not run", "not run"):
-        cases = [(result, case) for result in results for case in result.cases if case.verdict == verdict]
-        lines += _list(title, "warn", cases)
+    cases = [(result, case) for result in results for case in result.cases]
+    lines += _list("Flaky", "warn", [pair for pair in cases if pair[1].is_flaky])
+    unselected = sum(case.is_unselected for _, case in cases)
+    cases = [(result, case) for result, case in cases if not case.is_unselected]
+    for title, verdict in ("Skipped", "skipped"), ("Cancelled", "cancelled"), ("Not run", "not run"):
+        lines += _list(title, "warn", [pair for pair in cases if pair[1].verdict == verdict])
+    if unselected:
+        lines += [[], [("muted", f"--only left out {counted(unselected, 'job')}")]]
     counts = Counter(result.verdict for result in results)
     totals: Line = [("strong", f"{counted(len(results), 'script')}:")]
     for verdict in filter(counts.get, _ORDER):
@@ -91,25 +139,35 @@ def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns
     return [*lines, [], [*totals, ("muted", f" ({elapsed_text(elapsed, precise=True)})")]]
 
 
-def _causes(result: ScriptResult) -> list[Case]:
-    """The failures. The script's own is left out if it only raised a worker's failure again."""
-    places = {case.location for case in result.workers if case.has_failed and case.location}
-    return [case for case in result.failures if case.worker is not None or case.location not in places]
-
-
-def _contents(case: Case, mask: Mask, columns: int) -> list[Line]:
-    text = case.output.decode(errors="replace").removesuffix("\n")
-    lines = _quoted(text.split("\n"), mask) if case.output else []
+def _contents(case: Case, mask: Mask, columns: int, *, has_output: bool) -> list[Line]:
+    lines: list[Line] = []
+    for number, attempt in enumerate(case.retried, 1):
+        lines += [
+            attempt_line(attempt, number),
+            *_indented(_quoted(attempt.output if has_output else b"", mask)),
+        ]
+    lines += _quoted(case.output if has_output else b"", mask)
     lines += [line for card in case.cards for line in card_lines(card, columns)]
     if case.has_failed:
         return lines + _reason(case, columns)
-    return [*lines, [("muted", _entry(case.message))]] if case.verdict == "handled" else lines
+    if case.verdict == "stopped":
+        subject = "the script stopped: " if case.worker is None else ""
+        return [*lines, [("muted", subject + entry(case.message))]]
+    return [*lines, [("muted", entry(case.message))]] if case.verdict == "handled" else lines
 
 
-def _quoted(lines: Iterable[str], mask: Mask) -> list[Line]:
-    """Put a bar before output, to tell it from ralx's own. Mask again: dropping escapes may join a secret."""
-    text = mask("\n".join(readable(line.encode()) for line in lines))
-    return [[("muted", "│ "), ("", line)] for line in text.split("\n")]
+def _quoted(output: bytes, mask: Mask) -> list[Line]:
+    """Put a bar before output, to tell it from ralx's own."""
+    return [[("muted", "│ "), ("", line)] for line in output_lines(output, mask)] if output else []
+
+
+def _took(case: Case) -> tuple[str, str]:
+    return "muted", f" ({elapsed_text(case.elapsed, precise=True)})" if case.started else ""
+
+
+def _par_text(par: Progress) -> str:
+    resumed = f", {par.resumed:,} from an earlier run" if par.resumed and par.is_over else ""
+    return f"par '{visible(par.label)}' ({progress_text(par)}{resumed})"
 
 
 def _reason(case: Case, columns: int) -> list[Line]:
@@ -123,9 +181,8 @@ def _list(title: str, role: str, cases: Sequence[tuple[ScriptResult, Case]]) -> 
     for result, case in cases[:_LISTED]:
         place = case.location if case.has_failed else None
         where = f" ({visible(place.script)}:{place.line})" if place else ""
-        lines.append(
-            [("", "  "), *_case_title(result, case), ("", f": {_entry(case.message)}"), ("muted", where)]
-        )
+        why = f"{flaky_text(case)}, after {case.retried[-1].message}" if case.is_flaky else case.message
+        lines.append([("", "  "), *_case_title(result, case), ("", f": {entry(why)}"), ("muted", where)])
     return [*lines, [("muted", f"  and {len(cases) - _LISTED} more")]] if cases[_LISTED:] else lines
 
 
@@ -133,7 +190,7 @@ def _case_title(result: ScriptResult, case: Case) -> Line:
     return [("strong", visible(result.path)), ("", "" if case.worker is None else f", {case_name(case)}")]
 
 
-def _entry(message: str) -> str:
+def entry(message: str) -> str:
     return clipped(visible(message.partition("\n")[0]), _LONGEST_ENTRY)
 
 
@@ -142,4 +199,4 @@ def _indented(lines: Iterable[Line]) -> list[Line]:
 
 
 def _role(verdict: Verdict) -> str:
-    return "bad" if verdict in FAILURES else "ok" if verdict == "passed" else "warn"
+    return "bad" if verdict in FAILURES else "ok" if verdict in ("passed", "retired") else "warn"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ralx.ci.masking import Mask
 from ralx.ci.results import Case, ScriptResult
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
@@ -11,6 +12,16 @@ from ralx_workers import readable
 
 def case_name(case: Case) -> str:
     return "script" if case.worker is None else f"spawn '{visible(case.name)}'"
+
+
+def flaky_text(case: Case) -> str:
+    ending = "passed" if case.verdict == "passed" else "was started again, and retired"
+    return f"{ending} on attempt {len(case.retried) + 1}"
+
+
+def output_lines(output: bytes, mask: Mask) -> list[str]:
+    """They are masked again, since dropping an escape may join a secret."""
+    return mask("\n".join(map(readable, output.removesuffix(b"\n").split(b"\n")))).split("\n")
 
 
 def failure_text(result: ScriptResult, case: Case) -> str:
