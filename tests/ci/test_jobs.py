@@ -154,7 +154,7 @@ def test_a_timeout_is_the_error_of_its_step(run):
 
 
 def test_a_large_par_is_counted_and_its_failure_named(run):
-    assert "5 more passed with no output\npar '" in run.blocks["items"]
+    assert "5 more passed with no output\npar { |n| " in run.blocks["items"]
     assert "(25/26 done, 1 failed" in run.blocks["items"] and "spawn '25' failed" in run.blocks["items"]
 
 

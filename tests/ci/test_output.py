@@ -55,7 +55,7 @@ cancel $again""",
         beat = next(line for line in job.stdout if all(word in line for word in ("attempt", "1/2", ", gate")))
         gate.close()
         job.communicate()
-    assert " with par '|file| cat $file' (1/2 done, " in beat
+    assert " with par { |file| cat $file } (1/2 done, " in beat
     assert beat.endswith("), down (not ready), again (before attempt 2), gate\n") and job.returncode == 0
 
 

@@ -167,7 +167,7 @@ def _took(case: Case) -> tuple[str, str]:
 
 def _par_text(par: Progress) -> str:
     resumed = f", {par.resumed:,} from an earlier run" if par.resumed and par.is_over else ""
-    return f"par '{visible(par.label)}' ({progress_text(par)}{resumed})"
+    return f"par {{ {visible(par.label)} }} ({progress_text(par)}{resumed})"
 
 
 def _reason(case: Case, columns: int) -> list[Line]:
