@@ -84,7 +84,7 @@ class Console(Terminal):
 
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         lines = super().notice_lines(turn)
-        if turn.worker is not None and not (turn.outcome and turn.outcome.is_skipped):
+        if turn.worker is not None and turn.elapsed:  # It is 0 for a job that never started.
             lines[0].append(("muted", f" {elapsed_text(turn.elapsed, precise=True)}"))
         return lines
 

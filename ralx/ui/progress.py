@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _LONGEST_BAR = 30
 _SHORTEST_BAR = 6
 _MOST_ROWS = 6
+_WIDE = 99
 
 
 def progress_text(progress: Progress) -> str:
@@ -26,7 +27,7 @@ def par_lines(pars: Sequence[Par], now: float, cells: int, rows: int) -> list[Li
     """A row for each `par`, in at most a quarter of the window."""
     height = max(min(rows // 4, _MOST_ROWS), 1)
     shown = pars if len(pars) <= height else pars[: max(height - 1, 1)]
-    names = [clipped(visible(par.name).expandtabs(1), max(cells // 5, 6)) for par in shown]
+    names = [clipped(par_name(par, cells), max(cells // 5, 6)) for par in shown]
     lines = []
     for par, name in zip(shown, names, strict=True):
         padding = " " * (max(map(width, names)) - width(name))
@@ -35,6 +36,11 @@ def par_lines(pars: Sequence[Par], now: float, cells: int, rows: int) -> list[Li
     if len(shown) < min(len(pars), height):
         lines.append([("muted", f"  and {len(pars) - len(shown):,} more")])
     return [fitted(line, cells) for line in lines]
+
+
+def par_name(par: Par, cells: int) -> str:
+    """The start of a block says too little to be worth the bar's room, unless the window is wide."""
+    return "par" if par.spawner is None and cells < _WIDE else visible(par.name).expandtabs(1)
 
 
 def progress_line(par: Par, now: float, cells: int) -> Line:

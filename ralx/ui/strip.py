@@ -8,7 +8,7 @@ from rich.cells import chop_cells
 from ralx.host.pars import Par
 from ralx.ui.job_states import attempts_text, state_text
 from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, outcome_role, visible, width
-from ralx.ui.progress import progress_line
+from ralx.ui.progress import par_name, progress_line
 from ralx.ui.tabs import Tab, Tabs
 
 HUES = ("ansicyan", "ansimagenta", "ansiyellow", "ansibrightblue", "ansibrightcyan", "ansibrightmagenta")
@@ -74,7 +74,7 @@ def _strip(tabs: Tabs, pars: Sequence[Par], columns: int, height: int) -> list[L
         live.sort(key=lambda tab: (tab.worker not in par_of, tab.is_waiting))
         showing = live[: max(height - 1 if len(live) < height else min(height - 1, 2), 0)]
     now = tabs.clock()
-    names = [f"{tab.worker} {tab.label}" for tab in showing] + ([own.name] if own else [])
+    names = [f"{tab.worker} {tab.label}" for tab in showing] + ([par_name(own, columns)] if own else [])
     names = [clipped(visible(name).expandtabs(1), max(columns // 3, 8)) for name in names]
     ages = [elapsed_text(tab.elapsed(now)) if tab.info.attempt or tab.is_waiting else "" for tab in showing]
     ages += [elapsed_text(own.age(now))] if own else []

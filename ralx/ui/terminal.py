@@ -59,7 +59,8 @@ class Terminal:
 
     def announce(self, turn: BoundaryTurn) -> None:
         lines = [line for item in turn.items for line in self.item_lines(item)]
-        if lines or not turn.is_retired:
+        has_cards = any(isinstance(item, Card) for item in turn.items)
+        if not turn.is_retired or has_cards or (lines and self._verbose):
             self.paint([*self.notice_lines(turn), *lines])
 
     def watched(self, lines: bytes) -> None:

@@ -164,7 +164,9 @@ QUICK = {
     "par tries an item again": scenario(
         host="par a b", a=par_job("fail / fail | skip", retries=1), b=par_job()
     ),
-    "a seated worker's par": scenario(max_workers=1, host="spawn a; join a", a="par b", b=par_job("fail | skip")),
+    "a seated worker's par": scenario(
+        max_workers=1, host="spawn a; join a", a="par b", b=par_job("fail | skip")
+    ),
     "a par's spawner dies": scenario(KILL, host="spawn a; join a", a="par b", b=par_job()),
 }
 

@@ -4,12 +4,14 @@ import re
 
 from harness import ralx
 from host.fed_bus import FedBus
+from ralx.cli.agent.display import AgentDisplay
 from ralx.cli.shell.job_table import FINISHED_SHOWN, job_table, latest
 from ralx.host.bus import ENDED_KEPT
+from ralx.host.notices import boundary_turn
 from ralx.ui import strip
 from ralx.ui.layout import line_width, unstyled
 from ralx.ui.tabs import FINISHED_KEPT, Tabs
-from ralx_workers import Outcome
+from ralx_workers import Cause, Delivery, Outcome, Surfaced, Variant
 from shell.gates import Gate
 from shell.screen import Screen
 
@@ -99,6 +101,15 @@ def test_without_a_terminal_the_commands_print_and_mistakes_are_named(tmp_path):
         "cleared",
         "ralx: no worker called 'twin' is known",
     ]
+
+
+def test_an_agents_display_is_quiet_about_a_retired_service_unless_it_has_a_card(capfd):
+    command = Surfaced(1, Variant("exec", {"argv": ["serve"], "status": 143}), io=True)
+    stopped = Outcome("err", 143, cause=Cause.TERMINATED, stopped=Cause.TERMINATED)
+    display = AgentDisplay(verbose=False, is_headless=False)
+    for label, values in (("quiet", [command]), ("loud", [command, Surfaced(1, "bye")])):
+        display.announce(boundary_turn(Delivery(1, label, stopped, values, 1.0, is_retired=True)))
+    assert capfd.readouterr().err == "[spawn 'loud' was cancelled] 1.0s\n  exec serve (status 143)\n  bye\n"
 
 
 def test_a_big_par_evicts_no_tab_and_fills_no_strip():

@@ -27,9 +27,7 @@ def test_a_scripts_bar_keeps_clear_of_all_output_and_goes_on_ctrl_c(tmp_path):
     a, b, c, _, e, f = (Gate(tmp_path, name) for name in "abcdef")
     screen = Screen(tmp_path, "-c", SCRIPT, rows=8)
     try:
-        screen.wait(
-            re.compile(r"^unfinished\n● \|gate\| .* \d+s  ─+ 0/3 done, 3 running\n● inner .* 0/1 done")
-        )
+        screen.wait(re.compile(r"^unfinished\n● par +\d+s  ─+ 0/3 done, 3 running\n● inner .* 0/1 done"))
         a.write(b"ok\n")
         a.close()
         b.close()
@@ -61,7 +59,7 @@ def test_in_the_shell_a_par_is_a_row_until_it_ends_or_fails(tmp_path):
     with Screen(tmp_path) as screen:
         screen.run("let batch = spawn { par { |gate| cat $gate } ['/dev/null', a] 2 }")
         screen.enter("par { |gate| grep ok $gate } [b] 1")
-        screen.wait(re.compile(r"\n● \|gate\| grep.* 0/1 done, 1 running\n● batch .* 1/2 done"))
+        screen.wait(re.compile(r"\n● par .* 0/1 done, 1 running\n● batch .* 1/2 done"))
         b.close()
         screen.wait(
             re.compile(r"\[b\] 1\nerror[^●]*\n● 1 batch +\d+s  ━+╸?─+ 1/2 done, 1 running.*\n~ \[1\] ❯$")
@@ -97,6 +95,9 @@ def test_a_par_shows_after_a_second_and_goes_however_it_ends():
     )
     assert unstyled(par_lines(pars.lasting()[:1], 2, 49, 24)[0]).endswith(
         "2s  620/2,000 done, 3 failed, 7s left"
+    )
+    assert re.fullmatch(
+        r"● par  2s  ━+╸?─+ 620.*164/s, 7s left", unstyled(par_lines(pars.lasting()[:1], 2, 79, 24)[0])
     )
     left = []
     for event in (
