@@ -77,9 +77,9 @@ def script(shell, code, *lines, one_core=False):
     return {"time": ended - began, "work": output[-1][1] - output[0][1]}
 
 
-def gnu_parallel(count, width):
-    """The whole run. Its least task is a shell's `echo`, and it need not keep the answers in order."""
-    argv = ["parallel", "--plain", "--jobs", str(width), "echo", ":::", *map(str, range(count))]
+def gnu_parallel(count, width, *command):
+    """The whole run of a `command` that echoes, after any options. The answers may come in any order."""
+    argv = ["parallel", "--plain", "--jobs", str(width), *command, ":::", *map(str, range(count))]
     with _started(argv, PARALLEL_SHELL="/bin/sh") as (process, began):
         output = process.communicate()[0]
         ended = perf_counter()

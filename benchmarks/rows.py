@@ -85,6 +85,10 @@ COMMANDS = {
     "xonsh": "for n in range(1000):\n    $[/bin/echo @(n)]",
 }
 PIPELINE = dict.fromkeys(("ralx", "bash"), f"head -c {1000 * MILLION} /dev/zero | cat | wc -c")
+BATCH = (
+    "to-lines !{par { |n| /bin/echo $n | from-line } !{range 0 2000} "
+    f"[jobs: {WIDTH}, retries: 2, timeout: '60s', resume: 'batch.db']}}"
+)
 
 ROWS = {
     "spawn": Row(
@@ -111,12 +115,42 @@ ROWS = {
         {
             "ralx": ralx("batch", 2000, WIDTH),
             "pebble": pebble("batch", 2000, WIDTH),
-            "GNU parallel": partial(gnu_parallel, 2000, WIDTH),
+            "GNU parallel": partial(gnu_parallel, 2000, WIDTH, "echo"),
             "bare `fork`": partial(trial, "fork", "batch", 2000, WIDTH),
         },
         [
             Line(f"2,000 tasks, {WIDTH} at a time", "ralx", peer, rate_of=2000, at_least=target)
             for peer, target in (("pebble", 1.3), ("GNU parallel", 1.5), ("bare `fork`", None))
+        ],
+    ),
+    "batch": Row(
+        1,
+        {
+            "ralx": partial(script, "ralx", BATCH, *range(2000)),
+            "GNU parallel": partial(
+                gnu_parallel, 2000, WIDTH, "--retries=3", "--timeout=60", "--joblog=log", "/bin/echo"
+            ),
+        },
+        [
+            Line(
+                "2,000 commands with retries, a timeout and a resume file",
+                "ralx",
+                "GNU parallel",
+                rate_of=2000,
+                at_least=1.3,
+            )
+        ],
+    ),
+    "graph": Row(
+        1,
+        {
+            "of 10,000": ralx("graph", 10_000, WIDTH),
+            "of 1,000": ralx("graph", 1000, WIDTH),
+            "need": ralx("dependent"),
+        },
+        [
+            Line("Each of 10,000 jobs in a graph", "of 10,000", "of 1,000", SAME),
+            Line("A need's end to its dependent's start", "need", ceiling=0.010),
         ],
     ),
     "idle": Row(

@@ -142,6 +142,34 @@ def many(count, width):
         return {"time": (time.perf_counter() - began) / count}
 
 
+def graph(count, width):
+    """Seconds a job, from the first spawn to the last notice. Each needs two of a layer of ten before it."""
+    job = "{ |n| spawn [needs: [$above[$n], $above[$[($n + 1) % 10]]]] { $n } }"
+    layer = f"{{ |above _| map {job} !{{range 0 10}} }}"
+    with _session(max_workers=width) as session:
+        began, turns = time.perf_counter(), []
+        first = "!{map { |n| spawn [] { $n } } !{range 0 10}}"
+        _value(session, f"let _ = fold {layer} {first} !{{range 1 {count // 10}}}")
+        while more := session.boundary(tasks.PATIENCE):
+            turns += more
+        elapsed = time.perf_counter() - began
+    assert [turn.outcome for turn in turns] == ["ok"] * count
+    return {"time": elapsed / count}
+
+
+def dependent():
+    """From a need's last statement to its dependent's first: the median of 50."""
+    delays = []
+    with _session() as session:
+        for _ in range(50):
+            need = session.spawn(tasks.end_soon, ralx.surface)
+            began = session.spawn(time.monotonic, needs=need).result()
+            need.result()
+            delays.append(began - need.cards[0])
+    assert min(delays) > 0
+    return {"time": median(delays)}
+
+
 def beside_bindings(count, megabytes):
     """Seconds for a spawn and await, in a session that holds bindings of 1 MB each."""
     step = "{ |n| !{await !{spawn { $n }}}[value] }"
