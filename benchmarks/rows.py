@@ -86,7 +86,7 @@ COMMANDS = {
 }
 PIPELINE = dict.fromkeys(("ralx", "bash"), f"head -c {1000 * MILLION} /dev/zero | cat | wc -c")
 BATCH = (
-    "to-lines !{par { |n| /bin/echo $n | from-line } !{range 0 2000} "
+    "to-lines !{par { |n| /bin/echo $n } !{range 0 2000} "
     f"[jobs: {WIDTH}, retries: 2, timeout: '60s', resume: 'batch.db']}}"
 )
 
