@@ -15,7 +15,7 @@ from hypothesis.stateful import (
 )
 
 from proof.cast import ENDINGS, Cast
-from proof.model import HOST, World
+from proof.model import HOST, Job, World
 from proof.puppet import STEPS, ending_of, round_trip
 from proof.stage import PATIENCE, account, values_in
 from ralx.host.session import Stdio
@@ -32,8 +32,11 @@ RAL_ENDINGS = {
 
 picks = st.integers(0, 59)
 endings = st.sampled_from(["return", "fail", "exit", "segfault", "kill"])
+jobs = st.tuples(st.integers(0, 2), st.booleans(), st.booleans())
+"""Its retries, whether it is a service, and whether it says when it is ready."""
+job_moves = endings | st.sampled_from(["get ready", "cancel in the pause"])
 interrupts = st.none() | st.integers(0, 2)
-has_room = precondition(lambda self: len(self.cast.live) < MAX_LIVE)
+has_room = precondition(lambda self: len(self.cast.unsettled) < MAX_LIVE)
 has_attentive = precondition(lambda self: self.cast.attentive)
 has_live = precondition(lambda self: self.cast.live)
 has_handles = precondition(lambda self: self.cast.handles)
@@ -74,6 +77,49 @@ class Delivery(RuleBasedStateMachine):
         if how:
             self.cast.end(label, how)
 
+    @has_room
+    @rule(parent=picks, needs=st.lists(picks, max_size=2), job=jobs, then=st.lists(job_moves, max_size=3))
+    def spawn_a_job(self, parent, needs, job, then):
+        cast, parent = self.cast, self.actor(parent)
+        needs = [among(cast.knows[parent], pick) for pick in needs if cast.knows[parent]]
+        self.play(cast.spawn(parent, Job(needs, *job)), then)
+
+    @has_room
+    @rule(first=jobs, second=jobs, is_awaited=st.booleans(), then=st.lists(job_moves, max_size=4))
+    def spawn_a_chain(self, first, second, is_awaited, then):
+        cast = self.cast
+        need = cast.spawn(HOST, Job([], *first))
+        middle = cast.spawn(HOST, Job([need], *second))
+        last = cast.spawn(HOST, Job([middle]))
+        if is_awaited and len(cast.waits) < 4:
+            cast.join(HOST, [last, need])
+        self.play(need, then)
+
+    def play(self, label, moves):
+        """Before each move, the job surfaces a value."""
+        cast = self.cast
+        for move in moves:
+            if label not in cast.live:
+                return
+            cast.post(label, "surface")
+            if move == "get ready":
+                if label in self.unready:
+                    cast.get_ready(label)
+            elif move == "cancel in the pause":
+                cast.end(label, "fail", cancels_retry=True)
+            else:
+                cast.end(label, move)
+
+    @property
+    def unready(self):
+        jobs = self.cast.jobs
+        return [label for label in self.cast.attentive if jobs[label].is_probed and not jobs[label].is_ready]
+
+    @precondition(lambda self: self.unready)
+    @rule(who=picks)
+    def get_ready(self, who):
+        self.cast.get_ready(among(self.unready, who))
+
     @rule(who=picks, verb=st.sampled_from(["surface", "notify"]))
     def post(self, who, verb):
         self.cast.post(self.actor(who), verb)
@@ -101,7 +147,7 @@ class Delivery(RuleBasedStateMachine):
     def kill(self, who):
         self.cast.end(among(self.cast.live, who), "kill")
 
-    @precondition(lambda self: self.cast.live and self.cast.ceilings < 3)
+    @precondition(lambda self: self.cast.has_one_oldest and self.cast.ceilings < 3)
     @rule()
     def reach_the_ceiling(self):
         self.cast.end(next(iter(self.cast.live)), "ceiling")
@@ -111,7 +157,7 @@ class Delivery(RuleBasedStateMachine):
     def cancel(self, who, whom):
         who = self.actor(who, with_handles=True)
         label = among(self.cast.knows[who], whom)
-        if label in self.cast.live:
+        if label not in self.cast.ended:
             self.cast.end(label, "cancel", by=who)
         elif who == HOST:
             self.cast.port.cancel(self.cast.handles[label])
@@ -151,7 +197,7 @@ class Delivery(RuleBasedStateMachine):
         del self.cast.handles[label := among(self.cast.handles, whom)]
         self.cast.knows[HOST].remove(label)
 
-    @precondition(lambda self: len(self.cast.live) < MAX_LIVE and len(self.model.worlds) < 50)
+    @precondition(lambda self: len(self.cast.unsettled) < MAX_LIVE and len(self.model.worlds) < 50)
     @rule(workers=st.integers(1, 3), threads=st.integers(0, 2), how=endings, with_kill=st.booleans())
     def contend(self, workers, threads, how, with_kill):
         """Several awaiters race for one batch, and one of them may be killed as they do."""
@@ -253,8 +299,13 @@ class Delivery(RuleBasedStateMachine):
 
     @invariant()
     def just_the_unended_workers_are_unsettled(self):
-        running = [worker.label for worker in self.stage.session.running()]
-        assert running == list(self.cast.live), f"{running} run, not {list(self.cast.live)}"
+        self.cast.check_running()
+
+    @invariant()
+    def the_boundary_waits_for_all_but_services(self):
+        has_work = any(not self.cast.jobs[label].is_service for label in self.cast.unsettled)
+        legal = {has_work or bool(world.inbox) for world in self.model.worlds}
+        assert self.cast.port.boundary().wait(0) in legal
 
     def finish(self):
         """Every handle settles, and then every value has met exactly one fate."""

@@ -11,8 +11,22 @@ HOST = ""
 class Turn(NamedTuple):
     label: str
     ending: tuple | None
-    """Outcome and status, or None for a `notify`."""
+    """Outcome and status, or None for a `notify` or for readiness."""
     values: list
+
+
+@dataclass
+class Job:
+    """What D17 says of one worker. A bare spawn has the defaults."""
+
+    needs: list = field(default_factory=list)
+    retries: int = 0
+    is_service: bool = False
+    is_probed: bool = False
+    """It says when it is ready."""
+    attempts: int = 0
+    is_ready: bool = False
+    was_ready: bool = False
 
 
 @dataclass
@@ -43,6 +57,9 @@ class World:
 
     def notify(self, label, value):
         self._post(Turn(label, None, [value]))
+
+    def get_ready(self, label):
+        self._post(Turn(label, None, []))
 
     def settle(self, label, ending):
         marker = [("overflow", self.overflowed[label])] if self.overflowed[label] else []

@@ -50,8 +50,8 @@ def end(how):
 class Puppet:
     """A task that does what the test says, one order at a time. It returns the handles that it has."""
 
-    def __init__(self, address, handles):
-        self.address = address
+    def __init__(self, address, label, handles):
+        self.address, self.label = address, label
         self.handles = dict(handles)
 
     def __call__(self, port, scope):
@@ -59,6 +59,7 @@ class Puppet:
         with socket.socket(socket.AF_UNIX) as peer:
             peer.connect(self.address)
             self.test = Connection(peer.detach())
+        self.test.send(self.label)
         while True:
             select.select([self.test, scope.fileno()], [], [])
             scope.check()
@@ -68,8 +69,13 @@ class Puppet:
                 return self.handles
             self.test.send(getattr(self, order)(*args))
 
-    def spawn(self, label):
-        self.handles[label] = self.port.spawn(Puppet(self.address, self.handles), SpawnOptions(label))
+    def spawn(self, options, needs):
+        child, needs = Puppet(self.address, options.label, self.handles), [*map(self.handles.get, needs)]
+        self.handles[options.label] = self.port.spawn(child, options, None, needs)
+
+    def report_readiness(self, complaint):
+        self.port.report_readiness(complaint)
+        round_trip(self.port)
 
     def surface(self, value):
         self.port.surface(Variant(*value))

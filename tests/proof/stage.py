@@ -56,8 +56,8 @@ class Stage:
         self.in_turn = False
         self.skipped = 0
         self.labels, self.pids, self.endings, self.dropped = {None: ""}, {}, {}, []
-        self.unsettled = set()
-        rules = Rules(Limits(CEILING), grace=GRACE, clock=self.now)
+        self.unsettled, self.retries, self.kinds = set(), {}, Counter()
+        rules = Rules(Limits(CEILING), grace=GRACE, clock=self.now, binds_services=True)
         self.session = HostSession(self, SessionConfig(starting_shell(), rules, self.log.path))
 
     def fifo(self, name):
@@ -106,28 +106,38 @@ class Stage:
 
     def read_log(self):
         for record in map(json.loads, self.log.read()):
-            if record["kind"] == "born":
+            self.kinds[record["kind"]] += 1
+            if record["kind"] in ("queued", "born"):
                 self.labels[record["worker"]] = record["label"]
                 self.unsettled.add(record["worker"])
-                self.pids[record["label"]] = record["pid"]
+            if record["kind"] in ("born", "attempt"):
+                self.pids[self.labels[record["worker"]]] = record["pid"]
+            elif record["kind"] == "retrying":
+                del self.pids[label := self.labels[record["worker"]]]
+                self.retries[label] = (record["outcome"], record["status"]), record["pause"]
             elif record["kind"] == "died":
+                self.kinds["skipped"] += "skipped" in record
                 self.unsettled.remove(record["worker"])
                 self.endings[self.labels[record["worker"]]] = record["outcome"], record["status"]
             elif record["kind"] == "dropped":
                 self.dropped.append(self.labels[record["worker"]])
 
     def logged(self, facts, label):
-        """Wait for the event log to give a worker's pid or ending."""
+        """Wait for the event log to give a worker's pid, retry or ending."""
         while label not in facts:
             assert select.select([self.log.fd], [], [], PATIENCE)[0], f"no news of {label}"
             self.read_log()
         return facts[label]
 
+    def id_of(self, label):
+        return next(id for id, other in self.labels.items() if other == label)
+
     def close(self):
         """With no grace, since a worker that a failed test left hanging would use all of it."""
         with self.cleanup:
             for worker in self.session.running():
-                send_signal(worker.pid, 9)
+                if worker.pid:
+                    send_signal(worker.pid, 9)
             self.session.close(deliver=False)
 
 
@@ -159,6 +169,9 @@ def account(tally, stage, surfaced, shown, dropped=(), oversized=0):
     doubled = [value for value, count in times.items() if count > 1]
     tally.update(
         spawns=len(stage.labels) - 1,
+        retries=stage.kinds["attempt"],
+        ready=stage.kinds["ready"],
+        skipped=stage.kinds["skipped"],
         kills=list(stage.endings.values()).count(("panic", 137)),
         surfaced=len(surfaced) + oversized,
         shown=sum(value[0] != "overflow" for value in shown),

@@ -14,7 +14,19 @@ from proof.storm import weather
 ROUNDS = 30
 MIN_SPAWNS = 20_000
 MIN_KILLS = 2_000
-COUNTS = ("spawns", "kills", "surfaced", "shown", "dropped", "overflowed", "lost", "doubled")
+COUNTS = (
+    "spawns",
+    "retries",
+    "ready",
+    "skipped",
+    "kills",
+    "surfaced",
+    "shown",
+    "dropped",
+    "overflowed",
+    "lost",
+    "doubled",
+)
 
 
 def test_deliver_once_holds_at_length():

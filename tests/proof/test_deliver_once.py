@@ -13,6 +13,7 @@ from proof.storm import weather
 def test_any_sequence_of_moves_shows_what_the_model_allows(seed):
     explore(tally := Counter(), runs=25, seed=seed)
     assert all(tally[count] for count in ("kills", "shown", "dropped", "overflowed")), tally
+    assert all(tally[count] for count in ("retries", "ready", "skipped")), tally
 
 
 def test_kills_at_random_instants_lose_and_double_nothing():
