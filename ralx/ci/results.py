@@ -52,6 +52,8 @@ class Case(NamedTuple):
     cards: tuple[Card, ...] = ()
     retried: tuple["Case", ...] = ()
     """The attempts that were followed by another, or would have been. Each has its own output."""
+    attempts: int = 0
+    """How many began."""
 
     @property
     def has_failed(self) -> bool:
@@ -60,6 +62,11 @@ class Case(NamedTuple):
     @property
     def is_flaky(self) -> bool:
         return bool(self.retried) and self.verdict in ("passed", "retired")
+
+    @property
+    def ended_in_pause(self) -> bool:
+        """Whether it was stopped while it waited for its next attempt."""
+        return 0 < self.attempts == len(self.retried)
 
     @property
     def is_unselected(self) -> bool:

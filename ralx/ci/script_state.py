@@ -120,7 +120,7 @@ class ScriptState:
                 self._needs[worker.id] = needs
             case Born(worker, site):
                 case = self.workers.get(worker.id) or self._add(worker, site)
-                self.workers[worker.id] = case._replace(started=case.started or at)
+                self.workers[worker.id] = case._replace(started=case.started or at, attempts=worker.attempt)
                 self.unsettled[worker.id] = worker
                 self.running[worker.id] = _Attempt(at, self._capture(case, self._budget))
             case Ready(worker):
@@ -290,7 +290,9 @@ def _stopped_with_script(case: Case, worker: WorkerInfo, stop: Stop) -> Case:
     if worker.is_service and (worker.is_ready or stop.verdict != "timed out"):
         return case
     if stop.verdict == "timed out":
-        message = f"still {'not ready' if worker.is_service else 'running'} when the script {stop.message}"
+        state = "not ready" if worker.is_service else "running"
+        state = f"waiting for attempt {case.attempts + 1}" if case.ended_in_pause else state
+        message = f"still {state} when the script {stop.message}"
         return case._replace(verdict=stop.verdict, status=Cause.TIMED_OUT.status, message=message)
     return case._replace(
         message="stopped when the script crashed" if stop.verdict == "crashed" else stop.message

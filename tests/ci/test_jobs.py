@@ -81,6 +81,12 @@ SCRIPTS = {
         "let db = spawn [service: true, ready: { false }] { echo bye }\nlet t = spawn [needs: $db] { () }",
         {"db": "failed", "t": "skipped"},
     ),
+    "service_pauses": (
+        "passed",
+        "let db = spawn [service: true, retries: 1, backoff: '1h'] { exit 7 }\n"
+        "sh -c 'until grep retrying log | grep -q service_pauses; do sleep 0.05; done'",
+        {},
+    ),
     "crashes": (
         "crashed",
         NEVER_UP + "let t = spawn [needs: $db] { echo t }\nlet w = spawn [] { touch w; sleep 600 }\n"
@@ -137,7 +143,7 @@ def test_a_pass_after_a_retry_is_flaky_and_each_attempt_keeps_its_output(run):
     heading, attempt, first, second = run.blocks["flaky"].split("\n")
     assert heading.startswith("spawn 't' is flaky: it passed on attempt 2")
     assert attempt.startswith("attempt 1") and (first, second) == ("│ first try", "│ fine")
-    assert "Flaky:\n  flaky.ral, spawn 't': passed on attempt 2, after sh: exited with status 1\n" in run.log
+    assert "Flaky:\n  flaky.ral, spawn 't': passed on attempt 2; attempt 1: sh: exited with status 1\n" in run.log
     flaky, hopeless = (run.suites[name]["spawn 't'"]._elem for name in ("flaky", "hopeless"))
     assert [child.tag for child in flaky] == ["flakyFailure", "system-out", "system-err"]
     assert [child.tag for child in hopeless] == ["failure", "rerunFailure", "system-out"]
@@ -165,6 +171,7 @@ def test_a_service_retires_quietly_and_shows_its_log_only_beside_a_failure(run):
     assert "│ serving" in run.blocks["served_and_failed"] and "│ tested" in run.blocks["served_and_failed"]
     assert "spawn 'u' skipped: the script failed before 'db' was ready" in run.blocks["never_served"]
     assert "error: the service ended by itself" in run.blocks["service_ends"]
+    assert "is flaky: it failed, and was retired before attempt 2" in run.blocks["service_pauses"]
 
 
 def test_the_event_log_numbers_jobs_and_their_needs_across_scripts(run):
@@ -184,15 +191,18 @@ def test_the_event_log_numbers_jobs_and_their_needs_across_scripts(run):
 def test_the_timeout_of_a_script_blames_neither_a_ready_service_nor_a_waiting_job(tmp_path):
     write(
         tmp_path,
-        a=NEVER_UP + "let up = spawn [service: true] { sleep 600 }\nlet t = spawn [needs: $db] { echo t }",
+        a=NEVER_UP + "let up = spawn [service: true] { sleep 600 }\nlet t = spawn [needs: $db] { echo t }\n"
+        "let paused = spawn [retries: 1, backoff: '1h'] { exit 1 }",
     )
-    assert ci(tmp_path, "a.ral", "--timeout", "2s", "--junit", "r.xml").status == 1
+    ran = ci(tmp_path, "a.ral", "--timeout", "2s", "--junit", "r.xml")
+    assert ran.status == 1 and "spawn 'paused' timed out (" in ran.stdout
     suite = read(tmp_path / "r.xml")["a.ral"]
     assert {name: [(each.type, each.message) for each in case.result] for name, case in suite.items()} == {
         "script": [("timed out", "timed out after 2s")],
         "spawn 'db'": [("timed out", "still not ready when the script timed out after 2s")],
         "spawn 'up'": [],
         "spawn 't'": [("skipped", "the script timed out after 2s")],
+        "spawn 'paused'": [("timed out", "still waiting for attempt 2 when the script timed out after 2s")],
     }
 
 

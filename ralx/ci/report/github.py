@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ralx.ci.report.text import cards_text, case_name, failure_text, flaky_text, last_output
+from ralx.ci.report.text import cards_text, case_name, failure_text, flaky_reason, flaky_text, last_output
 from ralx.ci.results import ScriptResult
 from ralx.syntax.source import Location
 from ralx.ui.layout import elapsed_text, visible
@@ -56,9 +56,7 @@ def annotations(result: ScriptResult) -> str:
     for case in result.workers:
         if case.is_flaky:
             last = case.retried[-1]
-            message = "\n".join(
-                filter(None, [f"{flaky_text(case)}, after {last.message}", last_output(last)])
-            )
+            message = "\n".join(filter(None, [flaky_reason(case), last_output(last)]))
             title = f"{case_name(case)} is flaky"
             commands.append(_annotation("warning", title, message, result, last.location or case.location))
     return "".join(commands)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from ralx.ci.masking import Mask
-from ralx.ci.report.text import case_name, flaky_text, output_lines
+from ralx.ci.report.text import case_name, flaky_reason, flaky_text, output_lines
 from ralx.ci.results import FAILURES, Case, ScriptResult, Verdict
 from ralx.ci.script_state import ScriptState
 from ralx.runtime.values.text import counted
@@ -78,8 +78,8 @@ def case_line(case: Case) -> Line:
         ending = "went wrong, and the script handled it"
     elif case.verdict in ("skipped", "retired") and case.message:
         ending += f": {entry(case.message)}"
-    elif case.has_failed and case.retried:
-        ending += f" on attempt {len(case.retried) + 1}"
+    elif case.has_failed and case.retried and not case.ended_in_pause:
+        ending += f" on attempt {case.attempts}"
     return [("", f"{case_name(case)} "), (role, ending), _took(case)]
 
 
@@ -181,7 +181,7 @@ def _list(title: str, role: str, cases: Sequence[tuple[ScriptResult, Case]]) -> 
     for result, case in cases[:_LISTED]:
         place = case.location if case.has_failed else None
         where = f" ({visible(place.script)}:{place.line})" if place else ""
-        why = f"{flaky_text(case)}, after {case.retried[-1].message}" if case.is_flaky else case.message
+        why = flaky_reason(case) if case.is_flaky else case.message
         lines.append([("", "  "), *_case_title(result, case), ("", f": {entry(why)}"), ("muted", where)])
     return [*lines, [("muted", f"  and {len(cases) - _LISTED} more")]] if cases[_LISTED:] else lines
 

@@ -15,8 +15,14 @@ def case_name(case: Case) -> str:
 
 
 def flaky_text(case: Case) -> str:
+    if case.ended_in_pause:
+        return f"failed, and was retired before attempt {case.attempts + 1}"
     ending = "passed" if case.verdict == "passed" else "was started again, and retired"
-    return f"{ending} on attempt {len(case.retried) + 1}"
+    return f"{ending} on attempt {case.attempts}"
+
+
+def flaky_reason(case: Case) -> str:
+    return f"{flaky_text(case)}; attempt {len(case.retried)}: {case.retried[-1].message}"
 
 
 def output_lines(output: bytes, mask: Mask) -> list[str]:
