@@ -16,7 +16,7 @@ from ralx.ci.masking import Mask
 from ralx.ci.report import github
 from ralx.ci.report.console import open_output
 from ralx.ci.report.stream import LineStream
-from ralx.ci.results import ScriptResult
+from ralx.ci.results import Case, ScriptResult
 from ralx.ci.run import CiRun, Plan, result_without_running
 from ralx.ci.script_state import CiContext
 from ralx.ci.selection import Selection, is_selected
@@ -124,7 +124,7 @@ def ci(
         discovery.Script(path, "") if scope.cause else discovery.check(path, checker) for path in found
     ]
     fault = None
-    problems: list[str] = []
+    unmatched: list[str] = []
     if any(script.errors for script in scripts):
         results = [result_without_running(script, "another script has errors", mask) for script in scripts]
         for result in results:
@@ -139,11 +139,12 @@ def ci(
         run = CiRun(plan, context, output)
         results, fault = run.run(scripts, scope, second_signal), run.fault
         if all(result.own.verdict not in ("cancelled", "not run") for result in results):
-            problems += selection.complaints(is_shard=shard is not None)
+            unmatched += selection.complaints(is_shard=shard is not None)
     if log is not None:
         log.close()
-    problems += _write_reports(results, junit_path)
-    output.conclude(results, monotonic() - began)
+    flags = [_failure_of_only(mask("\n".join(unmatched)))] if unmatched else []
+    problems = [*unmatched, *_write_reports([*results, *flags], junit_path)]
+    output.conclude(results, monotonic() - began, len(unmatched))
     for problem in problems:
         warn(problem)
     if fault is not None:
@@ -151,6 +152,11 @@ def ci(
     if scope.cause is not None:
         return scope.cause.status
     return int(bool(problems) or any(result.verdict != "passed" for result in results))
+
+
+def _failure_of_only(message: str) -> ScriptResult:
+    """Without this entry, the reports would show a run that passed."""
+    return ScriptResult("--only", Case("--only", "failed", status=1, message=message))
 
 
 def _refuse_clashes(scripts: Sequence[str], report: str | None, log: str | None) -> None:

@@ -43,6 +43,11 @@ SCRIPTS = {
         "let a = spawn [] { sleep 600 }\nlet b = spawn [needs: $a] { echo b }\ncancel $a\nawait $b",
         {"script": "failed", "a": "cancelled", "b": "skipped"},
     ),
+    "warned": (
+        "failed",
+        "echo old > kept\nlet t = spawn [] { sh -c 'echo new; exit 1' > kept }",
+        {"t": "failed"},
+    ),
     "flaky": ("passed", "let t = spawn [retries: 2, backoff: '1ms'] { once flaky }\nawait $t", {}),
     "hopeless": (
         "failed",
@@ -84,7 +89,7 @@ SCRIPTS = {
     "service_pauses": (
         "passed",
         "let db = spawn [service: true, retries: 1, backoff: '1h'] { exit 7 }\n"
-        "sh -c 'until grep retrying log | grep -q service_pauses; do sleep 0.05; done'",
+        "sh -c 'until grep -q \"retryin[g].*service_pauses\" log; do sleep 0.05; done'",
         {},
     ),
     "crashes": (
@@ -143,7 +148,10 @@ def test_a_pass_after_a_retry_is_flaky_and_each_attempt_keeps_its_output(run):
     heading, attempt, first, second = run.blocks["flaky"].split("\n")
     assert heading.startswith("spawn 't' is flaky: it passed on attempt 2")
     assert attempt.startswith("attempt 1") and (first, second) == ("│ first try", "│ fine")
-    assert "Flaky:\n  flaky.ral, spawn 't': passed on attempt 2; attempt 1: sh: exited with status 1\n" in run.log
+    assert (
+        "Flaky:\n  flaky.ral, spawn 't': passed on attempt 2; attempt 1: sh: exited with status 1\n"
+        in run.log
+    )
     flaky, hopeless = (run.suites[name]["spawn 't'"]._elem for name in ("flaky", "hopeless"))
     assert [child.tag for child in flaky] == ["flakyFailure", "system-out", "system-err"]
     assert [child.tag for child in hopeless] == ["failure", "rerunFailure", "system-out"]
@@ -152,6 +160,10 @@ def test_a_pass_after_a_retry_is_flaky_and_each_attempt_keeps_its_output(run):
             "stackTrace"
         )
     assert "spawn 't' failed on attempt 2" in run.blocks["hopeless"] and "status 4" in hopeless[0].text
+
+
+def test_a_warning_that_is_both_output_and_a_card_is_shown_once(run):
+    assert run.blocks["warned"].count("kept keeps its old content") == 1
 
 
 def test_a_timeout_is_the_error_of_its_step(run):

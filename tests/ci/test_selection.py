@@ -3,6 +3,7 @@
 import pytest
 
 from ci.jobs import blocks, ci, write
+from ci.test_junit import read
 from ralx.ci.selection import is_selected
 
 
@@ -41,7 +42,11 @@ await $awaited""",
 
 def test_a_label_that_matched_nothing_fails_the_run_at_its_end(tmp_path):
     write(tmp_path, a="for [lint, 'tests a', 'tests b'] { |name| spawn [label: $name] { touch $name }; () }")
-    ran = ci(tmp_path, "a.ral", *(f"--only={label}" for label in ("lnt", "lint", "tests", "zzz*")))
+    only = [f"--only={label}" for label in ("lnt", "lint", "tests", "zzz*")]
+    ran = ci(tmp_path, "a.ral", "--junit", "report", *only)
+    assert "1 script: 1 passed; the run failed: 3 labels matched no job" in ran.stdout
+    (failure,) = read(tmp_path / "report")["--only"]["script"].result
+    assert failure.type == "failed" and all(f"'{label}'" in failure.text for label in ("lnt", "zzz*"))
     assert ran.status == 1 and (tmp_path / "lint").exists()
     assert ran.stderr.splitlines() == [
         "ralx: --only 'lnt' matched no job; did you mean 'lint'?",

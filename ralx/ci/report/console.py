@@ -50,8 +50,8 @@ class CiOutput:
             self.paint([[*line, ("muted", f"; {queued} more to start" if queued else "")]])
         return min(self._last_write + self._heartbeat - time.monotonic(), 3600)
 
-    def conclude(self, results: Sequence[ScriptResult], elapsed: float) -> None:
-        self.paint(summary.summary(results, elapsed, self._mask, columns_now(1)))
+    def conclude(self, results: Sequence[ScriptResult], elapsed: float, unmatched: int) -> None:
+        self.paint(summary.summary(results, elapsed, unmatched, self._mask, columns_now(1)))
 
     def paint(self, lines: list[Line]) -> None:
         self.write("".join(f"{_styled(line)}\n" for line in lines) if os.isatty(1) else plain(lines))

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from ralx.ci.masking import Mask
-from ralx.ci.report.text import case_name, flaky_reason, flaky_text, output_lines
+from ralx.ci.report.text import case_name, flaky_reason, flaky_text, output_lines, plain_text
 from ralx.ci.results import FAILURES, Case, ScriptResult, Verdict
 from ralx.ci.script_state import ScriptState
+from ralx.host.cards import Card
 from ralx.runtime.values.text import counted
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
@@ -112,7 +113,10 @@ def activity(state: ScriptState, now: float) -> Line:
     return line
 
 
-def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns: int) -> list[Line]:
+def summary(
+    results: Sequence[ScriptResult], elapsed: float, unmatched: int, mask: Mask, columns: int
+) -> list[Line]:
+    """`unmatched` counts the labels of `--only` that matched nothing."""
     failures = sorted(
         ((result, case) for result in results for case in result.failures), key=lambda pair: pair[1].ended
     )
@@ -136,6 +140,8 @@ def summary(results: Sequence[ScriptResult], elapsed: float, mask: Mask, columns
     totals: Line = [("strong", f"{counted(len(results), 'script')}:")]
     for verdict in filter(counts.get, _ORDER):
         totals += [("", ", " if totals[1:] else " "), (_role(verdict), f"{counts[verdict]} {verdict}")]
+    if unmatched:
+        totals += [("", "; "), ("bad", f"the run failed: {counted(unmatched, 'label')} matched no job")]
     return [*lines, [], [*totals, ("muted", f" ({elapsed_text(elapsed, precise=True)})")]]
 
 
@@ -147,13 +153,23 @@ def _contents(case: Case, mask: Mask, columns: int, *, has_output: bool) -> list
             *_indented(_quoted(attempt.output if has_output else b"", mask)),
         ]
     lines += _quoted(case.output if has_output else b"", mask)
-    lines += [line for card in case.cards for line in card_lines(card, columns)]
+    lines += [line for card in _new_cards(case) for line in card_lines(card, columns)]
     if case.has_failed:
         return lines + _reason(case, columns)
     if case.verdict == "stopped":
         subject = "the script stopped: " if case.worker is None else ""
         return [*lines, [("muted", subject + entry(case.message))]]
     return [*lines, [("muted", entry(case.message))]] if case.verdict == "handled" else lines
+
+
+def _new_cards(case: Case) -> Sequence[Card]:
+    """A worker's warning from ralx is also a card, for the hosts that do not show standard error."""
+    warnings = {
+        line for line in case.stderr.decode(errors="replace").split("\n") if line.startswith("ralx: ")
+    }
+    if not warnings:
+        return case.cards
+    return [card for card in case.cards if plain_text(card_lines(card)).strip() not in warnings]
 
 
 def _quoted(output: bytes, mask: Mask) -> list[Line]:
