@@ -27,6 +27,8 @@ from ralx_workers import Cancellation, Cancelled, Cause, system
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
 
+_KEYS = (Cause.INTERRUPTED, Cause.ABORTED)
+
 
 class ScriptRun(NamedTuple):
     session_flags: SessionFlags
@@ -98,9 +100,12 @@ class ScriptRun(NamedTuple):
         bytes(4 << 20)
         with _timed("run", terminal):
             result = self._turn(session, program, terminal, bars, scope)
+        was_stopped = scope.cause is not None
         with _timed("deliver", terminal), suppress(Cancelled), bars.waiting():
             while session.boundary(None if self.wait else 0, scope) and self.wait:
                 scope.check()
+        if scope.cause in _KEYS and not was_stopped:
+            terminal.after_key()
         if scope.cause is None and (running := still_running(session)):
             terminal.warn(f"the script has ended: cancelling {running}; --wait lets workers finish")
         return min(max(result.status, 1 if result.failure else 0), 255)
@@ -121,6 +126,8 @@ class ScriptRun(NamedTuple):
             result, text = self._audited(result, trail, scope)
         if lent is not None and lent.key is not None:
             scope.cancel(lent.key)
+        if scope.cause in _KEYS:
+            terminal.after_key()
         if trail is not None:
             terminal.verbatim(text)
         elif result.failure is not None and not _is_closed_stdout(result.failure):

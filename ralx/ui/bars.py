@@ -15,7 +15,7 @@ from ralx.host.dispatch import Observer, SessionEvent
 from ralx.host.pars import Pars
 from ralx.runtime.process.streams import FileSink
 from ralx.ui.layout import Line
-from ralx.ui.terminal import Terminal, can_draw
+from ralx.ui.terminal import Terminal
 from ralx_workers import Cancellation, Port, Progress, Progressed, Report, WorkerInfo, WorkerRef, system
 
 _FRAME = 0.2
@@ -26,7 +26,7 @@ class Bars:
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
-        self._is_wanted = can_draw()
+        self._is_wanted = terminal.can_draw
         self._pars = Pars()
         self._waits: set[object] = set()
         """What keeps the foreground from writing: its own `par`s, and its waits for workers."""

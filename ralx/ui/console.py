@@ -8,8 +8,8 @@ from operator import itemgetter
 from threading import Condition, get_ident
 
 from ralx.host.display import BoundaryTurn
-from ralx.ui.layout import UNBOUNDED, Line, elapsed_text
-from ralx.ui.terminal import Terminal, can_draw, columns_now, write_all
+from ralx.ui.layout import Line, elapsed_text
+from ralx.ui.terminal import Terminal, write_all
 from ralx_workers import readable
 from ralx_workers.system import Wakeup
 
@@ -19,7 +19,6 @@ _HELD_MOST = 64 * 1024
 class Console(Terminal):
     def __init__(self, *, verbose: bool = False, fd: int = 2) -> None:
         super().__init__(verbose=verbose, fd=fd)
-        self.can_draw = can_draw()
         self.is_line_open = False
         """Whether a plain prompt ends the screen, so that whatever comes next must start a line."""
         self._room = Condition(self._lock)
@@ -59,23 +58,6 @@ class Console(Terminal):
         with self._lock:
             self._room.wait_for(lambda: self._held_size < _HELD_MOST)
             self.write_bytes(1, lines)
-
-    def fresh_line(self, *, marked: bool = True) -> None:
-        """Go to a new line unless the cursor starts one, leaving a mark after the unfinished output.
-
-        A row's worth of text wraps only if the row had begun, so the terminal need not be asked.
-        """
-        mark = "⏎" if marked else " "
-        if self.can_draw and (columns := columns_now()) != UNBOUNDED:
-            with self._lock:
-                self.write_bytes(2, f"\x1b[0;2m{mark}\x1b[0m{' ' * (columns - 1)}\r\x1b[K".encode())
-
-    def after_key(self) -> None:
-        """Leave the line on which the terminal has echoed `^C`."""
-        if self.can_draw:
-            self.fresh_line(marked=False)
-        elif os.isatty(2):
-            self.verbatim("")
 
     def wipe(self) -> None:
         if self.can_draw:

@@ -51,6 +51,7 @@ class Terminal:
     def __init__(self, *, verbose: bool = False, fd: int = 2) -> None:
         self._fd = fd
         self._verbose = verbose
+        self.can_draw = can_draw()
         self._lock = RLock()
         self._footer = b""
 
@@ -95,6 +96,23 @@ class Terminal:
                 yield
             finally:
                 write_all(2, self._footer)
+
+    def fresh_line(self, *, marked: bool = True) -> None:
+        """Go to a new line unless the cursor starts one, leaving a mark after the unfinished output.
+
+        A row's worth of text wraps only if the row had begun, so the terminal need not be asked.
+        """
+        mark = "⏎" if marked else " "
+        if self.can_draw and (columns := columns_now()) != UNBOUNDED:
+            with self._lock:
+                self.write_bytes(2, f"\x1b[0;2m{mark}\x1b[0m{' ' * (columns - 1)}\r\x1b[K".encode())
+
+    def after_key(self) -> None:
+        """Leave the line on which the terminal has echoed `^C`."""
+        if self.can_draw:
+            self.fresh_line(marked=False)
+        elif os.isatty(2):
+            self.verbatim("")
 
     def warn(self, message: str) -> None:
         self.paint([[("warn", "ralx: "), ("", visible(message))]])

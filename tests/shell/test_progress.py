@@ -51,7 +51,7 @@ def test_a_scripts_bar_keeps_clear_of_all_output_and_goes_on_ctrl_c(tmp_path):
         "[chatty] a line",
         "par-settled: item 'b': grep: exited with status 1",
     ]
-    assert "interrupted" in after and not re.search("[●─━]|done", after)
+    assert "^C\nerror[R0001]: interrupted" in after and not re.search("[●─━]|done", after)
 
 
 def test_in_the_shell_a_par_is_a_row_until_it_ends_or_fails(tmp_path):
