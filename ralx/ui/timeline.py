@@ -96,7 +96,7 @@ def _rows(history: History, fold: bool) -> list[_Row]:
 def _name(row: _Row, room: int) -> str:
     labels = {life.label for life in row.lives}
     if len(labels) > 1:
-        labels = set(map(_without_numbers, labels))
+        labels = {"items" if label.isdigit() else _without_numbers(label) for label in labels}
     label = labels.pop() if len(labels) == 1 else "items"
     indent = " " * min(2 * row.depth - 2, room // 3) + "└ " if row.depth else ""
     count = f" \N{MULTIPLICATION SIGN}{len(row.lives)}" if len(row.lives) > 1 else ""

@@ -53,6 +53,8 @@ def test_a_graph_of_jobs_from_waiting_to_a_restart(tmp_path):
         screen.wait("[spawn 'build' finished]")
         screen.run("/log build")  # The older `build` wrote nothing.
         assert "/log build\nbuilt\n" in screen.text
+        screen.run("/log $build")
+        assert "/log $build\nbuilt\n" in screen.text
         screen.run("/jobs")
         assert re.search(
             r"\n2 +lint +failed 1, attempt 2 +\d+s\n3 +build +skipped: 'lint' failed\n4 +slow +cancelled.*\n"

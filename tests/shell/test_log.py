@@ -182,6 +182,7 @@ def test_jobs_replay_as_they_were_shown_and_a_pars_items_fold(tmp_path):
         let tests = spawn [needs: $db, retries: 1, backoff: '1ms'] { sh -c 'echo 1 failed; exit 1' }
         let deploy = spawn [needs: $tests] { () }
         par { |name| () } [...!{map { |n| "a$n" } !{range 0 30}}, ...!{map { |n| "b$n" } !{range 0 30}}] 2
+        par { |n| () } [1, 2] 2
     """
     live = ralx("--wait", "--events", "log", "-c", code, cwd=tmp_path).stderr.splitlines()
     assert live == [
@@ -192,12 +193,13 @@ def test_jobs_replay_as_they_were_shown_and_a_pars_items_fold(tmp_path):
     ]
     data = (tmp_path / "log").read_bytes()
     assert re.sub(r"\] [\d.]+s\n", "]\n", log(data).stdout).splitlines()[-4:] == live
-    rows = log(data, "--timeline", columns=80).stdout.splitlines()[1:5]
+    rows = log(data, "--timeline", columns=80).stdout.splitlines()[1:6]
     assert [re.sub(r" +[·─░x▁-█]+ +([\d.]+m?s )?", ": ", row) for row in rows] == [
         "db: stopped",
         "tests: failed 1, attempt 2",
         "deploy: skipped",
         "items \N{MULTIPLICATION SIGN}60: finished",
+        "items \N{MULTIPLICATION SIGN}2: finished",
     ]
 
 

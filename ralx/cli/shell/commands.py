@@ -66,6 +66,7 @@ class Commands:
     advice: Sequence[Line] = _ADVICE
     tabs: Tabs | None = None
     """Set while there is an editor to draw them."""
+    _restarted_as: dict[int, int] = field(default_factory=dict)
 
     def perform(self, name: str, argument: str) -> None:
         """Raises `CommandError`. For `/exit` it only checks the usage."""
@@ -130,6 +131,7 @@ class Commands:
             new = self.session.restart(old.id)
         except Refused as refusal:
             raise CommandError(str(refusal)) from None
+        self._restarted_as[old.id] = new.id
         self.console.paint([[("muted", f"restarting '{visible(new.label)}' as worker {new.id}")]])
 
     def _cancel(self, name: str) -> None:
@@ -165,11 +167,15 @@ class Commands:
         return [worker for _, worker in sorted(by_id.items()) if worker.is_current]
 
     def _named(self, name: str, workers: Iterable[WorkerInfo], condition: str) -> list[WorkerInfo]:
-        """`$name` is the worker of that handle. If that one is not among these, it is just the name."""
+        """`$name` is the worker of that handle, or its latest restart. If that is not here, it is a label."""
         by_id = {worker.id: worker for worker in workers}
         bound = self.session.bindings.values.get(name[1:]) if name.startswith("$") else None
-        if isinstance(bound, HandleValue) and bound.worker.id in by_id:
-            return [by_id[bound.worker.id]]
+        if isinstance(bound, HandleValue):
+            id = bound.worker.id
+            while id in self._restarted_as:
+                id = self._restarted_as[id]
+            if id in by_id:
+                return [by_id[id]]
         name = name.removeprefix("$").strip("'\"")
         labels = {id: [worker.label] for id, worker in by_id.items()}
         if not (found := find_workers(name, labels, by_prefix=bound is None)):
