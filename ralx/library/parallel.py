@@ -93,8 +93,13 @@ class _Par:
         for at, value in file.open(self._f):
             self._results[at] = Variant("ok", value) if self._keeps_going else value
             if site is not None:
-                file.admit(site, at, List([self._results[at]]))
+                file.admit(self._of_one_result(site), at, value)
         self._progress = self._progress._replace(done=len(self._results), resumed=len(self._results))
+
+    def _of_one_result(self, site: "Site") -> "Site":
+        """`site` has the type of the whole list."""
+        item = site.shapes[site.root].args[0]
+        return site._replace(root=site.shapes[item].fields["ok"] if self._keeps_going else item)
 
     def _do(self, todo: deque[int]) -> None:
         port, began, has_room = self._cx.port, monotonic(), True

@@ -4,6 +4,7 @@ It is an SQLite database, in WAL mode and locked for as long as the `par` runs. 
 it survives a kill at once; after a power cut the latest may be missing, but the file is whole.
 """
 
+import io
 import os
 import sqlite3
 import stat
@@ -17,8 +18,8 @@ from ralx.checker.schemes import Site
 from ralx.runtime import files, paths
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, here
-from ralx.runtime.spawning import item_label, to_data
-from ralx.runtime.values import List, Value, Variant
+from ralx.runtime.spawning import is_same_run, item_label, to_data
+from ralx.runtime.values import HandleValue, List, Value, Variant
 from ralx.runtime.values.type_check import check_value
 from ralx_workers import Data, Refused
 from ralx_workers.wire.codec import Malformed, decode, encode
@@ -65,11 +66,11 @@ class ResumeFile:
                 found += [(at, _to_value(decode(result)[0])) for (result,) in database.execute(query, key)]
         return found
 
-    def admit(self, site: Site, at: int, results: List) -> None:
-        """Hold a list of one stored result to the type that the script uses the whole list at."""
+    def admit(self, site: Site, at: int, result: Value) -> None:
+        """Hold a stored result to the type that the script uses the block's results at."""
         try:
             who = f"{self._who}: the result that {self._path} has for item '{item_label(self._items[at])}'"
-            check_value(site, results, self._cx.scope, who)
+            check_value(site, result, self._cx.scope, who)
         except Failure as failure:
             failure.hint = f"an earlier form of the block gave it: {_START_AFRESH}"
             raise
@@ -101,8 +102,11 @@ class ResumeFile:
             with suppress(FileExistsError):
                 os.close(os.open(held, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
             with files.readable(self._cx, real):
-                if not stat.S_ISREG(os.lstat(held).st_mode):
-                    raise Failure(f"{self._who}: cannot resume from {self._path}: it is not a regular file")
+                found = os.lstat(held)
+        if not stat.S_ISREG(found.st_mode):
+            raise Failure(f"{self._who}: cannot resume from {self._path}: it is not a regular file")
+        if found.st_size == 1:  # SQLite would take it for an empty file, and overwrite it.
+            raise self._not_ours()
         address = f"file:{quote_from_bytes(os.fsencode(real))}?mode=rw"
         self._database = database = sqlite3.connect(address, timeout=0, isolation_level=None, uri=True)
         database.text_factory = os.fsdecode
@@ -131,7 +135,7 @@ class ResumeFile:
     def _take(self, database: sqlite3.Connection, identity: bytes | None) -> None:
         """A second `par` would take the first one's results for its own. But a `par` may be tried again."""
         for run, unfinished in database.execute("SELECT run, unfinished FROM last_use").fetchall():
-            if run == self._cx.run and (identity is None or unfinished != identity):
+            if is_same_run(run, self._cx.run) and (identity is None or unfinished != identity):
                 message = f"{self._who}: another `par` in this script has used {self._path} already"
                 raise Failure(message, hint="give each `par` a resume file of its own")
         database.execute("UPDATE last_use SET run = ?, unfinished = ?", (self._cx.run, identity))
@@ -152,6 +156,8 @@ class ResumeFile:
     def _explained(self, verb: str) -> Iterator[None]:
         try:
             yield
+        except OSError as error:
+            raise Failure(f"{self._who}: cannot {verb} {self._path}: {error.strerror}") from None
         except (sqlite3.Error, Malformed, TypeError) as error:
             # The low byte is the primary code. An error with none means that a stored value is damaged.
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
@@ -172,10 +178,16 @@ def _identity(cx: Context, block: Value) -> bytes | None:
     """The same for two calls only if they are at one place and would do the same to an item."""
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        dispatch_table = cloudpickle.Pickler.dispatch_table.new_child(
+            {HandleValue: lambda handle: (int, (handle.worker.id,))}
+        )
+
     try:
-        return sha256(cloudpickle.dumps((here(), block, cx.cwd, dict(cx.env)))).digest()
-    except Exception:  # It holds a handle, or could not go to a worker either.
+        Pickler(file := io.BytesIO()).dump((here(), block, cx.cwd, dict(cx.env)))
+    except Exception:  # It could not go to a worker either.
         return None
+    return sha256(file.getbuffer()).digest()
 
 
 def _sorted(data: Data) -> Data:

@@ -31,7 +31,7 @@ class ShellState(NamedTuple):
     """The modules being loaded, outermost first."""
     grant: Grant = ()
     run: str = ""
-    """A name for the run that this is part of, which no other run has."""
+    """A random name for the run. Each worker adds one for its job and one for its attempt, after slashes."""
 
 
 class Context:

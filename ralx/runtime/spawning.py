@@ -1,5 +1,6 @@
 """A block on its way to a worker, and its outcome on the way back."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -48,12 +49,14 @@ class BlockTask:
         self._is_audited = is_audited
         self._is_watched = options.output == "watched"
         self._is_service = options.service
+        self._job = os.urandom(6).hex()
 
     def __call__(self, port: Port, scope: Cancellation) -> Value:
         orphans.adopt()
         cx = Context(
             self._shell, port, scope, None, FileSink(1), FileSink(2) if self._is_watched else KeptSink(2)
         )
+        cx.run += f"/{self._job}/{os.urandom(6).hex()}"
         try:
             value = self._evaluate(cx)
             scope.check()
@@ -102,6 +105,14 @@ def start(
     if place is None or options.output == "watched":
         return HandleValue(worker, options.label)
     return HandleValue(worker, f"block at {place.script}:{place.line}:{place.col}")
+
+
+def is_same_run(one: str, other: str) -> bool:
+    """Of two values of `ShellState.run`. Two attempts of one job count as two runs."""
+    for depth, (mine, theirs) in enumerate(zip(one.split("/"), other.split("/"), strict=False)):
+        if mine != theirs:
+            return depth % 2 == 1  # The odd parts name jobs.
+    return True
 
 
 def failure_of(outcome: Outcome) -> Failure:

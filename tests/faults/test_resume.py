@@ -57,7 +57,9 @@ def test_a_stored_result_is_held_to_the_uses_of_the_edited_script():
     results("upper $f", "[a]")
     ran = run("echo !{sum !{par { |f| length $f } [a, b] [resume: 'db']}}")
     assert (ran.status, ran.stdout) == (1, "")
-    assert "the result that db has for item 'a'" in ran.stderr and "start afresh" in ran.stderr
+    assert "the result that db has for item 'a': the value is text" in ran.stderr
+    assert "start afresh" in ran.stderr
+    assert "item 'a': the value is text" in run(script("length $f", "[a]", verb="par-settled")).stderr
 
 
 @pytest.fixture
