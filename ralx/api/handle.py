@@ -117,7 +117,7 @@ class Handle(Generic[T]):
             raise RuntimeError(str(refusal)) from None
 
 
-Needs: TypeAlias = Handle[Any] | Iterable[Handle[Any]]
+Needs: TypeAlias = Handle[Any] | Iterable["Needs"]
 
 
 def _unpickle_handle(worker: WorkerRef) -> Handle[Any]:
@@ -177,7 +177,7 @@ def spawn(
     capabilities: Profiles = (),
     retries: int = 0,
     backoff: float = BACKOFF,
-    needs: Needs = (),
+    needs: Needs | None = None,
 ) -> Handle[T]:
     """`Session.spawn` from inside a callable. The limits and capabilities can only narrow its own."""
     limits = Limits(timeout, size_of(memory), max_processes)
@@ -191,15 +191,15 @@ def start(
     args: tuple[Any, ...],
     options: SpawnOptions,
     grant: Grant,
-    needs: Needs,
+    needs: Needs | None,
 ) -> Handle[T]:
-    port, needed = connect([]), _workers_of(needs)
+    port, needed = connect([]), [] if needs is None else _workers_of(needs)
     call = CallableTask(packed(function, args, {}), CallerEnvironment.here())
     is_kept = connect is _from_worker and is_confined()
     options = options._replace(
         output="kept" if is_kept else "printed",
         grant=packed_grant(grant),
-        is_job=bool(options.retries or needed),
+        is_job=bool(options.retries) or needs is not None,
     )
     try:
         worker = port.spawn(call, options, needs=needed)
@@ -209,11 +209,11 @@ def start(
 
 
 def _workers_of(needs: Needs) -> list[WorkerRef]:
-    handles = list(needs) if isinstance(needs, Iterable) else [needs]
-    for handle in handles:
-        if not isinstance(handle, Handle):
-            raise TypeError(f"needs takes handles from `spawn`, not a value of type {type(handle).__name__}")
-    return [handle._worker for handle in handles]
+    if isinstance(needs, Handle):
+        return [needs._worker]
+    if isinstance(needs, str) or not isinstance(needs, Iterable):
+        raise TypeError(f"needs takes handles from `spawn`, not a value of type {type(needs).__name__}")
+    return [worker for need in needs for worker in _workers_of(need)]
 
 
 def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pickled:

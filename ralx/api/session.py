@@ -108,7 +108,7 @@ class Session:
         capabilities: Profiles = (),
         retries: int = 0,
         backoff: float = BACKOFF,
-        needs: Needs = (),
+        needs: Needs | None = None,
     ) -> Handle[T]:
         """Call `function(*args)` in a process of its own, in the present directory and environment.
 

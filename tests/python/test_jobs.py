@@ -62,11 +62,21 @@ def test_a_callable_starts_after_its_needs_or_is_skipped(tmp_path):
     with ralx.Session(max_workers=2) as session:
         first = session.spawn(gate.wait, label="first")
         second = session.spawn(lambda: int(first.result()), needs=first, label="second")
-        third = session.spawn(print, needs=[first, second])
+        third = session.spawn(print, needs=[first, [second]])
         assert (second.pid, second.poll()) == (None, None)
         gate.open("no number")
         with pytest.raises(ralx.WorkerError, match="skipped: 'second' failed"):
             third.result()
+
+
+def test_an_empty_list_of_needs_still_waits_for_a_seat(tmp_path):
+    gate = Gate(tmp_path / "gate")
+    with ralx.Session(max_workers=1) as session:
+        session.spawn(gate.wait)
+        waiting = session.spawn(abs, -1, needs=[])
+        assert waiting.pid is None
+        gate.open("go")
+        assert waiting.result() == 1
 
 
 @pytest.mark.parametrize(
