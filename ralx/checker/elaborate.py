@@ -307,6 +307,10 @@ class Elaboration:
             hint = "a label is one of them: spawn [label: 'name', timeout: '2m'] { … }"
             self.complaints.add("T0077", "the options of `spawn` come first", args[1].span, hint)
             del args[1]
+        elif 0 < at == len(args) - 1 and isinstance(args[0], core.RecordOf):
+            message = f"the options of `{function.name}` come last"
+            self.complaints.add("T0077", message, args[0].span, f"write {function.name} BLOCK LIST [jobs: 4]")
+            args[:] = [*args[1:], core.Const(args[0].span, 0)]
         return None
 
     def conditional(self, form: tree.If) -> core.Term:

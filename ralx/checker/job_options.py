@@ -16,10 +16,8 @@ PAR_OPTIONS: Final = ("jobs", *_EACH_ATTEMPT, "resume")
 
 def _count(least: int, most: int, value: object) -> int:
     if type(value) is not int or not least <= value <= most:
-        example = max(least, 2)
-        raise ValueError(
-            f"{value!r} is out of range; write a whole number from {least} up, such as {example}"
-        )
+        end = f"to {most}" if type(value) is int and value > most else "up"
+        raise ValueError(f"{value!r} is out of range; write a whole number from {least} {end}, such as 2")
     return value
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ralx.checker import core
 from ralx.checker.outline import Outline
 
-_RECOVERING = ("attempt", "succeeds", "defer")
+_RECOVERING = ("attempt", "succeeds", "defer", "par-settled", "_par-settled-options")
 
 
 class Load(NamedTuple):

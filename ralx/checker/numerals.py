@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 from ralx.checker import core
 from ralx.checker.complaints import MAX_ERRORS, Complaints
 from ralx.checker.outline import Outline
+from ralx.checker.signatures import AS_WRITTEN
 from ralx.syntax.words import number_text
 
 _Use: TypeAlias = Literal["program", "text", "arithmetic", "unknown"]
@@ -21,7 +22,8 @@ _Holder: TypeAlias = tuple[core.Term, _Labels]
 
 _DEEPEST_RECORD = 4
 _ARITHMETIC = ("int", "float", "lt", "gt", "max", "min", "maximum", "minimum", "median")
-_NOT_IN_RESULT = ("each", "for", "map", "flat-map", "par", "length", "is-empty", "to-json", "to-jsonl")
+_MAPPING = ("each", "for", "map", "flat-map", "par", "par-settled")
+_NOT_IN_RESULT = (*_MAPPING, "length", "is-empty", "to-json", "to-jsonl")
 _MAY_BE_A_NAME = re.compile(r"[+-]?[0-9]+|[1-9][0-9]*\.[0-9]+")
 
 
@@ -152,7 +154,7 @@ class _Flow:
                 yield from self._passed(other, slice(None), labels)
         if name == "await":
             yield call, ("value", *labels)[:_DEEPEST_RECORD]
-        elif isinstance(term, core.Block) or not (is_number or name in _NOT_IN_RESULT):
+        elif isinstance(term, core.Block) or not (is_number or AS_WRITTEN.get(name, name) in _NOT_IN_RESULT):
             yield call, labels
 
     def _passed(self, function: core.Term, which: slice, labels: _Labels) -> Iterator[_Holder | _Use]:

@@ -19,6 +19,8 @@ from harness import run
         ("spawn [retries: -1] { 1 }", ["option `retries`", "from 0 up"]),
         ("spawn [retries: '2'] { 1 }", ["option `retries`", "Int"]),
         ("spawn [max-processes: 0] { 1 }", ["from 1 up"]),
+        ("spawn [max-processes: 99999999] { 1 }", ["from 1 to 4194304"]),
+        ("par [jobs: 2] $upper [a]", ["the options of `par` come last"]),
         ("spawn [service: yes] { 1 }", ["option `service`", "Bool"]),
         ("spawn [ready: 'pg_isready'] { 1 }", ["option `ready`"]),
         ("spawn [ready-timeout: '1s'] { 1 }", ["no `ready` block"]),

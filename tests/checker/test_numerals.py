@@ -55,6 +55,7 @@ def test_a_spelling_that_matters_gets_one_warning(text, numeral):
         "let add = { |a b| $[$a + $b] }; printf %s !{reduce $add [0.50, 1.10]}",
         "printf %s !{sum [01, 02]} !{maximum [1.50, 2.0]} !{round 2.50 1}",
         'for [0.50, 1.0] { |x| echo "twice $x is $[$x * 2.0]" }',
+        "let sizes = par { |x| round $[$x * 2.0] 0 } [0.50, 1.0] [jobs: 2]; printf %s ...$sizes",
         "let xs = [1.50, 2.50]; echo $[$xs[0] + $xs[1]]",
         'let price = 19.90; echo "$price, or $[$price * 1.20] with tax"',
         "let c = [name: 'x', rate: 1.50]; mkdir $c[name]; to-json $c > c.json",

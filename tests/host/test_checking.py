@@ -105,6 +105,7 @@ def test_a_named_module_is_checked(text, starts):
         "use bad.ral ? use good.ral",
         "attempt { use later.ral }; succeeds { use bad.ral }; audit { use bad.ral }; defer { use bad.ral }",
         "let load = { use bad.ral }; let start = { load }; attempt $start",
+        "par-settled { |_| use bad.ral } [a] 1; par-settled { |_| use bad.ral } [a] [jobs: 1]",
         "use !{args}[0]",
     ],
 )

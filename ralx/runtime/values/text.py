@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from types import FunctionType
 
+from ralx.checker.signatures import AS_WRITTEN
 from ralx.runtime.polling import ITEMS, in_order
 from ralx.runtime.values import BARE, MAPS, BigNumber, HandleValue, List, Native, Partial, Value, Variant
 from ralx.syntax.words import float_text as float_text
@@ -109,6 +110,7 @@ def leaf_text(value: Value) -> str:
 
 def _block(block: FunctionType | Native, given: int) -> str:
     if isinstance(block, Native):
-        return f"<native {block.name} +{given}>" if given else f"<native {block.name}>"
+        name = AS_WRITTEN.get(block.name, block.name)
+        return f"<native {name} +{given}>" if given else f"<native {name}>"
     params = " ".join(str(block.__doc__).partition("\n")[0].split("|")[given:])
     return f"<|{params}| block>" if params else "<block>"
