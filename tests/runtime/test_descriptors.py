@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import ralx as api
 from harness import RALX, ralx, run
@@ -75,3 +76,15 @@ def test_a_session_hands_out_none_of_its_programs_descriptors(tmp_path):
         os.set_inheritable(private.fileno(), True)
         path = f"/dev/fd/{private.fileno()}"
         assert [session.run(code).status for code in (f"test -e {path}", f"echo x > {path}")] == [1, 1]
+
+
+def test_a_program_whose_own_streams_are_closed_still_hears_why_a_command_did_not_start(tmp_path):
+    (tmp_path / "lost").write_text("#!/no/such\n")
+    (tmp_path / "lost").chmod(0o755)
+    code = """import os; from ralx.runtime.process.child import Child
+out = os.open("out", os.O_WRONLY | os.O_CREAT); os.closerange(0, 3)
+assert not Child("/bin/sh", ["sh", "-c", "cat;echo $A"], ".", {"A": "b=c"}, (None, out, out), (), None).wait()
+try: Child("./lost", ["lost"], ".", {"A": ""}, (None, out, out), (), None)
+except FileNotFoundError as error: os.write(out, error.filename.encode())"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert (tmp_path / "out").read_text() == "b=c\n./lost"

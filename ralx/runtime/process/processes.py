@@ -3,7 +3,6 @@
 import errno
 import os
 import signal
-import subprocess
 from contextlib import suppress
 from functools import partial
 from threading import Thread
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
+from ralx.runtime.process.child import Child
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
 from ralx_workers import Cancellation, Cause, shortage
 from ralx_workers.system import Unsupported, open_process, require_pidfd, stop_tree
@@ -95,18 +95,7 @@ def _start(
         from ralx.runtime.process import confined_child
 
         return confined_child.ConfinedCommand(cx, path, argv, env, stdout, stderr, group)
-    stdin = subprocess.DEVNULL if cx.stdin is None else cx.stdin
-    return subprocess.Popen(
-        argv,
-        executable=path,
-        cwd=cx.cwd,
-        env=env,
-        stdin=stdin,
-        stdout=stdout,
-        stderr=stderr,
-        process_group=group,
-        pass_fds=cx.inherited,
-    )
+    return Child(path, argv, cx.cwd, env, (cx.stdin, stdout, stderr), cx.inherited, group)
 
 
 def _launch_failure(name: str, cwd: str, error: OSError) -> Failure:
