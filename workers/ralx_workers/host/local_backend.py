@@ -22,6 +22,7 @@ from ralx_workers.wire.pickling import describe_fault, search_path
 
 _BOOT = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "  # Imports make little garbage.
+    "from ralx_workers.launcher.fork_hooks import withhold; withhold(); "
     "from ralx_workers.launcher.keeper import main; main()"
 )
 

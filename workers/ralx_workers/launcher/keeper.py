@@ -9,9 +9,11 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 from ralx_workers import system
+from ralx_workers.launcher.fork import WorkerProcess
 from ralx_workers.launcher.main import Launcher
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import NotForked, Settings, from_packet, to_packet
@@ -40,6 +42,19 @@ def _keep(launcher: int) -> None:
             os.kill(launcher, signal.SIGCONT)
 
 
+def _end_after(work: Callable[[], None], control: socket.socket) -> NoReturn:
+    try:
+        work()
+    except Exception as fault:
+        control.send(to_packet(NotForked(0, describe_fault(fault)[:1000])))
+    finally:
+        try:
+            system.become_subreaper()
+            system.sweep(os.getpid())
+        finally:
+            os._exit(0)
+
+
 def main() -> NoReturn:
     """Standard input is the socket to the host, whose first message brings the settings."""
     control = socket.socket(fileno=os.dup(0))
@@ -52,24 +67,19 @@ def main() -> NoReturn:
     resource.setrlimit(resource.RLIMIT_NOFILE, settings.open_files)
     system.fit_to_stack()
     del sys.argv[1:]
+    system.unblock_signals()  # So that workers find this call ready.
     _reset_signals()
     keeper = os.getpid()
-    try:
+
+    def begin() -> None:
         system.become_subreaper()
         if pid := os.fork():
             _keep(pid)
-        else:
-            flags = JoinedFlags()
-            flags.attach(shared)
-            launcher = Launcher(control, flags, host, keeper)
-            launcher.prepare(settings.preload)
-            launcher.serve()
-            launcher.resume_keeper()
-    except Exception as fault:
-        control.send(to_packet(NotForked(0, describe_fault(fault)[:1000])))
-    finally:
-        try:
-            system.become_subreaper()
-            system.sweep(os.getpid())
-        finally:
-            os._exit(0)
+            return
+        flags = JoinedFlags()
+        flags.attach(shared)
+        launcher = Launcher(control, flags, host, keeper)
+        launcher.prepare(settings.preload)
+        WorkerProcess(name="ralx-worker").become(lambda: _end_after(launcher.serve, control))
+
+    _end_after(begin, control)

@@ -9,11 +9,13 @@ import os
 import select
 import signal
 import socket
+import threading
 from array import array
 from contextlib import suppress
 
 from ralx_workers import system
-from ralx_workers.launcher.fork import Spare, WorkerProcess
+from ralx_workers.launcher import fork_hooks
+from ralx_workers.launcher.fork import Spares
 from ralx_workers.launcher.limit_monitor import LimitMonitor
 from ralx_workers.launcher.warm_up import postponed, rehearse
 from ralx_workers.limits import Limits
@@ -39,7 +41,6 @@ class Launcher:
         """A descriptor that lists the keeper's children. Usually the launcher is the only one."""
         self._keeper_status = -1
         self._alone = b"%d " % os.getpid()
-        self._spare: Spare | None = None
         self._monitor = LimitMonitor()
 
     def prepare(self, preload: list[str]) -> None:
@@ -50,17 +51,24 @@ class Launcher:
                 importlib.import_module("cloudpickle")
             for module in preload:
                 importlib.import_module(module)
+            system.require_pidfd()
             rehearse()
         except BaseException as fault:
             self._broken = f"the launcher could not prepare: {describe_fault(fault)}"
+        if threading.active_count() > 1:
+            fork_hooks.release()
         private = self._control.fileno(), self._deaths, self._host, self._keeper_fd
-        self._process = WorkerProcess(self._flags, (*private, self._orphans, self._keeper_status))
+        self._spares = Spares(self._flags, (*private, self._orphans, self._keeper_status))
         # Garbage collection would otherwise write to every object that a worker shares with its launcher.
         gc.freeze()
         gc.enable()
 
     def serve(self) -> None:
         """Return when the host hangs up or dies, or the keeper dies."""
+        self._serve()
+        self._resume_keeper()
+
+    def _serve(self) -> None:
         events = select.poll()
         for fd in (self._control.fileno(), self._deaths, self._host, self._keeper_fd):
             events.register(fd, select.POLLIN)
@@ -88,7 +96,7 @@ class Launcher:
                     case messages.Signal(id, number) if id in self._pids:
                         os.kill(self._pids[id], number)
 
-    def resume_keeper(self) -> None:
+    def _resume_keeper(self) -> None:
         """In case something has stopped it."""
         with suppress(ProcessLookupError):
             system.signal_process(self._keeper_fd, signal.SIGCONT)
@@ -104,39 +112,25 @@ class Launcher:
 
     def _sweep(self) -> None:
         if os.pread(self._orphans, 32, 0) != self._alone:
-            self.resume_keeper()
+            self._resume_keeper()
             self._unkillable |= system.sweep(self._keeper, {os.getpid(), *self._unkillable})
 
     def _fork(self, id: int, limits: Limits) -> None:
+        spare = None
         try:
-            self._check_spare()
-            spare = self._spare = self._spare or self._process.fork()
+            spare = self._spares.first()
             self._monitor.watch(spare.pid, limits)
             born = to_packet(messages.Forked(id, spare.pid))
             self._control.sendmsg([born], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", spare.ends))])
         except OSError as fault:
-            if self._spare is not None:
-                self._monitor.forget(self._spare.pid)
+            if spare is not None:
+                self._monitor.forget(spare.pid)
             self._tell(
                 messages.NotForked(id, f"{describe_fault(fault)}: await some workers, or raise the limit")
             )
             return
         self._pids[id], self._ids[spare.pid] = spare.pid, id
-        self._spare = None
-        spare.close()
-        with suppress(OSError):
-            self._spare = self._process.fork()
-
-    def _check_spare(self) -> None:
-        """A signal that reached the spare while it was idle was not meant for the task that it would get."""
-        if (spare := self._spare) is None:
-            return
-        if system.pending_signals(spare.pid):
-            self._spare = None
-            spare.close()
-            os.kill(spare.pid, signal.SIGKILL)
-        else:
-            os.kill(spare.pid, signal.SIGCONT)
+        self._spares.replace_first()
 
     def _reap(self, pid: int) -> None:
         ended = []
@@ -146,9 +140,8 @@ class Launcher:
                     del self._pids[id]
                     self._monitor.forget(death[0])
                     ended.append((id, os.waitstatus_to_exitcode(death[1])))
-                elif self._spare is not None and self._spare.pid == death[0]:
-                    self._spare.close()
-                    self._spare = None
+                else:
+                    self._spares.forget(death[0])
         if ended:
             self._sweep()
         for id, code in ended:

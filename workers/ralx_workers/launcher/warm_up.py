@@ -1,6 +1,5 @@
 """What the launcher does once, and what it avoids loading, so that each fork is cheaper."""
 
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,4 +44,3 @@ def rehearse() -> None:
         closure = pack(lambda: outcome, "the rehearsal", None)
         for _, body in FrameReader().feed(b"".join(control_frame(Finished(outcome, []), closure.body))):
             Pickled(memoryview(body)[decode(body)[1] :], {}).open()
-        signal.pthread_sigmask(signal.SIG_BLOCK, ())

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import cache
+from signal import SIG_SETMASK
 
 # These have one number on all the architectures below.
 SYS_PIDFD_SEND_SIGNAL, SYS_PIDFD_OPEN = 424, 434
@@ -30,6 +31,11 @@ _RWF_NOWAIT = 8
 def call_libc(function: str, *args: object) -> int:
     """Call a function that reports failure by a negative result. An integer is passed as a whole word."""
     return _function(function)(*args)
+
+
+def unblock_signals() -> None:
+    """Python's own call names each signal that was blocked, which takes as long as a small task does."""
+    call_libc("sigprocmask", SIG_SETMASK, bytes(128), None)
 
 
 def write_without_waiting(fd: int, data: bytes) -> int:

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn, cast
 
+from ralx_workers import system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.limits import show_size
 from ralx_workers.port import FinalMessage, Outcome, Refused, Task, TaskFailed
@@ -40,7 +41,7 @@ class Worker:
         grants, pickles = start.grants, [task]
         del task
         self._slot = None if grants else start.slot
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        system.unblock_signals()
         try:
             if grants:
                 _confine(grants, fd, flags)
