@@ -245,8 +245,8 @@ class ScriptState:
             case = _retired(case, "the script failed before it was ready")
         elif is_cut_short:
             self._cut_short[id] = worker
-            if worker.is_service:
-                case = _retired(case, "" if worker.is_ready else "the script ended before it was ready")
+            if worker.in_service:
+                case = _retired(case, "" if worker.is_serving else "the script ended before it was ready")
         self.workers[id] = case
         if (listener := self._context.listener) and not is_cut_short:
             listener.settled(self.path, case)
@@ -287,7 +287,7 @@ def _stopped_with_script(case: Case, worker: WorkerInfo, stop: Stop) -> Case:
     if not case.started:
         why = {"timed out": f"the script {stop.message}", "crashed": "the script crashed"}
         return case._replace(verdict="skipped", message=why.get(stop.verdict, stop.message))
-    if worker.is_service and (worker.is_ready or stop.verdict != "timed out"):
+    if worker.in_service and (worker.is_serving or stop.verdict != "timed out"):
         return case
     if stop.verdict == "timed out":
         state = "not ready" if worker.is_service else "running"

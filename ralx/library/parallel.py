@@ -58,6 +58,8 @@ def par_settled_options(cx: Context, f: Value, items: List, written: Map, *, sit
 class _Par:
     def __init__(self, cx: Context, who: str, f: Value, items: List, given: dict[str, Any]) -> None:
         self._cx, self._who, self._f, self._items, self._given = cx, who, f, items, given
+        self._block: Value = None
+        """`f`, on its way to every item."""
         self._keeps_going = who == "par-settled"
         self._team = Team.new(given.get("jobs", system.cpu_count()), fail_fast=not self._keeps_going)
         self._options = job_options("", given)._replace(held=True, team=self._team)
@@ -80,9 +82,9 @@ class _Par:
                 self._file = ResumeFile(self._cx, self._who, self._given["resume"], self._items)
                 stack.callback(self._file.close)
                 self._resume(self._file, site)
-            if todo := deque(at for at in range(len(self._items)) if at not in self._results):
+            if self._items:
                 stack.callback(self._end)
-                self._do(todo)
+                self._do(deque(at for at in range(len(self._items)) if at not in self._results))
             if self._refusal or (self._failures and not self._keeps_going):
                 raise self._refusal or self._failures[0]
             if self._file is not None and not self._failures:
@@ -121,7 +123,11 @@ class _Par:
         cx, item = self._cx, self._items[at]
         label = item_label(item)
         try:
-            worker = start(cx, self._options._replace(label=label), self._f, item).worker
+            if self._block is None:
+                from ralx_workers.wire.pickling import PickledOnce, pack
+
+                self._block = PickledOnce(pack(self._f, "the task", None, cx.scope))
+            worker = start(cx, self._options._replace(label=label), self._block, item).worker
         except Refused as refusal:
             outcomes = (cx.port.info(worker).outcome for _, worker in self._unsettled.values())
             if self._keeps_going or all(outcome is None or outcome.kind == "ok" for outcome in outcomes):

@@ -36,7 +36,6 @@ def trying(cx: Context, block: Value, is_service: bool) -> Iterator[None]:
 
 def _until_ready(shell: ShellState, port: Port, scope: Cancellation, block: Value) -> None:
     pause = _FIRST_PAUSE
-    port.report_readiness("the first try of its `ready` block is still running")
     while True:
         with scope.child() as own:
             complaint = _complaint(shell, port, own, block)

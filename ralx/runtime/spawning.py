@@ -27,6 +27,7 @@ from ralx_workers import (
     WorkerRef,
     abridged,
     one_line,
+    visible,
 )
 
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
@@ -142,7 +143,7 @@ def failure_from(report: Report, subject: str) -> Failure:
     outcome = report.outcome
     assert outcome is not None
     if outcome.is_skipped:
-        return Failure(f"{subject} was {outcome.message}", status=outcome.status)
+        return Failure(visible(f"{subject} was {outcome.message}"), status=outcome.status)
     failure = failure_of(outcome)
     if subject and outcome.attempts > 1:
         subject += f", attempt {outcome.attempts}"

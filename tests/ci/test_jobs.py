@@ -6,7 +6,7 @@ import pytest
 
 from ci.jobs import blocks, ci, summary, verdicts, write
 from ci.test_junit import outcomes, read
-from harness import read_events
+from harness import RALX, read_events
 
 PRELUDE = """let appear = { |path| sh -c 'until test -e "$0"; do sleep 0.01; done' $path }
 let once = { |mark| sh -c 'test -e $0 && echo fine || { touch $0; echo first try; exit 1; }' $mark }
@@ -17,6 +17,7 @@ let deploy = spawn [needs: $build] { echo deployed }
 """
 LINT_FAILED = {"lint": "failed", "build": "skipped", "deploy": "skipped"}
 UP = "let db = spawn [service: true, ready: { test -e $mark }] { echo serving; touch $mark; sleep 600 }\n"
+PAR = "par $upper [a] [resume: done]"
 NEVER_UP = "let db = spawn [service: true, ready: { false }, ready-timeout: '1h'] { sleep 600 }\n"
 
 SCRIPTS = {
@@ -81,6 +82,12 @@ SCRIPTS = {
         "let w = spawn [] { await-ready $db }\nexit 1",
         {"script": "failed", "t": "skipped", "u": "skipped", "w": "stopped"},
     ),
+    "service_spawns": (
+        "passed",
+        "let db = spawn [service: true] { par { |f| touch $f; sleep 600 } [part] 1 }\nappear part",
+        {},
+    ),
+    "resumed": ("passed", f"{RALX} -c '{PAR}'\n{PAR}", {}),
     "service_ends": (
         "failed",
         "let db = spawn [service: true, ready: { false }] { echo bye }\nlet t = spawn [needs: $db] { () }",
@@ -130,6 +137,10 @@ def test_each_failure_counts_once_and_the_rest_is_skipped(run):
         *("script", "spawn 'build'", "spawn 'deploy'")
     ]
     assert {case._elem.get("file") for case in run.suites["graph"].values()} == {"graph.ral"}
+
+
+def test_a_par_that_had_nothing_left_to_do_says_so(run):
+    assert "(1/1 done, 1 from an earlier run)" in run.blocks["resumed"]
 
 
 def test_a_skipped_job_names_the_need_that_failed(run):
@@ -182,6 +193,7 @@ def test_a_service_retires_quietly_and_shows_its_log_only_beside_a_failure(run):
     assert run.suites["served"]["spawn 'db'"].system_out == "serving\n"
     assert "│ serving" in run.blocks["served_and_failed"] and "│ tested" in run.blocks["served_and_failed"]
     assert "spawn 'u' skipped: the script failed before 'db' was ready" in run.blocks["never_served"]
+    assert "spawn 'part' retired" in run.blocks["service_spawns"]
     assert "error: the service ended by itself" in run.blocks["service_ends"]
     assert "is flaky: it failed, and was retired before attempt 2" in run.blocks["service_pauses"]
 

@@ -44,7 +44,7 @@ def check_collector(collector):
     if collector.jobs:
         collector.jobs.check()
 
-    awaited = [record for record in records if not (record.options.service or record in ledger.needs.dormant)]
+    awaited = [record for record in records if not (record.in_service or record in ledger.needs.dormant)]
     reporting = [*collector.entries, *(record for record in awaited if record.outcome is None)]
     counts = Counter(each.sender.boundary.nearest_open for each in reporting)
     for boundary in filter(None, [ledger.inbox.host, *(each.own_boundary for each in ledger.live.values())]):

@@ -189,6 +189,8 @@ class WorkerInfo(NamedTuple):
     """How many have begun."""
     is_job: bool = False
     is_service: bool = False
+    in_service: bool = False
+    """It is a service or descends from one, so nothing waits for its end."""
     is_ready: bool = False
     is_dormant: bool = False
     """See `Rules.selects`."""
@@ -196,6 +198,11 @@ class WorkerInfo(NamedTuple):
     """Why a job has no process, in words: `'lint'`, `a seat` or `its next attempt`."""
     ended: float = 0.0
     """When it settled, by the supervisor's clock. This is noted only for `Rules.history`."""
+
+    @property
+    def is_serving(self) -> bool:
+        """Whether it is `in_service`, with no readiness left to wait for."""
+        return self.is_ready if self.is_service else self.in_service
 
 
 class TeamNews(NamedTuple):
@@ -242,7 +249,7 @@ class Delivery(NamedTuple):
     is_ready: bool = False
     """It says only that a job has become ready."""
     is_retired: bool = False
-    """It is a service that was stopped only because the session closed."""
+    """It is `in_service`, and was stopped only because the session closed."""
 
 
 class Port(Protocol):
@@ -350,7 +357,7 @@ class BoundaryPort(Protocol):
     def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
         """Wait until a delivery is due. False means that the inbox is empty and no worker is left to end.
 
-        Nothing waits for a service, or for a job that is dormant (see `Rules.selects`).
+        Nothing waits for a service or its descendants, or for a job that is dormant (see `Rules.selects`).
         """
 
     def fileno(self, *, quiet: bool = True) -> int:

@@ -78,7 +78,7 @@ class McpTools:
         def is_over() -> bool:
             nonlocal has_news
             running = self._session.running()  # Ask first, so that no ending is missed.
-            is_idle = not self._runs and all(worker.is_service and worker.is_ready for worker in running)
+            is_idle = not self._runs and all(worker.is_serving for worker in running)
             if is_idle or self.replies.has_waking_text or ready(self._news, timeout=0):
                 if (has_news := self.replies.fill(request)) or is_idle:
                     return True

@@ -97,9 +97,9 @@ def activity(state: ScriptState, now: float) -> Line:
         name = visible(state.workers[id].name)
         if id not in state.running:
             names[f"{name} (before attempt {worker.attempt + 1})"] += 1
-        elif not worker.is_service:
+        elif not worker.in_service:
             names[f"{name} (attempt {worker.attempt})" if worker.attempt > 1 else name] += 1
-        elif not worker.is_ready:
+        elif not worker.is_serving:
             names[f"{name} (not ready)"] += 1
     named = [_par_text(par) for par in state.pars.values() if not par.is_over]
     named += [name + (f" x{count}" if count > 1 else "") for name, count in names.items()]

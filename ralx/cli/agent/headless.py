@@ -32,7 +32,7 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
             discard_for_stalled_readers(timed)
             ending = _finish(agent, prompt, timed)
         abandoned = [
-            worker.label for worker in session.running() if not (worker.cancelled or worker.is_service)
+            worker.label for worker in session.running() if not (worker.cancelled or worker.in_service)
         ]
         if ending.error is not None:
             running = still_running(session)

@@ -64,6 +64,7 @@ class Ledger:
         self._spawners = Spawners(self.live, self.references, self.teams, self.seats)
         self._foreground = Sender(None, self.inbox.host)
         self._last_id = 0
+        self._nested_services: dict[Record, None] = {}
         self._ending: OrderedDict[Record, Outcome] = OrderedDict()
         """Jobs with no process that are about to settle. The first is settling now."""
 
@@ -116,6 +117,8 @@ class Ledger:
     def _accept_job(self, job: Record, needs: Sequence[Record]) -> None:
         job.needs, selects = list(dict.fromkeys(map(Record.latest, needs))), self.rules.selects
         self._spawners.give_handle(job)
+        if job.options.service and job.parent is not None:
+            self._nested_services[job] = None
         self.needs.add(job)
         if selects and job.parent is None and job.options.team is None and not selects(job.options.label):
             self.needs.dormant[job] = None
@@ -274,6 +277,8 @@ class Ledger:
         self.reaper.pause(record, pause)
         self._vacate(record)
         self.line.pause(record)
+        # The next attempt starts them again, and two copies of a server would clash.
+        self._stop([each for each in self._nested_services if each.parent == record.id], Cause.CANCELLED)
         self.seats.fill()
 
     def _retry(self, record: Record) -> None:
@@ -299,6 +304,7 @@ class Ledger:
         record.ended = self.rules.clock() if self.rules.history else 0.0
         self.reaper.forget(record)
         self.live.pop(record.id, None)
+        self._nested_services.pop(record, None)
         # Counted until the end, or a batch that is dropped at once would free the record half way through.
         record.references += 1
         if self.unsettled.pop(record.id, None):

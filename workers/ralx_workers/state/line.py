@@ -20,8 +20,8 @@ class Line:
         self._seats = seats
 
     def enter(self, record: Record) -> None:
-        """A worker is wanted. From now on its boundary waits for it, unless it is a service."""
-        self.expect(record, record.outcome is None and not record.options.service)
+        """A worker is wanted. From now on its boundary waits for it, unless it is part of a service."""
+        self.expect(record, record.outcome is None and not record.in_service)
         self.review(record)
 
     def expect(self, record: Record, is_expected: bool) -> None:

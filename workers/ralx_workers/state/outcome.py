@@ -37,8 +37,9 @@ def of_stop(cause: Cause) -> Outcome:
 
 
 def never_ready(record: Record) -> Outcome:
+    why = record.complaint or "the first try of its `ready` block is still running"
     message = f"not ready after {show_duration(record.options.ready_timeout or 0)}"
-    return Outcome("err", Cause.TIMED_OUT.status, f"{message}: {record.complaint}".removesuffix(": "))
+    return Outcome("err", Cause.TIMED_OUT.status, f"{message}: {why}")
 
 
 def unselected() -> Outcome:

@@ -45,10 +45,10 @@ class SpawnRequest(NamedTuple):
 class Record:
     __slots__ = """
         answer attempt batch born cancelled cause complaint deadline ended entry family generation grants
-        has_handle held held_children holds id is_expected is_observed is_ready last_output limit_exceeded
-        limits log log_given log_of_attempt needs options outcome output own_boundary parent parent_attempt
-        pid predecessor queued references reported request sender slot state successor tails task_handles
-        value value_handles waiters waits was_ready
+        has_handle held held_children holds id in_service is_expected is_observed is_ready last_output
+        limit_exceeded limits log log_given log_of_attempt needs options outcome output own_boundary parent
+        parent_attempt pid predecessor queued references reported request sender slot state successor tails
+        task_handles value value_handles waiters waits was_ready
     """.split()  # noqa: SIM905
 
     def __init__(
@@ -66,6 +66,7 @@ class Record:
         """None if it reports to no boundary."""
         self.parent = parent.id if parent else None
         self.parent_attempt: int = parent.attempt if parent else 0
+        self.in_service: bool = options.service or bool(parent and parent.in_service)
         self.limits: Limits = _limits(options, parent, rules)
         self.grants: tuple[bytes, ...] = (*(parent.grants if parent else ()), *filter(None, [options.grant]))
         """Each is opened only once those before it are in force, since a confined worker may have made it."""
@@ -181,6 +182,7 @@ class Record:
             attempt=self.attempt,
             is_job=options.is_job,
             is_service=options.service,
+            in_service=self.in_service,
             is_ready=self.is_ready,
             is_dormant=is_dormant,
             waits_for="a job that needs it" if is_dormant else self._waits_for(),
@@ -193,7 +195,7 @@ class Record:
         return Delivery(
             *(self.id, options.label, outcome, (), now - self.born if self.attempt else 0.0),
             *(tails.get("stderr", b""), tails.get("stdout", b""), self.limits.ceiling, options.own_boundary),
-            is_retired=bool(options.service and outcome and outcome.stopped is Cause.TERMINATED),
+            is_retired=bool(self.in_service and outcome and outcome.stopped is Cause.TERMINATED),
         )
 
     def _waits_for(self) -> str:

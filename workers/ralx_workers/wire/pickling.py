@@ -52,6 +52,20 @@ class Pickled(NamedTuple):
             travelling.reset(token)
 
 
+class PickledOnce:
+    """Stands for a value in any number of pickles, each of which takes a copy of its bytes."""
+
+    def __init__(self, pickled: Pickled) -> None:
+        self._pickled = pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open, tuple(self._pickled)
+
+
+def _open(body: bytes, handles: dict[int, WorkerHandle]) -> object:
+    return Pickled(body, handles).open()
+
+
 def _load_sparing_classes(body: Bytes) -> object:
     """Load a pickle that carries classes by value, leaving as they are those that this process already has.
 
