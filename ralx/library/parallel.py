@@ -113,7 +113,7 @@ class _Par:
             news = port.follow(self._team, self._cx.scope, wants_room=is_adding or bool(todo))
             has_room = news.has_room
             self._collect(news.settled)
-            if self._progress.failed and not self._keeps_going:
+            if self._refusal or (self._progress.failed and not self._keeps_going):
                 todo.clear()
             self._progress = self._progress._replace(running=news.running, elapsed=monotonic() - began)
             port.report_progress(self._progress)
@@ -131,14 +131,17 @@ class _Par:
         except Refused as refusal:
             outcomes = (cx.port.info(worker).outcome for _, worker in self._unsettled.values())
             if self._keeps_going or all(outcome is None or outcome.kind == "ok" for outcome in outcomes):
-                # No item has ended the team, so the refusal is itself the failure.
-                self._refusal = refusal
-                for _, worker in reversed(self._unsettled.values()):
-                    cx.port.cancel(worker)
+                self._give_up(refusal)  # No item has ended the team, so the refusal is itself the failure.
             return False
         self._unsettled[worker.id] = at, worker
         self._uncollected.append((at, worker, label))
         return True
+
+    def _give_up(self, refusal: Refused) -> None:
+        if self._refusal is None:
+            self._refusal = refusal
+            for _, worker in reversed(self._unsettled.values()):
+                self._cx.port.cancel(worker)
 
     def _collect(self, settled: list[WorkerInfo]) -> None:
         """Take the batches whose turn has come. A success is recorded even if its turn has not."""
@@ -148,6 +151,8 @@ class _Par:
             place = self._unsettled.pop(worker.id)
             if worker.outcome.kind == "ok":
                 succeeded.append(place)
+            elif not (worker.attempt or worker.outcome.is_quiet):  # It could not have a process.
+                self._give_up(Refused(worker.outcome.message))
             else:
                 failed += self._keeps_going or not (
                     worker.outcome.is_quiet and self._progress.failed + failed

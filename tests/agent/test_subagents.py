@@ -62,7 +62,7 @@ class Parent:
         while text not in self.tabs.get(label, ""):
             assert wait_readable(self.bus.fileno(), timeout=PATIENCE), self.tabs
             for news in self.bus.take().news:
-                self.tabs[news.label] = self.tabs.get(news.label, "") + news.output.decode()
+                self.tabs[news.worker.label] = self.tabs.get(news.worker.label, "") + news.output.decode()
         return self.tabs[label]
 
     def requests(self, prompt):

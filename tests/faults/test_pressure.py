@@ -96,7 +96,7 @@ def test_a_worker_gets_neither_the_input_nor_the_terminal_of_its_host():
 @pytest.mark.parametrize("where", ["{ crowd }", "{ await !{spawn { crowd }}; () }"])
 def test_out_of_descriptors_a_spawn_fails_catchably_and_the_script_goes_on(where):
     code = f"""
-        let crowd = {{ par {{ |_| sleep 60 }} !{{range 0 40}} 0; () }}
+        let crowd = {{ par {{ |_| sleep 600 }} !{{range 0 40}} 0; () }}
         try {where} {{ |error| echo $error[message] }}
         echo !{{par {{ |n| $n }} [1, 2] 0}}
     """

@@ -124,7 +124,7 @@ class Collector:
         if replaces:
             request = request._replace(options=request.options._replace(label=f"{request.options.label}2"))
         id = self.ledger._last_id + 1
-        self.jobs.spawned(id, request.options, request.needs, replaces and replaces.id)
+        self.jobs.spawned(id, request.options, request.needs, replaces and replaces.id, parent and parent.id)
         try:
             self._emit("number", request.options.label, id)
             return Ledger.spawn(self.ledger, parent, request, replaces)

@@ -13,6 +13,8 @@ class Job:
     options: SpawnOptions
     needs: list
     is_wanted: bool
+    parent: int | None
+    in_service: bool
     replaces: list = field(default_factory=list)
     successor: int | None = None
     attempts: int = 0
@@ -45,9 +47,10 @@ class Jobs:
 
     # What the ledger is told
 
-    def spawned(self, id, options, needs, replaces):
+    def spawned(self, id, options, needs, replaces, parent):
         needs = [*map(self._latest, self.all[replaces].needs if replaces else needs)]
-        self.all[id] = job = Job(options, needs, is_wanted=False)
+        in_service = options.service or bool(parent and self.all[parent].in_service)
+        self.all[id] = job = Job(options, needs, False, parent, in_service)
         if replaces:
             job.replaces, self.all[replaces].successor = [*self.all[replaces].replaces, replaces], id
             for other in self.all.values():
@@ -127,6 +130,8 @@ class Jobs:
                 job.is_ready = job.was_ready = True
             case Retrying():
                 job.not_before = now + job.options.backoff * 2 ** (job.attempts - 1)
+                children = [id for id, each in self.all.items() if each.parent == event.worker.id]
+                self.stop([id for id in children if self.all[id].options.service])
             case Died(_, outcome):
                 self._check_ending(job, outcome)
                 job.fate, job.is_ready = "skipped" if outcome.is_skipped else outcome.kind, False
@@ -151,7 +156,7 @@ class Jobs:
         for job in self.all.values():
             # A member of a team that is stopped before its birth has no event to say so.
             is_over = job.fate or (job.is_stopped and job.options.team and not job.attempts)
-            is_due = job.is_wanted and not (is_over or job.options.service)
+            is_due = job.is_wanted and not (is_over or job.in_service)
             require(not is_due, "idle", f"the host stops waiting before {job.options.label} ends")
 
     def check(self):

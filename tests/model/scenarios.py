@@ -139,6 +139,10 @@ QUICK = {
     "a service is retired": scenario(
         max_workers=1, host="spawn a; spawn b; wait; close", a=service("get_ready; hang"), b=job(needs="a")
     ),
+    "a service has a worker": scenario(host="spawn a; wait; close", a=service("spawn b; hang"), b="hang"),
+    "a retry stops its attempt's service": scenario(
+        host="spawn a; join a; wait", a=job("spawn b; fail / skip", retries=1), b=job("hang", service=True)
+    ),
     "a job fails once it is ready": scenario(
         max_workers=1,
         host="spawn a; spawn b; wait_ready a",

@@ -130,6 +130,7 @@ class Cast:
                 service=job.is_service, ready_timeout=2 * CEILING if job.is_probed else None
             )
         self.jobs[label] = job = job or Job()
+        job.in_service = job.is_service or (parent != HOST and self.jobs[parent].in_service)
         # Births lie far enough apart for a ceiling to reach one worker, and no step reaches the next.
         self.skip(CEILING / 200 ** (self.ceilings + 1))
         if parent == HOST:

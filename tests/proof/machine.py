@@ -82,7 +82,10 @@ class Delivery(RuleBasedStateMachine):
     def spawn_a_job(self, parent, needs, job, then):
         cast, parent = self.cast, self.actor(parent)
         needs = [among(cast.knows[parent], pick) for pick in needs if cast.knows[parent]]
-        self.play(cast.spawn(parent, Job(needs, *job)), then)
+        job = Job(needs, *job)
+        # A retry cancels the attempt's services. The model checker has every order of those endings.
+        job.is_service &= parent == HOST or not cast.jobs[parent].retries
+        self.play(cast.spawn(parent, job), then)
 
     @has_room
     @rule(first=jobs, second=jobs, is_awaited=st.booleans(), then=st.lists(job_moves, max_size=4))
@@ -303,7 +306,7 @@ class Delivery(RuleBasedStateMachine):
 
     @invariant()
     def the_boundary_waits_for_all_but_services(self):
-        has_work = any(not self.cast.jobs[label].is_service for label in self.cast.unsettled)
+        has_work = any(not self.cast.jobs[label].in_service for label in self.cast.unsettled)
         legal = {has_work or bool(world.inbox) for world in self.model.worlds}
         assert self.cast.port.boundary().wait(0) in legal
 

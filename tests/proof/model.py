@@ -24,6 +24,7 @@ class Job:
     is_service: bool = False
     is_probed: bool = False
     """It says when it is ready."""
+    in_service: bool = False
     attempts: int = 0
     is_ready: bool = False
     was_ready: bool = False
