@@ -169,7 +169,7 @@ def long_session(marks=(5_000, 50_000)):
                 lines.append(
                     f"at {spawns} spawns ({time.perf_counter() - began:.0f} s): {rss():.1f} MiB, "
                     f"{HOST.num_fds()} descriptors, {HOST.num_threads()} threads, "
-                    f"{len(ledger.records) + len(ledger._free_slots)} flag slots ever used, "
+                    f"{ledger.references._slots_used} flag slots ever used, "
                     f"launcher {rss(HOST.children()[0].children()[0]):.1f} MiB"
                 )
     return "; ".join(lines)
