@@ -9,13 +9,24 @@ from contextlib import closing
 from functools import partial
 from itertools import islice
 from types import TracebackType
-from typing import Any, Literal, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
 from ralx.api.futures import Pool
 from ralx.api.in_worker import call_each
-from ralx.api.options import Profiles, grant_of, modules_of, packed_grant, size_of
-from ralx_workers import CEILING, Limits, SpawnOptions, system
+from ralx.api.options import (
+    Profiles,
+    check_process_arguments,
+    grant_of,
+    modules_of,
+    packed_grant,
+    seats_of,
+    size_of,
+)
+from ralx_workers import CEILING, Limits, SpawnOptions
 from ralx_workers.sandbox.policy import Grant
+
+if TYPE_CHECKING:
+    from multiprocessing.context import BaseContext
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,22 +38,30 @@ class Executor(concurrent.futures.Executor):
     def __init__(
         self,
         max_workers: int | None = None,
+        mp_context: "BaseContext | None" = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
         *,
+        max_tasks_per_child: int | None = None,
         ceiling: float = CEILING,
         memory: int | str | None = None,
         max_processes: int | None = None,
         capabilities: Profiles = (),
         preload: Sequence[str] = (),
     ) -> None:
-        """`max_workers` tasks run at once, by default one for each CPU. The rest is as in `Session`."""
-        if max_workers is None:
-            max_workers = system.cpu_count()
-        if not isinstance(max_workers, int) or max_workers < 1:
-            raise ValueError(f"max_workers must be a whole number above 0, not {max_workers!r}")
+        """The first five arguments are `ProcessPoolExecutor`'s. The rest are as in `Session`.
+
+        `max_workers` tasks run at once, by default one for each CPU. `initializer(*initargs)` runs in each
+        task's process. `mp_context` and `max_tasks_per_child` are only checked, since no process is reused.
+        """
+        self._max_workers = seats_of(max_workers)
+        """dask and others read this attribute of the standard library's executors."""
+        check_process_arguments(mp_context, initializer, max_tasks_per_child)
         limits = Limits(ceiling, size_of(memory), max_processes)
         self._options = SpawnOptions("", output="redrawn", limits=limits, delivers=False).checked()
         self._confine(grant_of(capabilities))
-        self._pool = Pool(max_workers, modules_of(preload))
+        setup = None if initializer is None else partial(initializer, *initargs)
+        self._pool = Pool(self._max_workers, modules_of(preload), setup)
         self._pool_user = _PoolUser()
         weakref.finalize(self._pool_user, self._pool.end_when_idle).atexit = False
 

@@ -76,8 +76,9 @@ _Results = SimpleQueue[tuple[Future[Any], Report | Exception] | None]
 class Pool:
     """Any thread may use it. Nothing is started until the first task."""
 
-    def __init__(self, seats: int, preload: list[str]) -> None:
+    def __init__(self, seats: int, preload: list[str], initializer: Callable[[], object] | None) -> None:
         self._seats = seats
+        self._initializer = initializer
         self._supervisor = Supervisor(forward_output.observe, preload=preload)
         self._pid = os.getpid()
         self._lock = threading.RLock()

@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import ralx
 import ralx_workers
-from ralx_workers import parse_size
+from ralx_workers import parse_size, system
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.pickling import pack_grant
 
@@ -23,6 +23,30 @@ def label_of(function: object, label: str | None = None) -> str:
     if not isinstance(label, str):
         raise TypeError(f"a label must be a string, not a value of type {type(label).__name__}")
     return label
+
+
+def seats_of(max_workers: int | None) -> int:
+    if max_workers is None:
+        return system.cpu_count()
+    if not hasattr(max_workers, "__index__") or max_workers < 1:
+        raise ValueError(f"max_workers must be greater than 0 and a whole number, not {max_workers!r}")
+    return int(max_workers)
+
+
+def check_process_arguments(mp_context: Any, initializer: object, max_tasks_per_child: object) -> None:
+    """Refuse what `ProcessPoolExecutor` refuses, so that a program can switch either way."""
+    if mp_context is not None and not hasattr(mp_context, "get_start_method"):
+        raise TypeError(f"mp_context must come from multiprocessing.get_context, not be {mp_context!r}")
+    if initializer is not None and not callable(initializer):
+        raise TypeError("initializer must be a callable")
+    if max_tasks_per_child is None:
+        return
+    if not isinstance(max_tasks_per_child, int):
+        raise TypeError("max_tasks_per_child must be an integer")
+    if max_tasks_per_child < 1:
+        raise ValueError("max_tasks_per_child must be >= 1")
+    if mp_context is not None and mp_context.get_start_method(allow_none=False) == "fork":
+        raise ValueError("max_tasks_per_child is incompatible with the 'fork' start method: drop one of them")
 
 
 def modules_of(preload: Sequence[str]) -> list[str]:
