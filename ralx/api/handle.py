@@ -216,7 +216,9 @@ def _workers_of(needs: Needs) -> list[WorkerRef]:
     return [worker for need in needs for worker in _workers_of(need)]
 
 
-def packed(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pickled:
+def packed(
+    function: object, args: tuple[Any, ...], kwargs: dict[str, Any], pack: Callable[..., Pickled] = pack
+) -> Pickled:
     if not callable(function):
         raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
     try:

@@ -8,6 +8,7 @@ import marshal
 import os
 import re
 import sys
+from collections.abc import Sequence
 from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple
@@ -42,12 +43,14 @@ class Pickled(NamedTuple):
     body: Bytes
     handles: dict[int, WorkerHandle]
 
-    def open(self) -> object:
+    def open(self, buffers: Sequence[memoryview] = ()) -> object:
         import pickle
 
         token = travelling.set(self.handles)
         try:
-            return _load_sparing_classes(self.body) if _HOLDS_A_CLASS(self.body) else pickle.loads(self.body)
+            if _HOLDS_A_CLASS(self.body):
+                return _load_sparing_classes(self.body, buffers)
+            return pickle.loads(self.body, buffers=buffers)
         finally:
             travelling.reset(token)
 
@@ -66,7 +69,7 @@ def _open(body: bytes, handles: dict[int, WorkerHandle]) -> object:
     return Pickled(body, handles).open()
 
 
-def _load_sparing_classes(body: Bytes) -> object:
+def _load_sparing_classes(body: Bytes, buffers: Sequence[memoryview]) -> object:
     """Load a pickle that carries classes by value, leaving as they are those that this process already has.
 
     cloudpickle would overwrite their attributes, and their methods with copies cut off from their globals.
@@ -85,7 +88,7 @@ def _load_sparing_classes(body: Bytes) -> object:
                 return lambda class_, state: class_ if id(class_) in known else found(class_, state)
             return found
 
-    return Unpickler(io.BytesIO(body)).load()
+    return Unpickler(io.BytesIO(body), buffers=buffers).load()
 
 
 @cache
@@ -109,12 +112,18 @@ class _CancellableFile(io.BytesIO):
         return super().write(data)
 
 
-def pack(value: object, what: str, owner: Owner | None, scope: Cancellation | None = None) -> Pickled:
-    """Pickle `value`, or raise `Refused`, which calls it `what`. Its handles must be those of any `owner`."""
+def pack(
+    value: object, what: str, owner: Owner | None, scope: Cancellation | None = None, *, file: Any = None
+) -> Pickled:
+    """Pickle `value`, or raise `Refused`, which calls it `what`. Its handles must be those of any `owner`.
+
+    A `file` has `write` and `getvalue`. If it has `take_buffer` too, that is the pickler's `buffer_callback`.
+    """
+    file = file or (_CancellableFile(scope) if scope else io.BytesIO())
     handles: dict[int, WorkerHandle] = {}
     token = travelling.set(handles)
     try:
-        _pickler()(file := _CancellableFile(scope) if scope else io.BytesIO()).dump(value)
+        _pickler()(file, buffer_callback=getattr(file, "take_buffer", None)).dump(value)
     except Cancelled:
         raise
     except Exception as fault:
