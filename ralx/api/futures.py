@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 from ralx.api import forward_output, handle
 from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx.api.options import label_of
+from ralx.api.packing import packed
 from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
@@ -98,7 +99,7 @@ class Pool:
     ) -> Future[T]:
         queue = self._open()
         try:
-            work, here = handle.packed(function, args, kwargs), CallerEnvironment.here()
+            work, here = packed(function, args, kwargs), CallerEnvironment.here()
         except (TypeError, FileNotFoundError) as fault:
             failed: Future[T] = _Future()
             failed.set_exception(fault)

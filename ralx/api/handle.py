@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 from ralx.api import forward_output
 from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, own_port
 from ralx.api.options import Profiles, grant_of, label_of, packed_grant, size_of
+from ralx.api.packing import packed
 from ralx_workers import (
     BACKOFF,
     Cancellation,
@@ -21,7 +22,7 @@ from ralx_workers import (
     WorkerRef,
 )
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.wire.pickling import Pickled, pack
+from ralx_workers.wire.pickling import Pickled
 
 T = TypeVar("T")
 
@@ -214,14 +215,3 @@ def _workers_of(needs: Needs) -> list[WorkerRef]:
     if isinstance(needs, str) or not isinstance(needs, Iterable):
         raise TypeError(f"needs takes handles from `spawn`, not a value of type {type(needs).__name__}")
     return [worker for need in needs for worker in _workers_of(need)]
-
-
-def packed(
-    function: object, args: tuple[Any, ...], kwargs: dict[str, Any], pack: Callable[..., Pickled] = pack
-) -> Pickled:
-    if not callable(function):
-        raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
-    try:
-        return pack((function, args, kwargs), "the callable or one of its arguments", None)
-    except Refused as refusal:
-        raise TypeError(str(refusal)) from refusal.__cause__
