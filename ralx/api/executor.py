@@ -3,16 +3,14 @@
 import concurrent.futures
 import copy
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing
 from functools import partial
-from itertools import islice
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
 from ralx.api.futures import Pool
-from ralx.api.in_worker import call_each
+from ralx.api.mapping import map_in_order
 from ralx.api.options import (
     Profiles,
     check_process_arguments,
@@ -99,16 +97,20 @@ class Executor(concurrent.futures.Executor):
         *iterables: Iterable[Any],
         timeout: float | None = None,
         chunksize: int = 1,
+        buffersize: int | None = None,
     ) -> Iterator[T]:
-        """The results in order. Each `chunksize` calls are one task, in one process, and fail together."""
-        if not hasattr(chunksize, "__index__") or chunksize < 1:
-            raise ValueError(f"chunksize must be a whole number above 0, not {chunksize!r}")
-        if chunksize == 1:
-            return super().map(fn, *iterables, timeout=timeout)
-        rows = zip(*iterables, strict=False)
-        chunks = iter(lambda: list(islice(rows, chunksize)), [])
-        results: Any = super().map(partial(call_each, fn), chunks, timeout=timeout)
-        return _flattened(results)
+        """The results in order. Each `chunksize` calls are one task, in one process, and fail together.
+
+        With `buffersize`, the iterables are read only that many tasks ahead of the results.
+        """
+        return map_in_order(self.submit, fn, iterables, timeout, chunksize, buffersize)
+
+    def share(self, obj: object, /) -> Any:
+        """Pickle `obj` once, and give a reference that a task receives as the object, as it is now.
+
+        Its large arrays are mapped copy-on-write. They are freed with the reference and its last task.
+        """
+        return self._pool.share(obj)
 
     def kill(self, future: Future[Any]) -> None:
         """Cancel a queued task, or stop a running one and its tree. The latter fails with `WorkerError`."""
@@ -134,9 +136,3 @@ class Executor(concurrent.futures.Executor):
 
 class _PoolUser:
     """An executor and its views share one. Once it is garbage, the pool ends after its last task."""
-
-
-def _flattened(chunks: Generator[list[T], None, None]) -> Iterator[T]:
-    with closing(chunks):
-        for chunk in chunks:
-            yield from chunk

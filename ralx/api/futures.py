@@ -16,11 +16,13 @@ from typing import Any, TypeVar, cast
 
 from ralx.api import forward_output, handle
 from ralx.api.in_worker import CallableTask, CallerEnvironment
+from ralx.api.large_pickles import LargePickles
 from ralx.api.options import label_of
 from ralx.api.packing import packed
 from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
+from ralx_workers.wire.shared import Shared
 
 T = TypeVar("T")
 
@@ -89,6 +91,7 @@ class Pool:
         self._ended = threading.Event()
         self._is_shut = False
         self._caller: CallerEnvironment | None = None
+        self._pickles = LargePickles()
 
     def submit(
         self,
@@ -99,7 +102,7 @@ class Pool:
     ) -> Future[T]:
         queue = self._open()
         try:
-            work, here = packed(function, args, kwargs), CallerEnvironment.here()
+            work, here = packed(function, args, kwargs, self._pickles.pack), CallerEnvironment.here()
         except (TypeError, FileNotFoundError) as fault:
             failed: Future[T] = _Future()
             failed.set_exception(fault)
@@ -110,6 +113,14 @@ class Pool:
         with self._lock:
             self._open().add(task, options._replace(label=label_of(function)), [*work.handles])
         return task.future
+
+    def share(self, value: object) -> Shared:
+        if self._is_shut:
+            raise RuntimeError("cannot share an object after shutdown")
+        try:
+            return Shared(value)
+        except Refused as refusal:
+            raise TypeError(str(refusal)) from refusal.__cause__
 
     def kill(self, future: Future[Any]) -> None:
         if not isinstance(future, _Future):

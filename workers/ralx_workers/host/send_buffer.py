@@ -1,6 +1,7 @@
 """Writing to a socket without ever waiting for its other end. Host, on the collector's thread."""
 
 import socket
+from array import array
 from collections import deque
 from collections.abc import Callable
 from selectors import EVENT_READ, EVENT_WRITE
@@ -36,6 +37,15 @@ class SendBuffer:
         if not self._is_muted:
             self._parts += parts
             self._flush()
+
+    def send_descriptor(self, fd: int) -> None:
+        """Send it with one byte, to a peer that has read all else. If that fails, the byte goes alone."""
+        if not self._is_muted:
+            rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [fd])
+            try:
+                self._peer.sendmsg([b"\0"], [rights], socket.MSG_NOSIGNAL)
+            except OSError:
+                self.send(b"\0")
 
     def pause(self, is_paused: bool) -> None:
         if is_paused != self._is_paused:

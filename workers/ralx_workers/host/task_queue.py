@@ -8,8 +8,9 @@ from ralx_workers.host.collector import Collector
 from ralx_workers.host.port import report_of
 from ralx_workers.port import ExecutorFault, Refused, Report, SpawnOptions, Team
 from ralx_workers.state.record import Record, SpawnRequest, Wait
+from ralx_workers.wire.attachments import Parcel, pack_task
 from ralx_workers.wire.codec import Bytes
-from ralx_workers.wire.pickling import pack, search_path
+from ralx_workers.wire.pickling import search_path
 
 Ending: TypeAlias = Report | Refused | ExecutorFault
 
@@ -48,9 +49,9 @@ class _Member:
             ledger = self._collector.ledger
             ledger.cancel(record)
 
-    def _begin(self) -> Bytes | None:
+    def _begin(self) -> Bytes | Parcel | None:
         work = self.task.begin()
-        return None if work is None else pack(work, "the task", self._collector.owner).body
+        return None if work is None else pack_task(work, self._collector.owner)
 
     def _answered(self, answer: int | Refused | None) -> None:
         if not isinstance(answer, int):
@@ -59,6 +60,9 @@ class _Member:
         collector, waits = self._collector, self._collector.ledger.waits
 
         def settled(index: int, record: Record) -> None:
+            wait.answer = (
+                None  # The cycle would keep the task, and so its result, until a garbage collection.
+            )
             self._on_end(self.task, report_of(collector, record))
             # Later, because the ledger is half way through settling it.
             collector.loop.post(waits.leave, wait)
@@ -82,7 +86,8 @@ class TaskQueue:
         collector.on_fault[self._fail] = None
 
     def add(self, task: QueuedTask, options: SpawnOptions, handles: list[int]) -> None:
-        """`handles` are those that the task holds."""
+        """`handles` are those that the task holds. The negative ones are shared objects, and not workers."""
+        handles = [id for id in handles if id > 0]
         if (path := search_path()) != self._path:  # So that the tasks in a long queue share one list.
             self._path = path
         self._members[task] = member = _Member(self._collector, task, self._end)

@@ -12,9 +12,10 @@ from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.state.requests import Requests
 from ralx_workers.wire import untrusted
+from ralx_workers.wire.attachments import Attachment
 from ralx_workers.wire.codec import Bytes, Malformed
 from ralx_workers.wire.frames import CARD, CONTROL, IO, NOTIFY, READ_SIZE, FrameReader
-from ralx_workers.wire.messages import control_frame, parse
+from ralx_workers.wire.messages import Fetch, control_frame, parse
 
 _LAST_READS = 256
 """More than a socket holds. It ends the reading if something outlives the worker and goes on writing."""
@@ -85,6 +86,12 @@ class WorkerConnection:
         self._handle_frames()
         return True
 
+    def _send_attachment(self, attachment: Attachment) -> None:
+        if attachment.fd is None:
+            self._out.send(*attachment.parts)
+        else:
+            self._out.send_descriptor(attachment.fd)
+
     def _handle_frames(self) -> None:
         """Act on frames only as fast as the worker takes its answers, which would otherwise pile up here."""
         ledger, record = self._ledger, self._record
@@ -96,7 +103,11 @@ class WorkerConnection:
                 elif kind == NOTIFY:
                     ledger.notify(record, record.generation, body)
                 elif kind == CONTROL:
-                    self.requests.handle(*parse(body, untrusted.MAX_MESSAGE if record.confined else None))
+                    message, tail = parse(body, untrusted.MAX_MESSAGE if record.confined else None)
+                    if isinstance(message, Fetch):
+                        self._send_attachment(self.requests.take_attachment(message.number))
+                    else:
+                        self.requests.handle(message, tail)
                 else:
                     raise Malformed("a bad header")
         except Malformed as fault:

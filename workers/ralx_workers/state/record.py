@@ -11,6 +11,7 @@ from ralx_workers.port import TAIL_BYTES, Delivery, Outcome, Refused, SpawnOptio
 from ralx_workers.state.buffers import MAX_BYTES, Batch
 from ralx_workers.state.inbox import Boundary, Entry, Sender
 from ralx_workers.text import HeadTail
+from ralx_workers.wire.attachments import Parcel
 from ralx_workers.wire.codec import Bytes
 
 WorkerState: TypeAlias = Literal["waiting", "queued", "starting", "running", "settled", "refused"]
@@ -35,7 +36,7 @@ class SpawnRequest(NamedTuple):
     generation: int | None
     path: list[str]
     handles: list[int]
-    task: Bytes | Callable[[], Bytes | None]
+    task: Bytes | Parcel | Callable[[], Bytes | Parcel | None]
     """The pickle, or a function that is asked for it once there is a seat. None withdraws the spawn."""
     answer: Callable[[int | Refused | None], None] | None
     """It is given the worker's id, of which the spawner now holds a reference, or None if withdrawn."""

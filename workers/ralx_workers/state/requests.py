@@ -13,6 +13,7 @@ from ralx_workers.state.record import Record, SpawnRequest, Wait
 from ralx_workers.state.waits import Question
 from ralx_workers.text import one_line
 from ralx_workers.wire import messages, untrusted
+from ralx_workers.wire.attachments import Attachment, Parcel
 from ralx_workers.wire.codec import Bytes, Malformed
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ class Requests:
         self._ledger = ledger
         self._record = record
         self._send = send
+        self._attachments: dict[int, Attachment] = {}
         self._spawns: dict[int, Record] = {}
         self._waits: dict[int, Wait] = {}
         self._claims: dict[int, Claim] = {}
@@ -37,10 +39,22 @@ class Requests:
         record, request = self._record, self._record.request
         assert request is not None and record.slot is not None
         self._ledger.born(record, pid)
-        self._send(messages.Start(record.slot, request.path, request.handles, [*record.grants]), request.task)
+        if isinstance(task := request.task, Parcel):
+            self._attachments, task = dict(enumerate(task.attachments)), task.body
+        grants = [*record.grants]
+        self._send(
+            messages.Start(record.slot, request.path, request.handles, grants, bool(self._attachments)), task
+        )
+
+    def take_attachment(self, number: int) -> Attachment:
+        """The answer to a `Fetch`. Raises `Malformed` unless it is this task's, and has not been taken."""
+        if number not in self._attachments:
+            raise Malformed("a request for an attachment that the task does not have")
+        return self._attachments.pop(number)
 
     def finish(self) -> None:
         """The worker's last message has been handled. What it borrowed is due again (D9)."""
+        self._attachments.clear()
         self._spawns.clear()
         self._waits.clear()
         while self._claims:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ralx_workers.system.files import *  # noqa: F403
     from ralx_workers.system.process_info import *  # noqa: F403
     from ralx_workers.system.requirements import *  # noqa: F403
+    from ralx_workers.system.sealed_files import *  # noqa: F403
     from ralx_workers.system.threads import *  # noqa: F403
     from ralx_workers.system.trees import *  # noqa: F403
 else:
@@ -22,6 +23,7 @@ else:
         "offer_to_oom_killer open_status pending_in pending_signals resident_size",
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
+        "sealed_files": "map_privately sealed_file",
         "threads": "fit_to_stack start_thread",
         "trees": "become_subreaper boot_ticks children kill_stray kill_trees open_children "
         "signal_process stat_fields stop_tree sweep thread_children walk_trees",

@@ -47,6 +47,8 @@ def _arrive(id: int) -> WorkerHandle:
 
 
 def id_of(handle: WorkerRef, owner: Owner) -> int:
+    if handle.id < 0:  # See `shared`.
+        raise Refused("a reference from `share` can only be given to a task of an executor: use the object")
     if isinstance(handle, WorkerHandle) and handle.owner != owner:
         raise Refused(f"the handle of worker {handle.id} belongs to another session: use it there")
     return handle.id

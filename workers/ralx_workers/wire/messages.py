@@ -123,6 +123,12 @@ class PacedNotify(NamedTuple):
     """The tail is the encoded value."""
 
 
+class Fetch(NamedTuple):
+    """Ask, once, for one of the task's attachments. The answer is not a frame: see `attachments`."""
+
+    number: int
+
+
 class Finished(NamedTuple):
     """The tail is the return value: a pickle, or plain data if the worker is confined."""
 
@@ -140,6 +146,7 @@ class Start(NamedTuple):
     path: list[str]
     handles: list[int]
     grants: list[bytes]
+    has_attachments: bool = False
 
 
 class Spawned(NamedTuple):
@@ -201,7 +208,7 @@ Request: TypeAlias = Spawn | Join | Attend | WaitReady | Follow | Poll | ReadLog
 Command: TypeAlias = (
     Withdraw | Leave | Acknowledge | Cancel | Release | Drop | Readiness | Progress | PacedNotify | Finished
 )
-Message: TypeAlias = Request | Command | Start | Response
+Message: TypeAlias = Request | Command | Fetch | Start | Response
 
 
 def control_frame(message: Message, *tail: Bytes) -> list[Bytes]:

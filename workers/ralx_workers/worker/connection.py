@@ -12,7 +12,7 @@ from ralx_workers import system
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
-from ralx_workers.wire import messages
+from ralx_workers.wire import attachments, messages
 from ralx_workers.wire.codec import Bytes, decode
 from ralx_workers.wire.frames import READ_SIZE, FrameReader
 from ralx_workers.wire.handles import WorkerHandle
@@ -53,6 +53,8 @@ class HostConnection:
             for _, body in self._frames.feed(data):
                 (_, *fields), end = decode(body)
                 start = messages.Start(*fields)
+                if start.has_attachments:
+                    attachments.source.set(self._fd)
                 return start, Pickled(memoryview(body)[end:], self._handles(start.handles))
         os._exit(1)
 

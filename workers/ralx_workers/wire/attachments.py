@@ -1,0 +1,94 @@
+"""Large data that goes to a worker beside its task's pickle, so that the host never copies it for one task.
+
+The pickle only numbers each attachment. While the worker loads it, and so before anything else uses the
+connection, it asks for each in turn. The answer is bare bytes, or one byte with a descriptor to map. So each
+worker has at most one descriptor in flight, and holds none.
+"""
+
+import os
+import socket
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from ralx_workers import system
+from ralx_workers.port import TaskFailed
+from ralx_workers.wire.codec import Bytes
+from ralx_workers.wire.handles import Owner
+from ralx_workers.wire.messages import Fetch, control_frame
+from ralx_workers.wire.pickling import describe_fault, pack
+
+_attached: ContextVar[list["Attachment"]] = ContextVar("attached")
+
+source: ContextVar[int] = ContextVar("source")
+"""In a worker whose task has attachments: the descriptor of its connection."""
+
+
+class Attachment:
+    """Bytes in `parts`, or in the file `fd`, which it then owns. It arrives as a private, writable buffer."""
+
+    def __init__(self, size: int, parts: Sequence[Bytes] = (), fd: int | None = None) -> None:
+        self.fd = fd
+        self.size = size
+        self.parts = parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        attached = _attached.get()
+        attached.append(self)
+        return _fetch, (len(attached) - 1, self.size, self.fd is not None)
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if (fd := getattr(self, "fd", None)) is not None:
+            close(fd)
+
+
+class Parcel(NamedTuple):
+    """A pickled task with its attachments."""
+
+    body: Bytes
+    attachments: list[Attachment]
+
+
+def pack_task(task: object, owner: Owner) -> Bytes | Parcel:
+    """As `pack`, for a task that may hold attachments."""
+    attached: list[Attachment] = []
+    token = _attached.set(attached)
+    try:
+        body = pack(task, "the task", owner).body
+    finally:
+        _attached.reset(token)
+    return Parcel(body, attached) if attached else body
+
+
+def is_packing_task() -> bool:
+    return _attached.get(None) is not None
+
+
+def _fetch(index: int, size: int, is_file: bool) -> Bytes:
+    host = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, source.get())
+    try:
+        host.setblocking(True)  # A preloaded module may have set a default timeout.
+        host.sendall(b"".join(control_frame(Fetch(index))))
+        return _map(host, size) if is_file else _read(host, size)
+    except (OSError, MemoryError) as fault:
+        raise TaskFailed(1, f"cannot receive {size:,} bytes of arguments: {describe_fault(fault)}") from None
+    finally:
+        host.detach()
+
+
+def _map(host: socket.socket, size: int) -> Bytes:
+    if not (fds := socket.recv_fds(host, 1, 1)[1]):
+        raise OSError("too many open files: raise `ulimit -n`")
+    try:
+        return system.map_privately(fds[0], size)
+    finally:
+        os.close(fds[0])
+
+
+def _read(host: socket.socket, size: int) -> Bytes:
+    rest = memoryview(data := bytearray(size))
+    while rest:
+        if not (count := host.recv_into(rest, 0, socket.MSG_WAITALL)):
+            raise OSError("the host has gone")
+        rest = rest[count:]
+    return data
