@@ -212,6 +212,25 @@ ROWS = {
         {"ralx": ralx("result", 100 * MILLION), "`Pipe`": stdlib("result", 100 * MILLION)},
         [Line("A 100 MB result", "ralx", "`Pipe`", 2)],
     ),
+    "big-data": Row(
+        1,
+        {
+            "ralx": partial(trial, "big_data", "one_array", "ralx", 20 * MILLION, 200, WIDTH),
+            "`ProcessPoolExecutor`": partial(trial, "big_data", "one_array", "stdlib", 20 * MILLION, 200, WIDTH),
+            "shared": partial(trial, "big_data", "shared_array", 1000 * MILLION),
+        },
+        [
+            Line(
+                "One 20 MB array to 200 tasks, the host's peak",
+                "ralx",
+                "`ProcessPoolExecutor`",
+                figure="memory",
+                ceiling=250 * MILLION / 2**20,
+            ),
+            Line("The same, in time", "ralx", "`ProcessPoolExecutor`"),
+            Line("A task's start, with a shared 1 GB array", "shared", ceiling=0.020),
+        ],
+    ),
     "live": Row(
         1,
         {"of 1,000": ralx("live", 1000), "of 100": ralx("live", 100)},

@@ -32,3 +32,11 @@ def end_soon(send):
     """The pause lets the host fall idle. The monotonic clock is the same in every process."""
     time.sleep(0.01)
     send(time.monotonic())
+
+
+def item(array, index):
+    return array[index].item()
+
+
+def timed_item(array, index):
+    return time.monotonic(), item(array, index)
