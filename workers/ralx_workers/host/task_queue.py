@@ -1,6 +1,7 @@
 """Tasks that run as one team, and whose results come back with no thread waiting for each. Host."""
 
 from collections.abc import Callable
+from signal import SIGKILL
 from threading import RLock
 from typing import Protocol, TypeAlias
 
@@ -44,9 +45,11 @@ class _Member:
         except Refused as refusal:
             self._on_end(self.task, refusal)
 
-    def stop(self) -> None:
+    def stop(self, at_once: bool) -> None:
         if (record := self.record) is not None:
             ledger = self._collector.ledger
+            if at_once and record.state == "running":
+                ledger.effects.signal(record, SIGKILL)
             ledger.cancel(record)
 
     def _begin(self) -> Bytes | Parcel | None:
@@ -99,9 +102,9 @@ class TaskQueue:
         """Those that have not ended, oldest first."""
         return list(self._members)
 
-    def stop(self, task: QueuedTask | None = None) -> None:
-        """Withdraw one task, or all, or cancel the worker if it has begun."""
-        self._post(self._stop, task)
+    def stop(self, task: QueuedTask | None = None, *, at_once: bool = False) -> None:
+        """Withdraw one task, or all, or cancel the worker if it has begun. `at_once` gives it no grace."""
+        self._post(self._stop, task, at_once)
 
     def finish(self, then: Callable[[], None]) -> None:
         """Call `then` once every task has ended. No more may be added."""
@@ -110,11 +113,11 @@ class TaskQueue:
         if fault := self._collector.fault:
             self._fail(fault)
 
-    def _stop(self, only: QueuedTask | None) -> None:
+    def _stop(self, only: QueuedTask | None, at_once: bool) -> None:
         # From the back, so that no task gets the turn of one that was stopped before it.
         for task in [only] if only else reversed(self.tasks()):
             if member := self._members.get(task):
-                member.stop()
+                member.stop(at_once)
 
     def _end(self, task: QueuedTask, result: Ending) -> None:
         with self._ending:

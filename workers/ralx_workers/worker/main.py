@@ -57,7 +57,7 @@ class Worker:
                     outcome, value = Outcome("ok", 0, value.message), None
                 result = _plain(value) if grants else pack(value, "the return value", host.owner)
             except Refused as refusal:
-                outcome, result = Outcome("err", 1, str(refusal)), _NOTHING
+                outcome, result = Outcome("err", 1, str(refusal), detail={"stage": "result"}), _NOTHING
         if scope.cause is Cause.TIMED_OUT and outcome.cause is not Cause.TIMED_OUT:
             outcome, result = _failure(Cancelled(Cause.TIMED_OUT)), _NOTHING
         if grants:
