@@ -3,7 +3,19 @@
 The names in `__all__` are the public interface. Every submodule is private.
 """
 
-__all__ = ["Executor", "Handle", "Run", "Session", "Turn", "WorkerError", "notify", "spawn", "surface"]
+__all__ = [
+    "Executor",
+    "Handle",
+    "ProfileError",
+    "Run",
+    "Session",
+    "Turn",
+    "WorkerError",
+    "notify",
+    "register_joblib",
+    "spawn",
+    "surface",
+]
 __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # Importing `typing` would delay the command's handler for Ctrl-C.
@@ -11,21 +23,25 @@ if TYPE_CHECKING:
     from ralx.api.executor import Executor
     from ralx.api.handle import Handle, WorkerError, spawn
     from ralx.api.in_worker import notify, surface
+    from ralx.api.integrations import register_joblib
     from ralx.api.session import Run, Session, Turn
+    from ralx.host.profiles import ProfileError
 else:
     # Hidden from a type checker, to which it would make every misspelt name valid.
     _HOMES = {
-        "Executor": "executor",
-        **dict.fromkeys(("Handle", "WorkerError", "spawn"), "handle"),
-        **dict.fromkeys(("notify", "surface"), "in_worker"),
-        **dict.fromkeys(("Run", "Session", "Turn"), "session"),
+        "Executor": "api.executor",
+        **dict.fromkeys(("Handle", "WorkerError", "spawn"), "api.handle"),
+        **dict.fromkeys(("notify", "surface"), "api.in_worker"),
+        **dict.fromkeys(("Run", "Session", "Turn"), "api.session"),
+        "register_joblib": "api.integrations",
+        "ProfileError": "host.profiles",
     }
 
     def __getattr__(name: str) -> object:
         """Import on first use, so that the command line and the launcher load only what they need."""
         if name not in _HOMES:
             raise AttributeError(f"module 'ralx' has no attribute {name!r}")
-        return getattr(__import__(f"ralx.api.{_HOMES[name]}", fromlist=[name]), name)
+        return getattr(__import__(f"ralx.{_HOMES[name]}", fromlist=[name]), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

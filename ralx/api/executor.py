@@ -2,9 +2,11 @@
 
 import concurrent.futures
 import copy
+import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
@@ -20,6 +22,7 @@ from ralx.api.options import (
     seats_of,
     size_of,
 )
+from ralx.api.surroundings import Path, Surroundings, Variables
 from ralx_workers import CEILING, Limits, SpawnOptions
 from ralx_workers.sandbox.policy import Grant
 
@@ -59,9 +62,8 @@ class Executor(concurrent.futures.Executor):
         self._options = SpawnOptions("", output="redrawn", limits=limits, delivers=False).checked()
         self._confine(grant_of(capabilities))
         setup = None if initializer is None else partial(initializer, *initargs)
-        self._pool = Pool(self._max_workers, modules_of(preload), setup)
-        self._pool_user = _PoolUser()
-        weakref.finalize(self._pool_user, self._pool.end_when_idle).atexit = False
+        self._pools = _Pools(partial(Pool, self._max_workers, modules_of(preload), setup))
+        self._surroundings = Surroundings()
 
     def with_options(
         self,
@@ -72,11 +74,14 @@ class Executor(concurrent.futures.Executor):
         capabilities: Profiles = (),
         retries: int | None = None,
         backoff: float | None = None,
+        env: Variables | None = None,
+        cwd: Path | None = None,
     ) -> Self:
         """A view of this executor that shares its queue and its `shutdown`, but gives tasks other options.
 
         The limits replace the executor's, and `timeout` counts from an attempt's start. `capabilities` can
         only narrow the executor's. `retries` and `backoff` are as in `Session.spawn`.
+        `env` is laid over the caller's environment, and a value of None removes a variable.
         """
         view, options = copy.copy(self), self._options
         view._options = options._replace(
@@ -84,12 +89,36 @@ class Executor(concurrent.futures.Executor):
             retries=options.retries if retries is None else retries,
             backoff=options.backoff if backoff is None else backoff,
         ).checked()
+        view._surroundings = self._surroundings.changed(env, cwd)
         view._confine(self._grant + grant_of(capabilities))
         return view
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Queue `fn(*args, **kwargs)`, with the arguments, directory and environment as they are now."""
-        return self._pool.submit(fn, args, kwargs, self._options)
+        return self._pool.submit(fn, args, kwargs, self._options, self._surroundings)
+
+    async def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """`submit`, for asyncio. Cancelling it stops the task as `kill` does, and waits until it is gone."""
+        import asyncio
+
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # The loop is closed.
+                loop.call_soon_threadsafe(ended.set)
+
+        future = self.submit(fn, *args, **kwargs)
+        try:
+            future.add_done_callback(wake)
+            await ended.wait()
+        except BaseException as stop:
+            self.kill(future)
+            if isinstance(stop, asyncio.CancelledError):
+                await ended.wait()
+            raise
+        if future.cancelled():
+            raise asyncio.CancelledError
+        return future.result()
 
     def map(
         self,
@@ -116,6 +145,14 @@ class Executor(concurrent.futures.Executor):
         """Cancel a queued task, or stop a running one and its tree. The latter fails with `WorkerError`."""
         self._pool.kill(future)
 
+    def terminate_workers(self) -> None:
+        """Shut down without waiting: cancel what is queued, and stop each running task as `kill` does."""
+        self._pool.abort()
+
+    def kill_workers(self) -> None:
+        """As `terminate_workers`, but by SIGKILL at once, so that no `finally` block runs."""
+        self._pool.abort(at_once=True)
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks. If the wait is interrupted, every task is stopped."""
         self._pool.shutdown(wait, cancel_futures)
@@ -129,10 +166,31 @@ class Executor(concurrent.futures.Executor):
         self.shutdown()
         return False
 
+    @property
+    def _pool(self) -> Pool:
+        return self._pools.own()
+
     def _confine(self, grant: Grant) -> None:
         self._grant = grant
         self._options = self._options._replace(grant=packed_grant(grant))
 
 
-class _PoolUser:
-    """An executor and its views share one. Once it is garbage, the pool ends after its last task."""
+class _Pools:
+    """An executor and its views share one. Once it is garbage, the pool ends after its last task.
+
+    A fork copies none of a pool's threads, so each process that uses the executor has a pool of its own.
+    """
+
+    def __init__(self, make: Callable[[], Pool]) -> None:
+        self._make = make
+        self._by_pid: dict[int, Pool] = {}
+        self.own()
+
+    def own(self) -> Pool:
+        if (pool := self._by_pid.get(pid := os.getpid())) is None:
+            pool = self._make()
+            pool.is_shut = any(inherited.is_shut for inherited in self._by_pid.copy().values())
+            # No lock settles a race here, since a fork could have copied it while it was held.
+            pool = self._by_pid.setdefault(pid, pool)
+            weakref.finalize(self, pool.end_when_idle).atexit = False
+        return pool

@@ -14,11 +14,12 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
-from ralx.api import forward_output, handle
+from ralx.api import forward_output, handle, pool_errors
 from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx.api.large_pickles import LargePickles
 from ralx.api.options import label_of
 from ralx.api.packing import packed
+from ralx.api.surroundings import Surroundings
 from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
@@ -89,7 +90,7 @@ class Pool:
         self._results: _Results = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._ended = threading.Event()
-        self._is_shut = False
+        self.is_shut = False
         self._caller: CallerEnvironment | None = None
         self._pickles = LargePickles()
 
@@ -99,13 +100,15 @@ class Pool:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         options: SpawnOptions,
+        surroundings: Surroundings,
     ) -> Future[T]:
         queue = self._open()
         try:
-            work, here = packed(function, args, kwargs, self._pickles.pack), CallerEnvironment.here()
+            work = packed(function, args, kwargs, self._pickles.pack)
+            here = surroundings.over(CallerEnvironment.here())
         except (TypeError, FileNotFoundError) as fault:
             failed: Future[T] = _Future()
-            failed.set_exception(fault)
+            failed.set_exception(pool_errors.of_submit(fault))
             return failed
         if (caller := self._caller) is None or caller != here:
             caller = self._caller = here
@@ -115,7 +118,7 @@ class Pool:
         return task.future
 
     def share(self, value: object) -> Shared:
-        if self._is_shut:
+        if self.is_shut:
             raise RuntimeError("cannot share an object after shutdown")
         try:
             return Shared(value)
@@ -140,12 +143,12 @@ class Pool:
             self._wait()
             raise
 
-    def abort(self) -> None:
+    def abort(self, *, at_once: bool = False) -> None:
         """Cancel what is queued, and stop what runs."""
         if os.getpid() == self._pid:
             self._shut(cancel_futures=True)
             if self._queue is not None:
-                self._queue.stop()
+                self._queue.stop(at_once=at_once)
 
     def end_when_idle(self) -> None:
         """End after the last task. A finaliser may call this."""
@@ -155,7 +158,7 @@ class Pool:
 
     def _shut(self, cancel_futures: bool) -> None:
         with self._lock:
-            self._is_shut = True
+            self.is_shut = True
         self.end_when_idle()
         if cancel_futures and self._queue is not None:
             # Cancel from the back, so that a seat which comes free meanwhile starts only one task.
@@ -170,15 +173,13 @@ class Pool:
     def _at_exit(self) -> None:
         """Tasks left to finish by `shutdown(wait=False)` do so, as `concurrent.futures` promises."""
         with suppress(KeyboardInterrupt):
-            if not self._is_shut:
+            if not self.is_shut:
                 self.abort()
             self.shutdown(wait=True, cancel_futures=False)
 
     def _open(self) -> TaskQueue:
-        if os.getpid() != self._pid:
-            raise RuntimeError("this executor belongs to the process that made it: make another after a fork")
         with self._lock:
-            if self._is_shut:
+            if self.is_shut:
                 raise RuntimeError("cannot schedule new futures after shutdown")
             if self._queue is None:
                 try:
@@ -217,7 +218,7 @@ class Pool:
             value = handle.value_of(report, self._connect)
         except BaseException as fault:
             # Drop our frames, which would keep the future and its pickle in a cycle.
-            future.set_exception(fault.with_traceback(None))
+            future.set_exception(pool_errors.of_task(fault.with_traceback(None), report.outcome))
         else:
             future.set_result(value)
 

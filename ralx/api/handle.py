@@ -13,6 +13,7 @@ from ralx_workers import (
     BACKOFF,
     Cancellation,
     Cancelled,
+    Cause,
     Limits,
     Outcome,
     Port,
@@ -37,10 +38,12 @@ class WorkerError(Exception):
 
     The worker crashed, was stopped, passed a limit or was skipped. Or it raised, but it was confined or its
     exception cannot be unpickled. `type_name` and `traceback` are set only if it raised. `signal` is set only
-    if it was killed by a signal that the session did not send.
+    if it was killed by a signal that the session did not send. `timed_out` says that it passed its time
+    limit, which `status` cannot, since a worker may exit with any.
     """
 
     __module__ = "ralx"
+    timed_out: bool = False
 
     def __init__(
         self,
@@ -157,7 +160,9 @@ def _exception(outcome: Outcome) -> BaseException:
         case {"type": str(name), "message": str(message), "traceback": str(trace)}:
             stand_in = WorkerError(message, outcome.status, name, trace)
         case _:
-            return WorkerError(outcome.message, outcome.status, signal=outcome.signal)
+            ended = WorkerError(outcome.message, outcome.status, signal=outcome.signal)
+            ended.timed_out = outcome.stopped is Cause.TIMED_OUT
+            return ended
     # The host keeps only the text in a confined worker's detail, so this pickle never comes from one.
     if isinstance(body := outcome.detail.get("pickle"), bytes):
         with suppress(Exception):

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import ralx
 import ralx_workers
+from ralx.api.in_worker import call_each
 from ralx_workers import parse_size, system
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.pickling import pack_grant
@@ -18,7 +19,8 @@ Profiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 def label_of(function: object, label: str | None = None) -> str:
     if label is None:
         while isinstance(function, partial):
-            function = function.func
+            # A chunk of a `map` goes by the name of its function.
+            function = function.args[0] if function.func is call_each else function.func
         return str(getattr(function, "__name__", type(function).__name__))
     if not isinstance(label, str):
         raise TypeError(f"a label must be a string, not a value of type {type(label).__name__}")
@@ -61,17 +63,27 @@ def size_of(memory: int | str | None) -> int | None:
     return None if memory is None else parse_size(str(memory))
 
 
-def grant_of(capabilities: Profiles) -> Grant:
-    """A string lists profiles with commas, as the flag does. An empty string is an error, to be safe."""
-    if isinstance(capabilities, str):
-        names = [name.strip() for name in capabilities.split(",")]
-    elif isinstance(capabilities, os.PathLike):
-        names = [os.fspath(capabilities)]
-    elif not (names := [os.fspath(name) for name in capabilities or ()]):
+def grant_of(capabilities: Profiles | None) -> Grant:
+    """Only None, `()` and `[]` confine nothing. Any other empty value may have meant "allow nothing"."""
+    if capabilities is None or (isinstance(capabilities, list | tuple) and not capabilities):
         return ()
     from ralx.host import profiles
 
-    return profiles.load(names, os.getcwd())
+    return profiles.load(_profile_names(capabilities), os.getcwd())
+
+
+def _profile_names(capabilities: object) -> list[str]:
+    """A string lists profiles with commas, as the flag does."""
+    if isinstance(capabilities, str):
+        return [name.strip() for name in capabilities.split(",")]
+    is_list = isinstance(capabilities, Iterable) and not isinstance(capabilities, Mapping)
+    names: list[Any] = list(cast(Iterable[Any], capabilities)) if is_list else [capabilities]
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise TypeError(
+            "capabilities takes a profile, such as 'read-only' or the path of a .ral file, or a list of "
+            f"them, not {capabilities!r}"
+        )
+    return [os.fsdecode(name) for name in names]
 
 
 def packed_grant(grant: Grant) -> bytes:

@@ -26,10 +26,16 @@ _READY_DIRECTORY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "pro
 class ProfileError(ValueError):
     """A profile could not be read, checked, run or decoded. `diagnostics` adds places and hints."""
 
+    __module__ = "ralx"
+
     def __init__(self, name: str, problem: str, hint: str | None = None, causes: Sequence[Diagnostic] = ()):
         message = f"cannot load the profile '{name}': {problem}"
         super().__init__(f"{message} ({hint})" if hint else message)
         self.diagnostics = (*causes, Diagnostic("R0001", message, hint=hint))
+        self._arguments = name, problem, hint, causes
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._arguments, vars(self)
 
 
 def load(names: Sequence[str], cwd: str) -> Grant:

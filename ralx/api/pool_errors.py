@@ -1,0 +1,54 @@
+"""An executor's errors, which are also what code written for `ProcessPoolExecutor` catches.
+
+Only a program that has an executor imports this, so the launcher does not load `concurrent.futures`.
+"""
+
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from pickle import PicklingError
+from typing import Any
+
+from ralx.api.handle import WorkerError
+from ralx_workers import Outcome
+
+
+def of_task(fault: BaseException, outcome: Outcome | None) -> BaseException:
+    """`fault` is what reading the result of a task that ended with `outcome` raised."""
+    assert outcome is not None
+    if outcome.kind == "ok":
+        if not isinstance(fault, WorkerError):
+            fault = WorkerError(f"the worker's return value cannot be loaded here: {fault!r}", 1)
+        return _also(fault, PicklingError, BrokenProcessPool)
+    match outcome.detail:
+        case {"stage": "result"}:
+            return _also(fault, PicklingError)
+        case None:
+            return _also(fault, BrokenProcessPool)
+    return fault
+
+
+def of_submit(fault: Exception) -> BaseException:
+    """A `TypeError` with a cause is the pickler's. One without is about a task that is not callable."""
+    return _also(fault, PicklingError) if isinstance(fault, TypeError) and fault.__cause__ else fault
+
+
+def _also(fault: BaseException, *extras: type[Exception]) -> BaseException:
+    """A copy of `fault` that is an instance of `extras` too."""
+    copy = _make(type(fault), extras, fault.args)
+    vars(copy).update(vars(fault))
+    copy.__cause__ = fault.__cause__
+    return copy
+
+
+def _make(kind: type, extras: tuple[type, ...], args: tuple[object, ...]) -> BaseException:
+    return _subclass(kind, extras)(*args)
+
+
+@cache
+def _subclass(kind: type, extras: tuple[type, ...]) -> type[BaseException]:
+    """It has the name of `kind`, so that logs and tracebacks read the same."""
+
+    def reduce(self: BaseException) -> tuple[Any, ...]:
+        return _make, (kind, extras, self.args), vars(self)
+
+    return type(kind.__name__, (kind, *extras), {"__module__": kind.__module__, "__reduce__": reduce})
