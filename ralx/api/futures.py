@@ -77,6 +77,13 @@ class _Task:
 _Results = SimpleQueue[tuple[Future[Any], Report | Exception] | None]
 
 
+def _failed(fault: BaseException) -> Future[Any]:
+    """If `submit` had it in a variable, the fault's traceback would keep it and the arguments in a cycle."""
+    future: Future[Any] = _Future()
+    future.set_exception(fault)
+    return future
+
+
 class Pool:
     """Any thread may use it. Nothing is started until the first task."""
 
@@ -107,9 +114,7 @@ class Pool:
             work = packed(function, args, kwargs, self._pickles.pack)
             here = surroundings.over(CallerEnvironment.here())
         except (TypeError, FileNotFoundError) as fault:
-            failed: Future[T] = _Future()
-            failed.set_exception(pool_errors.of_submit(fault))
-            return failed
+            return _failed(pool_errors.of_submit(fault))
         if (caller := self._caller) is None or caller != here:
             caller = self._caller = here
         task = _Task(queue, self._results, CallableTask(work, caller))
@@ -123,7 +128,9 @@ class Pool:
         try:
             return Shared(value)
         except Refused as refusal:
-            raise TypeError(str(refusal)) from refusal.__cause__
+            fault = TypeError(str(refusal))
+            fault.__cause__ = refusal.__cause__
+            raise pool_errors.of_submit(fault) from fault.__cause__
 
     def kill(self, future: Future[Any]) -> None:
         if not isinstance(future, _Future):
