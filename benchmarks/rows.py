@@ -216,7 +216,9 @@ ROWS = {
         1,
         {
             "ralx": partial(trial, "big_data", "one_array", "ralx", 20 * MILLION, 200, WIDTH),
-            "`ProcessPoolExecutor`": partial(trial, "big_data", "one_array", "stdlib", 20 * MILLION, 200, WIDTH),
+            "`ProcessPoolExecutor`": partial(
+                trial, "big_data", "one_array", "stdlib", 20 * MILLION, 200, WIDTH
+            ),
             "shared": partial(trial, "big_data", "shared_array", 1000 * MILLION),
         },
         [

@@ -8,6 +8,7 @@ comes before it is the same, because of the pickle's frames and memo. So the obj
 also had are pickled first.
 """
 
+import copyreg
 import dis
 import weakref
 from collections import deque
@@ -147,7 +148,9 @@ def _members(value: Any) -> Iterable[object]:
         cells = (cell.cell_contents for cell in value.__closure__ or ())
         return chain(_long_globals(value), value.__defaults__ or (), cells)
     hooks = "__reduce_ex__", "__reduce__", "__getstate__"
-    if all(getattr(kind, hook) is getattr(object, hook) for hook in hooks):
+    if kind not in copyreg.dispatch_table and all(
+        getattr(kind, hook) is getattr(object, hook) for hook in hooks
+    ):
         if hasattr(kind, "__dataclass_fields__"):
             return [*getattr(value, "__dict__", {}).values()]
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):

@@ -13,13 +13,16 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pytest
 
 import ralx
 from python.programs import output_of
+from ralx.api import in_worker
 from ralx.api.large_pickles import LargePickles
+from ralx_workers.wire.messages import Fetch
 
 MB = 1 << 20
 
@@ -154,6 +157,30 @@ def test_a_shared_object_arrives_anywhere_and_each_task_has_its_own_copy(pool):
     assert pool.submit(lambda none: none, pool.share(None)).result() is None
 
 
+def test_every_layout_of_a_shared_array_is_mapped_and_arrives_as_it_was(pool):
+    def look(arrays):
+        def address(array):
+            return np.asarray(array).ctypes.data
+
+        [mapping] = [
+            line for line in Path("/proc/self/maps").read_text().splitlines() if "ralx-shared" in line
+        ]
+        start, end = (int(edge, 16) for edge in mapping.split()[0].split("-"))
+        return [(start <= address(each) < end, describe(each)) for each in arrays]
+
+    def describe(each):
+        array = np.asarray(each)
+        return type(each), array.dtype, array.shape, array.flags.fnc, crc32(array.tobytes())
+
+    grid = np.arange(60_000).reshape(200, 300)
+    dates = grid.astype("M8[s]")
+    arrays = [grid, grid.T, grid[:, ::2], grid[::-1], dates, dates.T, grid.view("i8,m8[s]").view(np.recarray)]
+    arrays += [np.broadcast_to(grid[0], grid.shape), memoryview(grid.tobytes())]
+    assert pool.submit(look, pool.share(arrays)).result() == [(True, describe(each)) for each in arrays]
+    masked = np.ma.masked_less(grid, 5)
+    assert pool.submit(np.ma.count_masked, pool.share(masked)).result() == 5
+
+
 def test_a_confined_task_takes_large_and_shared_arguments(pool):
     def task(shared, copied):
         shared[0] = 2
@@ -164,6 +191,17 @@ def test_a_confined_task_takes_large_and_shared_arguments(pool):
     shared, confined = pool.share(np.ones(MB)), pool.with_options(capabilities="read-only")
     assert list(confined.map(task, [shared] * 2, [bytes(MB)] * 2)) == [[MB + 1, MB]] * 2
     assert not os.path.exists("forbidden")
+
+
+def test_a_worker_is_given_each_attachment_only_once(pool):
+    def ask_again(data):
+        in_worker.own_port("the test")._host.send(Fetch(0))
+
+    confined = pool.with_options(capabilities="read-only")
+    assert "an attachment that the task does not have" in str(
+        confined.submit(ask_again, bytes(MB)).exception()
+    )
+    assert pool.submit(len, bytes(MB)).result() == MB
 
 
 def test_a_shared_object_is_freed_with_its_reference_and_its_last_task(pool):
@@ -179,7 +217,7 @@ def test_a_shared_object_is_freed_with_its_reference_and_its_last_task(pool):
 
 def test_misuse_of_share_is_explained(pool):
     reference = pool.share([1])
-    with pytest.raises(TypeError, match="the object to share cannot be sent to another process"):
+    with pytest.raises(pickle.PicklingError, match="the object to share cannot be sent to another process"):
         pool.share(item for item in ())
     with pytest.raises(TypeError, match=r"<shared list> can be pickled only by a ralx\.Executor"):
         pickle.dumps(reference)

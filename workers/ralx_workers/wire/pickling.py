@@ -117,13 +117,13 @@ def pack(
 ) -> Pickled:
     """Pickle `value`, or raise `Refused`, which calls it `what`. Its handles must be those of any `owner`.
 
-    A `file` has `write` and `getvalue`. If it has `take_buffer` too, that is the pickler's `buffer_callback`.
+    A `file` has `write` and `getvalue`. If it has `adapt` too, that is given the pickler's class to adapt.
     """
     file = file or (_CancellableFile(scope) if scope else io.BytesIO())
     handles: dict[int, WorkerHandle] = {}
     token = travelling.set(handles)
     try:
-        _pickler()(file, buffer_callback=getattr(file, "take_buffer", None)).dump(value)
+        (file.adapt(_pickler()) if hasattr(file, "adapt") else _pickler())(file).dump(value)
     except Cancelled:
         raise
     except Exception as fault:

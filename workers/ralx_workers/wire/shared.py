@@ -5,18 +5,19 @@ sealed file, so an array in it is mapped and not copied.
 """
 
 import resource
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from pickle import PickleBuffer
+from typing import Any
 
 from ralx_workers import system
 from ralx_workers.wire.attachments import Attachment, is_packing_task
+from ralx_workers.wire.buffers import with_more_buffers
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.handles import travelling
 from ralx_workers.wire.pickling import Pickled, pack
-
-if TYPE_CHECKING:
-    from pickle import PickleBuffer
 
 _ALIGNMENT = 64
 _SMALLEST_ATTACHMENT = 64 << 10
@@ -102,7 +103,10 @@ class _BlockWriter:
     def write(self, data: Bytes) -> None:
         self._parts.append(data)
 
-    def take_buffer(self, buffer: "PickleBuffer") -> None:
+    def adapt(self, pickler: type) -> Callable[..., object]:
+        return partial(with_more_buffers(pickler), buffer_callback=self._take_buffer)
+
+    def _take_buffer(self, buffer: PickleBuffer) -> None:
         self._buffers.append(buffer.raw())
 
     def getvalue(self) -> bytes:
