@@ -1,5 +1,6 @@
 """How a callable's exception leaves its worker: as text, and as a pickle where that works."""
 
+import builtins
 import os
 import sys
 import traceback
@@ -39,14 +40,24 @@ def failure_of(fault: BaseException, is_confined: bool) -> TaskFailed:
     return TaskFailed(status, f"{name}: {text}".removesuffix(": ").partition("\n")[0], detail)
 
 
+def initializer_failure(fault: BaseException, is_confined: bool) -> TaskFailed:
+    """It has no pickle, since the caller must not take it for an exception of the task's own."""
+    outcome = failure_of(fault, is_confined).outcome
+    assert isinstance(outcome.detail, dict)
+    detail = {name: text for name, text in outcome.detail.items() if name != "pickle"}
+    detail |= {"message": f"{detail['message']} (in the initializer)".lstrip(), "stage": "initializer"}
+    return TaskFailed(outcome.status, f"the initializer failed: {outcome.message}", detail)
+
+
 def _pickled(fault: BaseException) -> bytes | None:
     """Pickle the exception. Of the forms that load, prefer one that keeps its type and its text.
 
     An exception's own pickle calls the class with `args`, which fails or garbles the message whenever
-    `__init__` takes something else.
+    `__init__` takes something else. It also leaves out slots.
     """
     loadable = None
-    for form in (fault, _Uninitialised(fault)):
+    forms = fault, _Uninitialised(fault)
+    for form in reversed(forms) if _slots_of(fault) else forms:
         with suppress(Exception):
             pickled = pack(form, "the exception", None)
             if not pickled.handles and isinstance(copy := pickled.open(), BaseException):
@@ -65,7 +76,14 @@ class _Uninitialised:
     def __reduce__(self) -> tuple[Any, ...]:
         base: Any = next(kind for kind in type(self._fault).__mro__ if kind.__module__ == "builtins")
         _, args, *state = base.__reduce__(self._fault)
-        return _rebuild, (type(self._fault), base, args, dict(*state))
+        return _rebuild, (type(self._fault), base, args, dict(*state) | _slots_of(self._fault))
+
+
+def _slots_of(fault: BaseException) -> dict[str, object]:
+    if type(fault).__reduce__.__qualname__.partition(".")[0] not in vars(builtins):
+        return {}  # It has a pickle of its own design.
+    state = object.__getstate__(fault)
+    return state[1] if isinstance(state, tuple) else {}
 
 
 def _rebuild(kind: type, base: Any, args: tuple[object, ...], state: dict[str, object]) -> object:

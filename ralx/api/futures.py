@@ -18,7 +18,7 @@ from ralx.api import forward_output, handle, pool_errors
 from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx.api.large_pickles import LargePickles
 from ralx.api.options import label_of
-from ralx.api.packing import packed
+from ralx.api.packing import Packer
 from ralx.api.surroundings import Surroundings
 from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
@@ -48,10 +48,13 @@ class _Future(Future[T]):
 class _Task:
     """A queued task keeps its own pickle. Tasks in a row share one copy of the caller's environment."""
 
-    __slots__ = ("_is_running", "_results", "_unclaimed", "future", "queue")
+    __slots__ = ("_end_loans", "_is_running", "_results", "_unclaimed", "future", "queue")
 
-    def __init__(self, queue: TaskQueue, results: "_Results", call: CallableTask) -> None:
+    def __init__(
+        self, queue: TaskQueue, results: "_Results", call: CallableTask, end_loans: Callable[[], None] | None
+    ) -> None:
         self.queue = queue
+        self._end_loans = end_loans
         self._results = results
         self._unclaimed = [call]
         """Only the thread that pops this updates the future, so that happens once."""
@@ -70,6 +73,8 @@ class _Task:
 
     def end(self, result: Report | Exception) -> None:
         self.future._task = None
+        if self._end_loans is not None:
+            self._end_loans()
         if self._is_running or self.begin():
             self._results.put((self.future, result))
 
@@ -89,7 +94,6 @@ class Pool:
 
     def __init__(self, seats: int, preload: list[str], initializer: Callable[[], object] | None) -> None:
         self._seats = seats
-        self._initializer = initializer
         self._supervisor = Supervisor(forward_output.observe, preload=preload)
         self._pid = os.getpid()
         self._lock = threading.RLock()
@@ -99,7 +103,7 @@ class Pool:
         self._ended = threading.Event()
         self.is_shut = False
         self._caller: CallerEnvironment | None = None
-        self._pickles = LargePickles()
+        self._packer = Packer(initializer, LargePickles().pack)
 
     def submit(
         self,
@@ -111,15 +115,15 @@ class Pool:
     ) -> Future[T]:
         queue = self._open()
         try:
-            work = packed(function, args, kwargs, self._pickles.pack)
             here = surroundings.over(CallerEnvironment.here())
+            call, loans = self._packer.pack(function, args, kwargs, options, bool(options.grant))
         except (TypeError, FileNotFoundError) as fault:
             return _failed(pool_errors.of_submit(fault))
         if (caller := self._caller) is None or caller != here:
             caller = self._caller = here
-        task = _Task(queue, self._results, CallableTask(work, caller))
+        task = _Task(queue, self._results, CallableTask(call, caller), loans.end if loans else None)
         with self._lock:
-            self._open().add(task, options._replace(label=label_of(function)), [*work.handles])
+            self._open().add(task, options._replace(label=label_of(function)), call.handles)
         return task.future
 
     def share(self, value: object) -> Shared:
@@ -214,6 +218,7 @@ class Pool:
             with suppress(ExecutorFault):  # Every affected future has already reported it.
                 self._supervisor.close()
         finally:
+            self._packer.close()
             atexit.unregister(self._at_exit)
             self._ended.set()
 

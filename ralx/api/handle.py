@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 from ralx.api import forward_output
 from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, own_port
 from ralx.api.options import Profiles, grant_of, label_of, packed_grant, size_of
-from ralx.api.packing import packed
+from ralx.api.packing import Packer, own_packer
 from ralx_workers import (
     BACKOFF,
     Cancellation,
@@ -167,7 +167,7 @@ def _exception(outcome: Outcome) -> BaseException:
     if isinstance(body := outcome.detail.get("pickle"), bytes):
         with suppress(Exception):
             if isinstance(original := Pickled(body, {}).open(), BaseException):
-                original.__cause__ = stand_in
+                object.__setattr__(original, "__cause__", stand_in)  # It may be a frozen dataclass.
                 return original
     return stand_in
 
@@ -188,11 +188,12 @@ def spawn(
     """`Session.spawn` from inside a callable. The limits and capabilities can only narrow its own."""
     limits = Limits(timeout, size_of(memory), max_processes)
     options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
-    return start(_from_worker, function, args, options, grant_of(capabilities), needs)
+    return start(_from_worker, own_packer(), function, args, options, grant_of(capabilities), needs)
 
 
 def start(
     connect: Connect,
+    packer: Packer,
     function: Callable[..., T],
     args: tuple[Any, ...],
     options: SpawnOptions,
@@ -200,17 +201,21 @@ def start(
     needs: Needs | None,
 ) -> Handle[T]:
     port, needed = connect([]), [] if needs is None else _workers_of(needs)
-    call = CallableTask(packed(function, args, {}), CallerEnvironment.here())
     is_kept = connect is _from_worker and is_confined()
     options = options._replace(
         output="kept" if is_kept else "printed",
         grant=packed_grant(grant),
         is_job=bool(options.retries) or needs is not None,
     )
+    caller = CallerEnvironment.here()
+    call, loans = packer.pack(function, args, {}, options, bool(options.grant) or is_confined())
     try:
-        worker = port.spawn(call, options, needs=needed)
+        worker = port.spawn(CallableTask(call, caller), options, needs=needed)
     except Refused as refusal:
+        loans.end()
         raise RuntimeError(str(refusal)) from None
+    if loans:
+        loans.end_after(lambda: port.wait_ready(worker, Cancellation()))
     return Handle(connect, worker)
 
 

@@ -1,5 +1,6 @@
 """What runs around a Python callable in its worker: the caller's environment, and how it is stopped."""
 
+import logging
 import os
 import signal
 import sys
@@ -8,10 +9,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from ralx.api.exceptions import failure_of
-from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused
+from ralx.api import settings, spawned_children, task_end, warning_filters
+from ralx.api.exceptions import failure_of, initializer_failure
+from ralx.api.packing import PackedCall
+from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, system
+from ralx_workers.wire import namespaces
 from ralx_workers.wire.pickling import Pickled
 
 _port: Port | None = None
@@ -22,6 +26,10 @@ _forking = threading.local()
 
 class Stopped(BaseException):
     """This is raised in a callable that is cancelled or out of time. `except Exception` lets it pass."""
+
+
+class _InitializerFailed(BaseException):
+    """Its argument is what the initializer raised."""
 
 
 class CallerEnvironment(NamedTuple):
@@ -67,14 +75,15 @@ _INHERITED = _environment()
 
 @dataclass(slots=True)
 class CallableTask:
-    """The task. `work` is opened in the caller's environment, which imports may need."""
+    """The task. Its call is opened in the caller's environment, which imports may need."""
 
-    work: Pickled
+    call: PackedCall
     caller: CallerEnvironment
 
     def __reduce__(self) -> tuple[Callable[..., "CallableTask"], tuple[object, ...]]:
         # The fields are flattened, because naming a class in a pickle costs more than all the rest.
-        return _call, (*self.work, *self.caller)
+        work, initializer, chosen = self.call
+        return _call, (*work, initializer and tuple(initializer), chosen, *self.caller)
 
     def __call__(self, port: Port, scope: Cancellation) -> object:
         global _port
@@ -93,12 +102,20 @@ class CallableTask:
         try:
             try:
                 scope.subscribe(raise_stopped)
-                value = self._run()
+                try:
+                    value = self._run()
+                finally:
+                    system.fit_to_stack()  # The result may be nested deeper than the caller's limit allows.
+                    task_end.finish(is_stopped=scope.cause is not None)
             finally:
                 armed = False
+                if not is_confined():
+                    task_end.save_coverage()
         except BaseException as fault:
             if isinstance(fault, Stopped) and scope.cause is not None:
                 raise Cancelled(scope.cause) from None
+            if isinstance(fault, _InitializerFailed):
+                raise initializer_failure(fault.args[0], is_confined()) from None
             raise failure_of(fault, is_confined()) from None
         scope.check()
         return value
@@ -108,31 +125,38 @@ class CallableTask:
         if generator := sys.modules.get("numpy.random"):
             # Unlike `random`, it would give every worker of one launcher the same numbers.
             generator.seed()
-        function, args, kwargs = cast(tuple[Callable[..., object], Any, Any], self.work.open())
-        _fill_main(function)
+        work, initializer, chosen = self.call
+        settings.adopt(chosen, is_confined())
+        spawned_children.pass_on_modules()
+        if initializer is not None:
+            _initialize(initializer)
+        function, args, kwargs = _open(work)
         return function(*args, **kwargs)
 
 
-def _call(body: bytes, handles: Any, *caller: Any) -> CallableTask:
-    return CallableTask(Pickled(body, handles), CallerEnvironment(*caller))
+def _call(body: bytes, handles: Any, initializer: Any, chosen: bytes, *caller: Any) -> CallableTask:
+    call = PackedCall(Pickled(body, handles), initializer and Pickled(*initializer), chosen)
+    return CallableTask(call, CallerEnvironment(*caller))
+
+
+def _open(pickled: Pickled) -> Any:
+    return warning_filters.keeping_order(partial(namespaces.open_task, pickled.open))
+
+
+def _initialize(initializer: Pickled) -> None:
+    """It runs before the task is even loaded, which may need what it sets up."""
+    try:
+        _open(initializer)()
+    except Stopped:
+        raise
+    except BaseException as fault:
+        logging.getLogger("concurrent.futures").critical("Exception in initializer:", exc_info=True)
+        raise _InitializerFailed(fault) from None
 
 
 def call_each(function: Callable[..., object], rows: list[tuple[object, ...]]) -> list[object]:
     """One chunk of a `map`."""
-    _fill_main(function)
     return [function(*row) for row in rows]
-
-
-def _fill_main(function: object) -> None:
-    """Put what came from the caller's `__main__` in ours, where `pickle` and `multiprocessing` look."""
-    while isinstance(function, partial):
-        function = function.func
-    names = getattr(function, "__globals__", None)
-    if isinstance(names, dict) and names.get("__name__") == "__main__":
-        main = vars(sys.modules["__main__"])
-        main[getattr(function, "__name__", "")] = function
-        # With a `__file__`, the spawn start method would run the caller's script again.
-        main.update({name: value for name, value in names.items() if not name.startswith("__")})
 
 
 def _leave_worker() -> None:

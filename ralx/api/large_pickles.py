@@ -110,7 +110,9 @@ class _After:
     """It is loaded as `value`, in which the pickler's memo then stands for each of `first`."""
 
     def __init__(self, first: list[object], value: object) -> None:
-        self._pair = first, value
+        from ralx_workers.wire.pickler import as_inherited
+
+        self._pair = as_inherited(first), value  # Some may be globals, and all have been sent before.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getitem, (self._pair, 1)

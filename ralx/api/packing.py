@@ -1,18 +1,124 @@
-"""Pickling a call, in the process that submits or spawns it."""
+"""Making a task of a call, in the process that submits or spawns it."""
 
+import os
+import sys
+import threading
 from collections.abc import Callable
-from typing import Any
+from functools import cache, partial
+from multiprocessing import process
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ralx_workers import Refused
+from ralx.api import forward_logs, settings
+from ralx.api.lending import Lender, Serve, Ticket, send_descriptor
+from ralx_workers import Refused, SpawnOptions
 from ralx_workers.wire.pickling import Pickled, pack
 
+if TYPE_CHECKING:
+    from ralx.api.loans import Loans
 
-def packed(
-    function: object, args: tuple[Any, ...], kwargs: dict[str, Any], pack: Callable[..., Pickled] = pack
-) -> Pickled:
-    if not callable(function):
-        raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
-    try:
-        return pack((function, args, kwargs), "the callable or one of its arguments", None)
-    except Refused as refusal:
-        raise TypeError(str(refusal)) from refusal.__cause__
+
+class PackedCall(NamedTuple):
+    work: Pickled
+    initializer: Pickled | None
+    settings: bytes
+
+    @property
+    def handles(self) -> list[int]:
+        return [*(self.work.handles | self.initializer.handles if self.initializer else self.work.handles)]
+
+
+class Packer:
+    """An executor or a session has one. Any thread may use it."""
+
+    def __init__(self, initializer: Callable[[], object] | None = None, pack: Callable[..., Pickled] = pack):
+        self.lender = Lender()
+        self._initializer = initializer
+        self._pack = pack
+        self._lock = threading.RLock()
+        self._initializers: dict[bool, tuple[Pickled, Loans]] = {}
+        """For confined tasks and for others. Each is pickled for the first task, when a pool would fork."""
+        self._tickets: dict[Serve, Ticket] = {}
+        self._settings = b""
+
+    def pack(
+        self,
+        function: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        options: SpawnOptions,
+        is_confined: bool,
+    ) -> tuple[PackedCall, "Loans"]:
+        """The loans are to be ended with the task."""
+        if not callable(function):
+            raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
+        now = settings.read() if is_confined else settings.read(**self._trusted_settings())
+        if now != self._settings:  # So that the tasks in a long queue share one copy.
+            self._settings = now
+        else:
+            now = self._settings
+        loans, initializer = self._loans(is_confined, is_for_one_process=not options.retries), None
+        if self._initializer is not None:
+            initializer, first = self._packed_initializer(is_confined)
+            loans.sent = first.sending
+        work = self._pickled((function, args, kwargs), "the callable or one of its arguments", loans)
+        return PackedCall(work, initializer, now), loans
+
+    def close(self) -> None:
+        self._initializers.clear()
+        self.lender.close()
+
+    def _loans(self, is_confined: bool, *, is_for_one_process: bool) -> "Loans":
+        from ralx.api.loans import Loans
+
+        loans = Loans(None if is_confined else self.lender, is_for_one_process=is_for_one_process)
+        initializer: Any = self._initializer
+        while isinstance(initializer, partial):
+            initializer = initializer.func
+        loans.shared = getattr(initializer, "__globals__", None)
+        return loans
+
+    def _packed_initializer(self, is_confined: bool) -> tuple[Pickled, "Loans"]:
+        with self._lock:
+            if is_confined not in self._initializers:
+                loans = self._loans(is_confined, is_for_one_process=False)
+                pickled = self._pickled(self._initializer, "the initializer or one of its arguments", loans)
+                self._initializers[is_confined] = pickled, loans
+            return self._initializers[is_confined]
+
+    def _pickled(self, value: object, what: str, loans: "Loans") -> Pickled:
+        try:
+            return loans.pickle(partial(self._pack, value, what, None))
+        except Refused as refusal:
+            raise TypeError(str(refusal)) from refusal.__cause__
+
+    def _trusted_settings(self) -> dict[str, object]:
+        return {
+            "authkey": bytes(process.current_process().authkey),
+            "loggers": forward_logs.loggers(partial(self._ticket, forward_logs.serve)),
+            "tracker": _tracker() is not None and self._ticket(_serve_tracker),
+        }
+
+    def _ticket(self, serve: Serve) -> Ticket:
+        return self._tickets.get(serve) or self._tickets.setdefault(serve, self.lender.lend(serve))
+
+
+def own_packer() -> Packer:
+    """For the callables and processes that a task starts."""
+    return _packer_of(os.getpid())
+
+
+@cache
+def _packer_of(pid: int) -> Packer:
+    return Packer()
+
+
+def _tracker() -> int | None:
+    """The pipe to `multiprocessing`'s resource tracker. We keep no duplicate, as the tracker ends at EOF."""
+    tracker = getattr(sys.modules.get("multiprocessing.resource_tracker"), "_resource_tracker", None)
+    return getattr(tracker, "_fd", None)
+
+
+def _serve_tracker(connection: Connection) -> None:
+    if (fd := _tracker()) is not None:
+        send_descriptor(connection, fd)

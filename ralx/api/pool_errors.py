@@ -22,7 +22,7 @@ def of_task(fault: BaseException, outcome: Outcome | None) -> BaseException:
     match outcome.detail:
         case {"stage": "result"}:
             return _also(fault, PicklingError)
-        case None:
+        case None | {"stage": "initializer"}:
             return _also(fault, BrokenProcessPool)
     return fault
 

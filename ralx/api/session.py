@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypeVar
 from ralx.api import convert, forward_output
 from ralx.api.handle import Handle, Needs, start
 from ralx.api.options import Profiles, grant_of, label_of, modules_of, size_of
+from ralx.api.packing import Packer
 from ralx.api.turn_thread import TurnThread
 from ralx.host.cards import Card, Io
 from ralx.host.config import SessionConfig, starting_shell
@@ -69,6 +70,7 @@ class Session:
         `preload` names modules to import once, in the process that workers are forked from.
         """
         self._display = _BufferedDisplay()
+        self._packer = Packer()
         self._turn_lock = RLock()
         self._turn_thread = TurnThread()
         self._is_closed = False
@@ -120,7 +122,7 @@ class Session:
         limits = Limits(timeout, size_of(memory), max_processes)
         options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
         grant = self._session.config.shell.grant + grant_of(capabilities)
-        return start(self._connect, function, args, options, grant, needs)
+        return start(self._connect, self._packer, function, args, options, grant, needs)
 
     def boundary(self, timeout: float | None = 0) -> list[Turn]:
         """The turns that are due. If none is and a worker is live, wait up to `timeout` for the first."""
@@ -156,6 +158,7 @@ class Session:
         finally:
             self._turn_thread.close()
             self._session.close(deliver=False)
+            self._packer.close()
 
     def __enter__(self) -> Self:
         return self

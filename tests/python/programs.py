@@ -14,5 +14,5 @@ def output_of(code, cwd, *, how="file", status=0):
         [sys.executable, *argv], cwd=cwd, input=code, capture_output=True, text=True, timeout=60, check=False
     )
     complaints = done.stderr.replace(">>> ", "").replace("... ", "").strip()
-    assert (done.returncode, complaints) == (status, ""), done.stdout
+    assert (done.returncode, complaints) == (status, ""), done.stdout + done.stderr
     return done.stdout.splitlines()

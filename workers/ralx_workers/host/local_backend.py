@@ -27,6 +27,12 @@ _BOOT = (
 )
 
 
+def _interpreter_flags() -> list[str]:
+    """Such as -O and -X utf8, as `multiprocessing` passes them. Each task brings its own warning filters."""
+    flags = vars(subprocess)["_args_from_interpreter_flags"]()
+    return [flag for flag in flags if not flag.startswith("-W")]
+
+
 class LocalBackend:
     def __init__(
         self, loop: EventLoop, events: BackendEvents, flags: JoinedFlags, preload: Sequence[str] = ()
@@ -103,7 +109,7 @@ class LocalBackend:
                 os.close(host)
             # -P keeps the cwd off the path. -u is there because a worker that is killed flushes nothing.
             self._keeper = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _BOOT, *search_path()],
+                [sys.executable, *_interpreter_flags(), "-P", "-u", "-c", _BOOT, *search_path()],
                 stdin=far.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

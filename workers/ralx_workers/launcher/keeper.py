@@ -42,6 +42,16 @@ def _keep(launcher: int) -> None:
             os.kill(launcher, signal.SIGCONT)
 
 
+def _attach_out_of_reach(shared: int) -> JoinedFlags:
+    """`mmap` keeps a duplicate that it does not need, at the lowest free number. That is made of no use."""
+    shared, useless = system.out_of_reach(shared), os.open(os.devnull, os.O_PATH)
+    os.close(lowest := os.dup(useless))
+    (flags := JoinedFlags()).attach(shared)
+    os.dup2(useless, lowest, inheritable=False)
+    os.close(useless)
+    return flags
+
+
 def _end_after(work: Callable[[], None], control: socket.socket) -> NoReturn:
     try:
         work()
@@ -76,8 +86,7 @@ def main() -> NoReturn:
         if pid := os.fork():
             _keep(pid)
             return
-        flags = JoinedFlags()
-        flags.attach(shared)
+        flags = _attach_out_of_reach(shared)
         launcher = Launcher(control, flags, host, keeper)
         launcher.prepare(settings.preload)
         WorkerProcess(name="ralx-worker").become(lambda: _end_after(launcher.serve, control))

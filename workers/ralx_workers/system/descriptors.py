@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import struct
 from collections.abc import Callable
 
@@ -34,6 +35,26 @@ class Wakeup:
     def __del__(self, close: Callable[[int], None] = os.close) -> None:
         if hasattr(self, "fd"):
             close(self.fd)
+
+
+def out_of_reach(fd: int) -> int:
+    """Move a descriptor far up, so that a task which uses the number of its caller's does not find ours."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    try:
+        moved = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, min(limit, 1024) * 15 // 16)
+    except OSError:
+        return fd  # There is no room up there.
+    os.close(fd)
+    return moved
+
+
+def umask() -> int:
+    """`os.umask` can read it only by changing it, which another thread might notice."""
+    fd = os.open("/proc/thread-self/status", os.O_RDONLY)
+    try:
+        return int(os.read(fd, 256).partition(b"\nUmask:")[2].split()[0], 8)
+    finally:
+        os.close(fd)
 
 
 def open_process(pid: int) -> int:

@@ -1,16 +1,14 @@
 """Tasks and results as pickles. A pickle lists its handles, so the host knows who holds each.
 
-The host and workers use this. It is the only module that touches cloudpickle's private names.
+The host and workers use this.
 """
 
 import io
-import marshal
 import os
 import re
 import sys
 from collections.abc import Sequence
 from functools import cache
-from types import CodeType
 from typing import Any, NamedTuple
 
 from ralx_workers.cancellation import Cancellation, Cancelled
@@ -93,12 +91,10 @@ def _load_sparing_classes(body: Bytes, buffers: Sequence[memoryview]) -> object:
 
 @cache
 def _pickler() -> type:
-    """cloudpickle strips code of its file name, which a traceback needs. `marshal` keeps it."""
-    import cloudpickle
+    """It is loaded on first use, since cloudpickle is slow to import."""
+    from ralx_workers.wire.pickler import Pickler
 
-    reducers = {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))}
-    table = cloudpickle.Pickler.dispatch_table.new_child(reducers)
-    return type("Pickler", (cloudpickle.Pickler,), {"dispatch_table": table})
+    return Pickler
 
 
 class _CancellableFile(io.BytesIO):

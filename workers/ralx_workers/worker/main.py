@@ -36,6 +36,7 @@ class Worker:
         self._scope.cancel(Cause.TERMINATED if self._slot is None else self._flags.cause(self._slot))
 
     def run(self, fd: int) -> NoReturn:
+        fd = system.out_of_reach(fd)
         host, flags, scope = HostConnection(fd), self._flags, self._scope
         start, task = host.receive_task()
         grants, pickles = start.grants, [task]

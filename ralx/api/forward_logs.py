@@ -1,0 +1,118 @@
+"""A task's log records, on their way to the handlers of the program that submitted it.
+
+The task gets the program's levels, and a forwarder on each logger where the program has handlers. So a record
+propagates in the task, just as it would after a fork, and each handler sees it once.
+"""
+
+import logging
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from types import FrameType
+from typing import Any
+
+from ralx.api.lending import Line, Ticket
+
+_PLAIN = (str, int, float, bool, bytes, type(None))
+
+
+def loggers(ticket: Callable[[], Ticket]) -> list[tuple[Any, ...]]:
+    """In the program: each logger that is not as a new one would be."""
+    found = []
+    for name, logger in (("", logging.root), *logging.root.manager.loggerDict.copy().items()):
+        if not isinstance(logger, logging.Logger):
+            continue
+        handlers = logger.handlers and [
+            each for each in logger.handlers if type(each) is not logging.NullHandler
+        ]
+        usual = logging.NOTSET if name else logging.WARNING
+        if handlers or logger.level != usual or logger.disabled or not logger.propagate:
+            if len(handlers) == 1 and isinstance(handlers[0], _Forwarder):
+                # So the records of a task's task do not depend on the first.
+                route: object = handlers[0].route
+            else:
+                route = (ticket(), [type(each).__qualname__ for each in handlers]) if handlers else None
+            found.append((name, int(logger.level), bool(logger.propagate), bool(logger.disabled), route))
+    return found
+
+
+def serve(connection: Connection) -> None:
+    """In the program. The task waits for each answer, so its records come before its result."""
+    while True:
+        name, fields, pickled = pickle.loads(connection.recv_bytes())
+        for key, body in pickled.items():
+            with suppress(Exception):
+                fields[key] = pickle.loads(body)
+        try:
+            _handle(logging.getLogger(name), logging.makeLogRecord(fields))
+        except Exception:
+            sys.excepthook(*sys.exc_info())
+        connection.send_bytes(b"")
+
+
+def _handle(logger: logging.Logger, record: logging.LogRecord) -> None:
+    origin = logging.root if record.name == "root" else logging.root.manager.loggerDict.get(record.name)
+    if verdict := not isinstance(origin, logging.Logger) or origin.filter(record):
+        record = verdict if isinstance(verdict, logging.LogRecord) else record
+        for handler in logger.handlers:
+            if record.levelno >= handler.level:
+                handler.handle(record)
+
+
+class _Forwarder(logging.Handler):
+    def __init__(self, logger: str, route: tuple[Ticket, list[str]], line: Line) -> None:
+        super().__init__()
+        self.route = route
+        self._logger = logger
+        self._line = line
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            fields = vars(record) | {"msg": record.getMessage(), "args": None, "exc_info": None}
+            if record.exc_info and not record.exc_text:
+                fields["exc_text"] = logging.Formatter().formatException(record.exc_info)
+            pickled = {}
+            for key, value in fields.items():
+                if type(value) not in _PLAIN:
+                    fields[key] = str(value)  # In case it cannot be pickled here, or loaded there.
+                    with suppress(Exception):
+                        pickled[key] = pickle.dumps(value)
+            self._line.ask(pickle.dumps((self._logger, fields, pickled)))
+        except Exception:
+            self.handleError(record)
+
+
+def adopt(described: list[tuple[Any, ...]]) -> None:
+    """In the task."""
+    lines: dict[Ticket, Line] = {}
+    for name, level, propagates, is_disabled, route in described:
+        logger = logging.getLogger(name)
+        logger.setLevel(level)
+        logger.propagate, logger.disabled = propagates, is_disabled
+        if route:
+            logger.handlers = [_Forwarder(name, route, lines.setdefault(route[0], Line(route[0])))]
+        _skip_repeated_setup(logger, route[1] if route else [])
+
+
+def _skip_repeated_setup(logger: logging.Logger, kinds: list[str]) -> None:
+    """A module that sets up its logger on import has done so in the program, which has had the last word."""
+    add_handler, set_level, has_level = logger.addHandler, logger.setLevel, bool(logger.level)
+
+    def add_unless_repeated(hdlr: logging.Handler) -> None:
+        if type(hdlr).__qualname__ not in kinds or not _is_importing():
+            add_handler(hdlr)
+
+    def set_unless_repeated(level: int | str) -> None:
+        if not has_level or not _is_importing():
+            set_level(level)
+
+    vars(logger).update(addHandler=add_unless_repeated, setLevel=set_unless_repeated)
+
+
+def _is_importing() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None

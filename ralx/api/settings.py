@@ -1,0 +1,111 @@
+"""The interpreter's settings that a forked process would inherit: read at each submit, and set in the task.
+
+Flags such as `-O` cannot be set later, so the launcher is started with them.
+"""
+
+import _locale
+import gc
+import logging
+import marshal
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing import context, process
+from typing import Any
+
+from ralx.api import forward_logs, warning_filters
+from ralx.api.lending import LentDescriptor
+from ralx_workers import system
+
+_FILTERS = marshal.dumps(warning_filters.described(), 2)
+"""In a task, the launcher's."""
+_DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+_USUAL_DECIMAL = (
+    (28, "ROUND_HALF_EVEN", -999999, 999999, 1, 0),
+    ["DivisionByZero", "InvalidOperation", "Overflow"],
+)
+_USUAL_NUMPY = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
+
+
+def read(**more: object) -> bytes:
+    """`more` has those that only a trusted task may have. Most are left out if they are as usual."""
+    basics = (
+        system.umask(),
+        sys.getrecursionlimit(),
+        sys.get_int_max_str_digits(),
+        sys.dont_write_bytecode,
+        socket.getdefaulttimeout(),
+        gc.isenabled(),
+        _locale.setlocale(_locale.LC_ALL),
+        marshal.dumps(warning_filters.described(), 2),
+    )
+    more["start_method"] = vars(context)["_default_context"].get_start_method(allow_none=True)
+    more["logging_disabled"] = int(logging.root.manager.disable)
+    more["captures_warnings"] = vars(logging)["_warnings_showwarning"] is not None
+    # Another thread may be half way through importing one of these.
+    with suppress(KeyError, AttributeError):
+        now = sys.modules["decimal"].getcontext()
+        traps = sorted(kind.__name__ for kind, is_on in now.traps.items() if is_on)
+        if (state := (tuple(getattr(now, name) for name in _DECIMAL), traps)) != _USUAL_DECIMAL:
+            more["decimal"] = state
+    with suppress(KeyError, AttributeError):
+        if (errors := sys.modules["numpy"].geterr()) != _USUAL_NUMPY:
+            more["numpy_errors"] = errors
+    with suppress(KeyError, AttributeError):
+        if (limit := sys.modules["_csv"].field_size_limit()) != 128 << 10:
+            more["csv_limit"] = limit
+    with suppress(KeyError, AttributeError):
+        if (folder := sys.modules["tempfile"].tempdir) not in (None, "/tmp", os.environ.get("TMPDIR")):
+            more["tempdir"] = os.fspath(folder)
+    return marshal.dumps((basics, {name: value for name, value in more.items() if value}), 2)
+
+
+def adopt(settings: bytes, is_confined: bool) -> None:
+    (umask, depth, digits, spares_bytecode, timeout, collects, locale, filters), more = marshal.loads(
+        settings
+    )
+    os.umask(umask)
+    sys.setrecursionlimit(depth)
+    sys.set_int_max_str_digits(digits)
+    sys.dont_write_bytecode = spares_bytecode
+    socket.setdefaulttimeout(timeout)
+    if not collects:
+        gc.disable()
+    if locale != _locale.setlocale(_locale.LC_ALL):
+        with suppress(*[Exception] if is_confined else []):  # Its grant may not let it read the locale.
+            _locale.setlocale(_locale.LC_ALL, locale)
+    if filters != _FILTERS:
+        warning_filters.adopt(marshal.loads(filters))
+    for name, value in more.items():
+        _SETTERS[name](value)
+
+
+def _set_decimal(state: tuple[Any, ...]) -> None:
+    decimal = import_module("decimal")
+    traps = [getattr(decimal, name) for name in state[1]]
+    decimal.setcontext(decimal.Context(**dict(zip(_DECIMAL, state[0], strict=True)), traps=traps))
+
+
+def _share_tracker(lent: tuple[str, bytes]) -> None:
+    """A tracker of the task's own would remove the `SharedMemory` that it opened, when the task ends."""
+    from multiprocessing import resource_tracker
+
+    with suppress(ConnectionError, EOFError):
+        vars(resource_tracker)["_resource_tracker"]._fd = system.out_of_reach(LentDescriptor(lent).detach())
+
+
+_SETTERS: dict[str, Callable[[Any], object]] = {
+    "authkey": lambda key: setattr(process.current_process(), "authkey", key),
+    "tracker": _share_tracker,
+    "loggers": forward_logs.adopt,
+    "start_method": lambda name: vars(context)["_default_context"].set_start_method(name, force=True),
+    "logging_disabled": logging.disable,
+    "captures_warnings": logging.captureWarnings,
+    "decimal": _set_decimal,
+    "numpy_errors": lambda errors: import_module("numpy").seterr(**errors),
+    "csv_limit": lambda limit: import_module("_csv").field_size_limit(limit),
+    "tempdir": lambda folder: setattr(import_module("tempfile"), "tempdir", folder),
+}

@@ -1,0 +1,92 @@
+"""What a Python task's process does before it ends, of all that an interpreter does as it exits."""
+
+import _io
+import gc
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import process, util
+from typing import Any
+
+from ralx_workers import system
+
+_GRACE = 2.0
+"""Seconds. The result is held up meanwhile, and a thread that the task left may never end."""
+_COMPRESSED = ("gzip", "bz2", "lzma", "compression.zstd._zstdfile")
+"""A flush does not make such a file whole."""
+
+_callbacks: list[Callable[[], object]] = []
+at_end = _callbacks.append
+"""For work that is sure to end. It is done last first, after the task's threads have had their time."""
+
+
+def finish(*, is_stopped: bool) -> None:
+    if not is_stopped:
+        if threading.active_count() > 1 or vars(process)["_children"]:
+            _within_grace(_join_the_rest)
+        while _callbacks:
+            _callbacks.pop()()
+        if vars(util)["_finalizer_registry"]:
+            _within_grace(vars(util)["_run_finalizers"])
+    _flush_files()
+
+
+def save_coverage() -> None:
+    """coverage.py saves from `atexit`, which no worker reaches."""
+    if (module := sys.modules.get("coverage")) and hasattr(getattr(module, "process_startup", 0), "coverage"):
+        measurement = module.Coverage.current() or module.process_startup.coverage
+        measurement.stop()
+        measurement.save()
+
+
+def _within_grace(work: Callable[[], None]) -> None:
+    thread = threading.Thread(target=work, name="ralx-end", daemon=True)
+    with suppress(OSError):
+        system.start_thread(thread)
+        thread.join(_GRACE)
+        if thread.is_alive():
+            left = ", ".join(each.name for each in _unfinished()) or "a queue or pool"
+            print(f"ralx: the task returned {_GRACE:g} seconds ago, so ending {left}", file=sys.stderr)
+
+
+def _join_the_rest() -> None:
+    # These tell the idle threads of `concurrent.futures` to end.
+    for callback in reversed(vars(threading)["_threading_atexits"]):
+        callback()
+    while unfinished := _unfinished():
+        with suppress(RuntimeError):  # It is still starting.
+            unfinished[0].join()
+
+
+def _unfinished() -> list[Any]:
+    running: list[Any] = [*threading.enumerate(), *process.active_children()]
+    # A manager's process runs until its finaliser tells it to stop.
+    return [
+        each
+        for each in running
+        if not (each.daemon or each is threading.main_thread() or "Manager-" in each.name)
+    ]
+
+
+def _flush_files() -> None:
+    """Outer layers first. The launcher's objects are frozen, so this looks only at the task's own."""
+    is_file = _io._IOBase.__subclasscheck__
+    objects = gc.get_objects()
+    kinds = set(filter(is_file, set(map(type, objects))))
+    for file in sorted((each for each in objects if type(each) in kinds), key=_layer) if kinds else ():
+        try:
+            if not file.closed and file.writable():
+                (file.close if type(file).__module__ in _COMPRESSED else file.flush)()
+        except (ValueError, AttributeError, BrokenPipeError):
+            continue  # It is detached or half made, or nobody reads it.
+        except Exception as fault:
+            print(f"ralx: the task left {file!r} open, and it cannot be flushed: {fault}", file=sys.stderr)
+    with suppress(OSError):
+        system.call_libc("fflush", None)
+
+
+def _layer(file: object) -> int:
+    if isinstance(file, _io.TextIOWrapper):
+        return 0
+    return 2 if type(file).__module__ == "_io" else 1

@@ -1,0 +1,143 @@
+"""Taking apart, and building again, the code that no other process could import. Any process uses this."""
+
+import builtins
+import dis
+import functools
+import sys
+import typing
+from collections.abc import Callable
+from enum import Enum
+from importlib import import_module
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from ralx_workers.wire.inherited import Reduced, update
+
+_USES_A_GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
+_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
+_CACHED = type(functools.cache(len))
+
+
+class Call:
+    """Unpickles as the result of the call."""
+
+    __slots__ = ("reduced",)
+
+    def __init__(self, function: Callable[..., object], *args: object) -> None:
+        self.reduced: tuple[Any, ...] = function, args
+
+    def __reduce__(self) -> Reduced:
+        return self.reduced
+
+
+def imported(module: str, name: str) -> object:
+    return functools.reduce(getattr, name.split("."), import_module(module))
+
+
+def globals_of(module: str) -> dict[str, Any]:
+    return vars(import_module(module))
+
+
+def is_named(value: Any) -> bool:
+    """Whether its module has it under its own name, so that `pickle` would send just that."""
+    found: Any = sys.modules.get(getattr(value, "__module__", None) or "")
+    for name in getattr(value, "__qualname__", getattr(value, "__name__", "")).split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+@functools.lru_cache(maxsize=4096)
+def global_names(code: CodeType) -> tuple[str, ...]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in _USES_A_GLOBAL]
+    names += [name for inner in code.co_consts if type(inner) is CodeType for name in global_names(inner)]
+    return tuple(dict.fromkeys(names))
+
+
+def attributes_of(function: FunctionType) -> dict[str, Any]:
+    attributes = {name: getattr(function, name) for name in _ATTRIBUTES}
+    try:
+        attributes["__annotations__"] = function.__annotations__
+    except NameError:  # Since 3.14 an annotation may name what only a type checker has.
+        formats = import_module("annotationlib")
+        attributes["__annotations__"] = formats.get_annotations(function, format=formats.Format.STRING)
+    return attributes | vars(function)
+
+
+def contents_of(function: FunctionType) -> dict[int, object]:
+    """What its closure holds, by the place of each cell that is not empty."""
+    contents = {}
+    for place, cell in enumerate(function.__closure__ or ()):
+        try:
+            contents[place] = cell.cell_contents
+        except ValueError:
+            continue
+    return contents
+
+
+def new_function(code: CodeType, names: dict[str, Any], cells: tuple[CellType, ...]) -> FunctionType:
+    names.setdefault("__builtins__", vars(builtins))
+    return FunctionType(code, names, None, None, cells)
+
+
+def new_cell() -> CellType:
+    return CellType()
+
+
+def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
+    (_, names, _), (_, (attributes, contents), _), *_ = state
+    for name, value in names.items():
+        function.__globals__.setdefault(name, value)
+    for name, value in attributes.items():
+        setattr(function, name, value)
+    for place, value in contents.items():
+        (function.__closure__ or ())[place].cell_contents = value
+
+
+def decorated(value: Any) -> tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]] | None:
+    """For what the standard library pickles only by name: its maker, the arguments, and its attributes."""
+    kind = type(value)
+    if kind is _CACHED:
+        attributes = {name: held for name, held in vars(value).items() if name != "cache_parameters"}
+        return _cached, (value.__wrapped__, value.cache_parameters()), attributes
+    if kind is FunctionType and value.__code__.co_qualname == "singledispatch.<locals>.wrapper":
+        own = ("register", "dispatch", "registry", "_clear_cache")
+        attributes = {name: held for name, held in attributes_of(value).items() if name not in own}
+        return functools.singledispatch, (value.__wrapped__,), attributes | {"registry": dict(value.registry)}
+    if kind is functools.partialmethod:  # Since 3.14 its `__new__` wants arguments that `pickle` leaves out.
+        return object.__new__, (kind,), dict(vars(value))
+    if kind in (typing.NewType, typing.ParamSpec, typing.TypeVarTuple):
+        base = (value.__supertype__,) if kind is typing.NewType else ()
+        return kind, (value.__name__, *base), {"__module__": value.__module__}
+    if kind is getattr(typing, "TypeAliasType", None):
+        return (
+            functools.partial(kind, type_params=value.__type_params__),
+            (value.__name__, value.__value__),
+            {},
+        )
+    return None
+
+
+def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
+
+
+def fill_decorated(value: Any, state: tuple[Any, ...]) -> None:
+    for name, held in state[1].items():
+        if name == "registry" and type(value) is FunctionType:
+            for kind, function in held.items():
+                vars(value)["register"](kind, function)
+        else:
+            setattr(value, name, held)
+
+
+def member_attributes(kind: type[Enum]) -> dict[str, dict[str, Any]]:
+    """What an enum's `__init__` or `__new__` gave its members. cloudpickle makes them without either."""
+    return {
+        name: {key: held for key, held in vars(member).items() if not key[0] == key[-1] == "_"}
+        for name, member in kind.__members__.items()
+    }
+
+
+def fill_members(kind: type[Enum], attributes: dict[str, dict[str, Any]]) -> None:
+    for name, member in kind.__members__.items():
+        update(member, attributes[name] | vars(member))
