@@ -9,7 +9,6 @@ also had are pickled first.
 """
 
 import copyreg
-import dis
 import weakref
 from collections import deque
 from collections.abc import Iterable
@@ -19,8 +18,9 @@ from itertools import chain, islice
 from operator import getitem
 from pickle import PickleBuffer
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from ralx_workers import Refused
 from ralx_workers.wire.attachments import Attachment
 from ralx_workers.wire.pickling import Pickled, pack
 
@@ -35,8 +35,16 @@ _MOST_OBJECTS, _MOST_MEMBERS = 256, 16
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _CONTAINERS = frozenset({tuple, list, dict})
 
-_Uses: TypeAlias = dict[int, tuple[int, object]]
-"""By id: how many large tasks have had an object, and the object, so that its id is not reused."""
+
+class _Use(NamedTuple):
+    value: Any
+    tasks: int
+    """How many large tasks have had it."""
+    is_global: bool
+
+
+_Uses: TypeAlias = dict[int, _Use]
+"""By the id of the value, which is not reused while the value is kept here."""
 
 
 class _Piece:
@@ -69,8 +77,12 @@ class LargePickles:
             if body := reference():
                 known |= body.uses
         uses = _uses(value, known) if known else {}
-        common = [each for count, each in sorted(uses.values(), key=_rank) if count > 1]
-        pickled = pack(_After(common, value) if common else value, what, owner, file=_Cutter(self._pieces))
+        pickled = None
+        if common := sorted((use for use in uses.values() if use.tasks > 1), key=_rank):
+            # A lock, say, can be an argument only if the pickler has first met it as a global.
+            with suppress(Refused):
+                pickled = pack(_After(common, value), what, owner, file=_Cutter(self._pieces))
+        pickled = pickled or pack(value, what, owner, file=_Cutter(self._pieces))
         written: object = pickled.body
         if isinstance(written, _Body):
             written.uses = uses or _uses(value, known)
@@ -109,50 +121,53 @@ class _Cutter:
 class _After:
     """It is loaded as `value`, in which the pickler's memo then stands for each of `first`."""
 
-    def __init__(self, first: list[object], value: object) -> None:
+    def __init__(self, first: list[_Use], value: object) -> None:
         from ralx_workers.wire.pickler import as_inherited
 
-        self._pair = as_inherited(first), value  # Some may be globals, and all have been sent before.
+        self._pair = [as_inherited(use.value) if use.is_global else use.value for use in first], value
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getitem, (self._pair, 1)
 
 
-def _rank(use: tuple[int, Any]) -> tuple[int, int]:
+def _rank(use: _Use) -> tuple[int, int]:
     """The most used come first. Among those, short containers come last, since they often are updated."""
-    count, each = use
-    return -count, -(len(each) if type(each) in _CONTAINERS else _MOST_MEMBERS)
+    return -use.tasks, -(len(use.value) if type(use.value) in _CONTAINERS else _MOST_MEMBERS)
 
 
 def _uses(value: object, known: _Uses) -> _Uses:
     """The objects near the top of `value`, each with one more use than is `known`."""
     uses: _Uses = {}
+
+    def note(each: object, is_global: bool) -> _Use:
+        tasks = known[id(each)].tasks if id(each) in known else 0
+        return uses.setdefault(id(each), _Use(each, tasks + 1, is_global))
+
     waiting = deque([value])
     while waiting and len(uses) < _MOST_OBJECTS:
-        if type(each := waiting.popleft()) not in _SCALARS and id(each) not in uses:
-            count = known[id(each)][0] if id(each) in known else 0
-            uses[id(each)] = count + 1, each
-            if not count or type(each) in _CONTAINERS or type(each) is FunctionType:
-                with suppress(RuntimeError, ValueError):  # Another thread changed it, or a cell is empty.
-                    waiting += islice(_members(each), _MOST_MEMBERS)
+        if type(each := waiting.popleft()) in _SCALARS or id(each) in uses:
+            continue
+        if note(each, is_global=False).tasks == 1 or type(each) in _CONTAINERS:
+            with suppress(RuntimeError, ValueError):  # Another thread changed it, or a cell is empty.
+                waiting += islice(_members(each), _MOST_MEMBERS)
+        if type(each) is FunctionType and (each.__module__ == "__main__" or _is_local(each)):
+            for container in _long_globals(each):
+                note(container, is_global=True)
     return uses
 
 
 def _members(value: Any) -> Iterable[object]:
-    """Only objects that are sure to be pickled along with `value`."""
+    """Only objects that are sure to be pickled along with `value`, and under the same rules."""
     kind: Any = type(value)
     if kind in _CONTAINERS:
         members: Iterable[object] = value.values() if kind is dict else value
         return members
     if kind is partial:
         return value.func, *value.args, *value.keywords.values()
-    if kind is FunctionType and ("<" in value.__qualname__ or value.__module__ == "__main__"):
-        cells = (cell.cell_contents for cell in value.__closure__ or ())
-        return chain(_long_globals(value), value.__defaults__ or (), cells)
+    if kind is FunctionType and _is_local(value):
+        return chain(value.__defaults__ or (), (cell.cell_contents for cell in value.__closure__ or ()))
     hooks = "__reduce_ex__", "__reduce__", "__getstate__"
-    if kind not in copyreg.dispatch_table and all(
-        getattr(kind, hook) is getattr(object, hook) for hook in hooks
-    ):
+    if kind not in copyreg.dispatch_table and all(getattr(kind, at) is getattr(object, at) for at in hooks):
         if hasattr(kind, "__dataclass_fields__"):
             return [*getattr(value, "__dict__", {}).values()]
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
@@ -160,11 +175,18 @@ def _members(value: Any) -> Iterable[object]:
     return ()
 
 
+def _is_local(function: FunctionType) -> bool:
+    return "<" in function.__qualname__
+
+
 def _long_globals(function: FunctionType) -> Iterable[object]:
-    """The long containers that it reads as globals. Only its bytecode tells these names from attributes."""
-    for name in function.__code__.co_names:
-        value: Any = function.__globals__.get(name)
-        if type(value) in _CONTAINERS and len(value) > _MOST_MEMBERS:
-            steps = dis.get_instructions(function.__code__)
-            if any(step.opname == "LOAD_GLOBAL" and step.argval == name for step in steps):
-                yield value
+    """The long containers that it uses as globals, less those that come with the initializer."""
+    from ralx_workers.wire import by_value
+    from ralx_workers.wire.pickler import sender
+
+    names, packer = function.__globals__, sender.get()
+    for name in by_value.global_names(function.__code__):
+        value: Any = names.get(name)
+        is_long = type(value) in _CONTAINERS and len(value) > _MOST_MEMBERS
+        if is_long and not (packer and (names is packer.shared or (id(names), name) in packer.sent)):
+            yield value

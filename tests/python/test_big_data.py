@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import signal
+import threading
 import tracemalloc
 import weakref
 from contextlib import contextmanager, suppress
@@ -112,6 +113,27 @@ def test_common_objects_keep_their_identity_and_their_changes(pool):
             futures.append(pool.submit(lambda row, a, b: (row is a[0], a is b, a[:4]), rows[0], rows, b=rows))
     for at, future in enumerate(futures):
         assert future.result() == (True, True, [[n, "changed"] if n <= at else [n] for n in range(4)])
+
+
+def test_what_may_travel_does_not_depend_on_the_tasks_before(pool):
+    rows = [threading.Lock(), *map(str, range(20_000))]
+    as_global = eval("lambda *given: (rows[0].locked(), len(rows))", {"rows": rows})
+    with held(pool):
+        futures = [pool.submit(as_global, *given) for given in ([], [], [rows], [rows])]
+        refused = pool.submit(len, rows)
+    assert isinstance(refused.exception(), pickle.PicklingError)
+    assert [future.result() for future in futures] == [(False, 20_001)] * 4
+
+
+def test_initargs_may_be_large_or_shared(pool):
+    def keep(*given):
+        os.given = given
+
+    shared = pool.share(np.ones(MB))
+    with ralx.Executor(1, initializer=keep, initargs=(shared, bytes(MB)), preload=["numpy"]) as other:
+        seen = other.map(lambda array: (os.given[0] is array, array.sum(), len(os.given[1])), [shared] * 2)
+        assert list(seen) == [(True, MB, MB)] * 2
+        assert other.submit(lambda: os.given[0].sum()).result() == MB
 
 
 def test_a_shared_object_arrives_anywhere_and_each_task_has_its_own_copy(pool):
