@@ -49,11 +49,13 @@ class Executor(concurrent.futures.Executor):
         max_processes: int | None = None,
         capabilities: Profiles = (),
         preload: Sequence[str] = (),
+        warm: bool = True,
     ) -> None:
         """The first five arguments are `ProcessPoolExecutor`'s. The rest are as in `Session`.
 
         `max_workers` tasks run at once, by default one for each CPU. `initializer(*initargs)` runs in each
         task's process. `mp_context` and `max_tasks_per_child` are only checked, since no process is reused.
+        If `warm`, the installed packages that tasks import are imported once, where a fork does them no harm.
         """
         self._max_workers = seats_of(max_workers)
         """dask and others read this attribute of the standard library's executors."""
@@ -62,7 +64,7 @@ class Executor(concurrent.futures.Executor):
         self._options = SpawnOptions("", output="redrawn", limits=limits, delivers=False).checked()
         self._confine(grant_of(capabilities))
         setup = None if initializer is None else partial(initializer, *initargs)
-        self._pools = _Pools(partial(Pool, self._max_workers, modules_of(preload), setup))
+        self._pools = _Pools(partial(Pool, self._max_workers, modules_of(preload), setup, bool(warm)))
         self._surroundings = Surroundings()
 
     def with_options(

@@ -14,7 +14,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
-from ralx.api import forward_output, handle, pool_errors
+from ralx.api import handle, pool_errors, warming
 from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx.api.large_pickles import LargePickles
 from ralx.api.options import label_of
@@ -92,9 +92,11 @@ def _failed(fault: BaseException) -> Future[Any]:
 class Pool:
     """Any thread may use it. Nothing is started until the first task."""
 
-    def __init__(self, seats: int, preload: list[str], initializer: Callable[[], object] | None) -> None:
+    def __init__(
+        self, seats: int, preload: list[str], initializer: Callable[[], object] | None, warm: bool
+    ) -> None:
         self._seats = seats
-        self._supervisor = Supervisor(forward_output.observe, preload=preload)
+        self._supervisor = Supervisor(warming.observe, preload=preload, warms=warm)
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._queue: TaskQueue | None = None
@@ -122,8 +124,11 @@ class Pool:
         if (caller := self._caller) is None or caller != here:
             caller = self._caller = here
         task = _Task(queue, self._results, CallableTask(call, caller), loans.end if loans else None)
+        where = warming.surroundings_of(caller.cwd, caller.environment, *caller.path)
         with self._lock:
-            self._open().add(task, options._replace(label=label_of(function)), call.handles)
+            self._open().add(
+                task, options._replace(label=label_of(function), surroundings=where), call.handles
+            )
         return task.future
 
     def share(self, value: object) -> Shared:

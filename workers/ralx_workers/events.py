@@ -92,6 +92,15 @@ class Dropped(NamedTuple):
     why: Literal["cleared", "closed"]
 
 
+class SlowImport(NamedTuple):
+    """Several tasks have each spent so long on this import. A supervisor says so at most once."""
+
+    module: str
+    seconds: float
+    why_not_shared: str
+    """Empty if that was never tried."""
+
+
 class Cleared(NamedTuple):
     """A generation begins. The first is 0."""
 
@@ -99,4 +108,6 @@ class Cleared(NamedTuple):
 
 
 Lifecycle: TypeAlias = Queued | Born | Ready | Retrying | Died
-Event: TypeAlias = Lifecycle | Output | Progressed | Awaited | Observed | Abandoned | Dropped | Cleared
+Event: TypeAlias = (
+    Lifecycle | Output | Progressed | Awaited | Observed | Abandoned | Dropped | Cleared | SlowImport
+)

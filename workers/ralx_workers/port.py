@@ -156,6 +156,8 @@ class SpawnOptions(NamedTuple):
     """A job that runs until it is no longer wanted. It takes no seat, and nothing waits for its end."""
     ready_timeout: float | None = None
     """If set, each attempt has this many seconds to call `Port.report_readiness` with no complaint."""
+    surroundings: bytes = b""
+    """From `Surroundings.pack`: where the task will import. If set, the host hears of its imports."""
 
     def checked(self) -> "SpawnOptions":
         """Raises `ValueError`."""

@@ -1,11 +1,15 @@
 """What the collector needs of whatever makes worker processes. Host, on the collector's thread."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
+from ralx_workers.events import SlowImport
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.limits import Limits
+from ralx_workers.state.ledger import Ledger
 from ralx_workers.wire.joined_flags import JoinedFlags
+from ralx_workers.wire.messages import Imported, Importing
 
 
 class Backend(Protocol):
@@ -27,7 +31,20 @@ class Backend(Protocol):
         """Kill every worker's tree, and return once they are gone. Nothing more is reported."""
 
 
+class LearningBackend(ABC):
+    """A backend that also learns from what workers import."""
+
+    @abstractmethod
+    def heard(self, id: int, report: Importing | Imported) -> SlowImport | None: ...
+
+    @abstractmethod
+    def advance(self) -> float | None:
+        """Do what has become due. Returns how long it is until the next deadline."""
+
+
 class BackendEvents(Protocol):
+    ledger: Ledger
+
     def born(self, id: int, pid: int, fds: list[int]) -> None:
         """`fds` are the host's ends of the worker's connection, stdout and stderr."""
 

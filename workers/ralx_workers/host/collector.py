@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Event
-from ralx_workers.host.backend import MakeBackend
+from ralx_workers.host.backend import LearningBackend, MakeBackend
 from ralx_workers.host.event_loop import EventLoop, report_exception
 from ralx_workers.host.output import OutputReader, WatchThread
 from ralx_workers.host.worker_connection import WorkerConnection
@@ -21,6 +21,7 @@ from ralx_workers.state.record import Record, SpawnRequest
 from ralx_workers.system import Wakeup
 from ralx_workers.text import shortage
 from ralx_workers.wire.joined_flags import JoinedFlags
+from ralx_workers.wire.messages import Imported, Importing
 from ralx_workers.wire.pickling import describe_fault
 
 T = TypeVar("T")
@@ -37,6 +38,7 @@ class Collector:
         self.on_fault: dict[Callable[[ExecutorFault], object], None] = {}
         """Whoever waits for the collector is in here, and looks at `fault` after adding itself."""
         self._backend = make_backend(self.loop, self, self._flags)
+        self._warming = self._backend if isinstance(self._backend, LearningBackend) else None
         self._observe = observe
         self._workers: dict[int, tuple[WorkerConnection, OutputReader]] = {}
         self._exited: set[int] = set()
@@ -136,6 +138,12 @@ class Collector:
         if record.id in self._workers and record.options.output == "kept":
             self._workers[record.id][1].catch_up()
 
+    def imports(self, record: Record, report: Importing | Imported) -> None:
+        if self._warming is not None and (news := self._warming.heard(record.id, report)):
+            with suppress(OSError):
+                self.watch_thread.start()
+                self.watch_thread.post(partial(self.observe, news))
+
     # The backend's events
 
     def born(self, id: int, pid: int, fds: list[int]) -> None:
@@ -191,6 +199,8 @@ class Collector:
         for connection in list(self._paused):
             connection.resume()
         timeout = self.ledger.advance()
+        if self._warming is not None and (wait := self._warming.advance()) is not None:
+            timeout = wait if timeout is None else min(wait, timeout)
         self._show_due()
         for answer, condition in list(self._conditions.items()):
             if condition():

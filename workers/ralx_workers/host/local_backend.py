@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from signal import SIGCONT, SIGKILL
 
@@ -35,8 +35,17 @@ def _interpreter_flags() -> list[str]:
 
 class LocalBackend:
     def __init__(
-        self, loop: EventLoop, events: BackendEvents, flags: JoinedFlags, preload: Sequence[str] = ()
+        self,
+        loop: EventLoop,
+        events: BackendEvents,
+        flags: JoinedFlags,
+        preload: Sequence[str] = (),
+        surroundings: bytes = b"",
+        on_shared: Callable[[messages.Shared | None], None] | None = None,
     ) -> None:
+        """`on_shared` is given the answer to each `share`, and None when the launcher dies."""
+        self._surroundings = surroundings
+        self._on_shared = on_shared or (lambda _: None)
         self._loop = loop
         self._events = events
         self._flags = flags
@@ -61,6 +70,16 @@ class LocalBackend:
             self._starting[id] = limits
         except OSError as fault:
             self._loop.post(self._events.failed, id, describe_fault(fault))
+
+    def share(self, name: str) -> None:
+        try:
+            self._send(self._launch(), messages.Share(name))
+        except OSError:
+            self._loop.post(self._on_shared, None)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._starting or self._running)
 
     def signal(self, id: int, number: int) -> None:
         """The launcher sends it, because only the launcher knows whether the pid is still the worker's."""
@@ -95,7 +114,7 @@ class LocalBackend:
             raise OSError("sys.executable names no Python to start")
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         settings, flags = (
-            messages.Settings(self._preload, (min(self._open_files, hard), hard)),
+            messages.Settings(self._preload, (min(self._open_files, hard), hard), self._surroundings),
             self._flags.create(),
         )
         self._socket, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -143,6 +162,8 @@ class LocalBackend:
                 self._events.exceeded(id, why)
             case messages.Exited(id, code) if self._running.pop(id, None):
                 self._events.exited(id, code)
+            case messages.Shared() as answer:
+                self._on_shared(answer)
             case None:
                 self._launcher_died()
 
@@ -167,6 +188,7 @@ class LocalBackend:
     def _launcher_died(self) -> None:
         """The launcher and its keeper both hold the socket until they have killed what was left."""
         self.hang_up()
+        self._on_shared(None)
         running, starting, why = self._running, self._starting, self._why_ended
         self._running, self._starting = {}, {}
         # One death before the first fork may be a stray signal's doing. Two mean that it cannot start.

@@ -51,17 +51,20 @@ class Supervisor(BoundaryPort):
         rules: Rules = Rules(),  # noqa: B008
         preload: Sequence[str] = (),
         backend: "MakeBackend | None" = None,
+        warms: bool | None = None,
     ) -> None:
         """`observe` must be quick and may call only `running`, since it runs on the collector's thread.
 
-        There are two exceptions. `Output` that is not `kept` has a second thread, where it may take its time,
-        and `Awaited` is observed on the thread that awaited.
+        There are two exceptions. `SlowImport`, and `Output` that is not `kept`, have a second thread,
+        where they may take their time. `Awaited` is observed on the thread that awaited.
         The local launcher imports the modules in `preload` once. Another `backend` takes its place.
+        Unless `warms` is None, the supervisor follows the imports of tasks that have `surroundings`.
         """
         self._observe = observe
         self._rules = rules.checked()
         self._preload = tuple(preload)
         self._backend = backend
+        self._warms = warms
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._requests: HostRequests | None = None
@@ -166,9 +169,14 @@ class Supervisor(BoundaryPort):
             if self._requests is None:
                 try:
                     from ralx_workers.host import collector, local_backend, port
+
+                    backend = self._backend or partial(local_backend.LocalBackend, preload=self._preload)
+                    if self._warms is not None:
+                        from ralx_workers.host.warming import WarmingBackend
+
+                        backend = partial(WarmingBackend, preload=self._preload, warms=self._warms)
                 except OSError as fault:
                     raise Refused(f"cannot load the executor: {fault.strerror}") from None
-                backend = self._backend or partial(local_backend.LocalBackend, preload=self._preload)
                 made = collector.Collector(self._observe, self._rules, backend)
                 self._collector, self._requests = made, port.HostRequests(made)
                 if self._is_closed:

@@ -6,6 +6,7 @@ its own thousand children. If either of the two is killed, the other kills every
 
 import os
 import resource
+import select
 import signal
 import socket
 import sys
@@ -32,14 +33,24 @@ def _reset_signals() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals())
 
 
-def _keep(launcher: int) -> None:
-    """Reap orphans until the launcher ends. A stopped launcher would stall the session, so resume it."""
+def _keep(launcher: int, host: int) -> None:
+    """Reap orphans until the launcher ends, or the host does: a launcher that is in an import cannot tell.
+
+    A stopped launcher would stall the session, so resume it.
+    """
+    events = select.poll()
+    for fd in (host, deaths := system.signal_descriptor(signal.SIGCHLD)):
+        events.register(fd, select.POLLIN)
     while True:
-        pid, status = os.waitpid(-1, os.WUNTRACED)
+        pid, status = os.waitpid(-1, os.WUNTRACED | os.WNOHANG)
         if pid == launcher:
             if not os.WIFSTOPPED(status):
                 return
             os.kill(launcher, signal.SIGCONT)
+        elif not pid:
+            if host in dict(events.poll()):
+                return
+            system.signal_sender(deaths)
 
 
 def _attach_out_of_reach(shared: int) -> JoinedFlags:
@@ -84,11 +95,11 @@ def main() -> NoReturn:
     def begin() -> None:
         system.become_subreaper()
         if pid := os.fork():
-            _keep(pid)
+            _keep(pid, host)
             return
         flags = _attach_out_of_reach(shared)
         launcher = Launcher(control, flags, host, keeper)
-        launcher.prepare(settings.preload)
+        launcher.prepare(settings.preload, settings.surroundings)
         WorkerProcess(name="ralx-worker").become(lambda: _end_after(launcher.serve, control))
 
     _end_after(begin, control)

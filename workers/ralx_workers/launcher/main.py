@@ -12,6 +12,7 @@ import socket
 import threading
 from array import array
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ralx_workers import system
 from ralx_workers.launcher import fork_hooks
@@ -23,6 +24,10 @@ from ralx_workers.wire import launcher_messages as messages
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import from_packet, to_packet
 from ralx_workers.wire.pickling import describe_fault
+from ralx_workers.wire.surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from ralx_workers.launcher.sharing import Sharing
 
 
 class Launcher:
@@ -42,9 +47,14 @@ class Launcher:
         self._keeper_status = -1
         self._alone = b"%d " % os.getpid()
         self._monitor = LimitMonitor()
+        self._sharing: Sharing | None = None
 
-    def prepare(self, preload: list[str]) -> None:
+    def prepare(self, preload: list[str], surroundings: bytes) -> None:
         try:
+            if surroundings:
+                # The path comes later, so that no file of the user's shadows a module of ours.
+                self._surroundings, here = Surroundings.unpack(surroundings), Surroundings.here()
+                self._surroundings._replace(path=here.path).enter(here)
             self._orphans = system.open_children(self._keeper)
             self._keeper_status = system.open_status(self._keeper)
             with postponed("uuid"):
@@ -84,9 +94,11 @@ class Launcher:
                 for pid in (system.signal_sender(self._deaths), -1):
                     self._reap(pid)
             if self._control.fileno() in ready:
-                if not (request := self._control.recv(256)):
+                if not (request := self._control.recv(400)):
                     return
                 match from_packet(request):
+                    case messages.Share(name):
+                        self._tell(self._share(name))
                     case messages.Fork(id) if self._broken:
                         self._tell(messages.NotForked(id, self._broken[:1000]))
                     case messages.Fork() if signal.SIGKILL in system.pending_in(self._keeper_status):
@@ -115,7 +127,18 @@ class Launcher:
             self._resume_keeper()
             self._unkillable |= system.sweep(self._keeper, {os.getpid(), *self._unkillable})
 
+    def _share(self, name: str) -> messages.Shared:
+        from ralx_workers.launcher.sharing import Sharing
+
+        if self._broken:
+            return messages.Shared(name, self._broken[:200], [])
+        self._sharing = self._sharing or Sharing(self._surroundings)
+        return self._sharing.share(name)
+
     def _fork(self, id: int, limits: Limits) -> None:
+        if self._sharing is not None:
+            self._sharing.hide()
+            self._sharing = None
         spare = None
         try:
             spare = self._spares.first()

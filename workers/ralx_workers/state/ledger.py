@@ -25,6 +25,7 @@ from ralx_workers.state.spawners import TEAM_FAILED, Spawners
 from ralx_workers.state.teams import Roster, Teams
 from ralx_workers.state.waits import Waits
 from ralx_workers.wire.codec import Bytes
+from ralx_workers.wire.messages import Imported, Importing
 
 _CLOSED = "the session is closed, so it starts no more workers"
 
@@ -40,6 +41,8 @@ class Effects(Protocol):
 
     def catch_up(self, record: Record) -> None:
         """Read the output that a running worker has written so far."""
+
+    def imports(self, record: Record, report: Importing | Imported) -> None: ...
 
 
 class Ledger:

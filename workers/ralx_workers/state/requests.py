@@ -41,10 +41,11 @@ class Requests:
         self._ledger.born(record, pid)
         if isinstance(task := request.task, Parcel):
             self._attachments, task = dict(enumerate(task.attachments)), task.body
-        grants = [*record.grants]
-        self._send(
-            messages.Start(record.slot, request.path, request.handles, grants, bool(self._attachments)), task
+        start = messages.Start(
+            *(record.slot, request.path, request.handles, [*record.grants]),
+            *(bool(self._attachments), record.options.surroundings),
         )
+        self._send(start, task)
 
     def take_attachment(self, number: int) -> Attachment:
         """The answer to a `Fetch`. Raises `Malformed` unless it is this task's, and has not been taken."""
@@ -88,6 +89,8 @@ class Requests:
                 if message.is_over:
                     del self._progress[message.team]
                 ledger.progressed(record, record.generation, message)
+            case messages.Importing(name) | messages.Imported(name) if record.options.surroundings:
+                ledger.effects.imports(record, message._replace(name=one_line(name, untrusted.MAX_LABEL)))
             case messages.Acknowledge(ask, taken):
                 self._acknowledge(self._claims.pop(ask, Claim()), taken)
             case messages.Withdraw(ask):

@@ -101,3 +101,27 @@ def erase_initial_variables(names: Container[bytes]) -> None:
             if entry.partition(b"=")[0] in names:
                 ctypes.memset(address, 0, len(entry))
             address += len(entry) + 1
+
+
+def thread_names() -> list[str]:
+    """Of this process's threads, each after its id."""
+    names = []
+    for thread in _threads(os.getpid()):
+        with suppress(OSError), open(f"{thread}/comm", errors="replace") as name:
+            names.append(f"{os.path.basename(thread)} {name.read().strip()}")
+    return names
+
+
+def open_files() -> list[str]:
+    """What each descriptor of this process leads to."""
+    names = []
+    for fd in os.listdir("/proc/self/fd"):
+        with suppress(OSError):  # The listing's own is closed by now.
+            names.append(os.readlink(f"/proc/self/fd/{fd}"))
+    return names
+
+
+def shared_mappings() -> list[str]:
+    """The addresses of the memory that this process could write and a forked child would share."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        return [line.partition("-")[0] for line in maps if " rw-s " in line]

@@ -9,6 +9,22 @@ class Settings(NamedTuple):
 
     preload: list[str]
     open_files: tuple[int, int]
+    surroundings: bytes = b""
+    """Of the tasks to come, if the launcher is to share imports with them."""
+
+
+class Share(NamedTuple):
+    """Import a module for the workers. This comes only before the first `Fork`."""
+
+    name: str
+
+
+class Shared(NamedTuple):
+    name: str
+    why_not: str
+    """If this is not empty, the launcher must fork no worker."""
+    parts: list[str]
+    """Then, the modules of other packages that it imported."""
 
 
 class Fork(NamedTuple):
@@ -46,7 +62,9 @@ class Exited(NamedTuple):
     code: int
 
 
-LauncherMessage: TypeAlias = Settings | Fork | Signal | Forked | NotForked | Exceeded | Exited
+LauncherMessage: TypeAlias = (
+    Settings | Share | Shared | Fork | Signal | Forked | NotForked | Exceeded | Exited
+)
 
 _KINDS = get_args(LauncherMessage)
 

@@ -119,6 +119,20 @@ class Readiness(NamedTuple):
     """Empty if the worker is ready."""
 
 
+class Importing(NamedTuple):
+    """The task has begun to import an installed package. `Imported` follows."""
+
+    name: str
+
+
+class Imported(NamedTuple):
+    name: str
+    seconds: float
+    is_shareable: bool
+    came_too_early: bool = False
+    """The launcher had imported it, and the task then changed what that may have depended on."""
+
+
 class PacedNotify(NamedTuple):
     """The tail is the encoded value."""
 
@@ -147,6 +161,7 @@ class Start(NamedTuple):
     handles: list[int]
     grants: list[bytes]
     has_attachments: bool = False
+    surroundings: bytes = b""
 
 
 class Spawned(NamedTuple):
@@ -208,7 +223,7 @@ Request: TypeAlias = Spawn | Join | Attend | WaitReady | Follow | Poll | ReadLog
 Command: TypeAlias = (
     Withdraw | Leave | Acknowledge | Cancel | Release | Drop | Readiness | Progress | PacedNotify | Finished
 )
-Message: TypeAlias = Request | Command | Fetch | Start | Response
+Message: TypeAlias = Request | Command | Fetch | Importing | Imported | Start | Response
 
 
 def control_frame(message: Message, *tail: Bytes) -> list[Bytes]:

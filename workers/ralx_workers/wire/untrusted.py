@@ -26,7 +26,9 @@ def sanitise_options(claimed: SpawnOptions, grants: int) -> SpawnOptions:
         raise Refused("a confined worker cannot spawn one that has retries or needs, or is a service")
     if claimed.grant and grants >= MAX_STAGES:
         raise Refused(f"grants cannot nest more than {MAX_STAGES} deep")
-    return claimed._replace(label=one_line(claimed.label, MAX_LABEL), delivers=True, site=None)
+    return claimed._replace(
+        label=one_line(claimed.label, MAX_LABEL), delivers=True, site=None, surroundings=b""
+    )
 
 
 def sanitise_outcome(claimed: Outcome, cause: Cause | None) -> Outcome:

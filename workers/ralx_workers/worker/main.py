@@ -17,6 +17,7 @@ from ralx_workers.wire.messages import Finished, sendable
 from ralx_workers.wire.pickling import Pickled, describe_fault, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
+from ralx_workers.worker.imports import ImportWatch
 from ralx_workers.worker.port import WorkerPort
 
 _NOTHING = Pickled(b"", {})
@@ -47,6 +48,8 @@ class Worker:
             if grants:
                 _confine(grants, fd, flags)
             sys.path[:] = start.path
+            if start.surroundings:
+                ImportWatch(host.send, start.surroundings)
             # Popped, so that a large pickle is freed as soon as it has been read.
             value = cast(Task, pickles.pop().open())(WorkerPort(host, None if grants else flags), scope)
         except BaseException as fault:

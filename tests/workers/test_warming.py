@@ -1,0 +1,187 @@
+"""Sharing the imports of tasks. The clock stands still, so a second task waits for a warm launcher."""
+
+import os
+import sys
+from importlib import import_module
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from ralx_workers.cancellation import Cancellation
+from ralx_workers.events import SlowImport
+from ralx_workers.host.supervisor import Supervisor
+from ralx_workers.limits import Limits, Rules
+from ralx_workers.port import SpawnOptions, Team
+from ralx_workers.wire.pickling import search_path
+from ralx_workers.wire.surroundings import Surroundings
+from workers.rig import PATIENCE, Gate, idle, wait_gone
+
+IN_LAUNCHER = "os.getsid(0) != os.getpid()"
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder, self.now, self.events = folder, 0, []
+        rules = Rules(grace=0, clock=lambda: self.now)
+        self.supervisor = Supervisor(self.events.append, rules, preload=["workers.rig"], warms=True)
+        self.port = self.supervisor.port(print)
+        self.team = Team.new(0, fail_fast=False)
+        self.gates = (Gate(folder / f"gate-{number}") for number in range(99))
+
+    def install(self, name, source="", where="site-packages"):
+        (self.folder / where / f"{name}.py").write_text(f"import os\npid = os.getpid()\n{source}\n")
+
+    def start(self, work, label="task", variables=(), **options):
+        variables = {**os.environb, **dict(variables)}
+        packed = Surroundings.pack(os.getcwd(), b"\0".join(map(b"=".join, variables.items())), search_path())
+
+        def task(port, scope):
+            Surroundings.unpack(packed).enter(Surroundings.here())
+            return work() if work else idle(port, scope)
+
+        options = SpawnOptions(label, team=self.team, is_job=True, surroundings=packed, **options)
+        return self.port.spawn(task, options)
+
+    def value(self, handle):
+        with Cancellation().with_timeout(PATIENCE) as scope:
+            report = self.port.join([handle], scope)[1]
+        assert report.outcome.kind == "ok", report.outcome
+        return report.value()
+
+    def run(self, work, **options):
+        return self.value(self.start(work, **options))
+
+    def pair(self, work, meanwhile=lambda: None, **options):
+        """Run the first two tasks of a function. Returns the second's value."""
+        before, after = next(self.gates), next(self.gates)
+        first = self.start(lambda: (before.wait(), work(), after.wait()), **options)
+        second = self.start(work, **options)
+        before.open()
+        meanwhile()
+        value = self.value(second)
+        after.open()
+        self.value(first)
+        return value
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    for name in ("site-packages", "own"):
+        (tmp_path / name).mkdir()
+        monkeypatch.syspath_prepend(tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    yield (rig := Rig(tmp_path))
+    rig.supervisor.close()
+
+
+def shared(*names):
+    return lambda: [import_module(name).pid != os.getpid() for name in names]
+
+
+def test_installed_packages_are_shared_and_the_users_own_modules_are_not(rig):
+    rig.install("package", "count = [0]; os.environ['SET_BY_IMPORT'] = 'yes'")
+    rig.install("mine", "import package", where="own")
+    assert rig.pair(shared("mine", "package")) == [False, True]
+
+    def bump():
+        seen = ["package" in sys.modules, os.environ.get("SET_BY_IMPORT")]
+        import package
+
+        package.count[0] += 1
+        return [*seen, package.count, os.environ["SET_BY_IMPORT"], package.pid == os.getppid()]
+
+    assert rig.run(bump, label="other") == rig.run(bump, label="other") == [False, None, [1], "yes", True]
+    assert rig.run(shared("package"), label="small", limits=Limits(memory=2**30)) == [False]
+
+
+def test_other_surroundings_get_their_own_import_whether_the_caller_or_the_task_made_them(rig):
+    rig.install("package", "mode = os.environ.get('MODE')")
+    (rig.folder / "other").mkdir()
+    rig.install("package", "mode = 'shadowed'", where="other")
+    mode = lambda: import_module("package").mode  # noqa: E731
+    assert rig.pair(is_shared := shared("package")) == [True]
+    assert rig.pair(lambda: (mode(), *is_shared()), variables={b"MODE": b"caller"}) == (
+        "caller",
+        True,
+    )
+    assert rig.run(lambda: (os.environ.update(MODE="task"), mode())[1]) == "task"
+    assert rig.run(lambda: (sys.path.insert(0, "other"), mode())[1]) == "shadowed"
+    stub = SimpleNamespace(mode="stub")
+    assert rig.run(lambda: (sys.modules.update(package=stub), mode())[1]) == "stub"
+    assert rig.run(lambda: (mode(), *is_shared())) == (None, True)
+
+
+def test_numpy_is_shared_with_fresh_seeds_until_a_task_configures_it(rig):
+    rig.install("package", "import numpy.random\ndef make(): return numpy.random.default_rng()\nrng = make()")
+
+    def draw():
+        import package
+
+        return package.pid == os.getppid(), package.rng.random(), package.numpy.random.rand()
+
+    rig.pair(draw)
+    are_shared, own, general = zip(*[rig.run(draw) for _ in range(3)], strict=True)
+    assert all(are_shared) and len({*own, *general}) == 6
+    configured = lambda: (os.environ.update(OMP_NUM_THREADS="7"), import_module("numpy"), *draw())[2]  # noqa: E731
+    rig.run(configured, label="configures")
+    assert not rig.run(configured, label="configures")
+
+
+HARMS = {
+    "a thread": "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
+    "a connection": "import socket; ends = socket.socketpair()",
+    "a generator": "import random; rng = random.Random()",
+    "a seed": "import random; random.seed(1)",
+    "a token": "import uuid; token = uuid.uuid4()",
+    "shared memory": "import mmap; counter = mmap.mmap(-1, 8)",
+    "a signal handler": "import signal; signal.signal(signal.SIGUSR1, print)",
+    "a patch": "import time; time.sleep = abs",
+    "the user's module": "import mine",
+    "a crash": f"if {IN_LAUNCHER}: os.abort()",
+    "a failure": f"assert not {IN_LAUNCHER}",
+}
+
+
+def test_a_package_that_a_fork_would_harm_is_imported_by_each_task(rig):
+    rig.install("mine", where="own")
+    for number, (harm, source) in enumerate(HARMS.items()):
+        rig.install(name := f"package{number}", source)
+        assert rig.pair(shared(name), label=name) == [False], harm
+    rig.install("harmless")
+    assert rig.pair(shared("harmless"), label="harmless") == [True]
+
+
+def test_an_import_that_hangs_in_a_launcher_costs_only_the_warmth(rig):
+    os.mkfifo("stuck")
+
+    def meanwhile():
+        with open("stuck") as stuck:
+            rig.launcher = int(stuck.read())
+        rig.now += 100
+        rig.supervisor.fileno()
+
+    rig.install(
+        "package",
+        f"if {IN_LAUNCHER}:\n with open('stuck', 'w') as f: f.write(str(pid))\n os.read(os.pipe()[0], 1)",
+    )
+    assert rig.pair(shared("package"), meanwhile) == [False]
+    rig.now += 1000
+    rig.supervisor.fileno()
+    wait_gone(rig.launcher)
+
+
+def test_a_task_that_waits_for_a_warm_launcher_can_be_cancelled(rig):
+    rig.start(None)
+    rig.port.cancel(second := rig.start(None))
+    assert rig.port.join([second], Cancellation())[1].outcome.is_quiet
+
+
+def test_a_slow_import_that_is_not_shared_is_told_of_once(rig):
+    hurry = "from ralx_workers.worker import imports as i; now = i.monotonic; i.monotonic = lambda: now() + 1"
+    rig.install("mine", hurry, where="own")
+    for _ in range(5):
+        rig.run(shared("mine"))
+    assert len(psutil.Process().children()) == 1, "there is no second launcher"
+    rig.supervisor.close()
+    assert [event.module for event in rig.events if isinstance(event, SlowImport)] == ["mine"]

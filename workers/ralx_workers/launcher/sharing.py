@@ -1,0 +1,125 @@
+"""Importing packages for the workers to come, in a launcher that has none yet.
+
+An import is shared only if a worker could not tell it from its own. Otherwise this launcher is spoilt, and
+the host starts another without that package.
+"""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from types import ModuleType
+
+from ralx_workers import system
+from ralx_workers.launcher.generators import GeneratorWatch
+from ralx_workers.wire.launcher_messages import Shared
+from ralx_workers.wire.pickling import describe_fault
+from ralx_workers.wire.surroundings import Surroundings
+from ralx_workers.worker import imports
+from ralx_workers.worker.imports import SharedImport, is_installed, package_of
+
+_IDLE_THREADS = ("jemalloc_bg_thd",)
+"""The threads that a process does as well without."""
+_HARMLESS_FILES = (os.devnull, "/dev/urandom")
+_MOST_PARTS = 40
+
+
+class Sharing:
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._start = Surroundings.here()
+        self._functions = _public_functions()
+        gc.freeze()
+        surroundings.enter(self._start)
+        self._visible = {*sys.stdlib_module_names, *map(package_of, sys.modules)}
+        self._parts: dict[str, None] = {}
+        self._open: list[str] = []
+
+    def share(self, name: str) -> Shared:
+        known, held, before = set(sys.modules), _held(), Surroundings.here()
+        self._parts = {}
+        gc.disable()
+        try:
+            imports.intercept(lambda inner: self._noting(inner, before))
+            with GeneratorWatch() as generators:
+                import_module(name)
+            imports.intercept(None)
+            new = {key: module for key, module in sys.modules.items() if key not in known}
+            why = _own_module(new) or next(iter(_held() - held), "") or self._replaced() or generators.fault()
+        except BaseException as fault:
+            why = f"it fails with {describe_fault(fault)}"
+        if why:
+            return Shared(name, why[:200], [*self._parts][:_MOST_PARTS])
+        hidden = {key: module for key, module in new.items() if package_of(key) not in self._visible}
+        imports.shared.append(SharedImport(hidden, {*map(package_of, hidden)}, before, Surroundings.here()))
+        imports.reseed += generators.reseed
+        gc.freeze()
+        gc.enable()
+        return Shared(name, "", [])
+
+    def hide(self) -> None:
+        for each in imports.shared:
+            for name in each.modules:
+                sys.modules.pop(name, None)
+        self._start.enter(Surroundings.here())
+
+    @contextmanager
+    def _noting(self, name: str, before: Surroundings) -> Iterator[None]:
+        """Note the other packages that this one imports. They may be worth sharing even if it is not."""
+        package = package_of(name)
+        is_part = self._open and {*self._open} == {self._open[0]} != {package}
+        is_part = is_part and package not in self._visible and Surroundings.here() == before
+        self._open.append(package)
+        try:
+            yield
+        finally:
+            self._open.pop()
+        if is_part:
+            self._parts[name[:100]] = None
+
+    def _replaced(self) -> str:
+        """It would also change what a task does that never imports it."""
+        for (module, name), function in self._functions.items():
+            if getattr(sys.modules.get(module), "__dict__", {}).get(name) is not function:
+                return f"it replaces {module}.{name}"
+        return ""
+
+
+def _public_functions() -> dict[tuple[str, str], object]:
+    return {
+        (name, key): value
+        for name, module in list(sys.modules.items())
+        if package_of(name) in sys.stdlib_module_names and name not in ("os", "sys", "warnings")
+        for key, value in vars(module).items()
+        if callable(value) and not key.startswith("_")
+    }
+
+
+def _own_module(new: dict[str, ModuleType]) -> str:
+    for name, module in new.items():
+        # Not `getattr`, which would load a lazy module.
+        with suppress(AttributeError, KeyError):
+            if not is_installed(object.__getattribute__(module, "__dict__")["__spec__"]):
+                return f"it imports {name}, which is not an installed package"
+    return ""
+
+
+def _held() -> set[str]:
+    """All that this process has and that a fork would lose or share, each as a reason."""
+    held = {f"it leaves the thread {name} running" for name in _threads()}
+    held |= {f"it leaves the process {pid} running" for pid in system.children(os.getpid())}
+    held |= {f"it keeps {name} open" for name in system.open_files() if not name.endswith(_HARMLESS_FILES)}
+    held |= {f"it keeps shared memory at {place}" for place in system.shared_mappings()}
+    held |= {f"it handles signal {number} with {signal.getsignal(number)}" for number in range(1, 32)}
+    return held | ({"it sets an alarm"} if any(signal.getitimer(signal.ITIMER_REAL)) else set())
+
+
+def _threads() -> list[str]:
+    """Those that outlast a fork. A library that is ready for one, as OpenBLAS is, stops its own first."""
+    if len(system.thread_names()) > 1:
+        if not (pid := os.fork()):
+            os._exit(0)
+        os.waitpid(pid, 0)
+    return [name for name in system.thread_names() if not name.endswith(_IDLE_THREADS)]

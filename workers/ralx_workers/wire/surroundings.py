@@ -1,0 +1,44 @@
+"""What an import may depend on, besides the files that it reads. Any process uses this."""
+
+import marshal
+import os
+import sys
+import time
+from typing import NamedTuple
+
+
+class Surroundings(NamedTuple):
+    cwd: str
+    environment: dict[bytes, bytes]
+    path: list[str]
+
+    @staticmethod
+    def pack(cwd: str, environment: bytes, path: list[str]) -> bytes:
+        """`environment` has NUL between its entries. Equal arguments give equal bytes."""
+        return marshal.dumps((cwd, environment, path), 2)
+
+    @staticmethod
+    def unpack(packed: bytes) -> "Surroundings":
+        cwd, environment, path = marshal.loads(packed)
+        variables = dict(entry.split(b"=", 1) for entry in environment.split(b"\0") if entry)
+        return Surroundings(cwd, variables, [*dict.fromkeys(path)])
+
+    @staticmethod
+    def here() -> "Surroundings":
+        try:
+            cwd = os.getcwd()
+        except OSError:
+            cwd = ""
+        return Surroundings(cwd, dict(os.environb), [*dict.fromkeys(map(str, sys.path))])
+
+    def enter(self, before: "Surroundings") -> None:
+        """Make the changes that lead from `before` to these, and no others."""
+        if self.cwd != before.cwd:
+            os.chdir(self.cwd)
+        for name in before.environment.keys() - self.environment.keys():
+            os.environb.pop(name, None)
+        os.environb.update(self.environment.items() - before.environment.items())
+        if self.environment.get(b"TZ") != before.environment.get(b"TZ"):
+            time.tzset()
+        if self.path != before.path:
+            sys.path[:] = self.path
