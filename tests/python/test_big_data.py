@@ -179,6 +179,14 @@ def test_a_shared_object_arrives_anywhere_and_each_task_has_its_own_copy(pool):
     assert pool.submit(lambda none: none, pool.share(None)).result() is None
 
 
+def test_a_shared_function_does_not_bring_back_an_old_global(pool):
+    names = {"scale": 3}
+    names["shared"] = pool.share(eval("lambda: scale", names))
+    names["scale"] = 5
+    assert pool.submit(eval("lambda: (shared(), scale)", names)).result() == (5, 5)
+    assert pool.submit(lambda function: function(), names["shared"]).result() == 3
+
+
 def test_every_layout_of_a_shared_array_is_mapped_and_arrives_as_it_was(pool):
     def look(arrays):
         def address(array):

@@ -11,6 +11,7 @@ from importlib import import_module
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from ralx_workers.wire import namespaces
 from ralx_workers.wire.inherited import Reduced, update
 
 _USES_A_GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
@@ -86,7 +87,7 @@ def new_cell() -> CellType:
 def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
     (_, names, _), (_, (attributes, contents), _), *_ = state
     for name, value in names.items():
-        function.__globals__.setdefault(name, value)
+        namespaces.define(function.__globals__, name, value)
     for name, value in attributes.items():
         setattr(function, name, value)
     for place, value in contents.items():

@@ -21,6 +21,9 @@ _by_origin: dict[tuple[int, int], dict[str, Any]] = {}
 arrived: dict[str, ModuleType] = {}
 """The modules that have arrived by value."""
 _has_task = False
+_provisional: set[tuple[int, str]] = set()
+"""The globals, by the `id` of their dict, that only a shared object has brought."""
+is_in_shared_object = ContextVar("is_in_shared_object", default=False)
 
 
 def open_task(load: Callable[[], T]) -> T:
@@ -31,6 +34,19 @@ def open_task(load: Callable[[], T]) -> T:
         return load()
     finally:
         _is_opening.reset(token)
+        _provisional.clear()
+
+
+def define(names: dict[str, Any], name: str, value: object) -> None:
+    """Bind a global that has arrived. A shared object was pickled before its task, so its value gives way."""
+    key = id(names), name
+    if is_in_shared_object.get():
+        if name not in names:
+            names[name] = value
+            _provisional.add(key)
+    elif name not in names or key in _provisional:
+        names[name] = value
+        _provisional.discard(key)
 
 
 def globals_for(origin: tuple[int, int], basics: dict[str, Any], is_module: bool) -> dict[str, Any]:
@@ -61,7 +77,7 @@ def module_for(name: str) -> ModuleType:
 def bind(module: str, name: str, value: object) -> None:
     """Put a function or class where a plain `pickle` will look for it."""
     if _is_opening.get():
-        vars(module_for(module)).setdefault(name, value)
+        define(vars(module_for(module)), name, value)
 
 
 def is_importable(name: str, *, for_task: bool) -> bool:

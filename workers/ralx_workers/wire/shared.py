@@ -17,6 +17,7 @@ from ralx_workers.wire.attachments import Attachment, is_packing_task
 from ralx_workers.wire.buffers import with_more_buffers
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.handles import travelling
+from ralx_workers.wire.namespaces import is_in_shared_object
 from ralx_workers.wire.pickling import Pickled, pack
 
 _ALIGNMENT = 64
@@ -89,7 +90,11 @@ def _find(id: int) -> object:
 def _load(block: _Arrived) -> object:
     if block.parts:
         body, *buffers = block.parts
-        block.value, block.parts = Pickled(body, travelling.get()).open(buffers), []
+        token = is_in_shared_object.set(True)
+        try:
+            block.value, block.parts = Pickled(body, travelling.get()).open(buffers), []
+        finally:
+            is_in_shared_object.reset(token)
     return block.value
 
 
