@@ -14,7 +14,7 @@ _LONGEST_TEXT = 16_000
 """Characters. The texts of one exception then fit in a confined worker's frame, at four bytes each."""
 
 
-def failure_of(fault: BaseException, is_confined: bool) -> TaskFailed:
+def failure_of(fault: BaseException, is_confined: bool, stage: str = "call") -> TaskFailed:
     kind = type(fault)
     home = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     name = (home + kind.__qualname__)[:200]
@@ -32,7 +32,7 @@ def failure_of(fault: BaseException, is_confined: bool) -> TaskFailed:
     while frames is not None and frames.tb_frame.f_globals.get("__name__") == "ralx.api.in_worker":
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(kind, fault, frames))[-_LONGEST_TEXT:]
-    detail: dict[str, Data] = {"type": name, "message": text, "traceback": trace}
+    detail: dict[str, Data] = {"type": name, "message": text, "traceback": trace, "stage": stage}
     if not is_confined and (body := _pickled(fault)):
         detail["pickle"] = body
     code = fault.code if isinstance(fault, SystemExit) else 1

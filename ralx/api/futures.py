@@ -151,7 +151,7 @@ class Pool:
         if os.getpid() != self._pid:
             return
         try:
-            self._shut(cancel_futures)
+            self._shut(spared=self._seats if cancel_futures else None)
             if wait:
                 self._wait()
         except BaseException:
@@ -162,7 +162,7 @@ class Pool:
     def abort(self, *, at_once: bool = False) -> None:
         """Cancel what is queued, and stop what runs."""
         if os.getpid() == self._pid:
-            self._shut(cancel_futures=True)
+            self._shut(spared=0)
             if self._queue is not None:
                 self._queue.stop(at_once=at_once)
 
@@ -172,14 +172,17 @@ class Pool:
             results = self._results
             self._queue.finish(lambda: results.put(None))
 
-    def _shut(self, cancel_futures: bool) -> None:
+    def _shut(self, spared: int | None) -> None:
+        """Cancel all but the first `spared` tasks. One with a seat may not have its process yet."""
         with self._lock:
             self.is_shut = True
         self.end_when_idle()
-        if cancel_futures and self._queue is not None:
+        if spared is not None and self._queue is not None:
+            futures = (cast(_Task, task).future for task in self._queue.tasks())
+            wanted = [future for future in futures if not future.cancelled()]
             # Cancel from the back, so that a seat which comes free meanwhile starts only one task.
-            for task in reversed(self._queue.tasks()):
-                cast(_Task, task).future.cancel()
+            for future in reversed(wanted[spared:]):
+                future.cancel()
 
     def _wait(self) -> None:
         # A callback cannot wait for its own thread.

@@ -32,6 +32,10 @@ class _InitializerFailed(BaseException):
     """Its argument is what the initializer raised."""
 
 
+class _NotLoaded(BaseException):
+    """Its argument is what unpickling the call raised."""
+
+
 class CallerEnvironment(NamedTuple):
     """The parts of the caller's state that a callable starts with."""
 
@@ -116,6 +120,8 @@ class CallableTask:
                 raise Cancelled(scope.cause) from None
             if isinstance(fault, _InitializerFailed):
                 raise initializer_failure(fault.args[0], is_confined()) from None
+            if isinstance(fault, _NotLoaded):
+                raise failure_of(fault.args[0], is_confined(), stage="load") from None
             raise failure_of(fault, is_confined()) from None
         scope.check()
         return value
@@ -130,7 +136,12 @@ class CallableTask:
         spawned_children.pass_on_modules()
         if initializer is not None:
             _initialize(initializer)
-        function, args, kwargs = _open(work)
+        try:
+            function, args, kwargs = _open(work)
+        except Stopped:
+            raise
+        except BaseException as fault:
+            raise _NotLoaded(fault) from None
         return function(*args, **kwargs)
 
 

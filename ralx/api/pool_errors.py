@@ -4,6 +4,7 @@ Only a program that has an executor imports this, so the launcher does not load 
 """
 
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from functools import cache
 from pickle import PicklingError
 from typing import Any
@@ -22,6 +23,8 @@ def of_task(fault: BaseException, outcome: Outcome | None) -> BaseException:
     match outcome.detail:
         case {"stage": "result"}:
             return _also(fault, PicklingError)
+        case {"stage": "load"}:
+            return _also(fault, PicklingError, BrokenProcessPool)
         case None | {"stage": "initializer"}:
             return _also(fault, BrokenProcessPool)
     return fault
@@ -33,11 +36,20 @@ def of_submit(fault: Exception) -> BaseException:
 
 
 def _also(fault: BaseException, *extras: type[Exception]) -> BaseException:
-    """A copy of `fault` that is an instance of `extras` too."""
-    copy = _make(type(fault), extras, fault.args)
-    vars(copy).update(vars(fault))
-    copy.__cause__ = fault.__cause__
-    return copy
+    """A copy of `fault` that is an instance of `extras` too, or `fault` if its class cannot give one."""
+    with suppress(Exception):
+        make, recipe, *state = _reduced(fault, type(fault), extras)
+        copy: BaseException = make(*recipe)
+        copy.__setstate__(dict(*state))
+        copy.__cause__ = fault.__cause__
+        if str(copy) == str(fault):
+            return copy
+    return fault
+
+
+def _reduced(fault: BaseException, kind: Any, extras: tuple[type, ...]) -> tuple[Any, ...]:
+    _, args, *state = kind.__reduce__(fault)
+    return _make, (kind, extras, args), *state
 
 
 def _make(kind: type, extras: tuple[type, ...], args: tuple[object, ...]) -> BaseException:
@@ -49,6 +61,7 @@ def _subclass(kind: type, extras: tuple[type, ...]) -> type[BaseException]:
     """It has the name of `kind`, so that logs and tracebacks read the same."""
 
     def reduce(self: BaseException) -> tuple[Any, ...]:
-        return _make, (kind, extras, self.args), vars(self)
+        return _reduced(self, kind, extras)
 
-    return type(kind.__name__, (kind, *extras), {"__module__": kind.__module__, "__reduce__": reduce})
+    bases = extras if any(issubclass(extra, kind) for extra in extras) else (kind, *extras)
+    return type(kind.__name__, bases, {"__module__": kind.__module__, "__reduce__": reduce})

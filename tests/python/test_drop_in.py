@@ -100,7 +100,20 @@ def test_errors_are_also_what_the_standard_library_raises(pool):
         assert facts(fault) == (kinds, timed_out), fault
         assert (type(copy), str(copy), vars(copy)) == (type(fault), str(fault), vars(fault))
         assert type(fault).__name__ == ("TypeError" if TypeError in kinds else "WorkerError")
+    for recipe, kind in [
+        ((__import__, ("absent",)), ImportError),
+        ((sys.exit, (3,)), SystemExit),
+        ((exec, ("raise RuntimeError", {})), RuntimeError),
+    ]:
+        fault = pickle.loads(pickle.dumps(pool.submit(id, Loads(*recipe)).exception()))
+        assert isinstance(fault, kind) and isinstance(fault, BrokenProcessPool), fault
     assert pool.submit(abs, -1).result() == 1
+
+
+def test_cancel_futures_spares_the_tasks_that_have_a_seat(pool):
+    futures = [pool.submit(Path("gate").exists) for _ in range(2)]
+    pool.shutdown(cancel_futures=True)
+    assert [future.result() for future in futures] == [True, True]
 
 
 @pytest.mark.parametrize(("method", "unwinds"), [("terminate_workers", True), ("kill_workers", False)])
