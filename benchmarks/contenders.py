@@ -89,8 +89,9 @@ def gnu_parallel(count, width, *command):
 
 def trial(contender, name, *arguments):
     """The figures of one function of `trials`."""
-    if contender == "pebble" and find_spec("pebble") is None:
-        raise Missing("pebble")
+    for package in {"pebble": ["pebble"], "data_tools": ["loky", "pandas", "sklearn"]}.get(contender, ()):
+        if find_spec(package) is None:
+            raise Missing(package)
     code = f"import json, trials.with_{contender} as it; print(json.dumps(it.{name}(*{arguments})))"
     with _started([sys.executable, "-c", code], PYTHONPATH=str(Path(__file__).resolve().parent)) as (
         process,

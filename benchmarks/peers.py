@@ -36,7 +36,8 @@ def shown(line, value):
 
 
 def cells(line, medians):
-    ours = medians[line.ours, line.figure]
+    if (ours := medians.get((line.ours, line.figure))) is None:
+        return line.work, "skipped", "", "", "", ""
     theirs = medians.get((line.peer, line.peer_figure or line.figure))
     ratio = theirs and (theirs / ours if line.rate_of else ours / theirs)
     target, is_met = "", None

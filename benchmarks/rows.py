@@ -62,6 +62,11 @@ def against(work, **targets):
     return [*lines, Line(f"{work}, once started", "ralx", lines[0].peer, figure="work")]
 
 
+def beside_loky(work, name, *arguments):
+    runs = {pool: partial(trial, "data_tools", name, pool, *arguments, WIDTH) for pool in ("ralx", "loky")}
+    return Row(3, runs, [Line(work, "ralx", "loky", 1.2)])
+
+
 ralx = partial(partial, trial, "ralx")
 pebble = partial(partial, trial, "pebble")
 stdlib = partial(partial, trial, "multiprocessing")
@@ -212,6 +217,9 @@ ROWS = {
         {"ralx": ralx("result", 100 * MILLION), "`Pipe`": stdlib("result", 100 * MILLION)},
         [Line("A 100 MB result", "ralx", "`Pipe`", 2)],
     ),
+    "fits": beside_loky("40 scikit-learn fits", "on_pool", "fit"),
+    "pandas": beside_loky("40 pandas summaries", "on_pool", "summarise"),
+    "joblib": beside_loky("`cross_val_score` with 40 folds, through joblib", "cross_validation"),
     "big-data": Row(
         1,
         {

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from ralx_workers.wire.pickling import search_path
 from ralx_workers.wire.surroundings import Surroundings
 from workers.rig import PATIENCE, Gate, idle, wait_gone
 
+QUIET = "import warnings; warnings.filterwarnings('ignore', 'noise')"
 IN_LAUNCHER = "os.getsid(0) != os.getpid()"
 
 
@@ -80,13 +82,16 @@ def shared(*names):
 
 
 def test_installed_packages_are_shared_and_the_users_own_modules_are_not(rig):
-    rig.install("package", "count = [0]; os.environ['SET_BY_IMPORT'] = 'yes'")
+    rig.install("package", "count = [0]; os.environ['SET_BY_IMPORT'] = 'yes'; " + QUIET)
     rig.install("mine", "import package", where="own")
     assert rig.pair(shared("mine", "package")) == [False, True]
 
     def bump():
         seen = ["package" in sys.modules, os.environ.get("SET_BY_IMPORT")]
+        warnings.simplefilter("error")
         import package
+
+        warnings.warn("noise", stacklevel=1)
 
         package.count[0] += 1
         return [*seen, package.count, os.environ["SET_BY_IMPORT"], package.pid == os.getppid()]
@@ -136,6 +141,7 @@ HARMS = {
     "a token": "import uuid; token = uuid.uuid4()",
     "shared memory": "import mmap; counter = mmap.mmap(-1, 8)",
     "a signal handler": "import signal; signal.signal(signal.SIGUSR1, print)",
+    "a setting": "import logging; logging.basicConfig()",
     "a patch": "import time; time.sleep = abs",
     "the user's module": "import mine",
     "a crash": f"if {IN_LAUNCHER}: os.abort()",

@@ -5,13 +5,19 @@ the host starts another without that package.
 """
 
 import gc
+import locale
+import logging
 import os
 import signal
+import socket
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import takewhile
 from types import ModuleType
+from typing import Any
 
 from ralx_workers import system
 from ralx_workers.launcher.generators import GeneratorWatch
@@ -29,7 +35,7 @@ _MOST_PARTS = 40
 
 class Sharing:
     def __init__(self, surroundings: Surroundings) -> None:
-        self._start = Surroundings.here()
+        self._start, self._filters = Surroundings.here(), [*warnings.filters]
         self._functions = _public_functions()
         gc.freeze()
         surroundings.enter(self._start)
@@ -39,7 +45,7 @@ class Sharing:
 
     def share(self, name: str) -> Shared:
         known, held, before = set(sys.modules), _held(), Surroundings.here()
-        self._parts = {}
+        self._parts, filters = {}, [*warnings.filters]
         gc.disable()
         try:
             imports.intercept(lambda inner: self._noting(inner, before))
@@ -53,7 +59,8 @@ class Sharing:
         if why:
             return Shared(name, why[:200], [*self._parts][:_MOST_PARTS])
         hidden = {key: module for key, module in new.items() if package_of(key) not in self._visible}
-        imports.shared.append(SharedImport(hidden, {*map(package_of, hidden)}, before, Surroundings.here()))
+        packages, after = {*map(package_of, hidden)}, Surroundings.here()
+        imports.shared.append(SharedImport(hidden, packages, before, after, _added_filters(filters)))
         imports.reseed += generators.reseed
         gc.freeze()
         gc.enable()
@@ -64,6 +71,8 @@ class Sharing:
             for name in each.modules:
                 sys.modules.pop(name, None)
         self._start.enter(Surroundings.here())
+        warnings.resetwarnings()
+        vars(warnings)["filters"].extend(self._filters)
 
     @contextmanager
     def _noting(self, name: str, before: Surroundings) -> Iterator[None]:
@@ -97,6 +106,11 @@ def _public_functions() -> dict[tuple[str, str], object]:
     }
 
 
+def _added_filters(before: list[Any]) -> tuple[list[Any], list[Any]]:
+    first = [*takewhile(lambda each: each not in before, warnings.filters)]
+    return first, [each for each in warnings.filters if each not in before and each not in first]
+
+
 def _own_module(new: dict[str, ModuleType]) -> str:
     for name, module in new.items():
         # Not `getattr`, which would load a lazy module.
@@ -113,6 +127,16 @@ def _held() -> set[str]:
     held |= {f"it keeps {name} open" for name in system.open_files() if not name.endswith(_HARMLESS_FILES)}
     held |= {f"it keeps shared memory at {place}" for place in system.shared_mappings()}
     held |= {f"it handles signal {number} with {signal.getsignal(number)}" for number in range(1, 32)}
+    # A task takes these from its caller before it imports anything.
+    settings = {
+        "the root logger": (logging.root.level, logging.root.handlers),
+        "the recursion limit": sys.getrecursionlimit(),
+        "the limit on digits": sys.get_int_max_str_digits(),
+        "the timeout of sockets": socket.getdefaulttimeout(),
+        "the locale": locale.setlocale(locale.LC_ALL),
+        "the umask": system.umask(),
+    }
+    held |= {f"it sets {name} to {value}" for name, value in settings.items()}
     return held | ({"it sets an alarm"} if any(signal.getitimer(signal.ITIMER_REAL)) else set())
 
 

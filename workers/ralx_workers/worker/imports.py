@@ -8,6 +8,7 @@ import importlib.util
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
@@ -31,6 +32,8 @@ class SharedImport(NamedTuple):
     packages: set[str]
     before: Surroundings
     after: Surroundings
+    filters: tuple[list[Any], list[Any]]
+    """The warning filters that it put before and after the others."""
 
 
 shared: list[SharedImport] = []
@@ -123,6 +126,7 @@ class ImportWatch:
                     [item for item in modules if package_of(item[0]) not in taken] if taken else modules
                 )
                 each.after.enter(each.before)
+                _add_filters(*each.filters)
             if is_same:
                 self.accept_changes()
             return is_same
@@ -165,6 +169,13 @@ class _Import:
             self._watch.report(
                 Imported(self._name, 0.0 if fault else seconds, self._is_shareable and not fault)
             )
+
+
+def _add_filters(first: list[Any], last: list[Any]) -> None:
+    if first or last:
+        filters = [*first, *(each for each in warnings.filters if each not in first)]
+        warnings.resetwarnings()
+        vars(warnings)["filters"].extend([*filters, *(each for each in last if each not in filters)])
 
 
 def _needed_for(package: str) -> list[SharedImport]:
