@@ -203,11 +203,11 @@ class Pool:
             if self._queue is None:
                 try:
                     queue = self._supervisor.task_queue(self._seats)
-                except Refused as refusal:
-                    raise RuntimeError(str(refusal)) from None
-                thread = threading.Thread(target=self._serve, name="ralx-results", daemon=True)
-                # The thread exits unless it is `self._thread`, so an interrupt cannot leave two running.
-                system.start_thread(thread)
+                    thread = threading.Thread(target=self._serve, name="ralx-results", daemon=True)
+                    # The thread exits unless it is `self._thread`, so an interrupt cannot leave two running.
+                    system.start_thread(thread)
+                except (Refused, OSError) as fault:
+                    raise pool_errors.of_start(fault) from None
                 self._thread, self._queue = thread, queue
                 atexit.register(self._at_exit)
             return self._queue
@@ -232,7 +232,7 @@ class Pool:
 
     def _complete(self, future: Future[Any], report: Report | Exception) -> None:
         if isinstance(report, Exception):
-            future.set_exception(RuntimeError(str(report)))
+            future.set_exception(pool_errors.of_start(report))
             return
         try:
             value = handle.value_of(report, self._connect)

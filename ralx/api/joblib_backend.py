@@ -14,9 +14,9 @@ from ralx.api.options import label_of, modules_of
 
 
 @lru_cache(maxsize=4)
-def _executor(seats: int, preload: tuple[str, ...]) -> Executor:
+def _executor(seats: int, preload: tuple[str, ...], warm: bool) -> Executor:
     """It outlives a `Parallel` call, so that the next one finds its imports warm."""
-    return Executor(seats, preload=preload)
+    return Executor(seats, preload=preload, warm=warm)
 
 
 class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
@@ -31,12 +31,13 @@ class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         nesting_level: int | None = None,
         inner_max_num_threads: int | None = None,
         preload: Sequence[str] = (),
+        warm: bool = True,
         **options: Any,
     ) -> None:
         """`options` are those of `Executor.with_options`."""
         super().__init__(nesting_level=nesting_level, inner_max_num_threads=inner_max_num_threads)
         modules_of(preload)
-        self._preload, self._options = tuple(preload), options
+        self._preload, self._warm, self._options = tuple(preload), bool(warm), options
         self._unfinished: dict[Future[Any], joblib.Parallel] = {}
         self._seconds_in_calls = 0.0
         """Of the batch that was retrieved last."""
@@ -88,7 +89,7 @@ class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
     def _view_for(self, n_jobs: int | None) -> Executor:
         seats = _seats(n_jobs)
-        view = _executor(seats, self._preload).with_options(env=self._prepare_worker_env(seats))
+        view = _executor(seats, self._preload, self._warm).with_options(env=self._prepare_worker_env(seats))
         return view.with_options(**self._options)
 
 

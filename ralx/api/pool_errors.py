@@ -35,6 +35,11 @@ def of_submit(fault: Exception) -> BaseException:
     return _also(fault, PicklingError) if isinstance(fault, TypeError) and fault.__cause__ else fault
 
 
+def of_start(fault: Exception) -> BaseException:
+    """For want of a thread, a launcher or a process, a task could not run."""
+    return _also(fault if isinstance(fault, OSError) else RuntimeError(str(fault)), BrokenProcessPool)
+
+
 def _also(fault: BaseException, *extras: type[Exception]) -> BaseException:
     """A copy of `fault` that is an instance of `extras` too, or `fault` if its class cannot give one."""
     with suppress(Exception):

@@ -107,7 +107,11 @@ def test_errors_are_also_what_the_standard_library_raises(pool):
     ]:
         fault = pickle.loads(pickle.dumps(pool.submit(id, Loads(*recipe)).exception()))
         assert isinstance(fault, kind) and isinstance(fault, BrokenProcessPool), fault
+    exits = pool.submit(lambda: type("Exits", (), {"__reduce__": lambda _: sys.exit(3)})()).exception()
+    assert (type(exits), exits.code) == (SystemExit, 3)
     assert pool.submit(abs, -1).result() == 1
+    with ralx.Executor(preload=["absent"]) as unstarted:
+        assert isinstance(unstarted.submit(int).exception(), BrokenProcessPool)
 
 
 def test_cancel_futures_spares_the_tasks_that_have_a_seat(pool):
@@ -218,7 +222,7 @@ def test_joblib(tmp_path):
 
     os.mkfifo("gate"), os.mkfifo("unwound"), os.mkfifo("other")
     ralx.register_joblib()
-    config = partial(parallel_config, "ralx", preload=["joblib"])
+    config = partial(parallel_config, "ralx", preload=["joblib"], warm=False)
     with config(n_jobs=3, inner_max_num_threads=5):
         numbers, pids = zip(*Parallel()(delayed(lambda n: (n, os.getpid()))(n) for n in range(300)))
         print(numbers == (*range(300),), len(set(pids)) < 300)

@@ -8,6 +8,7 @@ from typing import NoReturn, cast
 
 from ralx_workers import system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
+from ralx_workers.data import Data
 from ralx_workers.limits import show_size
 from ralx_workers.port import FinalMessage, Outcome, Refused, Task, TaskFailed
 from ralx_workers.sandbox.policy import Grant
@@ -62,6 +63,8 @@ class Worker:
                 result = _plain(value) if grants else pack(value, "the return value", host.owner)
             except Refused as refusal:
                 outcome, result = Outcome("err", 1, str(refusal), detail={"stage": "result"}), _NOTHING
+            except SystemExit as escape:
+                outcome, result = _exit_in_pickling(escape), _NOTHING
         if scope.cause is Cause.TIMED_OUT and outcome.cause is not Cause.TIMED_OUT:
             outcome, result = _failure(Cancelled(Cause.TIMED_OUT)), _NOTHING
         if grants:
@@ -96,6 +99,13 @@ def _plain(value: object) -> Pickled:
     if len(body) > MAX_PAYLOAD:
         raise Refused(f"a confined worker can return at most {show_size(MAX_PAYLOAD)}: write more to a file")
     return Pickled(body, {})
+
+
+def _exit_in_pickling(escape: SystemExit) -> Outcome:
+    """The value's own `__reduce__` called `sys.exit`. The detail is as if the task had."""
+    body = pack(SystemExit(escape.code if isinstance(escape.code, int) else str(escape)), "", None).body
+    detail: Data = {"type": "SystemExit", "message": str(escape), "traceback": "", "pickle": bytes(body)}
+    return Outcome("err", 1, describe_fault(escape), detail=detail)
 
 
 def _failure(fault: BaseException) -> Outcome:
