@@ -128,9 +128,11 @@ class CallableTask:
 
     def _run(self) -> object:
         self.caller.enter()
+        # Unlike `random`, these would give the same numbers in every task that has them preloaded.
         if generator := sys.modules.get("numpy.random"):
-            # Unlike `random`, it would give every worker of one launcher the same numbers.
             generator.seed()
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.seed()
         work, initializer, chosen = self.call
         settings.adopt(chosen, is_confined())
         spawned_children.pass_on_modules()

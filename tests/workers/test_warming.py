@@ -18,7 +18,7 @@ from ralx_workers.wire.pickling import search_path
 from ralx_workers.wire.surroundings import Surroundings
 from workers.rig import PATIENCE, Gate, idle, wait_gone
 
-QUIET = "import warnings; warnings.filterwarnings('ignore', 'noise')"
+QUIET = "import warnings; warnings.filterwarnings('ignore', 'noise'); os.times = int"
 IN_LAUNCHER = "os.getsid(0) != os.getpid()"
 
 
@@ -87,16 +87,16 @@ def test_installed_packages_are_shared_and_the_users_own_modules_are_not(rig):
     assert rig.pair(shared("mine", "package")) == [False, True]
 
     def bump():
-        seen = ["package" in sys.modules, os.environ.get("SET_BY_IMPORT")]
+        seen = ["package" in sys.modules, os.environ.get("SET_BY_IMPORT") or os.times is int]
         warnings.simplefilter("error")
         import package
 
         warnings.warn("noise", stacklevel=1)
 
-        package.count[0] += 1
+        package.count[0] += 1 + os.times()
         return [*seen, package.count, os.environ["SET_BY_IMPORT"], package.pid == os.getppid()]
 
-    assert rig.run(bump, label="other") == rig.run(bump, label="other") == [False, None, [1], "yes", True]
+    assert rig.run(bump, label="other") == rig.run(bump, label="other") == [False, False, [1], "yes", True]
     assert rig.run(shared("package"), label="small", limits=Limits(memory=2**30)) == [False]
 
 
@@ -136,13 +136,13 @@ def test_numpy_is_shared_with_fresh_seeds_until_a_task_configures_it(rig):
 HARMS = {
     "a thread": "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
     "a connection": "import socket; ends = socket.socketpair()",
+    "a daemon": "import subprocess; child = subprocess.Popen(['sleep', '600'], start_new_session=True)",
     "a generator": "import random; rng = random.Random()",
     "a seed": "import random; random.seed(1)",
     "a token": "import uuid; token = uuid.uuid4()",
     "shared memory": "import mmap; counter = mmap.mmap(-1, 8)",
     "a signal handler": "import signal; signal.signal(signal.SIGUSR1, print)",
     "a setting": "import logging; logging.basicConfig()",
-    "a patch": "import time; time.sleep = abs",
     "the user's module": "import mine",
     "a crash": f"if {IN_LAUNCHER}: os.abort()",
     "a failure": f"assert not {IN_LAUNCHER}",

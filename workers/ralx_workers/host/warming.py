@@ -124,10 +124,10 @@ class WarmingBackend(LearningBackend):
         if len(self._warmths) > _MOST_SURROUNDINGS:
             self._give_up(self._warmths.popitem(last=False)[1])
         self._tasks[id] = _Task(warmth, function)
-        if warmth.paid > (cost := warmth.ready.cost if warmth.ready else _LAUNCH) and self._begin(warmth):
-            function.held_until = self._now() + min(2 * function.paid, LONGEST_HOLD) * (
-                2 * function.paid > cost
-            )
+        # A new launcher is due once tasks have paid its cost. It is worth a wait if one task pays half.
+        cost = warmth.ready.cost if warmth.ready else _LAUNCH
+        if warmth.paid > cost and self._begin(warmth) and 2 * function.paid > cost:
+            function.held_until = self._now() + min(2 * function.paid, LONGEST_HOLD)
         if function.first != id and function.held_until > self._now():
             function.held.append(id)
             self._holding[function.first] = function

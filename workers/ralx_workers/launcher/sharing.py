@@ -53,23 +53,28 @@ class Sharing:
                 import_module(name)
             imports.intercept(None)
             new = {key: module for key, module in sys.modules.items() if key not in known}
-            why = _own_module(new) or next(iter(_held() - held), "") or self._replaced() or generators.fault()
+            why = _own_module(new) or next(iter(_held() - held), "") or generators.fault()
         except BaseException as fault:
             why = f"it fails with {describe_fault(fault)}"
         if why:
             return Shared(name, why[:200], [*self._parts][:_MOST_PARTS])
         hidden = {key: module for key, module in new.items() if package_of(key) not in self._visible}
         packages, after = {*map(package_of, hidden)}, Surroundings.here()
-        imports.shared.append(SharedImport(hidden, packages, before, after, _added_filters(filters)))
+        imports.shared.append(
+            SharedImport(hidden, packages, before, after, _added_filters(filters), self._patches())
+        )
         imports.reseed += generators.reseed
         gc.freeze()
         gc.enable()
         return Shared(name, "", [])
 
     def hide(self) -> None:
+        """Undo what a task could see of these imports without making them."""
         for each in imports.shared:
             for name in each.modules:
                 sys.modules.pop(name, None)
+        for module, name in self._patches():
+            vars(sys.modules[module])[name] = self._functions[module, name]
         self._start.enter(Surroundings.here())
         warnings.resetwarnings()
         vars(warnings)["filters"].extend(self._filters)
@@ -88,19 +93,20 @@ class Sharing:
         if is_part:
             self._parts[name[:100]] = None
 
-    def _replaced(self) -> str:
-        """It would also change what a task does that never imports it."""
-        for (module, name), function in self._functions.items():
-            if getattr(sys.modules.get(module), "__dict__", {}).get(name) is not function:
-                return f"it replaces {module}.{name}"
-        return ""
+    def _patches(self) -> dict[tuple[str, str], object]:
+        """The functions of the standard library that are not the launcher's own now."""
+        return {
+            (module, name): now
+            for (module, name), own in self._functions.items()
+            if (now := vars(sys.modules[module]).get(name, own)) is not own
+        }
 
 
 def _public_functions() -> dict[tuple[str, str], object]:
     return {
         (name, key): value
         for name, module in list(sys.modules.items())
-        if package_of(name) in sys.stdlib_module_names and name not in ("os", "sys", "warnings")
+        if package_of(name) in sys.stdlib_module_names
         for key, value in vars(module).items()
         if callable(value) and not key.startswith("_")
     }

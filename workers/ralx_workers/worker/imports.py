@@ -34,6 +34,8 @@ class SharedImport(NamedTuple):
     after: Surroundings
     filters: tuple[list[Any], list[Any]]
     """The warning filters that it put before and after the others."""
+    patches: dict[tuple[str, str], object]
+    """What it and those before it put in place of the standard library's functions."""
 
 
 shared: list[SharedImport] = []
@@ -86,7 +88,6 @@ class ImportWatch:
         self._expected: Surroundings | None = None
         """What the task began with, and whatever installed packages have changed since."""
         self._imported_afresh: set[str] = set()
-        self._lock = threading.RLock()
         self._open: dict[int, list[_Import]] = {}
         """For each thread, the imports that it is inside."""
         for each in reseed:
@@ -107,7 +108,7 @@ class ImportWatch:
     def hand_over(self, name: str) -> bool:
         """Reveal that module, if the launcher has it. False means that a fresh import might have differed."""
         package = package_of(name)
-        with self._lock:
+        with _bootstrap._ImportLockContext():  # Unlike any other lock, a fork cannot leave it held.
             if package in self._imported_afresh or not (due := _needed_for(package)):
                 return True
             is_same = self.is_undisturbed() and not any(
@@ -127,6 +128,8 @@ class ImportWatch:
                 )
                 each.after.enter(each.before)
                 _add_filters(*each.filters)
+                for (module, function), patch in each.patches.items():
+                    vars(sys.modules[module])[function] = patch
             if is_same:
                 self.accept_changes()
             return is_same
