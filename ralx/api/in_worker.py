@@ -15,6 +15,7 @@ from ralx.api import settings, spawned_children, task_end, warning_filters
 from ralx.api.exceptions import failure_of, initializer_failure
 from ralx.api.packing import PackedCall
 from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, system
+from ralx_workers.rehearsals import rehearsals
 from ralx_workers.wire import namespaces
 from ralx_workers.wire.pickling import Pickled
 
@@ -165,6 +166,15 @@ def _initialize(initializer: Pickled) -> None:
     except BaseException as fault:
         logging.getLogger("concurrent.futures").critical("Exception in initializer:", exc_info=True)
         raise _InitializerFailed(fault) from None
+
+
+def _rehearse() -> None:
+    settings.rehearse()
+    task_end.rehearse()
+    warning_filters.keeping_order(tuple)
+
+
+rehearsals.append(_rehearse)
 
 
 def call_each(function: Callable[..., object], rows: list[tuple[object, ...]]) -> list[object]:

@@ -4,10 +4,12 @@ A task's pickle holds a ticket: the address of the lender's socket, and a secret
 Confined tasks are given none.
 """
 
+import errno
 import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import reduction
@@ -34,6 +36,7 @@ class Lender:
         self._sockets: dict[threading.Thread, socket.socket] = {}
         self._address = ""
         self._pid = os.getpid()
+        self._is_closed = False
 
     def lend(self, serve: Serve) -> Ticket:
         with self._lock:
@@ -54,6 +57,7 @@ class Lender:
     def close(self) -> None:
         if os.getpid() != self._pid:
             return  # A fork shares the sockets with the process that still lends.
+        self._is_closed = True
         self._loans.clear()
         for _ in range(2):  # The listener may have accepted one more.
             for thread, end in self._sockets.copy().items():
@@ -80,7 +84,13 @@ class Lender:
 
     def _accept(self, listener: socket.socket) -> None:
         while True:
-            end = listener.accept()[0]
+            try:
+                end = listener.accept()[0]
+            except OSError as fault:
+                if fault.errno not in (errno.EMFILE, errno.ENFILE) or self._is_closed:
+                    raise
+                time.sleep(0.05)  # The borrower waits until a descriptor is free.
+                continue
             with suppress(OSError):  # With no thread to spare, that borrower fails and the others go on.
                 self._start(self._serve, end)
 

@@ -126,6 +126,7 @@ class QueueWriter:
 def borrowed_queue(kind: Any, state: tuple[Any, ...], ticket: Ticket) -> object:
     queue = kind.__new__(kind)
     queue.__setstate__(state)
+    util.register_after_fork(queue, kind._after_fork)
     line, start = Line(ticket), queue._start_thread
 
     def start_feeder() -> None:

@@ -83,6 +83,13 @@ def adopt(settings: bytes, is_confined: bool) -> None:
         _SETTERS[name](value)
 
 
+def rehearse() -> None:
+    """In the launcher: set the usual ones to what they are."""
+    basics = marshal.loads(read())[0]
+    key = bytes(process.current_process().authkey)
+    adopt(marshal.dumps(((*basics[:-1], _FILTERS), {"authkey": key})), is_confined=False)
+
+
 def _set_decimal(state: tuple[Any, ...]) -> None:
     decimal = import_module("decimal")
     traps = [getattr(decimal, name) for name in state[1]]

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from multiprocessing import process, util
 from typing import Any
 
@@ -22,14 +23,20 @@ at_end = _callbacks.append
 
 
 def finish(*, is_stopped: bool) -> None:
-    if not is_stopped:
-        if threading.active_count() > 1 or vars(process)["_children"]:
-            _within_grace(_join_the_rest)
-        while _callbacks:
-            _callbacks.pop()()
-        if vars(util)["_finalizer_registry"]:
-            _within_grace(vars(util)["_run_finalizers"])
-    _flush_files()
+    try:
+        if not is_stopped:
+            _wind_down()
+    finally:
+        _flush(_files(gc.get_objects()) + _preloaded_files())
+
+
+def _wind_down() -> None:
+    if threading.active_count() > 1 or vars(process)["_children"]:
+        _within_grace(_join_the_rest)
+    while _callbacks:
+        _callbacks.pop()()
+    if vars(util)["_finalizer_registry"]:
+        _within_grace(vars(util)["_run_finalizers"])
 
 
 def save_coverage() -> None:
@@ -69,12 +76,29 @@ def _unfinished() -> list[Any]:
     ]
 
 
-def _flush_files() -> None:
-    """Outer layers first. The launcher's objects are frozen, so this looks only at the task's own."""
-    is_file = _io._IOBase.__subclasscheck__
-    objects = gc.get_objects()
-    kinds = set(filter(is_file, set(map(type, objects))))
-    for file in sorted((each for each in objects if type(each) in kinds), key=_layer) if kinds else ():
+def rehearse() -> None:
+    """In the launcher, whose objects are then frozen, and so hidden from a task's search for files."""
+    _preloaded_files()
+    _flush(_files([]))
+
+
+@cache
+def _preloaded_files() -> list[Any]:
+    """The plain files that modules opened as the launcher imported them."""
+    layers = _io.TextIOWrapper, _io.BufferedWriter, _io.BufferedRandom
+    streams = sys.__stdout__, sys.__stderr__, sys.__stdin__
+    files = _files(gc.get_objects())
+    return [file for file in files if type(file) in layers and not any(file is each for each in streams)]
+
+
+def _files(objects: list[Any]) -> list[Any]:
+    kinds = set(filter(_io._IOBase.__subclasscheck__, set(map(type, objects))))
+    return [each for each in objects if type(each) in kinds] if kinds else []
+
+
+def _flush(files: list[Any]) -> None:
+    """Outer layers first."""
+    for file in sorted(files, key=_layer):
         try:
             if not file.closed and file.writable():
                 (file.close if type(file).__module__ in _COMPRESSED else file.flush)()

@@ -49,7 +49,7 @@ def test_global_generators_give_each_task_its_own_numbers(tmp_path):
 
 def test_decorators_and_definitions_of_a_script(tmp_path):
     program = """
-    import abc, contextlib, dataclasses, enum, functools, struct, typing
+    import abc, contextlib, dataclasses, enum, functools, struct, threading, typing
     from os import environ
 
     @functools.lru_cache(maxsize=7)
@@ -103,6 +103,34 @@ def test_decorators_and_definitions_of_a_script(tmp_path):
         @add.register
         def _(self, other: int):
             return self.n + other
+
+    class Guarded:
+        def __init__(self, function):
+            self.lock = threading.Lock()
+            functools.update_wrapper(self, function)
+        def __call__(self, *args):
+            with self.lock:
+                return self.__wrapped__(*args)
+
+    backwards = functools.cmp_to_key(lambda a, b: b - a)
+
+    @Guarded
+    def descending(items):
+        return sorted(items, key=backwards)
+
+    assert submit(descending, [1, 2]) == [2, 1]
+
+    class Plugin:
+        __slots__ = ()
+        known = []
+        def __init_subclass__(cls, *, tag):
+            cls.known.append(tag)
+
+    class First(Plugin, tag=1):
+        __slots__ = ("size",)
+
+    assert submit(lambda: (First, First.known, hasattr(First(), "__dict__"))) == (First, [1], False)
+    assert Plugin.known == [1]
 
     def counter():
         count = 0
@@ -430,6 +458,16 @@ def test_frozen_exceptions_and_what_a_task_leaves_open(tmp_path):
     check(program, tmp_path)
     assert [(tmp_path / name).read_text() for name in ("plain", "stdio")] == ["from a thread", "from C"]
     assert gzip.decompress((tmp_path / "packed").read_bytes()) == b"packed"
+
+
+def test_a_file_that_a_preloaded_module_opened_is_flushed(tmp_path):
+    (tmp_path / "library.py").write_text("out = open('out', 'a')")
+    program = """
+    with ralx.Executor(1, preload=["library"]) as warm:
+        list(warm.map(lambda text: __import__("library").out.write(text), "ab"))
+    """
+    check(program, tmp_path)
+    assert (tmp_path / "out").read_text() == "ab"
 
 
 def test_coverage_measures_tasks(tmp_path):

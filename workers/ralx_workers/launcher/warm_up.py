@@ -7,6 +7,7 @@ from importlib import import_module
 from types import ModuleType
 
 from ralx_workers.port import Outcome
+from ralx_workers.rehearsals import rehearsals
 from ralx_workers.wire.codec import decode
 from ralx_workers.wire.frames import FrameReader
 from ralx_workers.wire.messages import Finished, control_frame
@@ -41,6 +42,8 @@ def rehearse() -> None:
     """
     outcome = Outcome("ok", 0)
     for _ in range(10):
+        for rehearsal in rehearsals:
+            rehearsal()
         closure = pack(lambda: outcome, "the rehearsal", None)
         for _, body in FrameReader().feed(b"".join(control_frame(Finished(outcome, []), closure.body))):
             Pickled(memoryview(body)[decode(body)[1] :], {}).open()

@@ -5,6 +5,7 @@ import os
 import resource
 import struct
 from collections.abc import Callable
+from functools import cache
 
 from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, call_libc
 
@@ -39,13 +40,17 @@ class Wakeup:
 
 def out_of_reach(fd: int) -> int:
     """Move a descriptor far up, so that a task which uses the number of its caller's does not find ours."""
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     try:
-        moved = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, min(limit, 1024) * 15 // 16)
+        moved = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _far_up())
     except OSError:
         return fd  # There is no room up there.
     os.close(fd)
     return moved
+
+
+@cache
+def _far_up() -> int:
+    return min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 1024) * 15 // 16
 
 
 def umask() -> int:

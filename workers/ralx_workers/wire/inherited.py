@@ -4,6 +4,8 @@ These rules hold only for what code refers to, such as its globals, and never fo
 """
 
 import _thread
+import functools
+import gc
 import struct
 import sys
 import threading
@@ -15,6 +17,7 @@ from typing import Any, NoReturn, TypeAlias
 Reduced: TypeAlias = str | tuple[Any, ...]
 
 _LOCK, _RLOCK = _thread.LockType, type(threading.RLock())
+_KEY = type(functools.cmp_to_key(max))
 HAS_IDENTITY = (object, _LOCK, _RLOCK, ContextVar, threading.local, threading.Condition)
 """A copy of one of these is of no use if a module that the task imports has the original."""
 
@@ -79,6 +82,8 @@ def reduce(value: Any) -> Reduced | None:
         return threading.RLock, ()
     if kind is struct.Struct:
         return kind, (value.format,)
+    if kind is _KEY and value.obj is None:
+        return functools.cmp_to_key, (next(held for held in gc.get_referents(value) if held is not kind),)
     if kind is ContextVar:
         return _variable, (value.name, _value_of(value, Context()), _value_of(value, None))
     if kind is weakref.ref and (target := value()) is not None:

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_is_opening = ContextVar("is_opening", default=False)
+is_opening = ContextVar("is_opening", default=False)
 _by_origin: dict[tuple[int, int], dict[str, Any]] = {}
 """The globals that have arrived, by the sender's pid and their `id` there."""
 arrived: dict[str, ModuleType] = {}
@@ -29,11 +29,11 @@ is_in_shared_object = ContextVar("is_in_shared_object", default=False)
 def open_task(load: Callable[[], T]) -> T:
     """Everything that is loaded this way shares its globals. A name that is already bound keeps its value."""
     global _has_task
-    _has_task, token = True, _is_opening.set(True)
+    _has_task, token = True, is_opening.set(True)
     try:
         return load()
     finally:
-        _is_opening.reset(token)
+        is_opening.reset(token)
         _provisional.clear()
 
 
@@ -50,7 +50,7 @@ def define(names: dict[str, Any], name: str, value: object) -> None:
 
 
 def globals_for(origin: tuple[int, int], basics: dict[str, Any], is_module: bool) -> dict[str, Any]:
-    if not _is_opening.get():
+    if not is_opening.get():
         return dict(basics)
     if not is_module:
         return _by_origin.setdefault(origin, dict(basics))
@@ -62,7 +62,7 @@ def globals_for(origin: tuple[int, int], basics: dict[str, Any], is_module: bool
 
 
 def module_for(name: str) -> ModuleType:
-    if not _is_opening.get():
+    if not is_opening.get():
         return ModuleType(name)
     if name not in arrived:
         arrived[name] = sys.modules[name] = ModuleType(name)
@@ -76,7 +76,7 @@ def module_for(name: str) -> ModuleType:
 
 def bind(module: str, name: str, value: object) -> None:
     """Put a function or class where a plain `pickle` will look for it."""
-    if _is_opening.get():
+    if is_opening.get():
         define(vars(module_for(module)), name, value)
 
 

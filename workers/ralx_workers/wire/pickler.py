@@ -9,8 +9,9 @@ import os
 import sys
 from contextvars import ContextVar
 from enum import Enum
+from operator import getitem
 from pickle import PicklingError
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, resolve_bases
 from typing import Any, Protocol
 
 from cloudpickle import cloudpickle
@@ -86,6 +87,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is ModuleType:
             return self._module(value)
         if not self._depth:
+            if callable(value) and kind.__flags__ & _HEAP_TYPE and self._binding(value):
+                return getitem, (as_inherited(value), 1)  # A decorator's instance, in a function's place.
             return self._instance(value) or NotImplemented
         try:
             return self._instance(value) or inherited.reduce(value) or self._as_usual(value)
@@ -224,8 +227,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             args[3] = {name: member.value for name, member in kind.__members__.items()}
             attributes = {name: value for name, value in attributes.items() if name not in args[3]}
             extras.append(Call(by_value.fill_members, kind, by_value.member_attributes(kind)))
+        elif "__slots__" in vars(kind):
+            args[3]["__slots__"] = vars(kind)["__slots__"]
         # cloudpickle ignores the last argument and the second half of the state.
-        return make, (*args, _Step(1)), (attributes, (*extras, _Step(-1))), *rest
+        return _skeleton, (make, *args, _Step(1)), (attributes, (*extras, _Step(-1))), *rest
 
     def _module(self, module: ModuleType) -> Any:
         named = sys.modules.get(module.__name__)
@@ -238,7 +243,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _binding(self, value: Any) -> Call | None:
         name = getattr(value, "__qualname__", getattr(value, "__name__", "."))
-        if "." in name or not by_value.is_named(value) or self._is_importable(value.__module__):
+        if (
+            type(name) is not str
+            or "." in name
+            or not by_value.is_named(value)
+            or self._is_importable(value.__module__)
+        ):
             return None
         return Call(namespaces.bind, value.__module__, name, value)
 
@@ -257,6 +267,26 @@ def whole_module(module: ModuleType) -> Call:
 
 def _is_module(names: dict[str, Any]) -> bool:
     return getattr(sys.modules.get(names.get("__name__", "")), "__dict__", None) is names
+
+
+def _skeleton(make: Any, *args: Any) -> Any:
+    """An empty class. A base that came by value has had its say already, and must not register it again."""
+    if (known := cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.get(args[-2])) is not None:
+        return known
+    bases = resolve_bases(args[2]) if make is cloudpickle._make_skeleton_class else ()
+    hooks = {
+        base: vars(base)["__init_subclass__"]
+        for parent in (bases if namespaces.is_opening.get() else ())
+        for base in parent.__mro__
+        if "__init_subclass__" in vars(base) and base in cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS
+    }
+    for base in hooks:
+        del base.__init_subclass__
+    try:
+        return make(*args)
+    finally:
+        for base, hook in hooks.items():
+            base.__init_subclass__ = hook
 
 
 def _make(begin: object, make: Any, args: tuple[Any, ...], end: object) -> object:
