@@ -5,6 +5,8 @@ import subprocess
 import sys
 from textwrap import dedent
 
+import pytest
+
 from python.programs import output_of
 
 BOTH = """
@@ -49,7 +51,7 @@ def test_global_generators_give_each_task_its_own_numbers(tmp_path):
 
 def test_decorators_and_definitions_of_a_script(tmp_path):
     program = """
-    import abc, contextlib, dataclasses, enum, functools, struct, threading, typing
+    import abc, contextlib, dataclasses, enum, functools, itertools, struct, threading, typing
     from os import environ
 
     @functools.lru_cache(maxsize=7)
@@ -132,6 +134,13 @@ def test_decorators_and_definitions_of_a_script(tmp_path):
     assert submit(lambda: (First, First.known, hasattr(First(), "__dict__"))) == (First, [1], False)
     assert Plugin.known == [1]
 
+    class Pair(typing.NamedTuple):
+        left: int
+        right: int = 2
+
+    ids = itertools.count(5, 2)
+    assert submit(lambda: Pair(next(ids) + next(ids))) == Pair(12)
+
     def counter():
         count = 0
         def step():
@@ -159,6 +168,25 @@ def test_decorators_and_definitions_of_a_script(tmp_path):
     there = [run(everything, Box(3)) for run in (submit, spawn)]
     assert there == [everything(Box(3))] * 2, there
     assert (submit(fib, 10), submit(kind, [1]), submit(lambda: fib)(10)) == (55, ["thing"], 55)
+    """
+    check(program, tmp_path)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy since 3.14")
+def test_annotations_that_refer_ahead(tmp_path):
+    program = """
+    import dataclasses
+
+    type Tree[T] = list[Tree[T]] | T
+
+    @dataclasses.dataclass
+    class Node:
+        next: Node | None = None
+
+    def link(node: Node, unused: OnlyForTheChecker = None) -> Tree[int]:
+        return Node(node), Tree.__value__.__args__[0].__args__[0].__origin__ is Tree
+
+    assert submit(link, Node()) == (Node(Node()), True)
     """
     check(program, tmp_path)
 

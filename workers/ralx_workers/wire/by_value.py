@@ -96,7 +96,7 @@ def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
 
 def decorated(value: Any) -> tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]] | None:
     """For what the standard library pickles only by name: its maker, the arguments, and its attributes."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is _CACHED:
         attributes = {name: held for name, held in vars(value).items() if name != "cache_parameters"}
         return _cached, (value.__wrapped__, value.cache_parameters()), attributes
@@ -110,12 +110,24 @@ def decorated(value: Any) -> tuple[Callable[..., object], tuple[Any, ...], dict[
         base = (value.__supertype__,) if kind is typing.NewType else ()
         return kind, (value.__name__, *base), {"__module__": value.__module__}
     if kind is getattr(typing, "TypeAliasType", None):
-        return (
-            functools.partial(kind, type_params=value.__type_params__),
-            (value.__name__, value.__value__),
-            {},
-        )
+        # Its value is filled in later, because that may refer to the alias.
+        box: list[object] = []
+        parameters = [(type(each).__name__, each.__name__) for each in value.__type_params__]
+        return _alias, (value.__name__, parameters, box), {"": Call(list.append, box, value.__value__)}
+    if kind.__name__ == "ForwardRef" and kind.__module__ == "annotationlib":
+        # It holds all the globals of its module, which the receiver has a module for.
+        module = value.__forward_module__ or getattr(value.__owner__, "__module__", None)
+        return functools.partial(kind, module=module), (value.__forward_arg__,), {}
     return None
+
+
+def _alias(name: str, parameters: list[tuple[str, str]], box: list[object]) -> object:
+    """Only the `type` statement makes an alias that finds its value when it is asked for it."""
+    stars = {"TypeVarTuple": "*", "ParamSpec": "**"}
+    listed = ", ".join(stars.get(kind, "") + each for kind, each in parameters)
+    names: dict[str, Any] = {"__name__": "__main__", "_box": box}
+    exec(f"type {name}{listed and f'[{listed}]'} = _box[0]", names)
+    return names[name]
 
 
 def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
@@ -127,7 +139,7 @@ def fill_decorated(value: Any, state: tuple[Any, ...]) -> None:
         if name == "registry" and type(value) is FunctionType:
             for kind, function in held.items():
                 vars(value)["register"](kind, function)
-        else:
+        elif name:
             setattr(value, name, held)
 
 

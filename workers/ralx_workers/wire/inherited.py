@@ -6,11 +6,13 @@ These rules hold only for what code refers to, such as its globals, and never fo
 import _thread
 import functools
 import gc
+import itertools
 import struct
 import sys
 import threading
 import weakref
 from contextvars import Context, ContextVar
+from importlib import import_module
 from pickle import PicklingError
 from typing import Any, NoReturn, TypeAlias
 
@@ -84,6 +86,8 @@ def reduce(value: Any) -> Reduced | None:
         return kind, (value.format,)
     if kind is _KEY and value.obj is None:
         return functools.cmp_to_key, (next(held for held in gc.get_referents(value) if held is not kind),)
+    if kind is itertools.count:  # Since 3.14, only its text tells where it stands.
+        return kind, import_module("ast").literal_eval(f"{repr(value).removeprefix('count')[:-1]},)")
     if kind is ContextVar:
         return _variable, (value.name, _value_of(value, Context()), _value_of(value, None))
     if kind is weakref.ref and (target := value()) is not None:

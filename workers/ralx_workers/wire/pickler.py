@@ -114,7 +114,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             for name in place[1:]:
                 if getattr(sys.modules.get(place[0]), name, None) is value:
                     return by_value.imported, (place[0], name)
-        if kind.__module__ in ("functools", "typing"):
+        if kind.__module__ in ("functools", "typing", "annotationlib"):
             parts = by_value.decorated(value)
             return self._decorated(value, *parts) if parts and not self._is_imported(value) else None
         if kind.__name__ == "SystemRandom" and kind.__module__ == "random":
@@ -227,7 +227,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             args[3] = {name: member.value for name, member in kind.__members__.items()}
             attributes = {name: value for name, value in attributes.items() if name not in args[3]}
             extras.append(Call(by_value.fill_members, kind, by_value.member_attributes(kind)))
-        elif "__slots__" in vars(kind):
+        elif "__slots__" in vars(kind) and not issubclass(kind, tuple):  # `NamedTuple` sets its own.
             args[3]["__slots__"] = vars(kind)["__slots__"]
         # cloudpickle ignores the last argument and the second half of the state.
         return _skeleton, (make, *args, _Step(1)), (attributes, (*extras, _Step(-1))), *rest
