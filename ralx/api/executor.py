@@ -180,7 +180,8 @@ class Executor(concurrent.futures.Executor):
 class _Pools:
     """An executor and its views share one. Once it is garbage, the pool ends after its last task.
 
-    A fork copies none of a pool's threads, so each process that uses the executor has a pool of its own.
+    After a fork, each process has a pool of its own. But one that was in use stays its parent's, and refuses:
+    the child has none of its threads, and could wait for ever on its futures or locks.
     """
 
     def __init__(self, make: Callable[[], Pool]) -> None:
@@ -190,6 +191,9 @@ class _Pools:
 
     def own(self) -> Pool:
         if (pool := self._by_pid.get(pid := os.getpid())) is None:
+            for inherited in self._by_pid.copy().values():
+                if inherited.is_used:
+                    return inherited
             pool = self._make()
             pool.is_shut = any(inherited.is_shut for inherited in self._by_pid.copy().values())
             # No lock settles a race here, since a fork could have copied it while it was held.

@@ -141,6 +141,10 @@ class Pool:
             fault.__cause__ = refusal.__cause__
             raise pool_errors.of_submit(fault) from fault.__cause__
 
+    @property
+    def is_used(self) -> bool:
+        return self._queue is not None
+
     def kill(self, future: Future[Any]) -> None:
         if not isinstance(future, _Future):
             raise TypeError(f"kill takes a future from a ralx.Executor's submit, not {future!r}")
@@ -197,6 +201,8 @@ class Pool:
             self.shutdown(wait=True, cancel_futures=False)
 
     def _open(self) -> TaskQueue:
+        if os.getpid() != self._pid:
+            raise RuntimeError("this executor was used by another process: make a new one after a fork")
         with self._lock:
             if self.is_shut:
                 raise RuntimeError("cannot schedule new futures after shutdown")

@@ -1,5 +1,6 @@
 """The backend behind `joblib.parallel_config(backend="ralx")`. Each batch of calls is one task."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import lru_cache
@@ -14,7 +15,7 @@ from ralx.api.options import label_of, modules_of
 
 
 @lru_cache(maxsize=4)
-def _executor(seats: int, preload: tuple[str, ...], warm: bool) -> Executor:
+def _executor(pid: int, seats: int, preload: tuple[str, ...], warm: bool) -> Executor:
     """It outlives a `Parallel` call, so that the next one finds its imports warm."""
     return Executor(seats, preload=preload, warm=warm)
 
@@ -89,7 +90,9 @@ class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
     def _view_for(self, n_jobs: int | None) -> Executor:
         seats = _seats(n_jobs)
-        view = _executor(seats, self._preload, self._warm).with_options(env=self._prepare_worker_env(seats))
+        view = _executor(os.getpid(), seats, self._preload, self._warm).with_options(
+            env=self._prepare_worker_env(seats)
+        )
         return view.with_options(**self._options)
 
 

@@ -192,27 +192,38 @@ def test_many_threads_share_an_executor_and_have_sessions_of_their_own(tmp_path)
     assert output_of(program, tmp_path) == ["True [('d0', 0), ('d1', 1), ('d2', 2)]"]
 
 
-def test_a_forked_child_has_a_pool_of_its_own_and_leaves_its_parents_alone(tmp_path):
+def test_a_forked_child_neither_uses_nor_ends_its_parents_executor(tmp_path):
     program = """
     import os, sys, warnings, ralx
-    from pathlib import Path
     warnings.simplefilter("ignore", DeprecationWarning)
-    os.mkfifo("gate")
-    unused, used, shut = ralx.Executor(1).with_options(env={"A": "b"}), ralx.Executor(1), ralx.Executor()
+    with ralx.Executor() as pool:
+        pool.submit(int).result()
+        if not os.fork():
+            try:
+                pool.submit(int)
+            except RuntimeError as refusal:
+                print("after a fork" in str(refusal))
+            sys.exit()
+        os.wait()
+        print(pool.submit(int).result())
+    """
+    assert output_of(program, tmp_path) == ["True", "0"]
+
+
+def test_an_executor_that_is_first_used_after_a_fork_works_in_each_process(tmp_path):
+    program = """
+    import os, sys, ralx
+    pool, shut = ralx.Executor(1).with_options(env={"A": "b"}), ralx.Executor()
     shut.shutdown()
-    running, gate = used.submit(Path("gate").read_text), open("gate", "w")
     if not os.fork():
-        print(unused.submit(os.getenv, "A").result(), used.submit(abs, -1).result())
-        used.kill_workers()
+        print(pool.submit(os.getenv, "A").result())
+        pool.kill_workers()
         try:
             shut.submit(int)
         except RuntimeError as refusal:
             print(refusal)
         sys.exit()
     os.wait()
-    with gate:
-        gate.write("unharmed")
-    print(running.result(), used.submit(int).result(), unused.submit(int).result())
+    print(pool.submit(int).result())
     """
-    lines = output_of(program, tmp_path)
-    assert lines == ["b 1", "cannot schedule new futures after shutdown", "unharmed 0 0"]
+    assert output_of(program, tmp_path) == ["b", "cannot schedule new futures after shutdown", "0"]

@@ -93,8 +93,10 @@ class LocalBackend:
             self._launcher.close()
             self._launcher = None
             if not self._has_forked and self._keeper.poll() is None:
-                # It has given out no worker, and may be stuck in an import.
-                system.kill_trees({self._keeper.pid})
+                # It may be stuck in an import. The keeper then kills whatever that has started.
+                system.kill_trees(
+                    {*system.children(self._keeper.pid)} or {self._keeper.pid}, self._keeper.pid
+                )
             # The keeper ends only when no worker is left, unless it was killed along with the launcher.
             self._keeper.send_signal(SIGCONT)
             self._keeper.wait()
