@@ -22,7 +22,7 @@ from ralx.api.options import (
     seats_of,
     size_of,
 )
-from ralx.api.surroundings import Path, Surroundings, Variables
+from ralx.api.overrides import Overrides, Path, Variables
 from ralx_workers import CEILING, Limits, SpawnOptions
 from ralx_workers.sandbox.policy import Grant
 
@@ -65,7 +65,7 @@ class Executor(concurrent.futures.Executor):
         self._confine(grant_of(capabilities))
         setup = None if initializer is None else partial(initializer, *initargs)
         self._pools = _Pools(partial(Pool, self._max_workers, modules_of(preload), setup, bool(warm)))
-        self._surroundings = Surroundings()
+        self._overrides = Overrides()
 
     def with_options(
         self,
@@ -91,13 +91,13 @@ class Executor(concurrent.futures.Executor):
             retries=options.retries if retries is None else retries,
             backoff=options.backoff if backoff is None else backoff,
         ).checked()
-        view._surroundings = self._surroundings.changed(env, cwd)
+        view._overrides = self._overrides.changed(env, cwd)
         view._confine(self._grant + grant_of(capabilities))
         return view
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Queue `fn(*args, **kwargs)`, with the arguments, directory and environment as they are now."""
-        return self._pool.submit(fn, args, kwargs, self._options, self._surroundings)
+        return self._pool.submit(fn, args, kwargs, self._options, self._overrides)
 
     async def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`submit`, for asyncio. Cancelling it stops the task as `kill` does, and waits until it is gone."""

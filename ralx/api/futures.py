@@ -18,8 +18,8 @@ from ralx.api import handle, pool_errors, warming
 from ralx.api.in_worker import CallableTask, CallerEnvironment
 from ralx.api.large_pickles import LargePickles
 from ralx.api.options import label_of
+from ralx.api.overrides import Overrides
 from ralx.api.packing import Packer
-from ralx.api.surroundings import Surroundings
 from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
@@ -113,11 +113,11 @@ class Pool:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         options: SpawnOptions,
-        surroundings: Surroundings,
+        overrides: Overrides,
     ) -> Future[T]:
         queue = self._open()
         try:
-            here = surroundings.over(CallerEnvironment.here())
+            here = overrides.over(CallerEnvironment.here())
             call, loans = self._packer.pack(function, args, kwargs, options, bool(options.grant))
         except (TypeError, FileNotFoundError) as fault:
             return _failed(pool_errors.of_submit(fault))

@@ -10,13 +10,13 @@ Path: TypeAlias = str | os.PathLike[str]
 Variables: TypeAlias = Mapping[str, Path | None]
 
 
-class Surroundings(NamedTuple):
+class Overrides(NamedTuple):
     variables: Mapping[bytes, bytes | None] = {}
     """None removes one."""
     cwd: str = ""
     """Relative to the caller's directory at the `submit`."""
 
-    def changed(self, env: Variables | None, cwd: Path | None) -> "Surroundings":
+    def changed(self, env: Variables | None, cwd: Path | None) -> "Overrides":
         if not isinstance(env, Mapping | None):
             raise TypeError(f"env takes a dict of variables, not a value of type {type(env).__name__}")
         variables = dict(self.variables)
@@ -26,10 +26,10 @@ class Surroundings(NamedTuple):
                 raise ValueError(f"{name!r} cannot be the name of an environment variable")
             variables[key] = None if value is None else _encoded(value, f"env[{name!r}]")
         if cwd is None:
-            return Surroundings(variables, self.cwd)
+            return Overrides(variables, self.cwd)
         if not (directory := os.fsdecode(_encoded(cwd, "cwd"))):
             raise ValueError("cwd cannot be empty: write '.' for the present directory")
-        return Surroundings(variables, os.path.join(self.cwd, directory))
+        return Overrides(variables, os.path.join(self.cwd, directory))
 
     def over(self, caller: CallerEnvironment) -> CallerEnvironment:
         if self.variables:
