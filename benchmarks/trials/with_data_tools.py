@@ -6,11 +6,12 @@ TASKS = 40
 
 
 def fit(seed):
+    """About 100 ms."""
     from sklearn.datasets import make_classification
     from sklearn.ensemble import RandomForestClassifier
 
     rows, labels = make_classification(800, 20, random_state=seed)
-    return RandomForestClassifier(30, random_state=seed).fit(rows, labels).score(rows, labels) > 0.9
+    return RandomForestClassifier(36, random_state=seed).fit(rows, labels).score(rows, labels) > 0.9
 
 
 def summarise(seed):
@@ -43,7 +44,7 @@ def cross_validation(name, width):
         __import__(name).register_joblib()
     with parallel_config(backend=name):
         scores = cross_val_score(
-            RandomForestClassifier(30, random_state=0), rows, labels, cv=TASKS, n_jobs=width
+            RandomForestClassifier(36, random_state=0), rows, labels, cv=TASKS, n_jobs=width
         )
     assert len(scores) == TASKS and scores.mean() > 0.8
     return {"time": time.perf_counter() - began}

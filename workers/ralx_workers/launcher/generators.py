@@ -68,11 +68,12 @@ class GeneratorWatch:
     def fault(self) -> str:
         """Why the import cannot be shared, if it cannot. Otherwise this fills `reseed`."""
         numpy = sys.modules.get("numpy.random")
-        if _living(random.Random, numpy and numpy.BitGenerator):
-            gc.collect()
-        _namers.extend(_living(vars(sys.modules.get("tempfile", os)).get("_RandomNameSequence")))
-        safe = [vars(namer).get("_rng") for namer in _namers]
-        for generator in _living(random.Random, numpy and numpy.BitGenerator):
+        namer = vars(sys.modules.get("tempfile", os)).get("_RandomNameSequence")
+        gc.collect()
+        found = _living(random.Random, numpy and numpy.BitGenerator, namer)
+        _namers.extend(each for each in found if type(each) is namer)
+        safe = [*_namers, *(vars(each).get("_rng") for each in _namers)]
+        for generator in found:
             if isinstance(generator, random.SystemRandom) or generator in safe:
                 continue
             if getattr(getattr(generator, "_seed_seq", None), "entropy", None) not in [*self._entropy]:

@@ -58,7 +58,10 @@ class Sharing:
             why = f"it fails with {describe_fault(fault)}"
         if why:
             return Shared(name, why[:200], [*self._parts][:_MOST_PARTS])
-        hidden = {key: module for key, module in new.items() if package_of(key) not in self._visible}
+        # A worker writes to each name as it takes the modules in. New copies lie on few pages.
+        hidden = {
+            f"{key} "[:-1]: module for key, module in new.items() if package_of(key) not in self._visible
+        }
         packages, after = {*map(package_of, hidden)}, Surroundings.here()
         imports.shared.append(
             SharedImport(hidden, packages, before, after, _added_filters(filters), self._patches())

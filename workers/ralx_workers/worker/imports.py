@@ -122,10 +122,10 @@ class ImportWatch:
                 name for each in due for name in each.packages if name in sys.modules
             }
             for each in due:
-                modules = each.modules.items()
-                sys.modules.update(
-                    [item for item in modules if package_of(item[0]) not in taken] if taken else modules
-                )
+                modules = each.modules
+                if taken:
+                    modules = {name: modules[name] for name in modules if package_of(name) not in taken}
+                sys.modules.update(modules)
                 each.after.enter(each.before)
                 _add_filters(*each.filters)
                 for (module, function), patch in each.patches.items():
