@@ -25,6 +25,8 @@ _BOOT = (
     "from ralx_workers.launcher.fork_hooks import withhold; withhold(); "
     "from ralx_workers.launcher.keeper import main; main()"
 )
+_HASH_SEED = str(int.from_bytes(os.urandom(4)) or 1)
+"""For all of a program's launchers, so that a string has the same `hash` in every task, warm or not."""
 
 
 def _interpreter_flags() -> list[str]:
@@ -127,9 +129,12 @@ class LocalBackend:
                 socket.send_fds(self._socket, [to_packet(settings)], [flags, host])
             finally:
                 os.close(host)
+            seed = {} if "PYTHONHASHSEED" in os.environ else {"PYTHONHASHSEED": _HASH_SEED}
+            boot = f"import os; del os.environ['PYTHONHASHSEED']; {_BOOT}" if seed else _BOOT
             # -P keeps the cwd off the path. -u is there because a worker that is killed flushes nothing.
             self._keeper = subprocess.Popen(
-                [sys.executable, *_interpreter_flags(), "-P", "-u", "-c", _BOOT, *search_path()],
+                [sys.executable, *_interpreter_flags(), "-P", "-u", "-c", boot, *search_path()],
+                env=os.environ | seed,
                 stdin=far.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
