@@ -22,6 +22,8 @@ from ralx_workers import system
 
 _FILTERS = marshal.dumps(warning_filters.described(), 2)
 """In a task, the launcher's."""
+_USUAL_DEPTH = 1000
+_USUAL_LEVELS = {0: "NOTSET", 10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
 _DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 _USUAL_DECIMAL = (
     (28, "ROUND_HALF_EVEN", -999999, 999999, 1, 0),
@@ -45,6 +47,8 @@ def read(**more: object) -> bytes:
     more["start_method"] = vars(context)["_default_context"].get_start_method(allow_none=True)
     more["logging_disabled"] = int(logging.root.manager.disable)
     more["captures_warnings"] = vars(logging)["_warnings_showwarning"] is not None
+    if vars(logging)["_levelToName"] != _USUAL_LEVELS:
+        more["level_names"] = {int(level): str(name) for level, name in vars(logging)["_levelToName"].items()}
     # Another thread may be half way through importing one of these.
     with suppress(KeyError, AttributeError):
         now = sys.modules["decimal"].getcontext()
@@ -68,7 +72,8 @@ def adopt(settings: bytes, is_confined: bool) -> None:
         settings
     )
     os.umask(umask)
-    sys.setrecursionlimit(depth)
+    if depth != _USUAL_DEPTH:  # A program that has chosen none gets the worker's, which is higher.
+        sys.setrecursionlimit(depth)
     sys.set_int_max_str_digits(digits)
     sys.dont_write_bytecode = spares_bytecode
     socket.setdefaulttimeout(timeout)
@@ -96,6 +101,11 @@ def _set_decimal(state: tuple[Any, ...]) -> None:
     decimal.setcontext(decimal.Context(**dict(zip(_DECIMAL, state[0], strict=True)), traps=traps))
 
 
+def _name_levels(names: dict[int, str]) -> None:
+    for level, name in names.items():
+        logging.addLevelName(level, name)
+
+
 def _share_tracker(lent: tuple[str, bytes]) -> None:
     """A tracker of the task's own would remove the `SharedMemory` that it opened, when the task ends."""
     from multiprocessing import resource_tracker
@@ -110,6 +120,7 @@ _SETTERS: dict[str, Callable[[Any], object]] = {
     "loggers": forward_logs.adopt,
     "start_method": lambda name: vars(context)["_default_context"].set_start_method(name, force=True),
     "logging_disabled": logging.disable,
+    "level_names": _name_levels,
     "captures_warnings": logging.captureWarnings,
     "decimal": _set_decimal,
     "numpy_errors": lambda errors: import_module("numpy").seterr(**errors),
