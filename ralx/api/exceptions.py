@@ -1,6 +1,5 @@
 """How a callable's exception leaves its worker: as text, and as a pickle where that works."""
 
-import builtins
 import os
 import sys
 import traceback
@@ -33,7 +32,7 @@ def failure_of(fault: BaseException, is_confined: bool, stage: str = "call") -> 
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(kind, fault, frames))[-_LONGEST_TEXT:]
     detail: dict[str, Data] = {"type": name, "message": text, "traceback": trace, "stage": stage}
-    if not is_confined and (body := _pickled(fault)):
+    if not is_confined and (body := pickled_exception(fault)):
         detail["pickle"] = body
     code = fault.code if isinstance(fault, SystemExit) else 1
     status = code if type(code) is int and 0 < code < 256 else 1
@@ -49,15 +48,16 @@ def initializer_failure(fault: BaseException, is_confined: bool) -> TaskFailed:
     return TaskFailed(outcome.status, f"the initializer failed: {outcome.message}", detail)
 
 
-def _pickled(fault: BaseException) -> bytes | None:
+def pickled_exception(fault: BaseException) -> bytes | None:
     """Pickle the exception. Of the forms that load, prefer one that keeps its type and its text.
 
     An exception's own pickle calls the class with `args`, which fails or garbles the message whenever
     `__init__` takes something else. It also leaves out slots.
     """
-    loadable = None
-    forms = fault, _Uninitialised(fault)
-    for form in reversed(forms) if _slots_of(fault) else forms:
+    from ralx_workers.wire import by_value
+
+    loadable, forms = None, [fault, _Uninitialised(fault)]
+    for form in reversed(forms) if by_value.slots_of(fault) else forms:
         with suppress(Exception):
             pickled = pack(form, "the exception", None)
             if not pickled.handles and isinstance(copy := pickled.open(), BaseException):
@@ -68,30 +68,13 @@ def _pickled(fault: BaseException) -> bytes | None:
 
 
 class _Uninitialised:
-    """Unpickles as the exception, built by its nearest built-in class and not by its own `__init__`."""
-
     def __init__(self, fault: BaseException) -> None:
         self._fault = fault
 
     def __reduce__(self) -> tuple[Any, ...]:
-        base: Any = next(kind for kind in type(self._fault).__mro__ if kind.__module__ == "builtins")
-        _, args, *state = base.__reduce__(self._fault)
-        return _rebuild, (type(self._fault), base, args, dict(*state) | _slots_of(self._fault))
+        from ralx_workers.wire import by_value
 
-
-def _slots_of(fault: BaseException) -> dict[str, object]:
-    if type(fault).__reduce__.__qualname__.partition(".")[0] not in vars(builtins):
-        return {}  # It has a pickle of its own design.
-    state = object.__getstate__(fault)
-    return state[1] if isinstance(state, tuple) else {}
-
-
-def _rebuild(kind: type, base: Any, args: tuple[object, ...], state: dict[str, object]) -> object:
-    fault = base.__new__(kind, *args)
-    base.__init__(fault, *args)
-    for name, value in state.items():
-        object.__setattr__(fault, name, value)
-    return fault
+        return by_value.without_init(self._fault)
 
 
 def _unreadable_entry(fault: ImportError | PermissionError) -> str | None:

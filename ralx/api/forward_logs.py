@@ -13,7 +13,9 @@ from multiprocessing.connection import Connection
 from types import FrameType
 from typing import Any
 
+from ralx.api.exceptions import pickled_exception
 from ralx.api.lending import Line, Ticket
+from ralx_workers.wire.pickling import Pickled
 
 _PLAIN = (str, int, float, bool, bytes, type(None))
 
@@ -41,15 +43,25 @@ def loggers(ticket: Callable[[], Ticket]) -> list[tuple[Any, ...]]:
 def serve(connection: Connection) -> None:
     """In the program. The task waits for each answer, so its records come before its result."""
     while True:
-        name, fields, pickled = pickle.loads(connection.recv_bytes())
+        name, fields, pickled, fault = pickle.loads(connection.recv_bytes())
         for key, body in pickled.items():
             with suppress(Exception):
                 fields[key] = pickle.loads(body)
+        if fault:
+            with suppress(Exception):
+                fields["exc_info"] = _exc_info(fault, fields["exc_text"])
         try:
             _handle(logging.getLogger(name), logging.makeLogRecord(fields))
         except Exception:
             sys.excepthook(*sys.exc_info())
         connection.send_bytes(b"")
+
+
+def _exc_info(body: bytes, text: str) -> tuple[object, ...]:
+    """For the formatters that ignore `exc_text`. A traceback cannot travel, so the cause shows it."""
+    fault = Pickled(body, {}).open()
+    object.__setattr__(fault, "__cause__", Exception(f"In the worker:\n{text}"))
+    return type(fault), fault, None
 
 
 def _handle(logger: logging.Logger, record: logging.LogRecord) -> None:
@@ -71,15 +83,19 @@ class _Forwarder(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             fields = vars(record) | {"msg": record.getMessage(), "args": None, "exc_info": None}
-            if record.exc_info and not record.exc_text:
-                fields["exc_text"] = logging.Formatter().formatException(record.exc_info)
+            if type(record.msg) is dict and not record.args:  # A structured formatter reads its items.
+                fields["msg"] = record.msg
             pickled = {}
+            if record.exc_info:
+                fields["exc_text"] = record.exc_text or logging.Formatter().formatException(record.exc_info)
             for key, value in fields.items():
                 if type(value) not in _PLAIN:
                     fields[key] = str(value)  # In case it cannot be pickled here, or loaded there.
                     with suppress(Exception):
                         pickled[key] = pickle.dumps(value)
-            self._line.ask(pickle.dumps((self._logger, fields, pickled)))
+            raised = record.exc_info[1] if record.exc_info else None
+            fault = None if raised is None else pickled_exception(raised)
+            self._line.ask(pickle.dumps((self._logger, fields, pickled, fault)))
         except Exception:
             self.handleError(record)
 

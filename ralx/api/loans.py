@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from multiprocessing import context, reduction
 from multiprocessing.connection import Connection
+from pickle import PicklingError
 from typing import Any, TypeVar
 
 from ralx.api.lending import Lender, LentDescriptor, Serve, Ticket, send_descriptor
@@ -20,6 +21,8 @@ from ralx_workers.wire.pickler import sender
 T = TypeVar("T")
 
 _LAYERS = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
+_ARRAYS = {("numpy", "ndarray"), ("numpy", "memmap")}
+_WATCHED = _ARRAYS | {("random", "Random"), ("numpy", "Generator"), ("numpy", "RandomState")}
 _writers: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 """One `QueueWriter` for each queue that is lent, so that items keep their order from task to task."""
 
@@ -30,6 +33,7 @@ class Loans:
     def __init__(self, lender: Lender | None, *, is_for_one_process: bool = False) -> None:
         """A confined task has no `lender`."""
         self._lender = lender
+        self.is_trusted = lender is not None
         self._is_for_one_process = is_for_one_process
         self._tickets: list[Ticket] = []
         self._kept: list[object] = []
@@ -72,7 +76,15 @@ class Loans:
         if is_inherited and issubclass(kind, io.IOBase) and (reduced := self._file(value)):
             return reduced
         if self._lender is None:
+            if _is_a(kind, "managers", "BaseProxy"):
+                raise PicklingError("a confined task cannot use a manager's proxy")
             return None
+        if is_inherited and (name := (str(kind.__module__).partition(".")[0], kind.__name__)) in _WATCHED:
+            from ralx.api import copied_generators, mapped_arrays
+
+            if name in _ARRAYS:
+                return mapped_arrays.reduce(value, self.DupFd, self._kept.append)
+            return copied_generators.reduce(value, self._lender, self._lend)
         if _is_a(kind, "synchronize", "SemLock"):
             from ralx.api import lent_locks
 

@@ -72,17 +72,20 @@ class Packer:
         from ralx.api.loans import Loans
 
         loans = Loans(None if is_confined else self.lender, is_for_one_process=is_for_one_process)
-        initializer: Any = self._initializer
-        while isinstance(initializer, partial):
-            initializer = initializer.func
-        loans.shared = getattr(initializer, "__globals__", None)
+        if self._initializer is not None:
+            from ralx.api.initializers import function_of
+
+            loans.shared = getattr(function_of(self._initializer), "__globals__", None)
         return loans
 
     def _packed_initializer(self, is_confined: bool) -> tuple[Pickled, "Loans"]:
+        from ralx.api.initializers import to_send
+
         with self._lock:
             if is_confined not in self._initializers:
                 loans = self._loans(is_confined, is_for_one_process=False)
-                pickled = self._pickled(self._initializer, "the initializer or one of its arguments", loans)
+                call = to_send(self._initializer)
+                pickled = self._pickled(call, "the initializer or one of its arguments", loans)
                 self._initializers[is_confined] = pickled, loans
             return self._initializers[is_confined]
 

@@ -28,7 +28,7 @@ def check(program, cwd):
     assert output_of(BOTH + dedent(program) + "\nprint('reached the end')", cwd) == ["reached the end"]
 
 
-def test_global_generators_give_each_task_its_own_numbers(tmp_path):
+def test_generators_and_shared_arrays_among_the_globals(tmp_path):
     program = """
     from functools import partial
     from numpy.random import randint as np_randint
@@ -45,6 +45,31 @@ def test_global_generators_give_each_task_its_own_numbers(tmp_path):
     rows = [run(draw, random) for run in (submit, submit, spawn)]
     assert [len(set(column)) for column in zip(*rows)] == [3] * 6, rows
     assert submit(seeded, Random(2)) == (Random(1).random(), Random(2).random())
+
+    import logging.handlers, numpy as np
+    logging.getLogger("ralx").addHandler(said := logging.handlers.BufferingHandler(9))
+    plain, modern, legacy = Random(3), np.random.default_rng(), np.random.RandomState()
+
+    def careful(n):
+        plain.seed(n), legacy.seed(n)
+        return plain.random(), legacy.random(), bool(modern)
+
+    assert len({submit(careful, n) for n in range(2)}) == 2
+    assert submit(lambda: plain.random()) == Random(3).random() and not said.buffer
+    assert len({submit(lambda: modern.random()) for _ in range(3)}) == 1
+    assert len({spawn(lambda: plain.random()) for _ in range(2)}) == 1
+    assert [record.getMessage().split("`")[1] for record in said.buffer] == ["modern", "plain"]
+
+    import multiprocessing as mp
+    shared = np.frombuffer(mp.RawArray("d", 4))[::-2]
+    mapped = np.memmap("mapped", "u1", "w+", offset=3, shape=2)
+
+    def write():
+        shared[1] = mapped[1] = 7
+        mapped.flush()
+
+    submit(write)
+    assert [*shared, *mapped] == [0, 7, 0, 7]
     """
     check(program, tmp_path)
 
@@ -134,6 +159,20 @@ def test_decorators_and_definitions_of_a_script(tmp_path):
     assert submit(lambda: (First, First.known, hasattr(First(), "__dict__"))) == (First, [1], False)
     assert Plugin.known == [1]
 
+    class Counting(type):
+        made = []
+        def __init__(cls, name, bases, body):
+            cls.made.append(body["label"])
+
+    class Counted(metaclass=Counting):
+        label = "once"
+
+    assert submit(lambda: Counted.made) == ["once"]
+    assert submit(lambda: Plugin.__subclasses__()) == [First]
+    SIZES = [1, 2]
+    assert submit(lambda name: globals()[name](eval("SIZES")), "descending") == [2, 1]
+    assert "NameError" in str(pool.with_options(capabilities="offline").submit(lambda: eval("T")).exception())
+
     class Pair(typing.NamedTuple):
         left: int
         right: int = 2
@@ -197,7 +236,7 @@ def test_locks_files_and_connections_among_the_globals(tmp_path):
     )
     (tmp_path / "table").write_text("head\nrow\n")
     program = """
-    import concurrent.futures, contextvars, pickle, queue, sqlite3, tempfile, threading
+    import concurrent.futures, contextvars, csv, pickle, queue, sqlite3, tempfile, threading
     import library
     from library import NONE, user
 
@@ -206,7 +245,7 @@ def test_locks_files_and_connections_among_the_globals(tmp_path):
     jobs, level = queue.Queue(), contextvars.ContextVar("level", default=1)
     threads = concurrent.futures.ThreadPoolExecutor(1)
     database, table, out = sqlite3.connect(":memory:"), open("table"), open("out", "w")
-    scratch = tempfile.NamedTemporaryFile()
+    scratch, rows = tempfile.NamedTemporaryFile(), csv.writer(out, lineterminator="k\\n")
 
     class Counted:
         guard, file = threading.RLock(), scratch
@@ -214,7 +253,7 @@ def test_locks_files_and_connections_among_the_globals(tmp_path):
     def task(uses_database):
         with lock, changed, Counted.guard:
             changed.notify_all()
-            print("task", file=out)
+            print("t", end="", file=out), rows.writerow(["as"])
         if uses_database:
             database.execute("select 1")
         seen = ready.is_set(), local.name, jobs.get(), level.get(), table.read()
@@ -252,6 +291,7 @@ def test_pipes_sockets_and_proxies(tmp_path):
         for run, start in ((submit, pool.submit), (spawn, session.spawn)):
             run(queue.put, "put")
             assert queue.get() == "put"
+            assert "confined" in str(pool.with_options(capabilities="offline").submit(id, queue).exception())
 
             near, far = mp.Pipe()
             task = start(lambda end: end.send(end.recv() + 1), far)
@@ -276,7 +316,7 @@ def test_pipes_sockets_and_proxies(tmp_path):
     far.close()
     assert [near.recv(), near.recv()] == ["tried"] * 2 and isinstance(error_of(near.recv), EOFError)
     assert "end of a pipe" in str(error_of(submit, mp.Pipe))
-    assert "not confined" in str(pool.with_options(capabilities="offline").submit(id, near).exception())
+    assert "confined one" in str(pool.with_options(capabilities="offline").submit(id, near).exception())
     pool.shutdown(), session.close()
     for thread in set(threading.enumerate()) - {threading.main_thread()}:
         thread.join(10)
@@ -287,10 +327,10 @@ def test_pipes_sockets_and_proxies(tmp_path):
 
 def test_an_initializer_sets_the_globals_of_each_task(tmp_path):
     (tmp_path / "library.py").write_text(
-        "value = None\ndef load():\n global value; value = 1\nread = lambda: value"
+        "value, seen = None, []\ndef load():\n global value; value = 1; seen.append(2)\nread = lambda: value"
     )
     program = """
-    import ctypes, dataclasses, logging, multiprocessing as mp
+    import ctypes, dataclasses, logging, multiprocessing as mp, threading
     from concurrent.futures.process import BrokenProcessPool
     import library
 
@@ -329,8 +369,13 @@ def test_an_initializer_sets_the_globals_of_each_task(tmp_path):
     assert (model, shared[1].value) == (None, 100)
     assert [shared[2].get(timeout=10) for _ in range(2)] == [Note("x" * (1 << 18))] * 2
 
+    from library import seen
+    seen.append(1)
     with ralx.Executor(1, initializer=library.load) as prepared:
-        assert prepared.submit(library.read).result() == 1
+        assert prepared.submit(lambda: (library.read(), seen)).result() == (1, [1, 2])
+    with ralx.Executor(1, None, setup, ("", threading.Lock(), 0, open("notes", "w"), 0)) as prepared:
+        assert prepared.submit(lambda: lock.acquire() and notes.write("noted")).result() == 5
+    assert open("notes").read() == "noted"
     logging.disable()
     with ralx.Executor(1, initializer=int, initargs=("x",)) as broken:
         fault = broken.submit(abs, 1).exception()
@@ -408,6 +453,20 @@ def test_records_reach_each_handler_once(tmp_path):
         assert lines[-1].startswith("ZeroDivisionError")
         stream.seek(0), stream.truncate()
     assert open("library.log").read() == "worked\\n" * 4
+
+    import logging.handlers
+    class Chatty(logging.Logger):
+        def notice(self, message):
+            self.log(25, message, exc_info=KeyError("key"))
+
+    logging.setLoggerClass(Chatty), logging.addLevelName(25, "NOTICE")
+    chatty, loose = logging.getLogger("chatty"), logging.Logger("loose")
+    chatty.addHandler(kept := logging.handlers.BufferingHandler(9))
+    loose.addHandler(logging.FileHandler("loose.log"))
+    submit(lambda: (chatty.notice({"rows": 2}), loose.error("own")))
+    (record,) = kept.buffer
+    assert (record.levelname, record.msg, record.exc_info[1].args) == ("NOTICE", {"rows": 2}, ("key",))
+    assert open("loose.log").read() == "own\\n"
     """
     check(program, tmp_path)
 
@@ -434,7 +493,8 @@ def test_the_settings_of_the_interpreter_hold(tmp_path):
             repr(error_of(warnings.warn, "old", FutureWarning)), repr(error_of(library.warn)),
         )
 
-    submit(abs, 0), spawn(abs, 0)
+    depth = lambda n: n and 1 + depth(n - 1)
+    print(submit(depth, 5000), spawn(depth, 5000), submit(hash, "key") == spawn(hash, "key"))
     sys.setrecursionlimit(2345), sys.set_int_max_str_digits(5000), os.umask(0o27), csv.field_size_limit(9)
     locale.setlocale(locale.LC_ALL, "C"), socket.setdefaulttimeout(7)
     decimal.getcontext().prec = 3
@@ -446,7 +506,8 @@ def test_the_settings_of_the_interpreter_hold(tmp_path):
     argv = [sys.executable, "-O", "-X", "utf8", "-X", "dev", "-W", "error::FutureWarning", "program.py"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=60, check=False)
     assert (done.returncode, done.stderr) == (0, "")
-    submitted, spawned, own = done.stdout.splitlines()
+    depths, submitted, spawned, own = done.stdout.splitlines()
+    assert depths == "5000 5000 True"
     assert submitted == spawned == own and "Noise('noise')" in own
 
 
@@ -472,6 +533,7 @@ def test_frozen_exceptions_and_what_a_task_leaves_open(tmp_path):
 
     for kind in (Frozen, Slotted):
         assert error_of(submit, throw, kind) == error_of(spawn, throw, kind) == kind(3)
+        assert submit(lambda: [kind(code=3)]) == [kind(3)]
 
     def leave_open():
         global plain, packed

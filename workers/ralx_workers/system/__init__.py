@@ -20,8 +20,8 @@ else:
         "files": "birth_time descriptor_named descriptor_path held_file held_name inherited_descriptors "
         "name_file unnamed_file",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
-        "offer_to_oom_killer open_files open_status pending_in pending_signals resident_size shared_mappings "
-        "thread_names",
+        "mapping_at offer_to_oom_killer open_files open_status pending_in pending_signals resident_size "
+        "shared_mappings thread_names",
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
         "sealed_files": "map_privately sealed_file",

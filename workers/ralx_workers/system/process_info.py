@@ -125,3 +125,23 @@ def shared_mappings() -> list[str]:
     """The addresses of the memory that this process could write and a forked child would share."""
     with open("/proc/self/maps", errors="replace") as maps:
         return [line.partition("-")[0] for line in maps if " rw-s " in line]
+
+
+def mapping_at(address: int) -> tuple[int, int, int, int | None] | None:
+    """The start, size and offset of the shared, writable mapping there, and a descriptor of its file."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        for span, _, offset, _, inode, *name in (line.split(maxsplit=5) for line in maps if " rw-s " in line):
+            start, end = (int(bound, 16) for bound in span.split("-"))
+            if start <= address < end:
+                return start, end - start, int(offset, 16), _writable_descriptor(int(inode), "".join(name))
+    return None
+
+
+def _writable_descriptor(inode: int, name: str) -> int | None:
+    """The name stands in for the device, which the list of mappings gives differently on an overlay."""
+    for path in (f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")):
+        with suppress(OSError):
+            is_same = os.readlink(path) == name.removesuffix("\n") and os.stat(path).st_ino == inode
+            if is_same and os.lstat(path).st_mode & 0o600 == 0o600:  # The link's mode is the descriptor's.
+                return int(os.path.basename(path))
+    return None

@@ -3,12 +3,14 @@
 import builtins
 import dis
 import functools
+import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable
 from enum import Enum
 from importlib import import_module
-from types import CellType, CodeType, FunctionType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ralx_workers.wire import namespaces
@@ -17,6 +19,7 @@ from ralx_workers.wire.inherited import Reduced, update
 _USES_A_GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
 _CACHED = type(functools.cache(len))
+_DEFINITIONS = (type, FunctionType, BuiltinFunctionType, ModuleType, int, float, str, type(None))
 
 
 class Call:
@@ -52,6 +55,40 @@ def global_names(code: CodeType) -> tuple[str, ...]:
     names = [step.argval for step in dis.get_instructions(code) if step.opname in _USES_A_GLOBAL]
     names += [name for inner in code.co_consts if type(inner) is CodeType for name in global_names(inner)]
     return tuple(dict.fromkeys(names))
+
+
+def named_indirectly(code: CodeType, names: dict[str, Any]) -> dict[str, Any]:
+    """The globals that code may look up by a string. Data goes only if the code spells its name."""
+    is_reflective, words = _lookups(code)
+    found = {name: names[name] for name in words if name in names}
+    for name, value in names.copy().items() if is_reflective else ():
+        if _is_definition(value):
+            found[name] = value
+    return {name: value for name, value in found.items() if not name.startswith("__")}
+
+
+def _is_definition(value: object) -> bool:
+    if issubclass(type(value), _DEFINITIONS) or type(value).__module__ == "typing":
+        return True
+    # A decorator's instance. `getattr` could wake a lazy proxy.
+    return callable(value) and inspect.getattr_static(value, "__wrapped__", None) is not None
+
+
+@functools.lru_cache(maxsize=4096)
+def _lookups(code: CodeType) -> tuple[bool, tuple[str, ...]]:
+    codes = [code]
+    for each in codes:
+        codes += [inner for inner in each.co_consts if type(inner) is CodeType]
+    spelt = {name for each in codes for name in each.co_names}
+    text = " ".join(held for each in codes for held in each.co_consts if type(held) is str)
+    if (
+        not {"eval", "exec", "globals"}.isdisjoint(global_names(code))
+        or not spelt.isdisjoint(("get_type_hints", "__main__", "__subclasses__"))
+        or spelt >= {"modules", "__name__"}
+    ):
+        return True, (*sorted(spelt), *re.findall(r"\w+", text))
+    # pandas reads `@name` in a query from its caller's frame.
+    return False, tuple(re.findall(r"@(\w+)", text) if spelt & {"query", "eval"} else ())
 
 
 def attributes_of(function: FunctionType) -> dict[str, Any]:
@@ -154,3 +191,31 @@ def member_attributes(kind: type[Enum]) -> dict[str, dict[str, Any]]:
 def fill_members(kind: type[Enum], attributes: dict[str, dict[str, Any]]) -> None:
     for name, member in kind.__members__.items():
         update(member, attributes[name] | vars(member))
+
+
+def has_own_pickle(kind: type[BaseException]) -> bool:
+    return kind.__reduce__.__qualname__.partition(".")[0] not in vars(builtins)
+
+
+def slots_of(fault: BaseException) -> dict[str, object]:
+    state = None if has_own_pickle(type(fault)) else object.__getstate__(fault)
+    return state[1] if isinstance(state, tuple) else {}
+
+
+def without_init(fault: BaseException) -> tuple[Any, ...]:
+    """It loads as the exception, built by its nearest built-in class and not by its own `__init__`."""
+    base: Any = next(kind for kind in type(fault).__mro__ if kind.__module__ == "builtins")
+    _, args, *state = base.__reduce__(fault)
+    attributes = dict(*state) | slots_of(fault)
+    return _new_exception, (type(fault), base, args), attributes, None, None, _fill_exception
+
+
+def _new_exception(kind: type, base: Any, args: tuple[object, ...]) -> object:
+    fault = base.__new__(kind, *args)
+    base.__init__(fault, *args)
+    return fault
+
+
+def _fill_exception(fault: BaseException, attributes: dict[str, object]) -> None:
+    for name, value in attributes.items():
+        object.__setattr__(fault, name, value)

@@ -20,6 +20,7 @@ Reduced: TypeAlias = str | tuple[Any, ...]
 
 _LOCK, _RLOCK = _thread.LockType, type(threading.RLock())
 _KEY = type(functools.cmp_to_key(max))
+_DIALECT = "delimiter doublequote escapechar lineterminator quotechar quoting skipinitialspace".split()  # noqa: SIM905
 HAS_IDENTITY = (object, _LOCK, _RLOCK, ContextVar, threading.local, threading.Condition)
 """A copy of one of these is of no use if a module that the task imports has the original."""
 
@@ -97,6 +98,13 @@ def reduce(value: Any) -> Reduced | None:
     if issubclass(kind, threading.local):
         return _local, (kind,), dict(vars(value)), None, None, update
     names = {f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__[:-1]}
+    if "_csv.writer" in names and (writes := [each for each in gc.get_referents(value) if _is_write(each)]):
+        return _csv_writer, (writes[0].__self__, {name: getattr(value.dialect, name) for name in _DIALECT})
+    if "logging.Logger" in names and "logging.RootLogger" not in names:
+        if value.manager.loggerDict.get(value.name) is not value:
+            return object.__new__, (kind,), dict(vars(value))  # It was made without `getLogger`.
+        if kind.__module__ != "logging":
+            return _logger, (value.name, kind)
     if "_queue.SimpleQueue" in names and value.empty():
         return kind, ()
     if "concurrent.futures.thread.ThreadPoolExecutor" in names:
@@ -116,6 +124,23 @@ def update_and_keep(target: object, attributes: dict[str, Any]) -> None:
     """The copy's `__del__` must never run, as it might remove a file that the original still needs."""
     _kept.append(target)
     update(target, attributes)
+
+
+def _is_write(value: object) -> bool:
+    return getattr(value, "__name__", None) == "write" and hasattr(value, "__self__")
+
+
+def _csv_writer(file: Any, dialect: dict[str, Any]) -> object:
+    return file if type(file) is LeftBehind else import_module("csv").writer(file, **dialect)
+
+
+def _logger(name: str, kind: Any) -> object:
+    """The task may have the logger already, with the program's level and forwarder."""
+    logger = import_module("logging").getLogger(name)
+    if type(logger) is not kind:
+        logger.__class__ = kind
+        update(logger, vars(kind(name)) | vars(logger))
+    return logger
 
 
 def _local(kind: type[threading.local]) -> threading.local:

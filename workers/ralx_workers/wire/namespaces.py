@@ -6,7 +6,7 @@ While a task is being opened, such code moves into a module of that name, as if 
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib.machinery import ModuleSpec
@@ -89,6 +89,17 @@ def is_importable(name: str, *, for_task: bool) -> bool:
     if top in sys.stdlib_module_names or top in ("ralx", "ralx_workers") or (_has_task and not for_task):
         return True
     return _is_found(name, id(sys.modules[name]), tuple(sys.path), os.stat(".").st_ino)
+
+
+def home_of(
+    name: str, value: object, user: dict[str, Any], among: Container[str] | None = None
+) -> str | None:
+    """The module from which the globals `user` may have got `value`, by `from module import name`."""
+    for home, module in sys.modules.copy().items():
+        names = vars(module) if type(module) is ModuleType and (among is None or home in among) else user
+        if names is not user and names.get(name) is value and is_importable(home, for_task=True):
+            return home
+    return None
 
 
 @lru_cache(maxsize=1024)

@@ -4,6 +4,7 @@ The host and workers use this. Only it and `pickling` touch cloudpickle's privat
 """
 
 import _io
+import copyreg
 import marshal
 import os
 import sys
@@ -38,6 +39,8 @@ _INPUTS = ("stdin", "__stdin__", "stdin.buffer")
 class Sender(Protocol):
     """Whoever is pickling a Python task. It stays alive meanwhile, and so can lend what cannot be copied."""
 
+    is_trusted: bool
+    """A confined task gets only the globals that its code names outright."""
     sent: set[tuple[int, str]]
     """Globals, by the `id` of their dict, that the receiver will have already."""
     sending: set[tuple[int, str]]
@@ -117,6 +120,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind.__module__ in ("functools", "typing", "annotationlib"):
             parts = by_value.decorated(value)
             return self._decorated(value, *parts) if parts and not self._is_imported(value) else None
+        if issubclass(kind, BaseException) and hasattr(kind, "__dataclass_fields__"):
+            return None if by_value.has_own_pickle(kind) else by_value.without_init(value)
         if kind.__name__ == "SystemRandom" and kind.__module__ == "random":
             return kind, ()
         if value is sys.stdout or value is sys.stderr or issubclass(kind, _io._IOBase):
@@ -130,7 +135,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise PicklingError("what is written to a copy of an open file would be lost: send its name")
         connections = sys.modules.get("multiprocessing.connection")
         if connections and issubclass(kind, connections.Connection):
-            raise PicklingError("an end of a pipe can be sent only to a task that is not confined")
+            raise PicklingError("an end of a pipe can only be given to a task, and not to a confined one")
         return None
 
     def _as_usual(self, value: Any) -> Reduced:
@@ -159,6 +164,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         else:
             home = self._globals(names)
             used = {name: names[name] for name in by_value.global_names(code) if name in names}
+            if self._sender is not None and self._sender.is_trusted and self._is_script(names):
+                used |= by_value.named_indirectly(code, names)
         submodules = cloudpickle._find_imported_submodules(code, [*used.values(), *contents.values()])
         cells = tuple(self._stand_in(cell, Call(by_value.new_cell)) for cell in function.__closure__ or ())
         own = by_value.attributes_of(function), contents
@@ -180,10 +187,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _globals(self, names: dict[str, Any]) -> Call:
         basics = {name: names[name] for name in _BASICS if name in names}
-        is_module = _is_module(names) and not self._is_importable(names["__name__"])
-        return self._stand_in(
-            names, Call(namespaces.globals_for, (os.getpid(), id(names)), basics, is_module)
-        )
+        origin = os.getpid(), id(names)
+        return self._stand_in(names, Call(namespaces.globals_for, origin, basics, self._is_script(names)))
+
+    def _is_script(self, names: dict[str, Any]) -> bool:
+        """Whether these are the globals of a module that travels by value."""
+        return _is_module(names) and not self._is_importable(names["__name__"])
 
     def _stand_in(self, original: object, call: Call) -> Call:
         return self._stand_ins.setdefault(id(original), (original, call))[1]
@@ -193,17 +202,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             used = {name: value for name, value in used.items() if (id(names), name) not in self._sender.sent}
             self._sender.sending.update((id(names), name) for name in used)
         for name, value in used.items():
-            if type(value) in inherited.HAS_IDENTITY:
-                used[name] = self._import_of(name, value, names) or value
+            if type(value) in inherited.HAS_IDENTITY and (home := namespaces.home_of(name, value, names)):
+                used[name] = Call(by_value.imported, home, name)
         return used
-
-    def _import_of(self, name: str, value: object, user: dict[str, Any]) -> Call | None:
-        """The reference to a global that came by `from module import name`."""
-        for home, module in sys.modules.copy().items():
-            names = vars(module) if type(module) is ModuleType else user
-            if names is not user and names.get(name) is value and self._is_importable(home):
-                return Call(by_value.imported, home, name)
-        return None
 
     def _decorated(self, value: Any, make: Any, args: tuple[Any, ...], attributes: dict[str, Any]) -> Reduced:
         is_named = by_value.is_named(value)
@@ -223,6 +224,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduced
         make, (*args, _), (attributes, _), *rest = reduced
         extras: list[object] = [self._binding(kind)]
+        if self._sender is not None and (reducer := copyreg.dispatch_table.get(kind)):
+            extras.append(Call(copyreg.pickle, kind, reducer))
         if issubclass(kind, Enum):
             args[3] = {name: member.value for name, member in kind.__members__.items()}
             attributes = {name: value for name, value in attributes.items() if name not in args[3]}
@@ -270,23 +273,25 @@ def _is_module(names: dict[str, Any]) -> bool:
 
 
 def _skeleton(make: Any, *args: Any) -> Any:
-    """An empty class. A base that came by value has had its say already, and must not register it again."""
+    """An empty class. A base or metaclass that came by value has had its say, and must not say it again."""
     if (known := cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.get(args[-2])) is not None:
         return known
-    bases = resolve_bases(args[2]) if make is cloudpickle._make_skeleton_class else ()
+    if make is not cloudpickle._make_skeleton_class or not namespaces.is_opening.get():
+        return make(*args)
+    places = [(base, "__init_subclass__") for parent in resolve_bases(args[2]) for base in parent.__mro__]
+    places += [(meta, name) for meta in args[0].__mro__ for name in ("__new__", "__init__")]
     hooks = {
-        base: vars(base)["__init_subclass__"]
-        for parent in (bases if namespaces.is_opening.get() else ())
-        for base in parent.__mro__
-        if "__init_subclass__" in vars(base) and base in cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS
+        (owner, name): vars(owner)[name]
+        for owner, name in places
+        if name in vars(owner) and owner in cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS
     }
-    for base in hooks:
-        del base.__init_subclass__
+    for owner, name in hooks:
+        delattr(owner, name)
     try:
         return make(*args)
     finally:
-        for base, hook in hooks.items():
-            base.__init_subclass__ = hook
+        for (owner, name), hook in hooks.items():
+            setattr(owner, name, hook)
 
 
 def _make(begin: object, make: Any, args: tuple[Any, ...], end: object) -> object:
