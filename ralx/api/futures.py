@@ -124,7 +124,7 @@ class Pool:
         if (caller := self._caller) is None or caller != here:
             caller = self._caller = here
         task = _Task(queue, self._results, CallableTask(call, caller), loans.end if loans else None)
-        where = warming.surroundings_of(caller.cwd, caller.environment, *caller.path)
+        where = warming.surroundings_of(caller.cwd, caller.environment, (*caller.path,), (*caller.argv,))
         with self._lock:
             self._open().add(
                 task, options._replace(label=label_of(function), surroundings=where), call.handles

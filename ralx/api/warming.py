@@ -8,9 +8,9 @@ from ralx_workers.wire.surroundings import Surroundings
 
 
 @lru_cache(maxsize=8)
-def surroundings_of(cwd: str, environment: bytes, *path: str) -> bytes:
+def surroundings_of(cwd: str, environment: bytes, path: tuple[str, ...], argv: tuple[str, ...]) -> bytes:
     """The tasks in a long queue share one copy."""
-    return Surroundings.pack(cwd, environment, [*path])
+    return Surroundings.pack(cwd, environment, [*path], [*argv])
 
 
 def observe(event: object) -> None:

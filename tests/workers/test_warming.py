@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -36,7 +37,8 @@ class Rig:
 
     def start(self, work, label="task", variables=(), **options):
         variables = {**os.environb, **dict(variables)}
-        packed = Surroundings.pack(os.getcwd(), b"\0".join(map(b"=".join, variables.items())), search_path())
+        environment = b"\0".join(map(b"=".join, variables.items()))
+        packed = Surroundings.pack(os.getcwd(), environment, search_path(), ["program"])
 
         def task(port, scope):
             Surroundings.unpack(packed).enter(Surroundings.here())
@@ -100,6 +102,22 @@ def test_installed_packages_are_shared_and_the_users_own_modules_are_not(rig):
     assert rig.run(shared("package"), label="small", limits=Limits(memory=2**30)) == [False]
 
 
+def test_a_task_gets_only_the_shared_imports_that_its_own_would_have_made(rig):
+    rig.install("base", "os.times = int")
+    rig.install("apart", "import sys; argv = [*sys.argv]")
+    rig.install("setter", "import base; os.environ['MODE'] = 'set'")
+    rig.install("reader", "mode = os.environ.get('MODE')")
+    assert rig.pair(shared("base", "apart", "setter", "reader")) == [True] * 4
+
+    def after(name, attribute="pid"):
+        value = getattr(import_module(name), attribute)
+        return value, [each for each in ("base", "apart") if each in sys.modules], os.times is int
+
+    assert rig.run(lambda: after("apart", "argv")) == (["program"], ["apart"], False)
+    assert rig.run(lambda: after("setter")[1:]) == (["base"], True)
+    assert rig.run(lambda: after("reader", "mode")) == (None, [], False)
+
+
 def test_other_surroundings_get_their_own_import_whether_the_caller_or_the_task_made_them(rig):
     rig.install("package", "mode = os.environ.get('MODE')")
     (rig.folder / "other").mkdir()
@@ -118,7 +136,9 @@ def test_other_surroundings_get_their_own_import_whether_the_caller_or_the_task_
 
 
 def test_numpy_is_shared_with_fresh_seeds_until_a_task_configures_it(rig):
-    rig.install("package", "import numpy.random\ndef make(): return numpy.random.default_rng()\nrng = make()")
+    rig.install(
+        "package", "import joblib, numpy.random\ndef make(): return numpy.random.default_rng()\nrng = make()"
+    )
 
     def draw():
         import package
@@ -140,6 +160,11 @@ HARMS = {
     "a generator": "import random; rng = random.Random()",
     "a seed": "import random; random.seed(1)",
     "a token": "import uuid; token = uuid.uuid4()",
+    "a number": "import random; port = random.randrange(9999)",
+    "a token in an object": "import secrets\ndef make(): return [secrets.token_hex()]\nclient = make()",
+    "a number of numpy's": "import numpy; rng = numpy.random.default_rng(); salt = rng.random()",
+    "a temporary directory": "import tempfile; scratch = tempfile.mkdtemp(dir='.')",
+    "a decimal context": "import decimal; decimal.getcontext().prec = 5",
     "shared memory": "import mmap; counter = mmap.mmap(-1, 8)",
     "a signal handler": "import signal; signal.signal(signal.SIGUSR1, print)",
     "a setting": "import logging; logging.basicConfig()",
@@ -153,9 +178,17 @@ def test_a_package_that_a_fork_would_harm_is_imported_by_each_task(rig):
     rig.install("mine", where="own")
     for number, (harm, source) in enumerate(HARMS.items()):
         rig.install(name := f"package{number}", source)
-        assert rig.pair(shared(name), label=name) == [False], harm
+        half = {b"HALF": b"%d" % (number % 2)}  # So that neither has enough refusals to end its warming.
+        assert rig.pair(shared(name), label=name, variables=half) == [False], harm
+    rig.install("old", "import warnings; warnings.warn('old')")
+
+    def strict():
+        with warnings.catch_warnings(action="error"), suppress(UserWarning):
+            return import_module("old").pid
+
+    assert rig.pair(strict, label="strict") is None
     rig.install("harmless")
-    assert rig.pair(shared("harmless"), label="harmless") == [True]
+    assert rig.pair(shared("harmless"), label="harmless", variables=half) == [True]
 
 
 def test_an_import_that_hangs_in_a_launcher_costs_only_the_warmth(rig):

@@ -207,6 +207,12 @@ class WarmingBackend(LearningBackend):
     def heard(self, id: int, report: Importing | Imported) -> SlowImport | None:
         task = self._tasks.get(id)
         if task is not None and report.name not in task.warmth.refused:
+            # It may succeed in a launcher all the same, as when the task's filters make a warning an error.
+            has_failed = (
+                isinstance(report, Imported) and not report.is_shareable and report.name in task.importing
+            )
+            if has_failed and task.warmth.coming and not self.ledger.live[id].cause:
+                self._refuse(task.warmth, Shared(report.name, "its import has failed in a task", []))
             self._learn(id, task, report)
         if isinstance(report, Importing) or (
             task and task.warmth.coming and report.name in task.warmth.wanted

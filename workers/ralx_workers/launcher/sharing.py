@@ -4,9 +4,12 @@ An import is shared only if a worker could not tell it from its own. Otherwise t
 the host starts another without that package.
 """
 
+import builtins
 import gc
+import importlib
 import locale
 import logging
+import multiprocessing
 import os
 import signal
 import socket
@@ -14,7 +17,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from itertools import takewhile
 from types import ModuleType
 from typing import Any
@@ -31,6 +33,8 @@ _IDLE_THREADS = ("jemalloc_bg_thd",)
 """The threads that a process does as well without."""
 _HARMLESS_FILES = (os.devnull, "/dev/urandom")
 _MOST_PARTS = 40
+_USUAL_CSV_LIMIT = 128 << 10
+_USUAL_NUMPY_ERRORS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
 
 class Sharing:
@@ -45,12 +49,13 @@ class Sharing:
 
     def share(self, name: str) -> Shared:
         known, held, before = set(sys.modules), _held(), Surroundings.here()
-        self._parts, filters = {}, [*warnings.filters]
+        self._parts, filters, patches = {}, [*warnings.filters], self._patches()
+        generators = GeneratorWatch()
         gc.disable()
         try:
-            imports.intercept(lambda inner: self._noting(inner, before))
-            with GeneratorWatch() as generators:
-                import_module(name)
+            imports.intercept(lambda inner: self._noting(inner, before, generators))
+            with generators, _names_imported() as names:
+                importlib.import_module(name)
             imports.intercept(None)
             new = {key: module for key, module in sys.modules.items() if key not in known}
             why = _own_module(new) or next(iter(_held() - held), "") or generators.fault()
@@ -63,8 +68,10 @@ class Sharing:
             f"{key} "[:-1]: module for key, module in new.items() if package_of(key) not in self._visible
         }
         packages, after = {*map(package_of, hidden)}, Surroundings.here()
+        needs = {*map(package_of, names)} - self._visible
+        patches = {key: now for key, now in self._patches().items() if now is not patches.get(key)}
         imports.shared.append(
-            SharedImport(hidden, packages, before, after, _added_filters(filters), self._patches())
+            SharedImport(hidden, packages, needs, before, after, _added_filters(filters), patches)
         )
         imports.reseed += generators.reseed
         gc.freeze()
@@ -83,14 +90,15 @@ class Sharing:
         vars(warnings)["filters"].extend(self._filters)
 
     @contextmanager
-    def _noting(self, name: str, before: Surroundings) -> Iterator[None]:
+    def _noting(self, name: str, before: Surroundings, generators: GeneratorWatch) -> Iterator[None]:
         """Note the other packages that this one imports. They may be worth sharing even if it is not."""
         package = package_of(name)
         is_part = self._open and {*self._open} == {self._open[0]} != {package}
         is_part = is_part and package not in self._visible and Surroundings.here() == before
         self._open.append(package)
         try:
-            yield
+            with generators.inside(package):
+                yield
         finally:
             self._open.pop()
         if is_part:
@@ -103,6 +111,31 @@ class Sharing:
             for (module, name), own in self._functions.items()
             if (now := vars(sys.modules[module]).get(name, own)) is not own
         }
+
+
+@contextmanager
+def _names_imported() -> Iterator[set[str]]:
+    """All that is imported meanwhile by its full name, even if it is loaded already."""
+    names: set[str] = set()
+    bootstrap = vars(sys.modules["_frozen_importlib"])
+    statement, function = builtins.__import__, bootstrap["_gcd_import"]
+
+    def by_statement(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        if not level:
+            names.add(name)
+        return statement(name, globals, locals, fromlist, level)
+
+    def by_function(name: str, package: str | None = None, level: int = 0) -> Any:
+        names.add(package if level and package else name)
+        return function(name, package, level)
+
+    vars(builtins)["__import__"], bootstrap["_gcd_import"] = by_statement, by_function
+    yield names
+    if vars(builtins)["__import__"] is by_statement:  # The package may have put its own around it.
+        vars(builtins)["__import__"] = statement
+    bootstrap["_gcd_import"] = function
 
 
 def _public_functions() -> dict[tuple[str, str], object]:
@@ -137,14 +170,25 @@ def _held() -> set[str]:
     held |= {f"it keeps shared memory at {place}" for place in system.shared_mappings()}
     held |= {f"it handles signal {number} with {signal.getsignal(number)}" for number in range(1, 32)}
     # A task takes these from its caller before it imports anything.
-    settings = {
-        "the root logger": (logging.root.level, logging.root.handlers),
+    settings: dict[str, object] = {
+        "the root logger": (logging.root.level, logging.root.handlers, logging.root.manager.disable),
         "the recursion limit": sys.getrecursionlimit(),
         "the limit on digits": sys.get_int_max_str_digits(),
         "the timeout of sockets": socket.getdefaulttimeout(),
         "the locale": locale.setlocale(locale.LC_ALL),
         "the umask": system.umask(),
+        "the start method": multiprocessing.get_start_method(allow_none=True),
+        "the standard streams": (id(sys.stdin), id(sys.stdout), id(sys.stderr)),
+        "the priority": os.nice(0),
     }
+    if (csv := sys.modules.get("_csv")) and csv.field_size_limit() != _USUAL_CSV_LIMIT:
+        settings["the limit on a CSV field"] = csv.field_size_limit()
+    if (numpy := sys.modules.get("numpy")) and numpy.geterr() != _USUAL_NUMPY_ERRORS:
+        settings["numpy's handling of errors"] = numpy.geterr()
+    if decimal := sys.modules.get("decimal"):
+        now, usual = decimal.getcontext(), decimal.DefaultContext
+        if (now.prec, now.rounding, now.traps) != (usual.prec, usual.rounding, usual.traps):
+            settings["the decimal context"] = now.prec, now.rounding, now.traps
     held |= {f"it sets {name} to {value}" for name, value in settings.items()}
     return held | ({"it sets an alarm"} if any(signal.getitimer(signal.ITIMER_REAL)) else set())
 

@@ -11,17 +11,18 @@ class Surroundings(NamedTuple):
     cwd: str
     environment: dict[bytes, bytes]
     path: list[str]
+    argv: list[str]
 
     @staticmethod
-    def pack(cwd: str, environment: bytes, path: list[str]) -> bytes:
+    def pack(cwd: str, environment: bytes, path: list[str], argv: list[str]) -> bytes:
         """`environment` has NUL between its entries. Equal arguments give equal bytes."""
-        return marshal.dumps((cwd, environment, path), 2)
+        return marshal.dumps((cwd, environment, path, argv), 2)
 
     @staticmethod
     def unpack(packed: bytes) -> "Surroundings":
-        cwd, environment, path = marshal.loads(packed)
+        cwd, environment, path, argv = marshal.loads(packed)
         variables = dict(entry.split(b"=", 1) for entry in environment.split(b"\0") if entry)
-        return Surroundings(cwd, variables, [*dict.fromkeys(path)])
+        return Surroundings(cwd, variables, [*dict.fromkeys(path)], argv)
 
     @staticmethod
     def here() -> "Surroundings":
@@ -29,7 +30,7 @@ class Surroundings(NamedTuple):
             cwd = os.getcwd()
         except OSError:
             cwd = ""
-        return Surroundings(cwd, dict(os.environb), [*dict.fromkeys(map(str, sys.path))])
+        return Surroundings(cwd, dict(os.environb), [*dict.fromkeys(map(str, sys.path))], [*sys.argv])
 
     def enter(self, before: "Surroundings") -> None:
         """Make the changes that lead from `before` to these, and no others."""
@@ -42,3 +43,5 @@ class Surroundings(NamedTuple):
             time.tzset()
         if self.path != before.path:
             sys.path[:] = self.path
+        if self.argv != before.argv:
+            sys.argv[:] = self.argv

@@ -30,12 +30,14 @@ class SharedImport(NamedTuple):
     modules: dict[str, ModuleType]
     """Those that are hidden: all but the standard library's, and those of preloaded packages."""
     packages: set[str]
+    needs: set[str]
+    """The packages that it imported, loaded or not."""
     before: Surroundings
     after: Surroundings
     filters: tuple[list[Any], list[Any]]
     """The warning filters that it put before and after the others."""
     patches: dict[tuple[str, str], object]
-    """What it and those before it put in place of the standard library's functions."""
+    """What it put in place of the standard library's functions."""
 
 
 shared: list[SharedImport] = []
@@ -109,15 +111,20 @@ class ImportWatch:
         """Reveal that module, if the launcher has it. False means that a fresh import might have differed."""
         package = package_of(name)
         with _bootstrap._ImportLockContext():  # Unlike any other lock, a fork cannot leave it held.
-            if package in self._imported_afresh or not (due := _needed_for(package)):
+            if package in self._imported_afresh or not (places := _needed_for(package)):
                 return True
+            due = [shared[at] for at in sorted(places)]
             is_same = self.is_undisturbed() and not any(
                 name in sys.modules for each in due for name in each.packages
             )
-            if not is_same and _can_load_twice(package):
+            # It may have read what an earlier import set, which this task has not made.
+            has_gap = any(
+                each.after != each.before for at, each in enumerate(shared[: max(places)]) if at not in places
+            )
+            if (has_gap or not is_same) and _can_load_twice(package):
                 self._imported_afresh.add(package)
                 return True
-            del shared[: len(due)]
+            shared[:] = [each for at, each in enumerate(shared) if at not in places]
             taken = self._imported_afresh | {
                 name for each in due for name in each.packages if name in sys.modules
             }
@@ -181,14 +188,13 @@ def _add_filters(first: list[Any], last: list[Any]) -> None:
         vars(warnings)["filters"].extend([*filters, *(each for each in last if each not in filters)])
 
 
-def _needed_for(package: str) -> list[SharedImport]:
-    """A package is revealed whole, since a submodule that a later import added is an attribute of it."""
-    packages, count = {package}, 0
-    for at, each in enumerate(shared):
-        if not packages.isdisjoint(each.packages):
-            packages.update(*(earlier.packages for earlier in shared[count : at + 1]))
-            count = at + 1
-    return shared[:count]
+def _needed_for(package: str) -> set[int]:
+    """Places in `shared`. A package is revealed whole, since a submodule that came later is its attribute."""
+    packages, places = {package}, set[int]()
+    while more := {at for at, each in enumerate(shared) if not packages.isdisjoint(each.packages)} - places:
+        places |= more
+        packages.update(*(shared[at].packages | shared[at].needs for at in more))
+    return places
 
 
 def _spec_of(package: str) -> ModuleSpec | None:
