@@ -105,7 +105,7 @@ def test_installed_packages_are_shared_and_the_users_own_modules_are_not(rig):
 def test_a_task_gets_only_the_shared_imports_that_its_own_would_have_made(rig):
     rig.install("base", "os.times = int")
     rig.install("apart", "import sys; argv = [*sys.argv]")
-    rig.install("setter", "import base; os.environ['MODE'] = 'set'")
+    rig.install("setter", "from base import pid as seen; os.environ['MODE'] = 'set'")
     rig.install("reader", "mode = os.environ.get('MODE')")
     assert rig.pair(shared("base", "apart", "setter", "reader")) == [True] * 4
 
@@ -115,6 +115,7 @@ def test_a_task_gets_only_the_shared_imports_that_its_own_would_have_made(rig):
 
     assert rig.run(lambda: after("apart", "argv")) == (["program"], ["apart"], False)
     assert rig.run(lambda: after("setter")[1:]) == (["base"], True)
+    assert rig.run(lambda: (vars(import_module("base")).update(pid=0), after("setter", "seen")[0])[1]) == 0
     assert rig.run(lambda: after("reader", "mode")) == (None, [], False)
 
 

@@ -1,7 +1,7 @@
 """A task's imports: the host hears of each, and one that the launcher has made already is handed over.
 
 A warm launcher hides what it has imported, so a task sees a package only once it asks for it. By then the
-task may have changed its environment or `sys.path`, and it must not get a package that has ignored that.
+task may have changed its surroundings or another package, and it must not get one that has ignored that.
 """
 
 import importlib.util
@@ -89,6 +89,8 @@ class ImportWatch:
         self._packed = surroundings
         self._expected: Surroundings | None = None
         """What the task began with, and whatever installed packages have changed since."""
+        self._globals: dict[str, dict[str, object]] = {}
+        """Likewise for the installed modules that it has asked for, whose globals a later import may read."""
         self._imported_afresh: set[str] = set()
         self._open: dict[int, list[_Import]] = {}
         """For each thread, the imports that it is inside."""
@@ -98,10 +100,15 @@ class ImportWatch:
 
     def is_undisturbed(self) -> bool:
         self._expected = self._expected or Surroundings.unpack(self._packed)
-        return Surroundings.here() == self._expected
+        return Surroundings.here() == self._expected and not any(
+            _is_reassigned(before, _globals_of(name)) for name, before in self._globals.items()
+        )
 
-    def accept_changes(self) -> None:
+    def accept_changes(self, name: str) -> None:
+        """Those made by an import of that module."""
         self._expected = Surroundings.here()
+        names = () if package_of(name) in sys.stdlib_module_names else (name, package_of(name))
+        self._globals = {each: _globals_of(each).copy() for each in {*self._globals, *names}}
 
     def report(self, message: Message) -> None:
         with suppress(Refused):  # This may be a process that the task has forked.
@@ -138,7 +145,7 @@ class ImportWatch:
                 for (module, function), patch in each.patches.items():
                     vars(sys.modules[module])[function] = patch
             if is_same:
-                self.accept_changes()
+                self.accept_changes(name)
             return is_same
 
 
@@ -173,12 +180,23 @@ class _Import:
         for outer in self._stack:  # The user's own modules count only their own time.
             outer._began += seconds
         if self._is_shareable:
-            self._watch.accept_changes()
+            self._watch.accept_changes(self._name)
         is_announced = self._is_shareable and package_of(self._name) not in sys.stdlib_module_names
         if is_announced or seconds > _TOO_QUICK_TO_REPORT:
             self._watch.report(
                 Imported(self._name, 0.0 if fault else seconds, self._is_shareable and not fault)
             )
+
+
+def _globals_of(name: str) -> dict[str, object]:
+    """Not by `vars`, which would load a lazy module."""
+    module = sys.modules.get(name)
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+def _is_reassigned(before: dict[str, object], now: dict[str, object]) -> bool:
+    """A private name does not count, since that is where a package keeps its caches."""
+    return any(now.get(key, value) is not value and not key.startswith("_") for key, value in before.items())
 
 
 def _add_filters(first: list[Any], last: list[Any]) -> None:
