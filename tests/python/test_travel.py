@@ -268,6 +268,15 @@ def test_locks_files_and_connections_among_the_globals(tmp_path):
     assert open("out").read() == "host\\ntask\\ntask\\n" and open(scratch.name)
     fault = error_of(submit, task, True)
     assert isinstance(fault, pickle.PicklingError) and "sqlite3.Connection" in str(fault), fault
+    import ctypes
+    class Division(ctypes.Structure):
+        _fields_ = [("quotient", ctypes.c_int), ("rest", ctypes.c_int)]
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.div.restype, atof, pair = Division, libc.atof, (ctypes.c_int * 2)(3, 4)
+    atof.restype, libc.time.argtypes = ctypes.c_double, [ctypes.POINTER(ctypes.c_long)]
+    call = lambda: (libc.div(7, 2).rest, atof(b"1.5"), libc.close(-1), ctypes.get_errno(), pair[1])
+    assert submit(call) == (1, 1.5, -1, 9, 4)
     assert "would be lost" in str(error_of(submit, id, open("out", "r+")))
     """
     check(program, tmp_path)

@@ -10,6 +10,7 @@ import os
 import sys
 from contextvars import ContextVar
 from enum import Enum
+from importlib import import_module
 from operator import getitem
 from pickle import PicklingError
 from types import CodeType, FunctionType, ModuleType, resolve_bases
@@ -142,6 +143,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if self._sender is None and hasattr(kind, "__del__") and kind.__module__ in ("tempfile", "zipfile"):
             return inherited.left_behind(value)  # A copy that is dropped would remove or spoil the file.
+        if (foreign := _foreign(kind)) and (loaded_again := foreign.reduce(value)):
+            return loaded_again  # type: ignore[no-any-return]
         reducer = self.dispatch_table.get(kind)
         reduced: Reduced = reducer(value) if reducer else value.__reduce_ex__(self.proto)
         if isinstance(reduced, str) and not self._is_importable(getattr(value, "__module__", None) or "sys"):
@@ -215,6 +218,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _class(self, kind: type) -> Any:
         if self._is_imported(kind):
             return NotImplemented
+        if (foreign := _foreign(kind)) and (made_again := foreign.reduce_class(kind)):
+            return made_again
         reduced = cloudpickle._class_reduce(kind)
         if reduced is NotImplemented:
             if not kind.__flags__ & _HEAP_TYPE:
@@ -226,6 +231,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         extras: list[object] = [self._binding(kind)]
         if self._sender is not None and (reducer := copyreg.dispatch_table.get(kind)):
             extras.append(Call(copyreg.pickle, kind, reducer))
+        if foreign:
+            first, attributes = foreign.split(attributes)
+            args[3] |= first
         if issubclass(kind, Enum):
             args[3] = {name: member.value for name, member in kind.__members__.items()}
             attributes = {name: value for name, value in attributes.items() if name not in args[3]}
@@ -270,6 +278,12 @@ def whole_module(module: ModuleType) -> Call:
 
 def _is_module(names: dict[str, Any]) -> bool:
     return getattr(sys.modules.get(names.get("__name__", "")), "__dict__", None) is names
+
+
+def _foreign(kind: type) -> ModuleType | None:
+    """The module that helps with the types of `ctypes`, if this is one."""
+    is_of_ctypes = any(base.__module__ in ("ctypes", "_ctypes") for base in kind.__mro__)
+    return import_module("ralx_workers.wire.foreign") if is_of_ctypes else None
 
 
 def _skeleton(make: Any, *args: Any) -> Any:
