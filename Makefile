@@ -8,7 +8,7 @@ PEERS := build/bench/peers
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PYTHON ?= python
 UV := $(BIN)/uv --quiet
-CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/library/test_regexes.py
+CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
 LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
 DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py
 

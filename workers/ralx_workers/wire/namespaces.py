@@ -20,6 +20,8 @@ _by_origin: dict[tuple[int, int], dict[str, Any]] = {}
 """The globals that have arrived, by the sender's pid and their `id` there."""
 arrived: dict[str, ModuleType] = {}
 """The modules that have arrived by value."""
+_NO_LOADER: Any = object()
+"""With None, Python 3.15 warns whenever it looks for the module's source, as for a traceback."""
 _has_task = False
 _provisional: set[tuple[int, str]] = set()
 """The globals, by the `id` of their dict, that only a shared object has brought."""
@@ -57,7 +59,7 @@ def globals_for(origin: tuple[int, int], basics: dict[str, Any], is_module: bool
     names = vars(module_for(basics["__name__"]))
     names.update(basics)
     if basics["__name__"] == "__main__" and (package := basics.get("__package__")):
-        names["__spec__"] = ModuleSpec(f"{package}.__main__", None)
+        names["__spec__"] = ModuleSpec(f"{package}.__main__", _NO_LOADER)
     return names
 
 
@@ -67,7 +69,7 @@ def module_for(name: str) -> ModuleType:
     if name not in arrived:
         arrived[name] = sys.modules[name] = ModuleType(name)
         # With a spec, `multiprocessing` does not run the file of `__main__` again in a child that it spawns.
-        arrived[name].__spec__ = ModuleSpec(name, None)
+        arrived[name].__spec__ = ModuleSpec(name, _NO_LOADER)
         top = name.partition(".")[0]
         if top not in sys.modules and not _finds(top):
             module_for(top)  # `pickle` imports a module's package too.
