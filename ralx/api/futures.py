@@ -24,6 +24,7 @@ from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, sys
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
 from ralx_workers.wire.shared import Shared
+from ralx_workers.wire.surroundings import Surroundings
 
 T = TypeVar("T")
 
@@ -104,7 +105,8 @@ class Pool:
         self._thread: threading.Thread | None = None
         self._ended = threading.Event()
         self.is_shut = False
-        self._caller: CallerEnvironment | None = None
+        self._caller: tuple[CallerEnvironment, bytes] | None = None
+        """The latest, with its packed surroundings. Tasks in a row share one copy of each."""
         self._packer = Packer(initializer, LargePickles().pack)
 
     def submit(
@@ -121,10 +123,10 @@ class Pool:
             call, loans = self._packer.pack(function, args, kwargs, options, bool(options.grant))
         except (TypeError, FileNotFoundError) as fault:
             return _failed(pool_errors.of_submit(fault))
-        if (caller := self._caller) is None or caller != here:
-            caller = self._caller = here
+        if (latest := self._caller) is None or latest[0] != here:
+            latest = self._caller = here, Surroundings.pack(*here)
+        caller, where = latest
         task = _Task(queue, self._results, CallableTask(call, caller), loans.end if loans else None)
-        where = warming.surroundings_of(caller.cwd, caller.environment, (*caller.path,), (*caller.argv,))
         with self._lock:
             self._open().add(
                 task, options._replace(label=label_of(function), surroundings=where), call.handles

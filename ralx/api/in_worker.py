@@ -18,6 +18,7 @@ from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, sy
 from ralx_workers.rehearsals import rehearsals
 from ralx_workers.wire import namespaces
 from ralx_workers.wire.pickling import Pickled
+from ralx_workers.wire.surroundings import variables_of
 
 _port: Port | None = None
 """A worker runs only one task, so the port can be a global."""
@@ -62,7 +63,7 @@ class CallerEnvironment(NamedTuple):
             if not (entry.startswith(os.sep) and sys.path_importer_cache.get(entry)):
                 sys.path_importer_cache.pop(entry, None)
         if self.environment != _INHERITED:
-            wanted = dict(entry.split(b"=", 1) for entry in self.environment.split(b"\0") if entry)
+            wanted = variables_of(self.environment)
             for name in os.environb.keys() - wanted.keys():
                 del os.environb[name]
             os.environb.update(wanted)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from ralx.api.in_worker import CallerEnvironment
+from ralx_workers.wire.surroundings import variables_of
 
 Path: TypeAlias = str | os.PathLike[str]
 Variables: TypeAlias = Mapping[str, Path | None]
@@ -33,8 +34,7 @@ class Overrides(NamedTuple):
 
     def over(self, caller: CallerEnvironment) -> CallerEnvironment:
         if self.variables:
-            own = dict(entry.split(b"=", 1) for entry in caller.environment.split(b"\0") if entry)
-            merged = {**own, **self.variables}
+            merged = {**variables_of(caller.environment), **self.variables}
             entries = [name + b"=" + value for name, value in merged.items() if value is not None]
             caller = caller._replace(environment=b"\0".join(entries))
         if self.cwd:

@@ -19,6 +19,7 @@ from typing import Any
 from ralx.api import forward_logs, warning_filters
 from ralx.api.lending import LentDescriptor
 from ralx_workers import system
+from ralx_workers.wire.surroundings import USUAL_CSV_LIMIT, USUAL_NUMPY_ERRORS
 
 _FILTERS = marshal.dumps(warning_filters.described(), 2)
 """In a task, the launcher's."""
@@ -29,7 +30,6 @@ _USUAL_DECIMAL = (
     (28, "ROUND_HALF_EVEN", -999999, 999999, 1, 0),
     ["DivisionByZero", "InvalidOperation", "Overflow"],
 )
-_USUAL_NUMPY = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
 
 def read(**more: object) -> bytes:
@@ -56,10 +56,10 @@ def read(**more: object) -> bytes:
         if (state := (tuple(getattr(now, name) for name in _DECIMAL), traps)) != _USUAL_DECIMAL:
             more["decimal"] = state
     with suppress(KeyError, AttributeError):
-        if (errors := sys.modules["numpy"].geterr()) != _USUAL_NUMPY:
+        if (errors := sys.modules["numpy"].geterr()) != USUAL_NUMPY_ERRORS:
             more["numpy_errors"] = errors
     with suppress(KeyError, AttributeError):
-        if (limit := sys.modules["_csv"].field_size_limit()) != 128 << 10:
+        if (limit := sys.modules["_csv"].field_size_limit()) != USUAL_CSV_LIMIT:
             more["csv_limit"] = limit
     with suppress(KeyError, AttributeError):
         if (folder := sys.modules["tempfile"].tempdir) not in (None, "/tmp", os.environ.get("TMPDIR")):

@@ -1,16 +1,7 @@
-"""An executor's part in warming: where its tasks will import, and the advice when that stays slow."""
-
-from functools import lru_cache
+"""An executor's advice when its tasks keep paying for an import."""
 
 from ralx.api import forward_output
 from ralx_workers import SlowImport
-from ralx_workers.wire.surroundings import Surroundings
-
-
-@lru_cache(maxsize=8)
-def surroundings_of(cwd: str, environment: bytes, path: tuple[str, ...], argv: tuple[str, ...]) -> bytes:
-    """The tasks in a long queue share one copy."""
-    return Surroundings.pack(cwd, environment, [*path], [*argv])
 
 
 def observe(event: object) -> None:

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ralx_workers.wire.surroundings import set_warning_filters
+
 T = TypeVar("T")
 
 
@@ -55,7 +57,7 @@ def adopt(rows: list[tuple[Any, ...]]) -> None:
             return getattr(builtins, name)
         return _ByName(name, (Warning,), {"__module__": module, "__qualname__": name})
 
-    _set(
+    set_warning_filters(
         [(action, pattern(text), category(*kind), pattern(at), line) for action, text, kind, at, line in rows]
     )
 
@@ -66,10 +68,7 @@ def keeping_order(load: Callable[[], T]) -> T:
     loaded = load()
     if warnings.filters != before:
         known = [row for entry in before for row in _rows(entry)]
-        _set([entry for entry in warnings.filters if any(row not in known for row in _rows(entry))] + before)
+        set_warning_filters(
+            [entry for entry in warnings.filters if any(row not in known for row in _rows(entry))] + before
+        )
     return loaded
-
-
-def _set(filters: list[Any]) -> None:
-    warnings.resetwarnings()
-    vars(warnings)["filters"].extend(filters)

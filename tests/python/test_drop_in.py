@@ -23,14 +23,6 @@ from ralx.api.options import grant_of, label_of
 
 
 @pytest.fixture
-def pool(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    os.mkfifo("gate")
-    with ralx.Executor(2) as pool:
-        yield pool
-
-
-@pytest.fixture
 def sleeper():
     """A task that writes its pid to the gate, and leaves a mark if it is unwound."""
 

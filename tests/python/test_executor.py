@@ -21,14 +21,6 @@ from leaks import alive
 from ralx_workers.state.record import Record
 
 
-@pytest.fixture
-def pool(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    os.mkfifo("gate")
-    with ralx.Executor(2) as pool:
-        yield pool
-
-
 def hold(pool):
     """A task that is running, and the file whose closing ends it."""
     future = pool.submit(Path("gate").read_text)

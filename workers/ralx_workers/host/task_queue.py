@@ -63,9 +63,8 @@ class _Member:
         collector, waits = self._collector, self._collector.ledger.waits
 
         def settled(index: int, record: Record) -> None:
-            wait.answer = (
-                None  # The cycle would keep the task, and so its result, until a garbage collection.
-            )
+            # The cycle would keep the task, and so its result, until a garbage collection.
+            wait.answer = None
             self._on_end(self.task, report_of(collector, record))
             # Later, because the ledger is half way through settling it.
             collector.loop.post(waits.leave, wait)

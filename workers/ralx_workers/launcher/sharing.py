@@ -25,7 +25,12 @@ from ralx_workers import system
 from ralx_workers.launcher.generators import GeneratorWatch
 from ralx_workers.wire.launcher_messages import Shared
 from ralx_workers.wire.pickling import describe_fault
-from ralx_workers.wire.surroundings import Surroundings
+from ralx_workers.wire.surroundings import (
+    USUAL_CSV_LIMIT,
+    USUAL_NUMPY_ERRORS,
+    Surroundings,
+    set_warning_filters,
+)
 from ralx_workers.worker import imports
 from ralx_workers.worker.imports import SharedImport, is_installed, package_of
 
@@ -33,8 +38,6 @@ _IDLE_THREADS = ("jemalloc_bg_thd",)
 """The threads that a process does as well without."""
 _HARMLESS_FILES = (os.devnull, "/dev/urandom")
 _MOST_PARTS = 40
-_USUAL_CSV_LIMIT = 128 << 10
-_USUAL_NUMPY_ERRORS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
 
 class Sharing:
@@ -86,8 +89,7 @@ class Sharing:
         for module, name in self._patches():
             vars(sys.modules[module])[name] = self._functions[module, name]
         self._start.enter(Surroundings.here())
-        warnings.resetwarnings()
-        vars(warnings)["filters"].extend(self._filters)
+        set_warning_filters(self._filters)
 
     @contextmanager
     def _noting(self, name: str, before: Surroundings, generators: GeneratorWatch) -> Iterator[None]:
@@ -181,9 +183,9 @@ def _held() -> set[str]:
         "the standard streams": (id(sys.stdin), id(sys.stdout), id(sys.stderr)),
         "the priority": os.nice(0),
     }
-    if (csv := sys.modules.get("_csv")) and csv.field_size_limit() != _USUAL_CSV_LIMIT:
+    if (csv := sys.modules.get("_csv")) and csv.field_size_limit() != USUAL_CSV_LIMIT:
         settings["the limit on a CSV field"] = csv.field_size_limit()
-    if (numpy := sys.modules.get("numpy")) and numpy.geterr() != _USUAL_NUMPY_ERRORS:
+    if (numpy := sys.modules.get("numpy")) and numpy.geterr() != USUAL_NUMPY_ERRORS:
         settings["numpy's handling of errors"] = numpy.geterr()
     if decimal := sys.modules.get("decimal"):
         now, usual = decimal.getcontext(), decimal.DefaultContext

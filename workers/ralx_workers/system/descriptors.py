@@ -12,7 +12,7 @@ from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, call_libc
 # Some builds of Python lack these names.
 _P_PIDFD = 3
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
-_F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW = 1033, 1, 2, 4
+_F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW, _F_SEAL_WRITE = 1033, 1, 2, 4, 8
 
 
 class Wakeup:
@@ -85,11 +85,17 @@ def signal_sender(descriptor: int) -> int:
 
 def shared_memory(name: str, size: int) -> int:
     """A sparse file to map. Its size is sealed, so no process can shrink it and give another a SIGBUS."""
+    return memory_file(name, lambda fd: os.ftruncate(fd, size), is_writable=True)
+
+
+def memory_file(name: str, fill: Callable[[int], object], *, is_writable: bool) -> int:
+    """A file with no name in any folder. Once `fill` has had its descriptor, its size is sealed."""
     fd = call_libc("syscall", SYS_MEMFD_CREATE, name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
     try:
-        os.ftruncate(fd, size)
-        fcntl.fcntl(fd, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW | _F_SEAL_SEAL)
-    except OSError:
+        fill(fd)
+        seals = _F_SEAL_SHRINK | _F_SEAL_GROW | _F_SEAL_SEAL
+        fcntl.fcntl(fd, _F_ADD_SEALS, seals if is_writable else seals | _F_SEAL_WRITE)
+    except BaseException:
         os.close(fd)
         raise
     return fd

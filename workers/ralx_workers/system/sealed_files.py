@@ -4,29 +4,21 @@ Such a file has no name in any folder, so the kernel frees it with its last desc
 """
 
 import ctypes
-import fcntl
 import mmap
 import os
 from collections.abc import Iterable
 
-from ralx_workers.system.libc import SYS_MEMFD_CREATE, call_libc
-
-# Some builds of Python lack these names.
-_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
-_F_ADD_SEALS, _SEAL_SHRINK_GROW_AND_WRITE = 1033, 15
+from ralx_workers.system.descriptors import memory_file
 
 
 def sealed_file(name: str, parts: Iterable[bytes | bytearray | memoryview]) -> int:
     """A file of these bytes, which no holder of its descriptor can alter."""
-    fd = call_libc("syscall", SYS_MEMFD_CREATE, name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
-    try:
+
+    def fill(fd: int) -> None:
         with open(fd, "wb", closefd=False) as file:
             file.writelines(parts)
-        fcntl.fcntl(fd, _F_ADD_SEALS, _SEAL_SHRINK_GROW_AND_WRITE)
-    except BaseException:
-        os.close(fd)
-        raise
-    return fd
+
+    return memory_file(name, fill, is_writable=False)
 
 
 def map_privately(fd: int, size: int) -> memoryview:

@@ -4,7 +4,22 @@ import marshal
 import os
 import sys
 import time
-from typing import NamedTuple
+import warnings
+from typing import Any, NamedTuple
+
+USUAL_CSV_LIMIT = 128 << 10
+USUAL_NUMPY_ERRORS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
+
+
+def variables_of(environment: bytes) -> dict[bytes, bytes]:
+    """From entries with NUL between them."""
+    return dict(entry.split(b"=", 1) for entry in environment.split(b"\0") if entry)
+
+
+def set_warning_filters(filters: list[Any]) -> None:
+    """The reset also makes `warnings` forget what the old filters decided."""
+    warnings.resetwarnings()
+    vars(warnings)["filters"].extend(filters)
 
 
 class Surroundings(NamedTuple):
@@ -15,14 +30,13 @@ class Surroundings(NamedTuple):
 
     @staticmethod
     def pack(cwd: str, environment: bytes, path: list[str], argv: list[str]) -> bytes:
-        """`environment` has NUL between its entries. Equal arguments give equal bytes."""
+        """`environment` is as for `variables_of`. Equal arguments give equal bytes."""
         return marshal.dumps((cwd, environment, path, argv), 2)
 
     @staticmethod
     def unpack(packed: bytes) -> "Surroundings":
         cwd, environment, path, argv = marshal.loads(packed)
-        variables = dict(entry.split(b"=", 1) for entry in environment.split(b"\0") if entry)
-        return Surroundings(cwd, variables, [*dict.fromkeys(path)], argv)
+        return Surroundings(cwd, variables_of(environment), [*dict.fromkeys(path)], argv)
 
     @staticmethod
     def here() -> "Surroundings":

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from ralx_workers.port import Refused
 from ralx_workers.wire.messages import Imported, Importing, Message
-from ralx_workers.wire.surroundings import Surroundings
+from ralx_workers.wire.surroundings import Surroundings, set_warning_filters
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _TOO_QUICK_TO_REPORT = 0.001
@@ -202,8 +202,7 @@ def _is_reassigned(before: dict[str, object], now: dict[str, object]) -> bool:
 def _add_filters(first: list[Any], last: list[Any]) -> None:
     if first or last:
         filters = [*first, *(each for each in warnings.filters if each not in first)]
-        warnings.resetwarnings()
-        vars(warnings)["filters"].extend([*filters, *(each for each in last if each not in filters)])
+        set_warning_filters([*filters, *(each for each in last if each not in filters)])
 
 
 def _needed_for(package: str) -> set[int]:
