@@ -10,6 +10,8 @@ from ralx_workers.system.libc import *  # noqa: F403
 
 if TYPE_CHECKING:
     from ralx_workers.system.files import *  # noqa: F403
+    from ralx_workers.system.locks import *  # noqa: F403
+    from ralx_workers.system.peers import *  # noqa: F403
     from ralx_workers.system.process_info import *  # noqa: F403
     from ralx_workers.system.requirements import *  # noqa: F403
     from ralx_workers.system.sealed_files import *  # noqa: F403
@@ -19,6 +21,8 @@ else:
     _NAMES = {
         "files": "birth_time descriptor_named descriptor_path held_file held_name inherited_descriptors "
         "name_file unnamed_file",
+        "locks": "lock_within",
+        "peers": "HIDDEN Difference compare_confinement is_server name_as_server",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
         "mapping_at offer_to_oom_killer open_files open_status pending_in pending_signals resident_size "
         "shared_mappings thread_names",
@@ -26,8 +30,8 @@ else:
         "require_pidfd require_proc",
         "sealed_files": "map_privately sealed_file",
         "threads": "fit_to_stack start_thread",
-        "trees": "become_subreaper boot_ticks children kill_stray kill_trees open_children "
-        "signal_process stat_fields stop_tree sweep thread_children walk_trees",
+        "trees": "adopting_nobody become_subreaper boot_ticks children has_ended kill_stray kill_trees "
+        "open_children signal_process stat_fields stop_tree sweep thread_children walk_trees",
     }
 
     def __getattr__(name):

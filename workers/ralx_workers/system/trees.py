@@ -3,20 +3,23 @@
 Where /proc cannot say who a process's children are, a tree is its root alone.
 """
 
+import _thread
 import errno
 import os
 import select
 import signal
 import time
 from collections.abc import Iterable, Iterator, Set
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from ralx_workers.system.descriptors import open_process
 from ralx_workers.system.libc import SYS_PIDFD_SEND_SIGNAL, call_libc
 from ralx_workers.system.requirements import Unsupported, require_children, require_own_proc
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 36, 37
 _PATIENCE = 1.0
+
+_pausing = _thread.allocate_lock()
 
 
 def become_subreaper() -> None:
@@ -28,6 +31,22 @@ def become_subreaper() -> None:
             f"PR_SET_CHILD_SUBREAPER is refused ({error.strerror}): "
             "run ralx outside the emulator or seccomp filter that withholds it"
         ) from None
+
+
+@contextmanager
+def adopting_nobody() -> Iterator[None]:
+    """Meanwhile orphans pass this process by, even if it is a subreaper. That holds for all, so be quick."""
+    from ctypes import byref, c_int
+
+    with _pausing:
+        call_libc("prctl", _PR_GET_CHILD_SUBREAPER, byref(was_subreaper := c_int()), 0, 0, 0)
+        try:
+            if was_subreaper:
+                call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+            yield
+        finally:
+            if was_subreaper:
+                become_subreaper()
 
 
 def open_children(pid: int) -> int:
@@ -91,8 +110,12 @@ def signal_process(pidfd: int, number: int) -> None:
         require_own_proc()
         with open(f"/proc/self/fdinfo/{pidfd}", "rb", buffering=0) as info:
             pid = int(info.readall().partition(b"\nPid:")[2].split()[0])
-        if pid > 0 and not _ends_within(pidfd, 0):
+        if pid > 0 and not has_ended(pidfd):
             os.kill(pid, number)
+
+
+def has_ended(pidfd: int) -> bool:
+    return _ends_within(pidfd, 0)
 
 
 def _ends_within(pidfd: int, seconds: float) -> bool:
