@@ -7,10 +7,10 @@ everything, and a kill at any moment leaves a log that can be read.
 
 import os
 import re
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 
 _NAME = r"(0|[1-9][0-9]{0,17})\.(0|[1-9][0-9]{0,17})(\.removed)?"
 _REMOVED = ".removed"
@@ -20,15 +20,14 @@ _PLAIN = os.O_NOFOLLOW | os.O_NONBLOCK
 """A link or a FIFO may have been put in the place of a file."""
 
 
-@dataclass(slots=True)
 class _Log:
-    id: int
-    pieces: dict[int, int] = field(default_factory=dict)
-    """The size of each piece by its offset, in order."""
-    end: int = 0
-    kept: int = 0
-    removed_at: int = 0
-    """Where the log ended when it was removed, if it was."""
+    def __init__(self, id: int) -> None:
+        self.id = id
+        self.pieces: dict[int, int] = {}
+        """The size of each piece by its offset, in order."""
+        self.end = self.kept = 0
+        self.removed_at = 0
+        """Where the log ended when it was removed, if it was."""
 
 
 class LogFiles:
@@ -63,8 +62,8 @@ class LogFiles:
             self._mark_end(log)
 
     def end(self, id: int) -> None:
-        if (log := self._logs.get(id)) and log.pieces:
-            self._ended[id] = log
+        if (log := self._find(id)) and log.pieces:
+            self._ended[id] = self._ended.pop(id, log)
             with suppress(OSError):  # The next server learns the order from this.
                 now = time.time_ns()
                 os.utime(self._path(id, max(log.pieces)), ns=(now, now), follow_symlinks=False)
@@ -132,14 +131,15 @@ class LogFiles:
             if id in self._logs:
                 continue
             log = found.get(id) or found.setdefault(id, _Log(id))
-            log.end = start
+            log.end = max(log.end, start)
             if name.endswith(_REMOVED):
                 log.removed_at = start
                 continue
             with suppress(FileNotFoundError):
                 status = os.lstat(f"{self._folder}/{name}")
-                self._resize(log, start, status.st_size)
-                log.end += status.st_size
+                size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+                self._resize(log, start, size)
+                log.end = max(log.end, start + size)
                 times[id] = status.st_mtime_ns
         self._logs |= found
         self._ended = {id: found[id] for id in sorted(times, key=times.__getitem__)} | self._ended
@@ -186,18 +186,15 @@ class LogFiles:
         self._mark_end(log)
 
     def _remove(self, log: _Log) -> None:
-        if log.pieces and log.removed_at != log.end:
-            # The last piece takes the new name, which needs no room on the disk.
-            with suppress(OSError):
-                path = self._path(log.id, log.end) + _REMOVED
-                os.rename(self._path(log.id, max(log.pieces)), path)
-                os.close(os.open(path, os.O_WRONLY | os.O_TRUNC | _PLAIN))
-            self._delete(log, log.removed_at)
-            log.removed_at = log.end
-        else:
-            self._delete(log, 0)
+        path = self._path(log.id, log.end) + _REMOVED
+        with suppress(OSError):  # The last piece takes the new name, which needs no room on the disk.
+            os.rename(self._path(log.id, max(log.pieces, default=log.end)), path)
+            os.close(os.open(path, os.O_WRONLY | os.O_TRUNC | _PLAIN))
+        self._delete(log, log.removed_at if log.removed_at < log.end else 0)
+        log.removed_at = log.end
 
     def _delete(self, log: _Log, removed_at: int) -> None:
+        """Delete the pieces, and the file that says the log was removed at that offset."""
         self._ended.pop(log.id, None)
         for start in list(log.pieces):
             self._drop(log, start)
