@@ -22,13 +22,17 @@ def owning_children(
         if session is not None:
             session.close(deliver=True)
         if kill_if():
-            system.kill_trees(set(system.children(os.getpid())))  # This includes other threads' children.
+            # This includes other threads' children.
+            system.kill_trees(set(system.children(os.getpid())), but_servers=True)
             end_descendants()
 
 
 def end_descendants() -> None:
-    """Kill whatever the main thread has started, including what commands left in the background."""
-    system.sweep(os.getpid())
+    """Kill whatever the main thread has started, including what commands left in the background.
+
+    A named session's server falls to this process when a command starts it, and its jobs must go on.
+    """
+    system.sweep(os.getpid(), but_servers=True)
 
 
 def continue_in_child(relay: Callable[[int], int], blocked: Iterable[int]) -> None:

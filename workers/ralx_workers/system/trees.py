@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 
 from ralx_workers.system.descriptors import open_process
 from ralx_workers.system.libc import SYS_PIDFD_SEND_SIGNAL, call_libc
+from ralx_workers.system.peers import is_server
 from ralx_workers.system.requirements import Unsupported, require_children, require_own_proc
 
 _PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 36, 37
@@ -73,12 +74,17 @@ def children(pid: int) -> list[int]:
     return found
 
 
-def walk_trees(roots: Iterable[int]) -> Iterator[int]:
-    """Each root and all below it. A process's children are listed after the caller has dealt with it."""
+def walk_trees(roots: Iterable[int], *, but_servers: bool = False) -> Iterator[int]:
+    """Each root and all below it. A process's children are listed after the caller has dealt with it.
+
+    `but_servers` leaves out the server of any named session, with its tree.
+    """
     pids = list(roots)
     while pids:
-        yield (pid := pids.pop())
-        pids += children(pid)
+        pid = pids.pop()
+        if not (but_servers and is_server(pid)):
+            yield pid
+            pids += children(pid)
 
 
 def stat_fields(path: str) -> list[bytes]:
@@ -141,9 +147,9 @@ def kill_stray(pid: int, started_by: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def kill_trees(roots: Set[int], sparing: int = 0) -> None:
+def kill_trees(roots: Set[int], sparing: int = 0, *, but_servers: bool = False) -> None:
     """Send SIGKILL to whole trees, without waiting. `sparing` is a group that must not be killed whole."""
-    for pid in walk_trees(roots):
+    for pid in walk_trees(roots, but_servers=but_servers):
         with suppress(OSError):
             # A whole group dies at once, however fast its members fork and exit. In this
             # process's own session, a group that `pid` does not lead may hold unrelated processes.
@@ -157,11 +163,12 @@ def stop_tree(root: int, ask: int | None, grace: float) -> None:
     """Send a child's tree the signal `ask`, if any, then SIGKILL. Wait up to `grace` seconds after each.
 
     A process may end during a wait and its pid be reused, so this signals pidfds, and never a group.
+    A named session's server is spared, since other commands may have jobs there.
     """
     pidfds = []
     try:
         for number in (signal.SIGKILL,) if ask is None else (ask, signal.SIGKILL):
-            for pid in walk_trees([root]):
+            for pid in walk_trees([root], but_servers=True):
                 with suppress(OSError):
                     pidfds.append(open_process(pid))
             for pidfd in pidfds:
@@ -176,7 +183,7 @@ def stop_tree(root: int, ask: int | None, grace: float) -> None:
         os.kill(root, signal.SIGKILL)
 
 
-def sweep(reaper: int, spare: Set[int] = frozenset()) -> set[int]:
+def sweep(reaper: int, spare: Set[int] = frozenset(), *, but_servers: bool = False) -> set[int]:
     """Kill every tree under the one-threaded subreaper `reaper`, except those in `spare`.
 
     A process that is sent SIGKILL cannot finish another fork, and `reaper` adopts whatever a walk misses
@@ -185,9 +192,11 @@ def sweep(reaper: int, spare: Set[int] = frozenset()) -> set[int]:
     """
     pause, deadline = 0.0001, time.monotonic() + _PATIENCE
     while roots := set(thread_children(reaper, reaper)) - spare:
-        if time.monotonic() > deadline:
+        if but_servers:
+            roots = {root for root in roots if not is_server(root)}
+        if not roots or time.monotonic() > deadline:
             break
-        kill_trees(roots)
+        kill_trees(roots, but_servers=but_servers)
         time.sleep(pause)
         pause = min(2 * pause, 0.01)
         if reaper == os.getpid():
