@@ -124,8 +124,13 @@ def _shake_hands(server: socket.socket, shake: Handshake, version: str, deadline
 
     if shake.uid != os.geteuid():
         raise Refused(f"its server belongs to another user (uid {shake.uid}); name another session")
+    try:
+        difference = shake.compare()
+    except ProcessLookupError:
+        receive("hello", 3)  # Its socket is open until its last thread ends, and that ends this wait.
+        raise
     # A server that is dying is hidden too. So if this process seems the narrower one, the server says so.
-    if (difference := shake.compare()) and difference.narrower == "other":
+    if difference and difference.narrower == "other":
         raise Refused(handshake.server_is_confined(shake.pid, difference.how))
     if difference and difference.narrower == "unknown":
         raise Refused(handshake.confined_apart(difference.how))

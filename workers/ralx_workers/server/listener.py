@@ -15,7 +15,7 @@ from ralx_workers.wire.handshake import Handshake, Rubbish
 from ralx_workers.wire.pickling import describe_fault
 from ralx_workers.wire.session_folder import socket_address
 
-_MOST_WAITING = 64
+_MOST_WAITING = 128
 """Handshakes that are half done. The oldest makes way, and a real client then tries again."""
 
 
