@@ -36,6 +36,14 @@ def seed(inherited: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in ("PWD", "OLDPWD")}
 
 
+class Exact(dict[str, str]):
+    """An environment that commands get as it is, without the `PWD` that ral would add."""
+
+
+def for_command(env: Mapping[str, str], cwd: str) -> dict[str, str]:
+    return {**env} if isinstance(env, Exact) else {**env, "PWD": cwd}
+
+
 def is_text(text: str) -> bool:
     """Whether a string from the OS was valid UTF-8. Python holds any other bytes as surrogates."""
     return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)

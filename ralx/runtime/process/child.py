@@ -30,7 +30,7 @@ class Child:
     ) -> None:
         """Every descriptor but `streams` and `inherited` is closed. An input of None is empty."""
         stdin, stdout, stderr = streams
-        variables = os.fsencode("\0".join(map("=".join, env.items()))).split(b"\0")
+        variables = os.fsencode("\0".join(map("=".join, env.items()))).split(b"\0") if env else []
         reader, writer = os.pipe()
         ours = [writer]
         try:

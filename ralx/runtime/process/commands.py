@@ -161,7 +161,7 @@ def find_program(cx: Context, name: str) -> str | None:
         path = os.path.join(cx.cwd, environment.expand(name, cx.env))
         return path if os.path.exists(path) else None
     unusable = None
-    for directory in cx.env.get("PATH", "").split(":"):
+    for directory in cx.env.get("PATH", os.defpath).split(":"):
         path = f"{directory}/{name}" if directory.startswith("/") else os.path.join(cx.cwd, directory, name)
         if os.access(path, os.F_OK) and not os.path.isdir(path):
             if os.access(path, os.X_OK):

@@ -9,6 +9,7 @@ from threading import Thread
 from typing import TYPE_CHECKING
 
 from ralx.runtime.context import Context
+from ralx.runtime.environment import for_command
 from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
 from ralx.runtime.process.child import Child
@@ -88,7 +89,7 @@ def _start(
         # A failure would look like a success.
         message = f"{argv[0]}: its exit status would be lost, because the host program ignores SIGCHLD"
         raise not_runnable(message, "run it inside a `spawn`")
-    env = {**cx.env, "PWD": cx.cwd}
+    env = for_command(cx.env, cx.cwd)
     if any(layer.restricts for layer in cx.grant):
         env = {name: value for name, value in env.items() if not name.startswith(_LOADER_VARIABLES)}
     if any(layer.confines for layer in cx.grant):
