@@ -16,7 +16,7 @@ from ralx.host.cards import Card, Io
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession, Result, Stdio
-from ralx.library.catalogue import FAMILIES
+from ralx.library.families import FAMILIES
 from ralx.runtime.process.streams import CAPTURE_LIMIT, PrefixSink
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source

@@ -13,7 +13,7 @@ from ralx.ci.report.console import CiOutput
 from ralx.ci.results import Case, ScriptResult
 from ralx.ci.script_process import ScriptTask
 from ralx.ci.script_state import CiContext, ScriptState, Stop
-from ralx.library.catalogue import FAMILIES
+from ralx.library.families import FAMILIES
 from ralx.runtime.process.streams import ready
 from ralx_workers import (
     GRACE,

@@ -20,7 +20,8 @@ from ralx.ci.results import Case, ScriptResult
 from ralx.ci.run import CiRun, Plan, result_without_running
 from ralx.ci.script_state import CiContext
 from ralx.ci.selection import Selection, is_selected
-from ralx.cli.session_flags import DURATION, SessionFlags, with_recursion_limit, with_session_flags
+from ralx.cli.flag_values import DURATION
+from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
 from ralx.ui.terminal import Terminal

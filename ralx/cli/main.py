@@ -41,6 +41,10 @@ def _run() -> int:
     from ralx_workers import system
 
     system.fit_to_stack()
+    from ralx.cli.subcommands import SUBCOMMANDS, run_subcommand
+
+    if sys.argv[1:] and sys.argv[1] in SUBCOMMANDS:
+        return run_subcommand(*sys.argv[1:])
     from ralx.cli.options import run
 
     return run(sys.argv[1:])

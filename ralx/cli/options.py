@@ -1,8 +1,7 @@
-"""The command line's flags, and which program they ask for."""
+"""The flags of `ralx` without a subcommand, and whether they ask for a script or the shell."""
 
 import os
 import re
-from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -11,25 +10,17 @@ import click
 import ralx
 from ralx.cli.script_run import ScriptRun
 from ralx.cli.session_flags import with_recursion_limit, with_session_flags
+from ralx.cli.subcommands import SUBCOMMANDS, invoke
 from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source
 from ralx.ui.terminal import Terminal
 
-_SUBCOMMANDS = {
-    "agent": ("ralx.cli.agent", "Talk to a model that works in ral, and is woken by its workers."),
-    "ci": ("ralx.cli.ci", "Run scripts, or folders of them, as a CI job."),
-    "doctor": ("ralx.cli.doctor", "Check that ralx works on this machine, and what its sandbox can enforce."),
-    "log": ("ralx.cli.log", "Replay a session's event log, or draw its workers' timeline."),
-    "mcp": ("ralx.cli.mcp", "Serve a session to the agent that you already use, over MCP."),
-}
-"""Each subcommand's module and summary. The module has a click command of that name, and loads on use."""
-
-_LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in _SUBCOMMANDS.items())
+_LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in SUBCOMMANDS.items())
 
 
 @click.command(
     "ralx",
-    context_settings={"allow_interspersed_args": False, "help_option_names": ["-h", "--help"]},
+    context_settings={"allow_interspersed_args": False},
     epilog=f"\b\nCommands (run a script with such a name as ./NAME):\n{_LISTING}",
 )
 @click.option("-c", "inline", is_flag=True, help="Run the next argument as code.")
@@ -107,18 +98,7 @@ def _command(
 
 
 def run(argv: list[str]) -> int:
-    try:
-        if argv and (name := argv[0]) in _SUBCOMMANDS:
-            command = getattr(import_module(_SUBCOMMANDS[name][0]), name)
-            status: int | None = command.main(
-                argv[1:], f"ralx {name}", standalone_mode=False, help_option_names=["-h", "--help"]
-            )
-        else:
-            status = _command.main(_with_code_protected(argv), "ralx", standalone_mode=False)
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    return status or 0
+    return invoke(_command, _with_code_protected(argv), "ralx")
 
 
 def _with_code_protected(argv: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.session import HostSession, Result, Stdio
-from ralx.library.catalogue import families_for
+from ralx.library.families import families_for
 from ralx.runtime.audit import report
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.errors import Failure

@@ -1,23 +1,20 @@
 """The flags that set a session up, shared by every front end."""
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import click
 
+from ralx.cli.flag_values import DURATION, SIZE, UNCONFINED, load_grant
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.dispatch import Observer
 from ralx.host.display import Display
 from ralx.host.session import HostSession
-from ralx.library.catalogue import FAMILIES
+from ralx.library.families import FAMILIES
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
-from ralx_workers import CEILING, Limits, Rules, parse_duration, parse_size
-
-_UNCONFINED = "unconfined"
-"""In `--capabilities`, this means no profile. Its only effect is to replace a front end's default."""
+from ralx_workers import CEILING, Limits, Rules
 
 
 class SessionFlags(NamedTuple):
@@ -43,7 +40,7 @@ class SessionFlags(NamedTuple):
         except Unenforceable as why:
             Terminal().warn(
                 f"cannot enforce the workspace profile: {why}; "
-                f"to run commands with your full authority, pass --capabilities {_UNCONFINED}"
+                f"to run commands with your full authority, pass --capabilities {UNCONFINED}"
             )
             raise click.exceptions.Exit(2) from None
         return self._replace(capabilities=("workspace",))
@@ -58,15 +55,8 @@ class SessionFlags(NamedTuple):
     ) -> HostSession:
         """Open a session with these flags and these fields of its shell. If that fails, say why and exit."""
         try:
-            given = (name.strip() for listed in self.capabilities for name in listed.split(","))
-            if names := [name for name in given if name != _UNCONFINED]:
-                from ralx.host import profiles
-
-                try:
-                    shell["grant"] = profiles.load(names, os.curdir)
-                except profiles.ProfileError as error:
-                    Terminal().diagnose(error.diagnostics)
-                    raise click.exceptions.Exit(2) from None
+            if grant := load_grant(self.capabilities):
+                shell["grant"] = grant
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
             return HostSession(
@@ -76,21 +66,6 @@ class SessionFlags(NamedTuple):
             Terminal().warn(f"cannot open {error.filename or 'the working directory'}: {error.strerror}")
             raise click.exceptions.Exit(1) from None
 
-
-def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
-    """Most versions of click show only the value if its parser raises `ValueError`, and not the reason."""
-
-    @functools.wraps(parse)
-    def convert(text: str) -> object:
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return convert
-
-
-DURATION = _explained(parse_duration)
 
 _OPTIONS = (
     click.option("--events", metavar="FILE", help="Append the event log, as JSON Lines, to FILE."),
@@ -103,7 +78,7 @@ _OPTIONS = (
     click.option("--max-workers", type=click.IntRange(1), metavar="N", help="Allow at most N live workers."),
     click.option(
         "--memory",
-        type=_explained(parse_size),
+        type=SIZE,
         metavar="SIZE",
         help="Kill a worker whose tree uses more: 512M, 2G.",
     ),
@@ -118,7 +93,7 @@ _OPTIONS = (
         multiple=True,
         metavar="PROFILE,...",
         help="Confine everything by these profiles: read-only, workspace, offline, or .ral files. "
-        f"`{_UNCONFINED}` is none at all.",
+        f"`{UNCONFINED}` is none at all.",
     ),
     click.option(
         "--verbose", is_flag=True, help="Also show each command that runs and each file redirected."

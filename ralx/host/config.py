@@ -3,7 +3,7 @@
 import os
 from typing import Any, NamedTuple
 
-from ralx.library.catalogue import FAMILIES
+from ralx.library.families import FAMILIES
 from ralx.runtime import environment
 from ralx.runtime.context import ShellState
 from ralx_workers import Rules

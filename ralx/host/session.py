@@ -14,6 +14,7 @@ from ralx.host.dispatch import Announced, Entered, EventDispatcher, Observer
 from ralx.host.display import BoundaryTurn, Display
 from ralx.host.not_found import missing_command
 from ralx.host.notices import boundary_turn
+from ralx.host.preload import RUNTIME_MODULES
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
@@ -40,12 +41,6 @@ from ralx_workers.host.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
-
-_PRELOAD = (
-    *("ralx.runtime.control", "ralx.runtime.values.operators", "ralx.runtime.values.ropes"),
-    *(f"ralx.runtime.process.{name}" for name in ("commands", "pipelines", "processes")),
-)
-"""The modules that generated code calls, besides builtins. The launcher imports them for every worker."""
 
 
 class Stdio(NamedTuple):
@@ -107,7 +102,7 @@ class HostSession:
             observers = [self._log.observe, *observers]
         self._dispatcher = EventDispatcher(display, observers)
         self._boundary = boundary or Supervisor(
-            self._dispatcher.publish, config.rules, (*_PRELOAD, *config.preload)
+            self._dispatcher.publish, config.rules, (*RUNTIME_MODULES, *config.preload)
         )
 
     def compile(self, source: Source) -> CompiledProgram:

@@ -21,7 +21,7 @@ from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.display import BoundaryTurn
 from ralx.host.log import reader
 from ralx.host.session import HostSession
-from ralx.library.catalogue import FAMILIES
+from ralx.library.families import FAMILIES
 from ralx_workers import Limits, Rules
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from workers.rig import PATIENCE, wait_readable

@@ -14,9 +14,10 @@ from harness import ROOT, run
 from ralx import library
 from ralx.checker import types
 from ralx.checker.notation import read_computation
-from ralx.host.session import _PRELOAD
-from ralx.library.catalogue import FAMILIES, NATIVES, SIGNATURES, families_for
+from ralx.host.preload import RUNTIME_MODULES
+from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.library.discovery import topics
+from ralx.library.families import FAMILIES, families_for
 from ralx.library.registry import REGISTERED
 
 PAGE = (ROOT / "docs/library.md").read_text()
@@ -69,7 +70,7 @@ def test_a_script_loads_only_the_families_that_it_names():
 
 
 def test_the_launcher_preloads_all_that_generated_code_calls_but_not_the_compiler():
-    preloaded = loaded_by(f"import {', '.join((*_PRELOAD, *families_for('spawn')))}")
+    preloaded = loaded_by(f"import {', '.join((*RUNTIME_MODULES, *families_for('spawn')))}")
     compiling = {f"compile.{name}" for name in ("compiler", "emitter", "expressions", "programs")}
     compiling |= {"compile", "compile.accumulators", "bindings"}
     missing = {

@@ -5,7 +5,7 @@ import re
 from harness import ralx
 from host.fed_bus import FedBus
 from ralx.cli.agent.display import AgentDisplay
-from ralx.cli.shell.job_table import FINISHED_SHOWN, job_table, latest
+from ralx.cli.job_table import FINISHED_SHOWN, job_table, latest
 from ralx.host.bus import ENDED_KEPT
 from ralx.host.notices import boundary_turn
 from ralx.ui import strip

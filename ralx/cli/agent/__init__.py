@@ -7,7 +7,8 @@ from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
-from ralx.cli.session_flags import DURATION, SessionFlags, with_session_flags
+from ralx.cli.flag_values import DURATION
+from ralx.cli.session_flags import SessionFlags, with_session_flags
 from ralx.runtime.environment import is_text
 from ralx.ui.terminal import Terminal
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
-from ralx.cli.shell.job_table import job_table, latest
+from ralx.cli.job_table import job_table, latest
 from ralx.host.bus import Bus
 from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
