@@ -10,6 +10,7 @@ def boundary_turn(delivery: Delivery) -> BoundaryTurn:
     worker, label, outcome, values, elapsed, stderr_tail, stdout_tail, ceiling, is_agent, *_ = delivery
     kind = "agent" if is_agent else "spawn"
     text = f"[{kind} '{label}' is ready]" if delivery.is_ready else notice(label, outcome, ceiling, kind)
+    text += " (repeat)" * delivery.is_repeat
     reply = outcome.message if is_agent and outcome is not None and outcome.kind == "ok" else ""
     items = [decode(surfaced) for surfaced in values]
     return BoundaryTurn(
@@ -28,6 +29,8 @@ def _ending(outcome: Outcome, ceiling: float | None) -> str:
         return f"finished on attempt {outcome.attempts}" if after else "finished"
     if outcome.is_skipped:
         return outcome.message
+    if outcome.is_lost:
+        return f"was lost: {outcome.message}"
     if outcome.kind == "panic":
         return f"crashed{after}: {outcome.message}"
     if outcome.cause is Cause.TIMED_OUT:

@@ -118,6 +118,8 @@ def is_same_run(one: str, other: str) -> bool:
 
 def failure_of(outcome: Outcome) -> Failure:
     """What awaiting a worker that did not succeed raises."""
+    if outcome.is_lost:
+        return Failure(f"the worker was lost: {outcome.message}", status=outcome.status)
     if outcome.signal is not None:
         return Failure(
             f"worker crashed: {outcome.message}",

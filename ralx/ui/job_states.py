@@ -20,7 +20,7 @@ def ending_text(outcome: Outcome) -> str:
     if outcome.is_skipped:
         return "skipped"
     if outcome.kind == "panic":
-        return "crashed"
+        return "lost" if outcome.is_lost else "crashed"
     if outcome.cause is Cause.TIMED_OUT:
         return "timed out"
     return f"failed {outcome.status}" if outcome.cause is None else "cancelled"

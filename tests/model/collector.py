@@ -20,8 +20,8 @@ from ralx_workers.state.inbox import Claim, Inbox
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.questions import find_listed, look, readiness, team_news
 from ralx_workers.state.record import SpawnRequest, Wait
-from ralx_workers.state.requests import Requests
 from ralx_workers.state.restart import restart
+from ralx_workers.state.worker_requests import WorkerRequests
 from ralx_workers.wire import messages
 from ralx_workers.wire.frames import surfaced
 from ralx_workers.wire.joined_flags import JoinedFlags
@@ -123,7 +123,7 @@ class Collector:
         """Watch each spawn. A restart of `a` plays the role `a2`."""
         if replaces:
             request = request._replace(options=request.options._replace(label=f"{request.options.label}2"))
-        id = self.ledger._last_id + 1
+        id = self.ledger.last_id + 1
         self.jobs.spawned(id, request.options, request.needs, replaces and replaces.id, parent and parent.id)
         try:
             self._emit("number", request.options.label, id)
@@ -182,7 +182,9 @@ class Collector:
 
     def born(self, id):
         record = self.ledger.live[id]
-        self.requests[id] = Requests(self.ledger, record, partial(self._send, record, record.attempt + 1))
+        self.requests[id] = WorkerRequests(
+            self.ledger, record, partial(self._send, record, record.attempt + 1)
+        )
         self.requests[id].start(1000 + id)
 
     def failed(self, id):

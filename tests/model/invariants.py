@@ -85,6 +85,6 @@ def check_end(world):
         "expected": ledger.line.expected,
         "rosters": ledger.teams._rosters,
         "deadlines": ledger.reaper._next,
-        "allowance": ledger._foreground.allowance.count,
+        "allowance": ledger.host.foreground.allowance.count,
     }
     require(not any(remains.values()), "leaked", [name for name, left in remains.items() if left])

@@ -12,8 +12,8 @@ from ralx_workers.state.needs import Needs
 from ralx_workers.state.reaper import Reaper
 from ralx_workers.state.record import Record
 from ralx_workers.state.references import References
-from ralx_workers.state.requests import Requests
 from ralx_workers.state.seats import Seats
+from ralx_workers.state.worker_requests import WorkerRequests
 
 acknowledge, lend_due = Inbox.acknowledge, Inbox.lend_due
 await_next_attempt, pause = Record.await_next_attempt, Reaper.pause
@@ -102,7 +102,7 @@ BROKEN = {
     ),
     "a clear starts no generation": (Inbox, "clear", do_nothing, "a clear during a claim", "cleared", 17),
     "nothing is passed up": (Inbox, "pass_up", close_without_passing_up, "a sub-agent dies", "order", 15),
-    "a dead sub-agent keeps its loan": (Requests, "finish", do_nothing, "a sub-agent dies", "lost", 37),
+    "a dead sub-agent keeps its loan": (WorkerRequests, "finish", do_nothing, "a sub-agent dies", "lost", 37),
     "an interruption acknowledges everything": (
         Inbox,
         "acknowledge",

@@ -2,6 +2,8 @@
 
 In the host a port is a view of the supervisor. In a worker it is the connection to the host. This module
 imports nothing heavy, so that a script which never spawns pays nothing for the executor.
+
+Journals hold `Outcome`, `WorkerInfo` and `Delivery`. So a new field goes last, and has a default.
 """
 
 from collections.abc import Callable, Sequence
@@ -74,6 +76,8 @@ class Outcome(NamedTuple):
     """Which attempt ended so. It is 1 for a job that never started, too."""
     is_skipped: bool = False
     """It never started, since a need did not succeed or nothing asked for it (D17)."""
+    is_lost: bool = False
+    """What ran it has failed, so nobody knows how it would have ended (D19)."""
 
     @property
     def is_quiet(self) -> bool:
@@ -158,6 +162,8 @@ class SpawnOptions(NamedTuple):
     """If set, each attempt has this many seconds to call `Port.report_readiness` with no complaint."""
     surroundings: bytes = b""
     """From `Surroundings.pack`: where the task will import. If set, the host hears of its imports."""
+    recipe: Data = None
+    """How to start it again, in its front end's terms. A named session writes this to its journal."""
 
     def checked(self) -> "SpawnOptions":
         """Raises `ValueError`."""
@@ -200,6 +206,10 @@ class WorkerInfo(NamedTuple):
     """Why a job has no process, in words: `'lint'`, `a seat` or `its next attempt`."""
     ended: float = 0.0
     """When it settled, by the supervisor's clock. This is noted only for `Rules.history`."""
+    deadline: float | None = None
+    """When the attempt that is running will be stopped, by the same clock."""
+    is_own: bool = True
+    """False if it descends from another front end of a named session (D18)."""
 
     @property
     def is_serving(self) -> bool:
@@ -252,6 +262,8 @@ class Delivery(NamedTuple):
     """It says only that a job has become ready."""
     is_retired: bool = False
     """It is `in_service`, and was stopped only because the session closed."""
+    is_repeat: bool = False
+    """A receiver or the server died while it was being handed over, so it may have been shown (D18, D19)."""
 
 
 class Port(Protocol):

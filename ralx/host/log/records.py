@@ -56,6 +56,8 @@ def ending(outcome: Outcome) -> dict[str, Data]:
         fields["attempts"] = outcome.attempts
     if outcome.is_skipped:
         fields["skipped"] = outcome.message.removeprefix("skipped: ")
+    if outcome.is_lost:
+        fields["lost"] = True
     return fields
 
 

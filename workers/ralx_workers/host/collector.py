@@ -11,7 +11,8 @@ from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Event
 from ralx_workers.host.backend import LearningBackend, MakeBackend
 from ralx_workers.host.event_loop import EventLoop, report_exception
-from ralx_workers.host.output import OutputReader, WatchThread
+from ralx_workers.host.output import CallbackThread, OutputReader
+from ralx_workers.host.send_buffer import Gate
 from ralx_workers.host.worker_connection import WorkerConnection
 from ralx_workers.limits import Rules
 from ralx_workers.one_shot import OneShot
@@ -28,17 +29,27 @@ T = TypeVar("T")
 
 
 class Collector:
-    def __init__(self, observe: Callable[[Event], None], rules: Rules, make_backend: MakeBackend) -> None:
+    def __init__(
+        self,
+        observe: Callable[[Event], None],
+        rules: Rules,
+        make_backend: MakeBackend,
+        gate: Gate | None = None,
+    ) -> None:
+        """All that is sent to workers passes the `gate`."""
+        self._gate = gate
         self.loop = EventLoop(self._between, self._fail)
         self._flags = JoinedFlags()
         self.ledger = Ledger(self, self._flags, rules)
-        self.watch_thread = WatchThread()
+        self.watch_thread = CallbackThread("ralx-watch")
         self.fault: ExecutorFault | None = None
         self.has_raised_fault = False
         self.on_fault: dict[Callable[[ExecutorFault], object], None] = {}
         """Whoever waits for the collector is in here, and looks at `fault` after adding itself."""
         self._backend = make_backend(self.loop, self, self._flags)
         self._warming = self._backend if isinstance(self._backend, LearningBackend) else None
+        self.steps: list[Callable[[], float | None]] = [self._warming.advance] if self._warming else []
+        """Each runs whenever the ledger is at rest, and returns how long it is until its next deadline."""
         self._observe = observe
         self._workers: dict[int, tuple[WorkerConnection, OutputReader]] = {}
         self._exited: set[int] = set()
@@ -148,7 +159,7 @@ class Collector:
 
     def born(self, id: int, pid: int, fds: list[int]) -> None:
         record = self.ledger.live[id]
-        connection = WorkerConnection(self.loop, self.ledger, record, fds[0], self._paused)
+        connection = WorkerConnection(self.loop, self.ledger, record, fds[0], self._paused, self._gate)
         self._workers[id] = (
             connection,
             OutputReader(self.loop, self.watch_thread, self.ledger, record, fds[1:]),
@@ -173,11 +184,14 @@ class Collector:
     def spawn(self, request: SpawnRequest) -> Record:
         """For the host. A job may settle with no launcher ever started, and its batch still has a flag."""
         if request.options.is_job and not self._is_shut:
-            try:
-                self._flags.create()
-            except OSError as fault:
-                raise Refused(f"cannot start a worker: {describe_fault(fault)}") from None
+            self.create_flags()
         return self.ledger.spawn(None, request)
+
+    def create_flags(self) -> None:
+        try:
+            self._flags.create()
+        except OSError as fault:
+            raise Refused(f"cannot start a worker: {describe_fault(fault)}") from None
 
     def due_descriptor(self, quiet: bool) -> int:
         if self._is_shut:
@@ -199,8 +213,9 @@ class Collector:
         for connection in list(self._paused):
             connection.resume()
         timeout = self.ledger.advance()
-        if self._warming is not None and (wait := self._warming.advance()) is not None:
-            timeout = wait if timeout is None else min(wait, timeout)
+        for step in self.steps:
+            if (wait := step()) is not None:
+                timeout = wait if timeout is None else min(wait, timeout)
         self._show_due()
         for answer, condition in list(self._conditions.items()):
             if condition():

@@ -22,17 +22,18 @@ _LAST_READS = 16
 """As much as a pipe can be made to hold. It ends the reading if the writer never stops."""
 
 
-class WatchThread:
-    """The thread on which those lines are observed."""
+class CallbackThread:
+    """A thread for work that may take its time, such as observing those lines."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._callbacks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self.post = self._callbacks.put
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
         if self._thread is None:
-            thread = threading.Thread(target=self._run, name="ralx-watch", daemon=True)
+            thread = threading.Thread(target=self._run, name=self._name, daemon=True)
             system.start_thread(thread)
             self._thread = thread
 
@@ -50,7 +51,7 @@ class WatchThread:
 
 class OutputReader:
     def __init__(
-        self, loop: EventLoop, thread: WatchThread, ledger: Ledger, record: Record, fds: list[int]
+        self, loop: EventLoop, thread: CallbackThread, ledger: Ledger, record: Record, fds: list[int]
     ) -> None:
         self._loop = loop
         self._thread = thread

@@ -128,7 +128,7 @@ class HostRequests:
                 for entry in claim.entries:
                     for item in entry.items:
                         scope.check()
-                        if entry.generation != inbox.generation:
+                        if not entry.is_current:
                             break
                         show(surfaced(item), "await")
                         shown += 1
@@ -199,7 +199,7 @@ class HostHandOver(HandOver):
 
     def next(self) -> Delivery | None:
         for entry in self._claim.entries[self.taken : self.taken + 1]:
-            if entry.generation == self._inbox.generation:
+            if entry.is_current:
                 return entry.delivery._replace(values=[surfaced(item) for item in entry.contents])
         return None
 

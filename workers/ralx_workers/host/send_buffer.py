@@ -5,9 +5,13 @@ from array import array
 from collections import deque
 from collections.abc import Callable
 from selectors import EVENT_READ, EVENT_WRITE
+from typing import TypeAlias
 
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.wire.codec import Bytes
+
+Gate: TypeAlias = Callable[[Callable[[], None]], None]
+"""It calls back, later and in order, once what has happened so far may be told (D19)."""
 
 
 class SendBuffer:
@@ -17,13 +21,23 @@ class SendBuffer:
     """
 
     def __init__(
-        self, loop: EventLoop, peer: socket.socket, on_ready: Callable[[], None], always_reads: bool = False
+        self,
+        loop: EventLoop,
+        peer: socket.socket,
+        on_ready: Callable[[], object],
+        always_reads: bool = False,
+        gate: Gate | None = None,
     ) -> None:
         self._loop = loop
         self._peer = peer
-        self._on_ready: Callable[[], None] | None = on_ready
+        self._on_ready: Callable[[], object] | None = on_ready
         self._always_reads = always_reads
         self._parts: deque[Bytes] = deque()
+        self._gate = gate
+        self._held: deque[tuple[Bytes, ...]] = deque()
+        """What has yet to pass the gate."""
+        self.unsent = 0
+        """In bytes."""
         self._events = 0
         self._is_muted = self._is_paused = False
         peer.setblocking(False)
@@ -31,12 +45,17 @@ class SendBuffer:
 
     @property
     def is_backed_up(self) -> bool:
-        return bool(self._parts)
+        return bool(self._parts or self._held)
 
     def send(self, *parts: Bytes) -> None:
         if not self._is_muted:
-            self._parts += parts
-            self._flush()
+            self.unsent += sum(map(len, parts))
+            if self._gate is None:
+                self._parts += parts
+                self._flush()
+            else:
+                self._held.append(parts)
+                self._gate(self._release)
 
     def send_descriptor(self, fd: int) -> None:
         """Send it with one byte, to a peer that has read all else. If that fails, the byte goes alone."""
@@ -56,6 +75,8 @@ class SendBuffer:
         """Nobody is left to read, so send nothing more."""
         self._is_muted = True
         self._parts.clear()
+        self._held.clear()
+        self.unsent = 0
 
     def close(self) -> None:
         if self._on_ready is not None:
@@ -63,6 +84,14 @@ class SendBuffer:
             self.mute()
             self._loop.unwatch(self._peer.fileno())
             self._peer.close()
+
+    def _release(self) -> None:
+        if self._held:
+            self._parts += self._held.popleft()
+            if self._held:
+                self._flush()
+            else:
+                self._ready()
 
     def _ready(self) -> None:
         self._flush()
@@ -74,6 +103,7 @@ class SendBuffer:
         try:
             while parts:
                 sent = self._peer.send(parts[0], socket.MSG_NOSIGNAL)
+                self.unsent -= sent
                 if sent < len(parts[0]):
                     parts[0] = memoryview(parts[0])[sent:]
                     break
@@ -82,7 +112,7 @@ class SendBuffer:
             pass
         except ConnectionError:
             self.mute()
-        reads = self._always_reads or not (parts or self._is_paused)
+        reads = self._always_reads or not (parts or self._held or self._is_paused)
         events = EVENT_READ * reads | EVENT_WRITE * bool(parts)
         if events != self._events and self._on_ready is not None:
             self._events = events

@@ -6,11 +6,11 @@ from collections import deque
 from signal import SIGKILL
 
 from ralx_workers.host.event_loop import EventLoop
-from ralx_workers.host.send_buffer import SendBuffer
+from ralx_workers.host.send_buffer import Gate, SendBuffer
 from ralx_workers.port import Outcome
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
-from ralx_workers.state.requests import Requests
+from ralx_workers.state.worker_requests import WorkerRequests
 from ralx_workers.wire import untrusted
 from ralx_workers.wire.attachments import Attachment
 from ralx_workers.wire.codec import Bytes, Malformed
@@ -23,7 +23,13 @@ _LAST_READS = 256
 
 class WorkerConnection:
     def __init__(
-        self, loop: EventLoop, ledger: Ledger, record: Record, fd: int, paused: set["WorkerConnection"]
+        self,
+        loop: EventLoop,
+        ledger: Ledger,
+        record: Record,
+        fd: int,
+        paused: set["WorkerConnection"],
+        gate: Gate | None,
     ) -> None:
         """While the worker must wait for its boundary, this is in `paused`, and needs calls of `resume`."""
         self._ledger = ledger
@@ -33,9 +39,9 @@ class WorkerConnection:
         self._frames = FrameReader(untrusted.MAX_FRAME) if record.confined else FrameReader()
         self._unhandled: deque[tuple[int, Bytes]] = deque()
         self._out = out = SendBuffer(
-            loop, socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd), self._ready
+            loop, socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd), self._ready, gate=gate
         )
-        self.requests = Requests(ledger, record, lambda *message: out.send(*control_frame(*message)))
+        self.requests = WorkerRequests(ledger, record, lambda *message: out.send(*control_frame(*message)))
 
     def resume(self) -> None:
         if not self._record.sender.must_wait:

@@ -74,6 +74,14 @@ class Batch:
         self._items.update(enumerate(items, self._next))
         self._next += len(items)
 
+    @property
+    def mark(self) -> tuple[int, int]:
+        """How many values have been kept at some time, and how many lost."""
+        return self._next, self._lost
+
+    def since(self, kept: int) -> list[EncodedValue]:
+        return [self._items[number] for number in range(kept, self._next) if number in self._items]
+
     def seal(self) -> list[EncodedValue]:
         """Give up all the values, and leave the batch empty."""
         items = list(self._items.values())

@@ -1,5 +1,6 @@
 """The latest workers to have settled, which keep their log and their task for a front end. Host, no I/O."""
 
+from ralx_workers.state.entries import FrontEnd
 from ralx_workers.state.record import Record
 
 
@@ -25,6 +26,8 @@ class History:
         kept[record.id] = record
         return kept.pop(next(iter(kept))) if len(kept) > self._size else None
 
-    def clear(self) -> list[Record]:
-        records, self._alone, self._members = self.records(), {}, {}
+    def clear(self, front_end: FrontEnd) -> list[Record]:
+        records = [record for record in self.records() if record.front_end is front_end]
+        for record in records:
+            del (self._members if record.options.team else self._alone)[record.id]
         return records

@@ -4,17 +4,14 @@
 or `dropped`, which is why nothing is shown twice.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import Literal, Protocol, TypeAlias
+from operator import attrgetter
+from typing import Literal, Protocol
 
 from ralx_workers.events import Dropped, Event
 from ralx_workers.port import Delivery
-from ralx_workers.state.buffers import Allowance, overflow
+from ralx_workers.state.entries import Boundary, DeliveryState, Entry, FrontEnd, Sender
 from ralx_workers.wire.codec import Bytes
-from ralx_workers.wire.frames import EncodedValue
-
-DeliveryState: TypeAlias = Literal["new", "due", "reserved", "lent", "delivered", "dropped"]
 
 _MOVES: dict[DeliveryState, tuple[DeliveryState, ...]] = {
     "new": ("due", "reserved", "dropped"),
@@ -24,9 +21,6 @@ _MOVES: dict[DeliveryState, tuple[DeliveryState, ...]] = {
     "delivered": (),
     "dropped": (),
 }
-
-_PACE_BYTES = 1 << 20
-_PACE_VALUES = 1000
 
 
 class Flags(Protocol):
@@ -41,92 +35,6 @@ class Flags(Protocol):
     def release(self, slot: int, claim: int) -> None: ...
 
 
-class Boundary:
-    """Where entries fall due: the host's, or a sub-agent's. Once it is closed, the one above serves (D8)."""
-
-    __slots__ = ("above", "due", "is_closed", "is_sorted", "outstanding")
-
-    def __init__(self, above: "Boundary | None") -> None:
-        self.above = above
-        self.due: OrderedDict[int, Entry] = OrderedDict()
-        self.is_sorted = True
-        self.is_closed = False
-        self.outstanding = 0
-        """Undelivered entries that will report to this boundary, plus the workers that it waits for."""
-
-    def count(self) -> int:
-        return self.outstanding
-
-    @property
-    def nearest_open(self) -> "Boundary":
-        boundary = self
-        while boundary.is_closed and boundary.above is not None:
-            boundary = boundary.above
-        return boundary
-
-    def has_news(self) -> bool:
-        """Something is due, or there is nothing to wait for."""
-        return bool(self.due) or not self.outstanding
-
-    def covers(self, other: "Boundary | None") -> bool:
-        while other is not None and other is not self:
-            other = other.above
-        return other is self
-
-
-class Sender:
-    """A worker or the foreground, as the inbox knows it."""
-
-    __slots__ = ("allowance", "boundary", "marker", "paced", "worker")
-
-    def __init__(self, worker: int | None, boundary: Boundary) -> None:
-        self.worker = worker
-        self.boundary = boundary
-        self.allowance = Allowance()
-        """Its notified values that are undelivered, which have a cap (D14)."""
-        self.marker: Entry | None = None
-        """The entry that counts those which did not fit."""
-        self.paced = False
-
-    @property
-    def must_wait(self) -> bool:
-        """Whether it has sent paced values faster than its boundary takes them."""
-        return self.paced and (self.allowance.size > _PACE_BYTES or self.allowance.count > _PACE_VALUES)
-
-
-class Entry:
-    """A settled worker's batch, which has a flag in `slot`, or a notified value or readiness, with none."""
-
-    __slots__ = ("delivery", "generation", "is_wanted", "items", "lost", "order", "sender", "slot", "state")
-
-    def __init__(
-        self,
-        sender: Sender,
-        generation: int | None,
-        delivery: Delivery,
-        items: list[EncodedValue],
-        slot: int | None = None,
-    ) -> None:
-        self.sender = sender
-        self.generation = generation
-        self.delivery = delivery
-        """With no values. They stay encoded in `items` until they are shown."""
-        self.items = items
-        self.slot = slot
-        self.order = self.lost = 0
-        self.is_wanted = False
-        """Someone holds or awaits it."""
-        self.state: DeliveryState = "new"
-
-    @property
-    def contents(self) -> list[EncodedValue]:
-        return [overflow(self.sender.worker, self.lost)] if self.lost else self.items
-
-    @property
-    def is_waiting(self) -> bool:
-        return self.state in ("due", "reserved")
-
-
 class Claim:
     """The entries that one receiver has borrowed."""
 
@@ -139,11 +47,17 @@ class Claim:
 
 class Inbox:
     def __init__(
-        self, flags: Flags, observe: Callable[[Event], None], on_batch_gone: Callable[[int], None]
+        self,
+        flags: Flags,
+        host: FrontEnd,
+        observe: Callable[[Event], None],
+        on_batch_gone: Callable[[int], None],
     ) -> None:
-        self.generation = 0
         self.newest = 0
-        self.host = Boundary(None)
+        self.host = host.boundary
+        self.on_change: Callable[[Entry], None] | None = None
+        """It is told of each entry that has moved, or whose count of lost values has grown."""
+        self._front_end = host
         self._last_claim = 0
         self._flags = flags
         self._observe = observe
@@ -156,12 +70,13 @@ class Inbox:
         """Nothing is due or reserved, at any boundary."""
         return not self._waiting
 
+    @property
+    def generation(self) -> int:
+        """The host's."""
+        return self._front_end.generation
+
     def is_due(self, *, quiet: bool = True) -> bool:
-        """At the host's boundary. Without `quiet`, a cancelled worker's batch does not count."""
-        if quiet:
-            return bool(self.host.due)
-        outcomes = (entry.delivery.outcome for entry in self.host.due.values())
-        return any(outcome is None or not outcome.is_quiet for outcome in outcomes)
+        return self.host.is_due(quiet=quiet)
 
     # What comes in
 
@@ -179,6 +94,8 @@ class Inbox:
             self.add(Entry(sender, generation, delivery, [(sender.worker, body, False)]))
         elif (marker := sender.marker) and marker.is_waiting and marker.generation == generation:
             marker.lost += 1
+            if self.on_change is not None:
+                self.on_change(marker)
         else:
             sender.marker = marker = Entry(sender, generation, delivery, [])
             marker.lost = 1
@@ -190,18 +107,19 @@ class Inbox:
             self._place(entry)
 
     def pass_up(self, boundary: Boundary) -> None:
-        """Close a worker's boundary. What was due there keeps its place in the order of completion."""
+        """Close a boundary. What was due there keeps its place in the order of completion."""
         boundary.is_closed = True
         boundary.nearest_open.outstanding += boundary.outstanding
         while boundary.due:
             self._list(boundary.due.popitem(last=False)[1])
 
-    def clear(self, why: Literal["cleared", "closed"]) -> None:
-        """Start a generation. What is lent now is dropped if it comes back (D10)."""
-        self.generation += 1
+    def clear(self, why: Literal["cleared", "closed"], front_end: FrontEnd | None = None) -> None:
+        """Start a generation of the host or of that front end. What is lent is dropped if it returns."""
+        (front_end or self._front_end).generation += 1
         self._why = why
         for _, entry in sorted(self._waiting.items()):
-            self._move(entry, "dropped")
+            if not entry.is_current:
+                self._move(entry, "dropped")
 
     # The hand-over
 
@@ -209,15 +127,13 @@ class Inbox:
         self._last_claim += 1
         return self._last_claim
 
-    def lend_due(self, claim: Claim, boundary: Boundary, newest: int, most: int) -> int:
-        """A boundary's claim, as `HandOver.borrow` describes it."""
+    def lend_due(self, claim: Claim, boundary: Boundary, newest: int, most: int, *others: Boundary) -> int:
+        """A boundary's claim, as `HandOver.borrow` describes it. What is due at `others` is taken in turn."""
         newest = newest or self.newest
-        if not boundary.is_sorted:
-            boundary.due = OrderedDict(sorted(boundary.due.items()))
-            boundary.is_sorted = True
-        while boundary.due and not 0 < most <= len(claim.entries):
-            entry = next(iter(boundary.due.values()))
-            if entry.order > newest or (claim.entries and entry.slot is not None):
+        while not 0 < most <= len(claim.entries):
+            firsts = filter(None, map(Boundary.first_due, (boundary, *others)))
+            entry = min(firsts, key=attrgetter("order"), default=None)
+            if entry is None or entry.order > newest or (claim.entries and entry.slot is not None):
                 break
             # Nobody awaits a due batch. If its flag is set, a worker wrote there by mistake, and loses.
             self.set_flag(claim, entry)
@@ -252,7 +168,7 @@ class Inbox:
 
     def clear_flag(self, entry: Entry, claim: int) -> None:
         """Take a claim that came to nothing off the flag, if it got that far (D9)."""
-        if entry.slot is not None and entry.generation == self.generation:
+        if entry.slot is not None and entry.is_current:
             self._flags.release(entry.slot, claim)
 
     def _lend(self, claim: Claim, entry: Entry) -> None:
@@ -260,7 +176,7 @@ class Inbox:
         claim.entries.append(entry)
 
     def _place(self, entry: Entry) -> None:
-        if entry.generation != self.generation:
+        if not entry.is_current:
             self._move(entry, "dropped")
         else:
             self._move(entry, "reserved" if entry.is_wanted else "due")
@@ -277,6 +193,8 @@ class Inbox:
             self._list(entry)
         if state == "dropped":
             self._observe(Dropped(entry.sender.worker, self._why))
+        if self.on_change is not None:
+            self.on_change(entry)
         if not _MOVES[state]:
             self._forget(entry)
 

@@ -14,12 +14,13 @@ from ralx_workers.events import Born, Cleared, Died, Event, Progressed, Queued, 
 from ralx_workers.limits import LONGEST, Rules
 from ralx_workers.port import Delivery, Outcome, Progress, Refused, WorkerInfo
 from ralx_workers.state import outcome as outcomes
+from ralx_workers.state.entries import Boundary, Entry, FrontEnd
 from ralx_workers.state.history import History
-from ralx_workers.state.inbox import Entry, Flags, Inbox, Sender
+from ralx_workers.state.inbox import Flags, Inbox
 from ralx_workers.state.line import Line
 from ralx_workers.state.reaper import Reaper
 from ralx_workers.state.record import Record, SpawnRequest
-from ralx_workers.state.references import References
+from ralx_workers.state.references import Holder, References
 from ralx_workers.state.seats import Seats
 from ralx_workers.state.spawners import TEAM_FAILED, Spawners
 from ralx_workers.state.teams import Roster, Teams
@@ -49,7 +50,8 @@ class Ledger:
     def __init__(self, effects: Effects, flags: Flags, rules: Rules) -> None:
         self.effects = effects
         self.rules = rules
-        self.inbox = Inbox(flags, effects.observe, self._batch_gone)
+        self.host = FrontEnd(0, Boundary(None), rules.limits, rules.binds_services)
+        self.inbox = Inbox(flags, self.host, effects.observe, self._batch_gone)
         self.teams = Teams()
         self.history = History(rules.history)
         self.references = References(self.inbox, self.teams, effects.observe)
@@ -63,10 +65,9 @@ class Ledger:
         self.unsettled: dict[int, Record] = {}
         """Those that have been announced, whether or not they have a process now."""
         self.is_closed = False
+        self.last_id = 0
         self._flags = flags
         self._spawners = Spawners(self.live, self.references, self.teams, self.seats)
-        self._foreground = Sender(None, self.inbox.host)
-        self._last_id = 0
         self._nested_services: dict[Record, None] = {}
         self._ending: OrderedDict[Record, Outcome] = OrderedDict()
         """Jobs with no process that are about to settle. The first is settling now."""
@@ -83,23 +84,23 @@ class Ledger:
 
     def info(self, record: Record) -> WorkerInfo:
         """Any thread may ask this."""
-        return record.info(self.inbox.generation, record in self.needs.dormant)
+        return record.info(record in self.needs.dormant)
 
     # From a spawn to a place in line
 
     def spawn(self, parent: Record | None, request: SpawnRequest, replaces: Record | None = None) -> Record:
-        """A job that `replaces` a worker has that one's needs, and waits until its process is gone."""
+        """A job that `replaces` a worker waits until its process is gone, and has its needs by default."""
         options = request.options
         if self.is_closed:
             raise Refused(_CLOSED)
         self._spawners.check(parent, request)
-        needs = replaces.needs if replaces else [*map(self.references.find, request.needs)]
-        record = Record(self._last_id + 1, request, parent, self.rules, self.inbox.host)
+        needs = [*map(self.references.find, request.needs)] or (replaces.needs if replaces else [])
+        record = Record(self.last_id + 1, request, parent, self.rules, self.host)
         if replaces is not None:
             record.predecessor = replaces if replaces.id in self.live else replaces.predecessor
         if options.is_job:
-            self._give_slot(record)
-        self._last_id += 1
+            self.give_slot(record)
+        self.last_id += 1
         record.family.append(record.id)
         self.references.records[record.id] = record
         record.task_handles = self.references.retain(None, request.handles) or ()
@@ -134,7 +135,7 @@ class Ledger:
             self.line.enter(job)
             self.needs.wake(job.needs)
 
-    def _give_slot(self, record: Record) -> None:
+    def give_slot(self, record: Record) -> None:
         record.slot = self.references.new_slot()
         if record.options.is_job:  # It may settle without ever being born.
             self._flags.reset(record.slot)
@@ -147,7 +148,7 @@ class Ledger:
         try:
             task = record.request.task() if callable(record.request.task) else record.request.task
             if record.slot is None:
-                self._give_slot(record)
+                self.give_slot(record)
         except Refused as refusal:
             self.refuse(record, str(refusal))
             return
@@ -207,14 +208,15 @@ class Ledger:
 
     # What a running worker says
 
-    def notify(self, record: Record | None, generation: int | None, body: Bytes) -> None:
-        if record is None:
-            self.inbox.notify(self._foreground, generation, Delivery(None, "", None, (), 0), body)
+    def notify(self, sender: Holder, generation: int | None, body: Bytes) -> None:
+        if isinstance(sender, Record):
+            self.inbox.notify(sender.sender, generation, sender.delivery(self.rules.clock()), body)
         else:
-            self.inbox.notify(record.sender, generation, record.delivery(self.rules.clock()), body)
+            foreground = (sender or self.host).foreground
+            self.inbox.notify(foreground, generation, Delivery(None, "", None, (), 0), body)
 
     def progressed(self, record: Record | None, generation: int | None, progress: Progress) -> None:
-        if generation == self.inbox.generation:
+        if generation == (record.front_end if record else self.host).generation:
             self.effects.observe(Progressed(record.id if record else None, progress))
 
     def report_readiness(self, record: Record, complaint: str) -> None:
@@ -330,7 +332,7 @@ class Ledger:
         if (successor := record.latest()).predecessor is record:
             successor.predecessor = None
             self.line.review(successor)
-        is_listed = record.is_announced and record.generation == self.inbox.generation
+        is_listed = record.is_announced and record.is_current and record.front_end.is_attached
         self._forget_task(self.history.add(record) if is_listed else record)
         self.references.drop(None, [record.id])
         self.seats.fill()
@@ -400,14 +402,29 @@ class Ledger:
             if record.state == "queued" and not record.has_handle:
                 self.refuse(record, why)
 
-    def clear(self, cancel: bool) -> None:
-        self.inbox.clear("cleared")
-        self.effects.observe(Cleared(self.inbox.generation))
-        for record in self.history.clear():
+    def clear(self, cancel: bool, front_end: FrontEnd | None = None) -> None:
+        """It touches only what descends from the host, or from that front end."""
+        front_end = front_end or self.host
+        self.inbox.clear("cleared", front_end)
+        self.effects.observe(Cleared(front_end.generation))
+        for record in self.history.clear(front_end):
             self._forget_task(record)
         if cancel:
-            records = self.references.records.values()
+            records = [each for each in self.references.records.values() if each.front_end is front_end]
             self._stop([each for each in records if each.has_handle or each.id in self.live], Cause.CANCELLED)
+
+    def detach(self, front_end: FrontEnd) -> None:
+        """Its workers go on, and report to whoever asks (D18). The items that a `par` has queued do not."""
+        front_end.is_attached = False
+        held = [each for each in map(self.references.find, front_end.holds) if each.held]
+        held = [each for each in held if each.parent is None and each.front_end is front_end]
+        self._stop([each for each in held if not each.is_announced], Cause.CANCELLED)
+        for record in held:
+            self.references.release(record)
+        self.references.drop_all(front_end)
+        for record in self.history.clear(front_end):
+            self._forget_task(record)
+        self.inbox.pass_up(front_end.boundary)
 
     def close(self) -> None:
         """Refuse new spawns, tell every worker to stop, and hold nothing back from the boundary."""

@@ -42,6 +42,11 @@ def never_ready(record: Record) -> Outcome:
     return Outcome("err", Cause.TIMED_OUT.status, f"{message}: {why}")
 
 
+def lost(why: str) -> Outcome:
+    """The status is the one by which `env` and `timeout` say that the fault is not the command's."""
+    return Outcome("panic", 125, why, is_lost=True)
+
+
 def unselected() -> Outcome:
     """For a job that was still dormant when the session closed."""
     return Outcome("err", 1, "skipped: it was not selected", stopped=Cause.TERMINATED, is_skipped=True)
@@ -60,6 +65,8 @@ def skipped_for(need: Record) -> Outcome:
 def why_unmet(need: Record) -> str:
     outcome = need.outcome
     assert outcome is not None
+    if outcome.is_lost:
+        return f"'{need.options.label}' was lost"
     ending = "was skipped" if outcome.is_skipped else "was cancelled" if outcome.is_quiet else "failed"
     return f"'{need.options.label}' {ending}"
 

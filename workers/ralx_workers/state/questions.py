@@ -1,7 +1,4 @@
-"""What the host and workers may ask the ledger about a worker or a team. Host, no I/O.
-
-Where a function takes a `Record | None` for who asks, None is the host.
-"""
+"""What the host and workers may ask the ledger about a worker or a team. Host, no I/O."""
 
 from functools import partial
 
@@ -9,19 +6,20 @@ from ralx_workers.events import Observed
 from ralx_workers.port import Refused, Team, TeamNews, WorkerInfo
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
+from ralx_workers.state.references import Holder
 from ralx_workers.state.teams import Roster
 from ralx_workers.state.waits import Question
 from ralx_workers.wire.codec import Bytes
 
 
-def look(ledger: Ledger, record: Record, asker: Record | None) -> tuple[bytes, bytes, Bytes, list[int]]:
+def look(ledger: Ledger, record: Record, asker: Holder) -> tuple[bytes, bytes, Bytes, list[int]]:
     """The answer to any `join` or `poll`: stdout, stderr, the value, and its handles, now the asker's."""
     ledger.needs.wake([record])
     if record.outcome is None:
         ledger.effects.catch_up(record)
     elif record.outcome.kind != "ok" and record.is_announced:
         record.is_observed = True
-        ledger.effects.observe(Observed(record.id, asker.id if asker else None))
+        ledger.effects.observe(Observed(record.id, asker.id if isinstance(asker, Record) else None))
     try:
         streams = record.written("stdout"), record.written("stderr")
     except MemoryError:
@@ -51,7 +49,7 @@ def readiness(ledger: Ledger, id: int) -> Question[WorkerInfo]:
     return Question(record.is_decided, partial(ledger.info, record))
 
 
-def team_news(ledger: Ledger, asker: Record | None, team: Team, wants_room: bool) -> Question[TeamNews]:
+def team_news(ledger: Ledger, asker: Holder, team: Team, wants_room: bool) -> Question[TeamNews]:
     if (roster := ledger.teams.find(asker, team)) is None:
         raise Refused("that team has no members")
     return Question(partial(roster.has_news, wants_room), partial(_take_news, ledger, roster))

@@ -9,7 +9,7 @@ from ralx_workers.events import Stream
 from ralx_workers.limits import Limits, Rules
 from ralx_workers.port import TAIL_BYTES, Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
 from ralx_workers.state.buffers import MAX_BYTES, Batch
-from ralx_workers.state.inbox import Boundary, Entry, Sender
+from ralx_workers.state.entries import Boundary, Entry, FrontEnd, Sender
 from ralx_workers.text import HeadTail
 from ralx_workers.wire.attachments import Parcel
 from ralx_workers.wire.codec import Bytes
@@ -41,6 +41,8 @@ class SpawnRequest(NamedTuple):
     answer: Callable[[int | Refused | None], None] | None
     """It is given the worker's id, of which the spawner now holds a reference, or None if withdrawn."""
     needs: Sequence[int] = ()
+    front_end: FrontEnd | None = None
+    """Who asks, unless that is the host or a worker."""
 
 
 class Record:
@@ -53,7 +55,7 @@ class Record:
     """.split()  # noqa: SIM905
 
     def __init__(
-        self, id: int, request: SpawnRequest, parent: "Record | None", rules: Rules, host: Boundary
+        self, id: int, request: SpawnRequest, parent: "Record | None", rules: Rules, host: FrontEnd
     ) -> None:
         self.id = id
         self.options = options = request.options
@@ -68,7 +70,8 @@ class Record:
         self.parent = parent.id if parent else None
         self.parent_attempt: int = parent.attempt if parent else 0
         self.in_service: bool = options.service or bool(parent and parent.in_service)
-        self.limits: Limits = _limits(options, parent, rules)
+        front_end = parent.front_end if parent else request.front_end or host
+        self.limits: Limits = _limits(options, parent, front_end)
         self.grants: tuple[bytes, ...] = (*(parent.grants if parent else ()), *filter(None, [options.grant]))
         """Each is opened only once those before it are in force, since a confined worker may have made it."""
         self.deadline: float = parent.deadline if parent and parent.confined else math.inf
@@ -103,8 +106,8 @@ class Record:
         self.value_handles: list[int] = []
 
         self.batch = Batch(id)
-        above = parent.own_boundary or parent.sender.boundary if parent else host
-        self.sender: Sender = Sender(id, above)
+        above = parent.own_boundary or parent.sender.boundary if parent else front_end.boundary
+        self.sender: Sender = Sender(id, above, front_end)
         self.own_boundary: Boundary | None = Boundary(above) if options.own_boundary else None
         self.output: dict[Stream, HeadTail] = {}
         self.tails: dict[Stream, bytes] = {}
@@ -130,6 +133,14 @@ class Record:
         if state not in _MOVES[self.state]:
             raise RuntimeError(f"worker {self.id} cannot go from {self.state} to {state}")
         self.state = state
+
+    @property
+    def front_end(self) -> FrontEnd:
+        return self.sender.front_end
+
+    @property
+    def is_current(self) -> bool:
+        return self.generation == self.sender.front_end.generation
 
     @property
     def confined(self) -> bool:
@@ -174,12 +185,12 @@ class Record:
             record = record.successor
         return record
 
-    def info(self, generation: int, is_dormant: bool) -> WorkerInfo:
+    def info(self, is_dormant: bool) -> WorkerInfo:
         options = self.options
         return WorkerInfo(
             *(self.id, options.label, self.pid, self.parent, self.born, self.limits.ceiling),
             *(options.output, options.team and options.team.id, options.own_boundary),
-            *(self.generation == generation, self.cancelled, self.outcome),
+            *(self.is_current, self.cancelled, self.outcome),
             attempt=self.attempt,
             is_job=options.is_job,
             is_service=options.service,
@@ -188,6 +199,7 @@ class Record:
             is_dormant=is_dormant,
             waits_for="a job that needs it" if is_dormant else self._waits_for(),
             ended=self.ended,
+            deadline=self.deadline if self.state == "running" and self.deadline < math.inf else None,
         )
 
     def delivery(self, now: float) -> Delivery:
@@ -230,7 +242,7 @@ class Record:
 
     def wrote(self, stream: Stream, data: bytes) -> None:
         is_kept = self.options.output == "kept" and bool(data)
-        if is_kept and self.options.team is None:
+        if is_kept and self.options.team is None and self.references:
             self.output.setdefault(stream, HeadTail(MAX_BYTES)).add(data)
         if is_kept or stream == "stderr":
             self.tails[stream] = (self.tails.get(stream, b"") + data[-TAIL_BYTES:])[-TAIL_BYTES:]
@@ -246,9 +258,9 @@ class Record:
         return self.output[stream].marked() if stream in self.output else b""
 
 
-def _limits(options: SpawnOptions, parent: Record | None, rules: Rules) -> Limits:
-    outer = parent.limits.over(rules.limits) if parent else rules.limits
-    if options.service and not rules.binds_services and outer.ceiling == rules.limits.ceiling:
+def _limits(options: SpawnOptions, parent: Record | None, front_end: FrontEnd) -> Limits:
+    outer = parent.limits.over(front_end.limits) if parent else front_end.limits
+    if options.service and not front_end.binds_services and outer.ceiling == front_end.limits.ceiling:
         outer = outer._replace(ceiling=None)
     return options.limits.within(outer) if parent or options.narrows else options.limits.over(outer)
 

@@ -1,16 +1,18 @@
-"""References: which workers can still be reached through a handle, and freeing the rest. Host, no I/O.
-
-Where a method takes a `Record | None` for who holds a handle, None is the host.
-"""
+"""References: which workers can still be reached through a handle, and freeing the rest. Host, no I/O."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 from ralx_workers.events import Abandoned, Event
 from ralx_workers.limits import SLOTS
 from ralx_workers.port import Refused
+from ralx_workers.state.entries import FrontEnd
 from ralx_workers.state.inbox import Inbox
 from ralx_workers.state.record import Record
 from ralx_workers.state.teams import Teams
+
+Holder: TypeAlias = Record | FrontEnd | None
+"""Who has a handle. None is the host."""
 
 
 class References:
@@ -44,7 +46,7 @@ class References:
         if record.slot is not None:
             self._free_slots.append(record.slot)
 
-    def retain(self, holder: Record | None, ids: Iterable[int]) -> list[int]:
+    def retain(self, holder: Holder, ids: Iterable[int]) -> list[int]:
         """Count one reference to each of these workers that exists, and return those."""
         known = [id for id in ids if id in self.records]
         for id in known:
@@ -53,7 +55,7 @@ class References:
                 holder.holds[id] = holder.holds.get(id, 0) + 1
         return known
 
-    def drop(self, holder: Record | None, ids: Iterable[int]) -> None:
+    def drop(self, holder: Holder, ids: Iterable[int]) -> None:
         for id in ids:
             if holder is not None:
                 if id not in holder.holds:
@@ -64,7 +66,7 @@ class References:
                 record.references -= 1
                 self.review(record)
 
-    def drop_all(self, holder: Record) -> None:
+    def drop_all(self, holder: Record | FrontEnd) -> None:
         self.drop(holder, [id for id, count in holder.holds.items() for _ in range(count)])
 
     def release(self, record: Record) -> None:

@@ -32,7 +32,7 @@ class Spawners:
             )
         if options.own_boundary and (options.grant or (parent and parent.confined)):
             raise Refused("a confined worker cannot have a boundary of its own")
-        if (roster := self._teams.find(parent, options.team)) and roster.oldest_failure:
+        if (roster := self._teams.find(parent or request.front_end, options.team)) and roster.oldest_failure:
             raise Refused(TEAM_FAILED)
         if parent is not None and parent.confined:
             parent.family[:] = [id for id in parent.family if id in self._references.records]
@@ -43,10 +43,13 @@ class Spawners:
                 )
 
     def give_handle(self, record: Record) -> None:
-        """Count the spawner's reference, unless the attempt that asked for the spawn has died since."""
+        """Count the spawner's reference, unless the process that asked for the spawn has gone since."""
         record.has_handle = True
         if record.parent is None:
-            self._references.retain(None, [record.id])
+            front_end = record.front_end
+            record.held &= front_end.is_attached
+            if front_end.is_attached:
+                self._references.retain(front_end if front_end.number else None, [record.id])
             return
         parent = self._live.get(record.parent)
         if parent is None or (parent.state, parent.attempt) != ("running", record.parent_attempt):

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from itertools import islice, takewhile
 
 from ralx_workers.port import Team
+from ralx_workers.state.entries import FrontEnd
 from ralx_workers.state.record import Record
 
 
@@ -64,12 +65,14 @@ class Roster:
 
 
 class Teams:
-    """Each attempt of a spawner is a new process, which numbers its teams from the start."""
+    """Each front end and each attempt of a worker is a process that numbers its teams from the start."""
 
     def __init__(self) -> None:
         self._rosters: dict[tuple[int | None, int, Team | None], Roster] = {}
 
-    def find(self, spawner: Record | None, team: Team | None) -> Roster | None:
+    def find(self, spawner: Record | FrontEnd | None, team: Team | None) -> Roster | None:
+        if isinstance(spawner, FrontEnd):
+            return self._rosters.get((None, spawner.number, team))
         return self._rosters.get((spawner.id, spawner.attempt, team) if spawner else (None, 0, team))
 
     def of(self, member: Record) -> Roster | None:
@@ -91,4 +94,4 @@ def _is_queued(member: Record) -> bool:
 
 
 def _key(member: Record) -> tuple[int | None, int, Team | None]:
-    return member.parent, member.parent_attempt, member.options.team
+    return member.parent, member.parent_attempt or member.front_end.number, member.options.team

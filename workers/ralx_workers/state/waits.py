@@ -127,7 +127,7 @@ class Waits:
         if (waiter := wait.waiter) is not None:
             self._seats.review(waiter)
             # A cleared worker's batch is dropped, so a newer batch must not join it.
-            if winner.entry and waiter.generation == self._inbox.generation:
+            if winner.entry and waiter.is_current:
                 wait.claim = self._inbox.new_claim()
         assert wait.answer is not None
         wait.answer(index, winner)

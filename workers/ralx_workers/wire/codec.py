@@ -176,7 +176,7 @@ def decode_record(kinds: Any, source: Bytes, *, printable: bool = False) -> tupl
 
 @cache
 def _by_name(kinds: Any) -> dict[str, type]:
-    return {kind.__name__: kind for kind in get_args(kinds)}
+    return {kind.__name__: kind for kind in get_args(kinds) or [kinds]}
 
 
 def _plain(fields: Any) -> list[Data]:
@@ -207,10 +207,11 @@ def _reader(kind: Any) -> Callable[[Data], Any]:
         return lambda value: kind(checked(value, value in list(kind)))
     if issubclass(kind, tuple):
         fields = [_reader(field) for field in kind.__annotations__.values()]
+        fewest = len(fields) - len(kind._field_defaults)  # A stored record may be older than the last fields.
 
         def record(value: Data) -> Any:
-            checked(value, type(value) is list and len(value) == len(fields))
-            return kind(*[read(field) for read, field in zip(fields, value, strict=True)])
+            checked(value, type(value) is list and fewest <= len(value) <= len(fields))
+            return kind(*[read(field) for read, field in zip(fields, value, strict=False)])
 
         return record
     return lambda value: checked(value, type(value) is kind or (kind is float and type(value) is int))

@@ -5,7 +5,7 @@ A worker gives each request a number, `ask`, and the host's answer carries the s
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ralx_workers.data import Data
 from ralx_workers.port import Delivery, Outcome, Progress, Refused, SpawnOptions, Team, TeamNews, WorkerInfo
@@ -98,6 +98,8 @@ class Borrow(NamedTuple):
 class Acknowledge(NamedTuple):
     ask: int
     taken: int
+    values_shown: int = 0
+    """Of the first delivery that was not taken."""
 
 
 class Cancel(NamedTuple):
@@ -162,6 +164,7 @@ class Start(NamedTuple):
     grants: list[bytes]
     has_attachments: bool = False
     surroundings: bytes = b""
+    umask: int | None = None
 
 
 class Spawned(NamedTuple):
@@ -226,7 +229,7 @@ Command: TypeAlias = (
 Message: TypeAlias = Request | Command | Fetch | Importing | Imported | Start | Response
 
 
-def control_frame(message: Message, *tail: Bytes) -> list[Bytes]:
+def control_frame(message: tuple[Any, ...], *tail: Bytes) -> list[Bytes]:
     """The frame in parts, so that a large tail is never copied."""
     body = encode_record(message)
     size = sum(map(len, tail))

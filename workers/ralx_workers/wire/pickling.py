@@ -153,6 +153,8 @@ class WorkerReport(NamedTuple):
     def value(self) -> object:
         if self.outcome is None or self.outcome.kind != "ok":
             raise Refused("the worker has returned no value: look at its outcome first")
+        if not self.result.body:
+            raise Refused("the worker's return value was lost with its session's server")
         try:
             return decode(self.result.body)[0] if self.confined else self.result.open()
         except Exception as fault:

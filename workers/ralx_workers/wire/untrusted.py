@@ -27,7 +27,7 @@ def sanitise_options(claimed: SpawnOptions, grants: int) -> SpawnOptions:
     if claimed.grant and grants >= MAX_STAGES:
         raise Refused(f"grants cannot nest more than {MAX_STAGES} deep")
     return claimed._replace(
-        label=one_line(claimed.label, MAX_LABEL), delivers=True, site=None, surroundings=b""
+        label=one_line(claimed.label, MAX_LABEL), delivers=True, site=None, surroundings=b"", recipe=None
     )
 
 

@@ -4,53 +4,38 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ralx_workers.cancellation import Cancellation
+from ralx_workers.data import Data
 from ralx_workers.port import BoundaryPort, Delivery, HandOver, Port, Refused, Show, WorkerInfo
 from ralx_workers.wire import messages
 from ralx_workers.wire.frames import surfaced
 from ralx_workers.worker.connection import HostConnection
 
 
-class WorkerBoundary(BoundaryPort):
-    """Unless the worker was spawned with `own_boundary`, asking anything of this raises `Refused`."""
+class RemoteBoundary(BoundaryPort):
+    """A boundary whose inbox is in another process."""
 
-    def __init__(self, port: Port, host: HostConnection) -> None:
-        self._port = port
+    def __init__(self, host: HostConnection) -> None:
         self._host = host
 
-    def port(self, show: Show) -> Port:
-        """`show` is never called: what would reach it joins this worker's batch (D2)."""
-        return self._port
-
     def hand_over(self) -> HandOver:
-        """The values of what is taken join this worker's batch."""
-        return _WorkerHandOver(self._host)
+        return RemoteHandOver(self._host)
 
     def is_due(self) -> bool:
         return True
 
     def wait(self, timeout: float | None, scope: Cancellation | None = None) -> bool:
-        """The worker gives up its seat meanwhile."""
+        """A worker gives up its seat meanwhile."""
         with suppress(TimeoutError):
             return bool(
                 self._host.wait_for(messages.Attend(self._host.new_ask()), scope, timeout).outstanding
             )
         return bool(self._describe().outstanding)
 
-    def fileno(self, *, quiet: bool = True) -> int:
-        raise Refused("a worker's boundary has no descriptor: wait on the boundary itself")
-
     def running(self) -> list[WorkerInfo]:
-        """Those that descend from this worker."""
         return self._describe().workers
 
     def cancel(self, worker: int) -> None:
         self._host.send(messages.Cancel(worker))
-
-    def clear(self, cancel: bool = True) -> None:
-        raise Refused("only the host can start a generation")
-
-    def close(self, receive: Callable[[Delivery], None] | None = None) -> None:
-        """Nothing is stopped or dropped: whatever is left passes up when this worker settles."""
 
     def _describe(self) -> messages.Described:
         described: messages.Described = (
@@ -59,7 +44,31 @@ class WorkerBoundary(BoundaryPort):
         return described
 
 
-class _WorkerHandOver(HandOver):
+class WorkerBoundary(RemoteBoundary):
+    """It has the workers that descend from this one. The values of what is taken join this worker's batch.
+
+    Unless the worker was spawned with `own_boundary`, asking anything of this raises `Refused`.
+    """
+
+    def __init__(self, port: Port, host: HostConnection) -> None:
+        super().__init__(host)
+        self._port = port
+
+    def port(self, show: Show) -> Port:
+        """`show` is never called: what would reach it joins this worker's batch (D2)."""
+        return self._port
+
+    def fileno(self, *, quiet: bool = True) -> int:
+        raise Refused("a worker's boundary has no descriptor: wait on the boundary itself")
+
+    def clear(self, cancel: bool = True) -> None:
+        raise Refused("only the host can start a generation")
+
+    def close(self, receive: Callable[[Delivery], None] | None = None) -> None:
+        """Nothing is stopped or dropped: whatever is left passes up when this worker settles."""
+
+
+class RemoteHandOver(HandOver):
     def __init__(self, host: HostConnection) -> None:
         self._host = host
         self._lent = messages.Lent(host.new_ask(), 0, [], [])
@@ -72,8 +81,11 @@ class _WorkerHandOver(HandOver):
     def next(self) -> Delivery | None:
         if self.taken == len(self._lent.deliveries):
             return None
-        values = [surfaced(item) for item in self._lent.values[self.taken]]
-        return self._lent.deliveries[self.taken]._replace(values=values)
+        return with_values(self._lent.deliveries[self.taken], self._lent.values[self.taken])
 
     def end(self) -> None:
         self._host.end(messages.Acknowledge(self._lent.ask, self.taken))
+
+
+def with_values(delivery: Delivery, encoded: Data) -> Delivery:
+    return delivery._replace(values=[surfaced(item) for item in encoded])

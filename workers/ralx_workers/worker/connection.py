@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ralx_workers import system
 from ralx_workers.cancellation import Cancellation
@@ -21,8 +21,12 @@ from ralx_workers.wire.pickling import Pickled
 
 _GONE = "this worker has lost its connection to the session"
 
-_NEVER_SPLIT = 16 << 10
+NEVER_SPLIT = 16 << 10
 """Linux puts a write of up to 32 KiB on a Unix socket in one piece, or not at all."""
+
+
+Request: TypeAlias = Any
+"""A message with an `ask`."""
 
 
 class Received(NamedTuple):
@@ -63,7 +67,7 @@ class HostConnection:
             raise Refused("only the worker itself can reach the session, not a process that it forked")
         with self._writing:
             try:
-                written = 0 if more or len(first) > _NEVER_SPLIT else os.write(self._fd, first)
+                written = 0 if more or len(first) > NEVER_SPLIT else os.write(self._fd, first)
                 if more or written < len(first):
                     self._write_rest([first, *more], written)
             except OSError as fault:
@@ -83,11 +87,14 @@ class HostConnection:
                 if not parts:
                     return
                 parts[0] = memoryview(parts[0])[written:]
-                written = os.writev(self._fd, parts)
+                written = self._write_some(parts)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def send(self, message: messages.Message, *tail: Bytes) -> None:
+    def _write_some(self, parts: list[Bytes]) -> int:
+        return os.writev(self._fd, parts)
+
+    def send(self, message: tuple[Any, ...], *tail: Bytes) -> None:
         parts = control_frame(message, *tail)
         dropped = []
         with suppress(IndexError):
@@ -95,14 +102,14 @@ class HostConnection:
                 dropped.append(self._dropped.popleft())
         if dropped:
             parts += control_frame(messages.Drop(dropped))
-            if sum(map(len, parts)) <= _NEVER_SPLIT:
+            if sum(map(len, parts)) <= NEVER_SPLIT:
                 parts = [b"".join(parts)]
         self.write(*parts)
 
     def new_ask(self) -> int:
         return next(self._asks)
 
-    def ask(self, request: messages.Request, *tail: Bytes) -> OneShot[Received]:
+    def ask(self, request: Request, *tail: Bytes) -> OneShot[Received]:
         """Send a request. The first one starts the thread that listens for answers."""
         with self._starting:
             if not self._is_listening:
@@ -121,7 +128,7 @@ class HostConnection:
 
     def wait_for(
         self,
-        request: messages.Attend | messages.WaitReady | messages.Follow,
+        request: Request,
         scope: Cancellation | None,
         timeout: float | None = None,
     ) -> Any:
@@ -150,12 +157,13 @@ class HostConnection:
 
     def _answer(self, data: bytes) -> None:
         for _, body in self._frames.feed(data):
-            message, tail = parse(body)
-            assert isinstance(message, messages.Response)
-            # Made even for an asker that has left, since the host has counted the handles in it.
-            received = Received(message, self._handles(getattr(message, "handles", [])), tail)
-            if answer := self._answers.pop(message.ask, None):
-                answer.give(Refused(message.why) if isinstance(message, messages.Refusal) else received)
+            self._give(*parse(body))
+
+    def _give(self, message: Any, tail: memoryview) -> None:
+        # Made even for an asker that has left, since the host has counted the handles in it.
+        received = Received(message, self._handles(getattr(message, "handles", [])), tail)
+        if answer := self._answers.pop(message.ask, None):
+            answer.give(Refused(message.why) if isinstance(message, messages.Refusal) else received)
 
     def _handles(self, ids: list[int]) -> dict[int, WorkerHandle]:
         return {id: WorkerHandle(id, self.owner) for id in ids}

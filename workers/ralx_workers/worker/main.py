@@ -49,6 +49,8 @@ class Worker:
             if grants:
                 _confine(grants, fd, flags)
             sys.path[:] = start.path
+            if start.umask is not None:
+                os.umask(start.umask)
             if start.surroundings:
                 ImportWatch(host.send, start.surroundings)
             # Popped, so that a large pickle is freed as soon as it has been read.

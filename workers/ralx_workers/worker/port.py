@@ -70,7 +70,7 @@ class WorkerPort:
                 has_won = self._flags is None or self._flags.claim(reported.slot, reported.claim)
         finally:
             self._host.end(messages.Leave(request.ask, adopt=has_won))
-        return reported.winner, _report(received)
+        return reported.winner, report_of(reported, received)
 
     def wait_ready(self, handle: WorkerRef, scope: Cancellation) -> WorkerInfo:
         request = messages.WaitReady(self._host.new_ask(), self._id(handle))
@@ -87,7 +87,8 @@ class WorkerPort:
         return bytes(self._host.ask(request).wait().tail)
 
     def poll(self, handle: WorkerRef) -> Report:
-        return _report(self._host.ask(messages.Poll(self._host.new_ask(), self._id(handle))).wait())
+        received = self._host.ask(messages.Poll(self._host.new_ask(), self._id(handle))).wait()
+        return report_of(received.message, received)
 
     def info(self, handle: WorkerRef) -> WorkerInfo:
         request = messages.Describe(self._host.new_ask(), self._id(handle))
@@ -124,8 +125,7 @@ class WorkerPort:
         return id_of(handle, self._host.owner)
 
 
-def _report(received: Received) -> WorkerReport:
-    reported: messages.Reported = received.message
+def report_of(reported: messages.Reported, received: Received) -> WorkerReport:
     tail, stderr, value = received.tail, reported.stdout_size, reported.stdout_size + reported.stderr_size
     result = Pickled(tail[value:], received.handles)
     streams = bytes(tail[:stderr]), bytes(tail[stderr:value])

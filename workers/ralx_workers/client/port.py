@@ -1,0 +1,95 @@
+"""The port of a named session's front end. It asks as a worker does, and shows as the host does."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from ralx_workers.cancellation import Cancellation
+from ralx_workers.client.connection import ServerConnection
+from ralx_workers.data import Data
+from ralx_workers.events import Awaited, Event, Progressed
+from ralx_workers.port import (
+    BoundaryPort,
+    Progress,
+    Refused,
+    Report,
+    Show,
+    SpawnOptions,
+    Surfaced,
+    Task,
+    WorkerRef,
+)
+from ralx_workers.wire import messages
+from ralx_workers.wire import session_messages as session
+from ralx_workers.wire.codec import encode
+from ralx_workers.wire.frames import surfaced
+from ralx_workers.worker.port import WorkerPort, report_of
+
+
+class FrontEndBoundary(BoundaryPort, Protocol):
+    generation: int
+    observe: Callable[[Event], None]
+
+
+class FrontEndPort(WorkerPort):
+    def __init__(self, boundary: FrontEndBoundary, server: ServerConnection, show: Show) -> None:
+        super().__init__(server, None)
+        self.confined = False
+        self._boundary = boundary
+        self._server = server
+        self._show = show
+        self._generation = boundary.generation
+
+    @property
+    def _is_current(self) -> bool:
+        return self._generation == self._boundary.generation
+
+    def spawn(
+        self,
+        task: Task,
+        options: SpawnOptions,
+        scope: Cancellation | None = None,
+        needs: Sequence[WorkerRef] = (),
+    ) -> WorkerRef:
+        return super().spawn(
+            task, options if self._is_current else options._replace(delivers=False), scope, needs
+        )
+
+    def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
+        scope.check()
+        request = session.Await(self._server.new_ask(), [self._id(handle) for handle in handles])
+        generation, taken, shown = self._boundary.generation, 0, 0
+        try:
+            received = self._server.ask(request).wait(scope)
+            joined: session.Joined = received.message
+            for values in joined.values:
+                for item in values:
+                    scope.check()
+                    if generation != self._boundary.generation:
+                        break
+                    self._show(surfaced(item), "await")
+                    shown += 1
+                else:
+                    taken = 1
+                    self._boundary.observe(Awaited(joined.worker))
+        finally:
+            self._server.end(messages.Acknowledge(request.ask, taken, shown))
+        return joined.report.winner, report_of(joined.report, received)
+
+    def surface(self, value: Data, *, io: bool = False) -> None:
+        encode(value)  # Refuse here what a worker would be refused.
+        self._show(Surfaced(None, value, io), "live")
+
+    def notify(self, value: Data, *, paced: bool = False) -> None:
+        if self._is_current:
+            self._server.see_to_server()
+            super().notify(value)
+
+    def report_readiness(self, complaint: str = "") -> None:
+        raise Refused("only a worker can be ready")
+
+    def report_progress(self, progress: Progress) -> None:
+        if self._is_current:
+            self._boundary.observe(Progressed(None, progress))
+
+    def boundary(self) -> BoundaryPort:
+        return self._boundary
