@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import RALX, ROOT
+from sessions.commands import kill_servers
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 RUNNERS = {
@@ -33,6 +34,15 @@ def examples():
             yield pytest.param(*found.groups(), id=f"{page.name}:{line}")
 
 
+@pytest.fixture
+def own_sessions(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.delenv("RALX_SESSION", raising=False)
+    yield
+    kill_servers()
+
+
+@pytest.mark.usefixtures("own_sessions")
 @pytest.mark.parametrize(("language", "code", "expected"), list(examples()))
 def test_example(language, code, expected, tmp_path):
     (tmp_path / f"example.{language}").write_text(code)

@@ -33,14 +33,14 @@ def environment(home, **changes):
 
 
 class Screen:
-    def __init__(self, home, *argv, columns=80, rows=24, env=None, prompt=PROMPT):
+    def __init__(self, home, *argv, columns=80, rows=24, env=None, prompt=PROMPT, program=RALX):
         self.prompt = prompt
         self.emulator = pyte.HistoryScreen(columns, rows, history=10_000)
         self.raw = bytearray()
         """Every byte that the terminal has received."""
         self._stream = pyte.ByteStream(self.emulator)
         self.child = pexpect.spawn(
-            RALX, list(argv), cwd=home, env=environment(home, **(env or {})), dimensions=(rows, columns)
+            program, list(argv), cwd=home, env=environment(home, **(env or {})), dimensions=(rows, columns)
         )
         self.child.delaybeforesend = self.child.delayafterread = None
         self.child.ptyproc.delayafterclose = 0
