@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ralx_workers import system
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.client.connect import connect
 from ralx_workers.client.connection import ServerConnection
@@ -15,7 +14,7 @@ from ralx_workers.events import Born, Cleared, Died, Event, Queued
 from ralx_workers.limits import Rules
 from ralx_workers.port import Delivery, HandOver, Port, Refused, Show, SpawnOptions, Task, WorkerInfo
 from ralx_workers.system import Wakeup
-from ralx_workers.wire import messages
+from ralx_workers.wire import messages, process_settings
 from ralx_workers.wire import session_messages as session
 from ralx_workers.wire.codec import Malformed, decode
 from ralx_workers.wire.journal_rows import unpack_info
@@ -63,7 +62,7 @@ class NamedSession(RemoteBoundary):
         self._wakeups = Wakeup(), Wakeup()
         """One for each field of `Due`."""
         attach = session.Attach(
-            *(rules.limits, rules.binds_services, rules.max_workers, system.umask()),
+            *(rules.limits, rules.binds_services, rules.max_workers, process_settings.read()),
             sees="none" if observe is None else "all" if sees_all else "own",
             waits_for_all=waits_for_all,
         )

@@ -19,6 +19,7 @@ from ralx_workers.server.status_link import StatusLink
 from ralx_workers.state import recovery
 from ralx_workers.state.entries import Entry
 from ralx_workers.state.journal import Journal
+from ralx_workers.wire import process_settings
 from ralx_workers.wire import session_messages as session
 from ralx_workers.wire.session_folder import SessionFolder
 
@@ -37,7 +38,7 @@ class Server:
         os.makedirs(folder.logs, 0o700, exist_ok=True)
         self._logs = LogFiles(folder.logs)
         self._link = StatusLink(folder.status)
-        backend = partial(LocalBackend, preload=preload)
+        backend = partial(LocalBackend, preload=[*preload, process_settings.__name__])
         self._collector = Collector(self._observe, Rules(history=_RESTARTABLE), backend, self._gate)
         self._ledger, self.loop = self._collector.ledger, self._collector.loop
         self._journal = Journal(self._ledger, lambda: time.time() - time.monotonic(), self._logs.forget)

@@ -66,17 +66,22 @@ class FrontEnd:
     """What every worker descends from: the host, whose number is 0, or one that has attached to it (D18)."""
 
     __slots__ = """
-        binds_services boundary foreground generation holds is_attached limits number umask
+        binds_services boundary foreground generation holds is_attached limits number process_settings
     """.split()  # noqa: SIM905
 
     def __init__(
-        self, number: int, boundary: Boundary, limits: Limits, binds_services: bool, umask: int | None = None
+        self,
+        number: int,
+        boundary: Boundary,
+        limits: Limits,
+        binds_services: bool,
+        process_settings: bytes = b"",
     ) -> None:
         self.number = number
         self.boundary = boundary
         self.limits = limits
         self.binds_services = binds_services
-        self.umask = umask
+        self.process_settings = process_settings
         self.generation = 0
         self.is_attached = True
         self.holds: dict[int, int] = {}

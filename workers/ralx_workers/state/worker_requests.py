@@ -35,7 +35,7 @@ class WorkerRequests(Requests):
             self._attachments, task = dict(enumerate(task.attachments)), task.body
         start = messages.Start(
             *(record.slot, request.path, request.handles, [*record.grants]),
-            *(bool(self._attachments), record.options.surroundings, record.front_end.umask),
+            *(bool(self._attachments), record.options.surroundings, record.front_end.process_settings),
         )
         self._send(start, task)
 

@@ -164,7 +164,7 @@ class Start(NamedTuple):
     grants: list[bytes]
     has_attachments: bool = False
     surroundings: bytes = b""
-    umask: int | None = None
+    process_settings: bytes = b""
 
 
 class Spawned(NamedTuple):

@@ -21,7 +21,7 @@ class Attach(NamedTuple):
     limits: Limits
     binds_services: bool
     max_workers: int | None = None
-    umask: int | None = None
+    process_settings: bytes = b""
     sees: Literal["none", "own", "all"] = "none"
     """Whose events it is sent."""
     waits_for_all: bool = False

@@ -46,11 +46,13 @@ class Worker:
         self._slot = None if grants else start.slot
         system.unblock_signals()
         try:
+            if start.process_settings:
+                from ralx_workers.wire import process_settings
+
+                process_settings.adopt(start.process_settings)
             if grants:
                 _confine(grants, fd, flags)
             sys.path[:] = start.path
-            if start.umask is not None:
-                os.umask(start.umask)
             if start.surroundings:
                 ImportWatch(host.send, start.surroundings)
             # Popped, so that a large pickle is freed as soon as it has been read.
