@@ -59,7 +59,7 @@ class NamedSession(RemoteBoundary):
         self._warn = warn
         self._unsettled: set[int] = set()
         self._due = session.Due(False, False)
-        self._wakeups = Wakeup(), Wakeup()
+        self._wakeups = [Wakeup(), Wakeup()]
         """One for each field of `Due`."""
         attach = session.Attach(
             *(rules.limits, rules.binds_services, rules.max_workers, process_settings.read()),
@@ -88,7 +88,9 @@ class NamedSession(RemoteBoundary):
         return _FrontEndHandOver(self, self._server)
 
     def fileno(self, *, quiet: bool = True) -> int:
-        return self._wakeups[not quiet].fd
+        if not (wakeups := self._wakeups):
+            raise Refused(f"this front end has left the session '{self.name}'")
+        return wakeups[not quiet].fd
 
     def finished(self) -> list[WorkerInfo]:
         """The session's recent jobs, less those that this front end has cleared."""
@@ -119,6 +121,7 @@ class NamedSession(RemoteBoundary):
         """Leave. Nothing is stopped, and `receive` gets nothing: what is undelivered is for whoever asks."""
         if self._server.is_ours:
             self._server.close(_LEAVING_PATIENCE)
+            self._wakeups = []
 
     # For a front end that holds no handles
 
@@ -206,7 +209,7 @@ class NamedSession(RemoteBoundary):
     def _hear(self, message: Any) -> None:
         match message:
             case session.Due():
-                for wakeup, was_due, is_due in zip(self._wakeups, self._due, message, strict=True):
+                for wakeup, was_due, is_due in zip(self._wakeups, self._due, message, strict=False):
                     if is_due != was_due:
                         (wakeup.ring if is_due else wakeup.silence)()
                 self._due = message

@@ -38,6 +38,9 @@ class Saver:
         """A `Gate`."""
         self._waiting.append(then)
 
+    def first_after_saving(self, then: Callable[[], None]) -> None:
+        self._waiting.insert(0, then)
+
     def end(self) -> None:
         """Save no more, so that nobody is told of anything that happens from now on."""
         self._is_ended = True

@@ -131,7 +131,8 @@ class Server:
                 attached.send(session.Trouble(text))
         if (is_due := self._ledger.inbox.is_due()) != self._is_due and not self._has_ended:
             self._is_due = is_due
-            self._gate(partial(self._link.show, is_due))
+            # Ahead of the answers, so that the prompt after a command finds the link as that left it.
+            self._saver.first_after_saving(partial(self._link.show, is_due))
 
     def _consider_leaving(self) -> float | None:
         ledger = self._ledger
