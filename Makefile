@@ -49,7 +49,7 @@ lint: .venv/has-lint
 
 # For example: make bench ROWS='--rounds 3 spawn start'
 bench: bench-install
-	@for peer in nu:nushell parallel:parallel; do \
+	@for peer in nu:nushell parallel:parallel pueue:pueue; do \
 	    PATH="$$PATH:$(PEERS)/bin" command -v $${peer%:*} >/dev/null && continue; \
 	    if [ -d $(PEERS)/conda-meta ]; then verb=install; else verb=create; fi; \
 	    [ -n "$(CONDA)" ] && "$(CONDA)" $$verb --quiet --yes --prefix "$(CURDIR)/$(PEERS)" \

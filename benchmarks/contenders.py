@@ -16,13 +16,14 @@ BIN = Path(sys.executable).parent
 PATH = os.pathsep.join([str(BIN), os.environ["PATH"], str(BIN.parent / "peers/bin")])
 """The last is where `make bench` puts what it takes from conda-forge."""
 CORES = os.sched_getaffinity(0)
-PATIENCE = 180
+PATIENCE = 400
 HOME = tempfile.TemporaryDirectory(prefix="ralx-bench-")
 """It holds no configuration, and lasts for the whole run so that a peer may keep caches there."""
 ENVIRONMENT = {"PATH": PATH, "HOME": HOME.name, "LANG": "C.UTF-8", "TERM": "dumb"}
 
 SHELLS = {
     "ralx": ["ralx", "-c"],
+    "attached": ["ralx", "--session", "bench", "-c"],
     "bash": ["bash", "-c"],
     "xonsh": ["xonsh", "--no-rc", "-c"],
     "nu": ["nu", "--no-config-file", "--no-std-lib", "-c"],
@@ -92,6 +93,8 @@ def trial(contender, name, *arguments):
     for package in {"pebble": ["pebble"], "data_tools": ["loky", "pandas", "sklearn"]}.get(contender, ()):
         if find_spec(package) is None:
             raise Missing(package)
+    if "pueue" in arguments and shutil.which("pueue", path=PATH) is None:
+        raise Missing("pueue")
     code = f"import json, trials.with_{contender} as it; print(json.dumps(it.{name}(*{arguments})))"
     with _started([sys.executable, "-c", code], PYTHONPATH=str(Path(__file__).resolve().parent)) as (
         process,

@@ -39,11 +39,11 @@ class Row(NamedTuple):
     lines: list[Line]
 
 
-def ral_spawns():
+def ral_spawns(shell="ralx"):
     """In the command, after one spawn that starts the launcher."""
     step = "{ |total n| let r = await !{spawn { $n }}; $[$total + $r[value]] }"
     code = f"let step = {step}; echo !{{step 0 0}}; echo !{{fold $step 0 !{{range 0 {SPAWNS}}}}}"
-    return {"time": script("ralx", code, 0, sum(range(SPAWNS)))["work"] / SPAWNS}
+    return {"time": script(shell, code, 0, sum(range(SPAWNS)))["work"] / SPAWNS}
 
 
 def shells(codes, *lines, one_core=False):
@@ -68,6 +68,7 @@ def beside_loky(work, name, *arguments):
 
 
 ralx = partial(partial, trial, "ralx")
+commands = partial(partial, trial, "job_commands")
 pebble = partial(partial, trial, "pebble")
 stdlib = partial(partial, trial, "multiprocessing")
 
@@ -239,6 +240,55 @@ ROWS = {
             ),
             Line("The same, in time", "ralx", "`ProcessPoolExecutor`"),
             Line("A task's start, with a shared 1 GB array", "shared", ceiling=0.020),
+        ],
+    ),
+    "job-start": Row(
+        5,
+        {
+            "ralx": commands("start", "ralx"),
+            "cold": commands("cold_start"),
+            "pueue": commands("start", "pueue"),
+            "`-c 'echo hi'`": partial(script, "ralx", "echo hi", "hi"),
+        },
+        [
+            Line("`ralx job start`", "ralx", "`-c 'echo hi'`", 1.2),
+            Line("`ralx job start`", "ralx", "pueue"),
+            Line("The same, when it must start the server", "cold", "`-c 'echo hi'`", 1.2),
+        ],
+    ),
+    "job-end": Row(
+        1,
+        {
+            "ralx": commands("waited", "ralx"),
+            "pueue": commands("waited", "pueue"),
+            "hook": commands("noticed"),
+        },
+        [
+            Line("A job's end to the return of `wait`", "ralx", "pueue"),
+            Line("A job's end to its notice being due at a prompt", "hook", figure="due"),
+            Line("The same, and on until the hook has printed it", "hook"),
+        ],
+    ),
+    "job-queue": Row(
+        1,
+        {tool: commands("queue", tool, 1000, WIDTH) for tool in ("ralx", "pueue")},
+        [
+            Line("Queueing 1,000 jobs, with a command for each", "ralx", "pueue", figure="queued"),
+            Line(f"Running them, {WIDTH} at a time", "ralx", "pueue", figure="drained"),
+        ],
+    ),
+    "session": Row(
+        3,
+        {
+            "attached": partial(ral_spawns, "attached"),
+            "embedded": ral_spawns,
+            "hook": commands("idle_hook"),
+            "idle": commands("idle_cpu"),
+        },
+        [
+            Line("Spawn and await, journalled in a named session", "attached", "embedded", 2),
+            Line("bash's hook, with nothing due", "hook", ceiling=0.001),
+            Line("CPU time of an idle session, in 5 s", "idle", ceiling=0.00001),
         ],
     ),
     "live": Row(
