@@ -5,6 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --no-compile --quiet --disable-pip-version-check --editable
 BENCH := build/bench/bin
 PEERS := build/bench/peers
+SHELLS := build/shells
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PYTHON ?= python
 UV := $(BIN)/uv --quiet
@@ -15,13 +16,24 @@ DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/ag
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-newest test-oldest stress lint bench bench-more bench-install clean
+.PHONY: demo test shells test-newest test-oldest stress lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
 
 test: .venv/has-test
+	@$(MAKE) --no-print-directory shells || echo "The tests of the missing shells' hooks will be skipped."
 	$(BIN)/pytest -q -n auto
+
+# zsh and fish, for the tests of `ralx job hook`. One that is not on PATH comes from conda-forge.
+shells:
+	@for shell in zsh fish; do \
+	    PATH="$$PATH:$(SHELLS)/bin" command -v $$shell >/dev/null && continue; \
+	    if [ -d $(SHELLS)/conda-meta ]; then verb=install; else verb=create; fi; \
+	    [ -n "$(CONDA)" ] && "$(CONDA)" $$verb --quiet --yes --prefix "$(CURDIR)/$(SHELLS)" \
+	        --override-channels --channel conda-forge $$shell >/dev/null \
+	        || { echo "$$shell is not on PATH, and could not be had from conda-forge." >&2; exit 1; }; \
+	done
 
 # On conda-forge's newest Python, or on another: make test-newest CONDA_PYTHON=python=3.12
 test-newest: .venv/has-lint

@@ -1,4 +1,4 @@
-"""The table that `/jobs` prints: the jobs that have finished, then those that run or wait."""
+"""The table of `/jobs` and `ralx job list`: the jobs that have finished, then those that run or wait."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,8 +8,8 @@ from ralx.ui.layout import Line, clipped, elapsed_text, outcome_role, visible, w
 from ralx_workers import WorkerInfo, system
 
 FINISHED_SHOWN = 10
-_HEADINGS = ["ID", "LABEL", "STATE", "AGE", "CPU", "MEM"]
-_LABEL, _STATE, _AGE = 1, 2, 3
+_HEADINGS = ["ID", "LABEL", "STATE", "AGE", "LEFT", "CPU", "MEM"]
+_LABEL, _STATE, _AGE, _LEFT = 1, 2, 3, 4
 _SHORTEST = 8
 
 
@@ -21,9 +21,20 @@ def latest(finished: Sequence[WorkerInfo]) -> list[WorkerInfo]:
     return sorted([*jobs[-FINISHED_SHOWN:], *items[-FINISHED_SHOWN:]], key=lambda worker: worker.id)
 
 
-def job_table(workers: Sequence[WorkerInfo], now: float, columns: int) -> list[Line]:
+def time_left(worker: WorkerInfo, now: float) -> float | None:
+    """Seconds until it would be stopped. The clock of a job that waits has not started."""
+    if worker.outcome is not None:
+        return None
+    return worker.ceiling if worker.deadline is None else max(worker.deadline - now, 0)
+
+
+def job_table(
+    workers: Sequence[WorkerInfo], now: float, columns: int, *, shows_time_left: bool = False
+) -> list[Line]:
     """In a narrow window the label and the state are shortened, and then the CPU and memory go."""
     rows = [_HEADINGS, *(_row(worker, now) for worker in workers)]
+    if not shows_time_left:
+        rows = [row[:_LEFT] + row[_LEFT + 1 :] for row in rows]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     gap = " " * (2 if sum(widths) + 2 * (len(widths) - 1) <= columns else 1)
 
@@ -34,7 +45,7 @@ def job_table(workers: Sequence[WorkerInfo], now: float, columns: int) -> list[L
         widths[_LABEL] - min(widths[_LABEL], _SHORTEST) + widths[_STATE] - min(widths[_STATE], 3 * _SHORTEST)
     )
     if excess() > spare:
-        del widths[_AGE + 1 :]
+        del widths[-2:]
     while excess() > 0 and max(widths[_LABEL], widths[_STATE]) > _SHORTEST:
         is_label_cut = widths[_LABEL] > max(widths[_STATE] // 2, _SHORTEST)
         widths[_LABEL if is_label_cut else _STATE] -= 1
@@ -60,10 +71,12 @@ def _row(worker: WorkerInfo, now: float) -> list[str]:
             visible(outcome.message) if outcome.is_skipped else ending_text(outcome) + attempts_text(outcome)
         )
         took = elapsed_text(worker.ended - worker.born) if worker.attempt else ""
-        return [*names, state.expandtabs(1), took, "", ""]
+        return [*names, state.expandtabs(1), took, "", "", ""]
     state = state_text(worker).expandtabs(1)
     state = f"running, {state}" if state.startswith("attempt") else state or "running"
-    return [*names, state, elapsed_text(now - worker.born), *(_usage(worker.pid) if worker.pid else ("", ""))]
+    left = time_left(worker, now)
+    times = [elapsed_text(now - worker.born), "" if left is None else elapsed_text(left)]
+    return [*names, state, *times, *(_usage(worker.pid) if worker.pid else ("", ""))]
 
 
 def _usage(root: int) -> tuple[str, str]:

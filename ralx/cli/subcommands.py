@@ -8,6 +8,7 @@ SUBCOMMANDS = {
     "agent": ("ralx.cli.agent", "Talk to a model that works in ral, and is woken by its workers."),
     "ci": ("ralx.cli.ci", "Run scripts, or folders of them, as a CI job."),
     "doctor": ("ralx.cli.doctor", "Check that ralx works on this machine, and what its sandbox can enforce."),
+    "job": ("ralx.cli.job", "Run jobs that outlive the terminal, and hear of each once, in any shell."),
     "log": ("ralx.cli.log", "Replay a session's event log, or draw its workers' timeline."),
     "mcp": ("ralx.cli.mcp", "Serve a session to the agent that you already use, over MCP."),
 }

@@ -20,10 +20,10 @@ def boundary_turn(delivery: Delivery) -> BoundaryTurn:
 
 def notice(label: str, outcome: Outcome | None, ceiling: float | None, kind: str = "spawn") -> str:
     """An outcome of None is a `notify`."""
-    return f"[{kind} '{label}' {'notified' if outcome is None else _ending(outcome, ceiling)}]"
+    return f"[{kind} '{label}' {'notified' if outcome is None else ending(outcome, ceiling)}]"
 
 
-def _ending(outcome: Outcome, ceiling: float | None) -> str:
+def ending(outcome: Outcome, ceiling: float | None) -> str:
     after = f" after {outcome.attempts} attempts" if outcome.attempts > 1 else ""
     if outcome.kind == "ok":
         return f"finished on attempt {outcome.attempts}" if after else "finished"

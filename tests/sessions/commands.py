@@ -1,6 +1,6 @@
 """The `ralx job` commands, on sessions in a folder of the test's own.
 
-def test_it(jobs):                          # the fixture sets XDG_STATE_HOME, and kills its servers at the end
+def test_it(jobs):                          # it sets XDG_STATE_HOME, and kills its servers at the end
     id = jobs.start("--label", "b", "true") # the working directory is `jobs.home`
     jobs.until_due()
     assert jobs("notices").stdout == "[spawn 'b' finished]\\n"

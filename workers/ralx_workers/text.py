@@ -14,7 +14,7 @@ _SHORTAGES: dict[int | None, str] = {
     EAGAIN: "out of processes or threads (see `ulimit -u`)",
     EMFILE: "too many open files (see `ulimit -n`)",
 }
-_SEQUENCE = r"""(?x)
+ESCAPE_SEQUENCE = r"""(?x)
     \x1b (?: \[ [0-?]* [ -/]* [@-~]?               # a control sequence
               | [\]PX^_] [^\x07\x1b]* (?:\x07|\x1b\\)?  # a title, a link or another string
               | [ -/]* [0-~]? )
@@ -52,7 +52,7 @@ def abridged(
 
 def readable(line: bytes) -> str:
     """One line without its escape sequences. Of a progress bar that redraws itself, the last state."""
-    states = re.sub(_SEQUENCE, "", line.decode(errors="replace")).split("\r")
+    states = re.sub(ESCAPE_SEQUENCE, "", line.decode(errors="replace")).split("\r")
     return visible(next(filter(None, map(_overtyped, reversed(states))), "")).expandtabs()
 
 

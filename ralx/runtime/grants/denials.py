@@ -51,11 +51,11 @@ def check_chdir(cx: Context) -> None:
 
 def in_force(grant: Grant) -> str | None:
     """A hint for a command that failed. The kernel does not say what it refused, if anything."""
-    lines = [f"it ran under {layer.origin}: {_summary(layer)}" for layer in grant if layer.confines]
+    lines = [f"it ran under {layer.origin}: {summary(layer)}" for layer in grant if layer.confines]
     return "\n".join(lines) or None
 
 
-def _summary(layer: Layer) -> str:
+def summary(layer: Layer) -> str:
     clauses = []
     if (files := layer.fs) is not None:
         if "/" not in files.read:

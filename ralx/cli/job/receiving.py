@@ -1,0 +1,46 @@
+"""`ralx job notices` and `wait`: the two ways in which the command line takes a job's batch."""
+
+from collections.abc import Sequence
+
+from ralx.cli.job.output import say
+from ralx.cli.job.page import Page
+from ralx.cli.job.target import Target
+from ralx.host.notices import boundary_turn, ending
+from ralx_workers import Cancellation, Delivery, WorkerInfo, last_lines
+from ralx_workers.client.named_session import NotRunning
+
+
+def notices(target: Target) -> int:
+    if not target.folder.exists():
+        return 0
+    page = Page()
+    try:
+        with target.attached(starts=target.needs_attention) as session:
+            session.deliver(lambda delivery: page.announce(boundary_turn(delivery)))
+    except NotRunning:
+        pass
+    return 0
+
+
+def wait(target: Target, names: Sequence[str]) -> int:
+    page = Page()
+    statuses: list[int] = []
+
+    def receive(job: WorkerInfo, delivery: Delivery | None) -> None:
+        outcome = job.outcome
+        assert outcome is not None
+        for item in boundary_turn(delivery).items if delivery else ():
+            page.show(item)
+        has_failed, is_repeat = outcome.kind != "ok", delivery is not None and delivery.is_repeat
+        if has_failed or is_repeat:
+            say(f"'{job.label}' {ending(outcome, job.ceiling)}{' (repeat)' if is_repeat else ''}")
+        if has_failed:
+            statuses.append(min(max(outcome.status, 1), 255))
+            if delivery is not None and not outcome.is_quiet:
+                for line in last_lines(delivery.stderr_tail) or last_lines(delivery.stdout_tail):
+                    say(line, prefix="  │ ")
+
+    with target.holding(names[0]) as session, Cancellation() as scope:
+        ids = dict.fromkeys(target.find(session, name).id for name in names)
+        session.await_each([*ids], receive, scope)
+    return statuses[0] if statuses else 0

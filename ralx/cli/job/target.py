@@ -1,0 +1,64 @@
+"""The session that a `ralx job` command is about, and the jobs that its arguments name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from ralx.cli.job.output import say
+from ralx_workers import Refused, Rules, WorkerInfo
+from ralx_workers.wire.session_folder import SessionFolder
+
+if TYPE_CHECKING:
+    from ralx_workers.client.named_session import NamedSession
+
+_RULES = Rules()
+
+
+class Target:
+    def __init__(self, name: str | None, max_workers: int | None) -> None:
+        self.is_given = name is not None
+        self.max_workers = max_workers
+        self._name = (os.environ.get("RALX_SESSION") or "default") if name is None else name
+
+    @property
+    def folder(self) -> SessionFolder:
+        """Raises `Refused` for a name that no session can have."""
+        return SessionFolder.named(self._name)
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether something is due, or a server has died with jobs running. The hooks make the same test."""
+        status = self.folder.status
+        return os.path.islink(status) and not os.path.exists(status)
+
+    def attached(self, rules: Rules = _RULES, *, starts: bool = True) -> "closing[NamedSession]":
+        from ralx.host.named import attach
+
+        return closing(
+            attach(self._name, warn=say, rules=rules._replace(max_workers=self.max_workers), starts=starts)
+        )
+
+    @contextmanager
+    def holding(self, name: str, rules: Rules = _RULES) -> Iterator["NamedSession"]:
+        """Attach in order to look for a job. A session that does not exist has none, and is not created."""
+        if not self.folder.exists():
+            raise self._unknown(name)
+        with self.attached(rules) as session:
+            yield session
+
+    def find(self, session: "NamedSession", name: str) -> WorkerInfo:
+        """By id or label, or else by the program that a label starts with, if only one label does."""
+        if (job := session.find(name)) is not None:
+            return job
+        from ralx.host.named import known_jobs
+
+        newest = {job.label: job for job in known_jobs(session) if job.label.startswith(f"{name} ")}
+        if len(newest) > 1:
+            raise Refused(f"'{name}' could be any of {len(newest)} jobs: give an id from `ralx job list`")
+        if not newest:
+            raise self._unknown(name)
+        return newest.popitem()[1]
+
+    def _unknown(self, name: str) -> Refused:
+        return Refused(f"there is no job '{name}' in the session '{self._name}'; see `ralx job list`")

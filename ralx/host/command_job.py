@@ -1,0 +1,79 @@
+"""The task of a job from `ralx job start`. The runtime is imported only in its worker."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ralx.host.recipe import Recipe
+from ralx_workers import Cancellation, Port, SpawnOptions, WorkerInfo
+
+if TYPE_CHECKING:
+    from ralx.runtime.compile.programs import CompiledProgram
+    from ralx.runtime.context import Context
+    from ralx_workers.client.named_session import NamedSession
+
+
+def start_job(
+    session: "NamedSession",
+    recipe: Recipe,
+    env: Mapping[str, str],
+    needs: Sequence[WorkerInfo] = (),
+    replaces: int | None = None,
+) -> WorkerInfo:
+    options = recipe._replace(needs=tuple(need.label for need in needs)).options()
+    return session.start(CommandTask(recipe, dict(env)), options, [need.id for need in needs], replaces)
+
+
+def compile_code(code: str) -> "CompiledProgram":
+    """It raises `StaticError`."""
+    from ralx.library.catalogue import NATIVES, SIGNATURES
+    from ralx.runtime.bindings import Bindings
+    from ralx.runtime.compile.programs import CompiledProgram
+    from ralx.syntax.source import Source
+
+    return CompiledProgram(Source(code, "-c"), Bindings(), (), SIGNATURES, NATIVES)
+
+
+class CommandTask:
+    def __init__(self, recipe: Recipe, env: dict[str, str]) -> None:
+        self.recipe, self.env = recipe, env
+
+    def __call__(self, port: Port, scope: Cancellation) -> object:
+        from ralx.runtime import environment
+        from ralx.runtime.context import ShellState
+        from ralx.runtime.spawning import BlockTask
+
+        recipe = self.recipe
+        if recipe.code is None:
+            shell = ShellState(recipe.cwd, environment.Exact(self.env), grant=recipe.grant)
+        else:
+            env = environment.seed(self.env)
+            shell = ShellState(recipe.cwd, env, recipe.argv, loading=("",), grant=recipe.grant, run="job")
+
+        def block(cx: "Context", depth: int) -> None:
+            if recipe.code is None:
+                _run_command(cx, *recipe.argv)
+            else:
+                _run_code(cx, depth, recipe.code)
+
+        return BlockTask(block, (), shell, SpawnOptions(recipe.label), False, None)(port, scope)
+
+
+def _run_command(cx: "Context", name: str, *args: str) -> None:
+    from ralx.runtime.environment import has_prefix
+    from ralx.runtime.process.commands import external
+
+    # The caller's shell has done all the expanding that is wanted.
+    external(cx, f"./{name}" if "/" in name and has_prefix(name) else name, [*args])
+
+
+def _run_code(cx: "Context", depth: int, code: str) -> None:
+    from ralx.runtime.errors import Exit, Failure
+    from ralx.syntax.diagnostics import StaticError
+
+    try:
+        compile_code(code).run(cx, depth)
+    except StaticError as refusal:
+        raise Failure(refusal.diagnostics[0].message, status=refusal.status) from None
+    except Exit as escape:
+        if escape.status:  # As in a script, `exit 0` is a success.
+            raise

@@ -1,0 +1,24 @@
+"""Attaching to a named session. This does not import the runtime, which only the session's workers need."""
+
+from typing import Any
+
+import ralx
+from ralx.host.preload import RUNTIME_MODULES
+from ralx.library.families import FAMILIES
+from ralx_workers import WorkerInfo
+from ralx_workers.client.named_session import NamedSession
+from ralx_workers.wire.session_folder import SessionFolder
+
+_PRELOAD = (*RUNTIME_MODULES, *FAMILIES, "ralx.host.command_job")
+"""Whoever starts the server cannot know what later front ends will run, so this is everything."""
+
+
+def attach(name: str, **options: Any) -> NamedSession:
+    """The options are `NamedSession`'s, of which `warn` is required. It raises `Refused`."""
+    return NamedSession(SessionFolder.named(name), ralx.__version__, _PRELOAD, **options)
+
+
+def known_jobs(session: NamedSession) -> list[WorkerInfo]:
+    """Oldest first. One that ends between the two questions is in both answers, and never in neither."""
+    by_id = {job.id: job for job in (*session.running(), *session.finished())}
+    return [job for _, job in sorted(by_id.items())]

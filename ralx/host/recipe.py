@@ -1,0 +1,120 @@
+"""What `ralx job start` was asked to run, and the plain data that the journal keeps of it.
+
+That data is part of the journal's format 1. Anyone who can write the journal may have forged it.
+"""
+
+import os
+from typing import NamedTuple
+
+from ralx_workers import CEILING, LONGEST, Data, Limits, Rules, SpawnOptions
+from ralx_workers.sandbox.policy import Files, Grant, Layer, Programs
+
+_NUMBER, _NONE = (int, float), type(None)
+
+
+class Recipe(NamedTuple):
+    """It never holds the environment."""
+
+    label: str
+    cwd: str
+    argv: tuple[str, ...]
+    """The command and its arguments, or the arguments of `code`."""
+    code: str | None = None
+    needs: tuple[str, ...] = ()
+    """By label, since a restarted need has a new id."""
+    timeout: float | None = None
+    ceiling: float | None = None
+    memory: int | None = None
+    retries: int = 0
+    service: bool = False
+    grant: Grant = ()
+
+    def rules(self) -> Rules:
+        """For a front end that has no limits of its own."""
+        return Rules(Limits(self.ceiling or CEILING), binds_services=self.ceiling is not None)
+
+    def options(self) -> SpawnOptions:
+        return SpawnOptions(
+            self.label,
+            limits=Limits(self.timeout, self.memory).within(Limits(self.ceiling)),
+            narrows=True,
+            is_job=True,
+            retries=self.retries,
+            service=self.service,
+            recipe=self.to_data(),
+        )
+
+    def to_data(self) -> Data:
+        return _plain(self)
+
+    @staticmethod
+    def from_data(data: Data) -> "Recipe":
+        """Raises `ValueError`, which names the field that is wrong."""
+        recipe = Recipe(
+            label=_field(data, "label", str),
+            cwd=_word("cwd", _field(data, "cwd", str)),
+            argv=_words(data, "argv"),
+            code=_field(data, "code", str, _NONE),
+            needs=_words(data, "needs"),
+            timeout=_seconds(data, "timeout"),
+            ceiling=_seconds(data, "ceiling"),
+            memory=_field(data, "memory", int, _NONE),
+            retries=_field(data, "retries", int),
+            service=_field(data, "service", bool),
+            grant=tuple(map(_layer, _field(data, "grant", list))),
+        )
+        if not os.path.isabs(recipe.cwd):
+            raise ValueError("its `cwd` is not an absolute path")
+        if recipe.code is None and not recipe.argv:
+            raise ValueError("it has no command")
+        recipe.options().checked()
+        return recipe
+
+
+def _plain(value: object) -> Data:
+    if isinstance(value, Recipe | Layer | Files | Programs):
+        return {name: _plain(part) for name, part in value._asdict().items()}
+    if isinstance(value, frozenset):
+        return sorted(value)
+    return [*map(_plain, value)] if isinstance(value, tuple) else value
+
+
+def _layer(data: Data) -> Layer:
+    """A field that is missing is an error, since its default would restrict nothing."""
+    programs, files = _field(data, "exec", dict, _NONE), _field(data, "fs", dict, _NONE)
+    return Layer(
+        None if programs is None else Programs(*(_words(programs, name) for name in Programs._fields)),
+        None if files is None else Files(*(_words(files, name) for name in Files._fields)),
+        _field(data, "offline", bool),
+        frozenset(_words(data, "shell")),
+        frozenset(_words(data, "editor")),
+        _field(data, "origin", str),
+    )
+
+
+def _field(data: Data, name: str, *kinds: type) -> Data:
+    if type(data) is not dict or name not in data:
+        raise ValueError(f"it has no `{name}`")
+    if type(data[name]) not in kinds:
+        raise ValueError(f"its `{name}` has the wrong type")
+    return data[name]
+
+
+def _seconds(data: Data, name: str) -> float | None:
+    seconds: float | None = _field(data, name, *_NUMBER, _NONE)
+    if seconds is not None and not 0 < seconds <= LONGEST:
+        raise ValueError(f"its `{name}` is out of range")
+    return seconds
+
+
+def _words(data: Data, name: str) -> tuple[str, ...]:
+    return tuple(_word(name, word) for word in _field(data, name, list))
+
+
+def _word(name: str, word: Data) -> str:
+    try:
+        if type(word) is str and b"\0" not in os.fsencode(word):
+            return word
+    except UnicodeError:
+        pass
+    raise ValueError(f"its `{name}` holds what cannot be an argument or a path")

@@ -1,0 +1,90 @@
+"""Running a job from `ralx job start` again, from its recipe, for the command line and the shell alike."""
+
+import os
+import shlex
+from collections.abc import Callable, Mapping
+
+from ralx.host.command_job import start_job
+from ralx.host.named import known_jobs
+from ralx.host.recipe import Recipe
+from ralx.runtime.grants.denials import summary
+from ralx_workers import Refused, WorkerInfo, visible
+from ralx_workers.client.named_session import NamedSession
+from ralx_workers.sandbox.policy import Grant
+
+
+def recipe_of(session: NamedSession, job: WorkerInfo) -> Recipe:
+    """Raises `Refused`."""
+    if (data := session.recipe(job.id)) is None:
+        raise Refused(f"'{job.label}' cannot be restarted, because `ralx job start` did not start it")
+    try:
+        return Recipe.from_data(data)
+    except ValueError as error:
+        raise Refused(
+            f"'{job.label}' cannot be restarted, because its record in the journal is damaged: {error}"
+        ) from None
+
+
+def restart_job(
+    session: NamedSession,
+    old: WorkerInfo,
+    recipe: Recipe,
+    env: Mapping[str, str],
+    say: Callable[[str], None],
+    grant: Grant = (),
+) -> WorkerInfo:
+    """Give `say` the lines that show what will run, and start it in the old job's place. Raises `Refused`.
+
+    The front end's own `grant` and limits bind the job, as well as the recipe's.
+    """
+    recipe = recipe._replace(grant=(*recipe.grant, *(layer for layer in grant if layer not in recipe.grant)))
+    jobs = known_jobs(session)
+    needs = [_need(session, jobs, old, label) for label in dict.fromkeys(recipe.needs)]
+    words = recipe.argv if recipe.code is None else ("ralx", "-c", recipe.code, *recipe.argv)
+    say(visible(f"restarting '{recipe.label}': {' '.join(map(_quoted, words))}"))
+    say(f"  in {_quoted(recipe.cwd)}, {'under this grant:' if recipe.grant else 'with no grant'}")
+    for layer in recipe.grant:
+        say(visible(f"  {layer.origin}: {summary(layer)}"))
+    return start_job(session, recipe, env, needs, old.id)
+
+
+def _need(session: NamedSession, jobs: list[WorkerInfo], old: WorkerInfo, label: str) -> WorkerInfo:
+    """The newest job with that label, but not a later one that may itself be waiting for the old job."""
+    refusal = f"'{old.label}' cannot be restarted, because it needs '{label}'"
+    waiting = {old.label}
+    found = None
+    for job in jobs:
+        if job.id == old.id:
+            continue
+        if job.id > old.id and job.waits_for and not waiting.isdisjoint(_needs_of(session, job)):
+            waiting.add(job.label)
+        elif job.label == label:
+            found = job
+    if found is None:
+        raise Refused(f"{refusal}, which the session no longer has")
+    if found.outcome is not None and found.outcome.kind != "ok":
+        raise Refused(f"{refusal}, which did not succeed: restart that first")
+    return found
+
+
+def _needs_of(session: NamedSession, job: WorkerInfo) -> tuple[str, ...]:
+    try:
+        return recipe_of(session, job).needs
+    except Refused:
+        return ()
+
+
+def _quoted(word: str) -> str:
+    """As a shell would read it back, with whatever cannot be seen spelled out."""
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + "".join(map(_escaped, word)) + "'"
+
+
+def _escaped(char: str) -> str:
+    if char in "\\'\n\t":
+        return "\\" + {"\n": "n", "\t": "t"}.get(char, char)
+    if char.isprintable():
+        return char
+    raw = os.fsencode(char) if "\udc80" <= char <= "\udcff" else char.encode(errors="surrogatepass")
+    return "".join(f"\\x{byte:02x}" for byte in raw)
