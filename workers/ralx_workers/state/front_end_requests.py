@@ -61,7 +61,7 @@ class FrontEndRequests(Requests):
             case messages.Acknowledge(ask, taken, values_shown):
                 self._acknowledge(ask, taken, values_shown)
             case messages.Cancel(id):
-                if record := self._ledger.unsettled.get(id):
+                if (record := self._ledger.references.records.get(id)) and record.has_handle:
                     self._ledger.cancel(record)
             case _:
                 super().handle(message, tail)
