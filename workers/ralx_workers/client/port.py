@@ -56,7 +56,8 @@ class FrontEndPort(WorkerPort):
 
     def join(self, handles: Sequence[WorkerRef], scope: Cancellation) -> tuple[int, Report]:
         scope.check()
-        request = session.Await(self._server.new_ask(), [self._id(handle) for handle in handles])
+        ids = [self._id(handle) for handle in handles]
+        request = session.Await(self._server.new_ask(), ids, takes_repeat=False)
         generation, taken, shown = self._boundary.generation, 0, 0
         try:
             received = self._server.ask(request).wait(scope)

@@ -48,8 +48,7 @@ class FrontEndRequests(Requests):
         if not self.front_end.is_attached:
             return
         for claim in self._claims.values():
-            for entry in claim.entries:  # It may have shown them.
-                entry.delivery = entry.delivery._replace(is_repeat=True)
+            ledger.inbox.mark_as_repeats(claim)
         for ask in [*self._claims, *self._waits]:
             self._acknowledge(ask, 0, 0)
         while self._spawns:
@@ -80,8 +79,8 @@ class FrontEndRequests(Requests):
                 if old is None or old.front_end is not front_end:
                     raise Refused(f"job {id} is another front end's, or ended too long ago to be restarted")
                 self._described(ask, ledger.info(restart.restart(ledger, old, front_end)))
-            case session.Await(_, ids, lends):
-                self._waits[ask] = wait = Wait(None, partial(self._joined, ask, lends))
+            case session.Await(_, ids):
+                self._waits[ask] = wait = Wait(None, partial(self._joined, request))
                 ledger.waits.join(wait, [self._find(id).id for id in ids])
             case messages.Describe(_, None):
                 workers = [self.as_seen(ledger.info(each)) for _, each in sorted(ledger.unsettled.items())]
@@ -130,17 +129,17 @@ class FrontEndRequests(Requests):
         self._ledger.references.drop(self.front_end, [job.id])
         return job
 
-    def _joined(self, ask: int, lends: bool, index: int, winner: Record) -> None:
+    def _joined(self, request: session.Await, index: int, winner: Record) -> None:
         def send(report: messages.Reported, *tail: Bytes) -> None:
             self._claims[ask] = claim = Claim()
-            if winner.entry is not None:
+            if winner.entry is not None and (request.takes_repeat or not winner.entry.delivery.is_repeat):
                 inbox.set_flag(claim, winner.entry)
                 inbox.lend_if_won(claim, winner.entry)
             worker = self.as_seen(self._ledger.info(winner))
             self._send(session.Joined(ask, report.handles, report, worker, *contents_of(claim)), *tail)
 
-        inbox = self._ledger.inbox
-        if lends:
+        inbox, ask = self._ledger.inbox, request.ask
+        if request.lends:
             self._report(ask, index, winner, send)
 
     def _acknowledge(self, ask: int, taken: int, values_shown: int) -> None:

@@ -166,6 +166,15 @@ class Inbox:
             self.clear_flag(entry, claim.number)
             self._place(entry)
 
+    def mark_as_repeats(self, claim: Claim) -> None:
+        """Its receiver may have shown them (D18). They pass over any sub-agent, which would drop the mark."""
+        for entry in claim.entries:
+            entry.delivery, sender = entry.delivery._replace(is_repeat=True), entry.sender
+            if entry.slot is not None:
+                self.expect(sender, -1)
+                entry.sender = Sender(sender.worker, sender.front_end.boundary, sender.front_end)
+                self.expect(entry.sender, 1)
+
     def clear_flag(self, entry: Entry, claim: int) -> None:
         """Take a claim that came to nothing off the flag, if it got that far (D9)."""
         if entry.slot is not None and entry.is_current:

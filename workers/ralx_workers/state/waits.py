@@ -64,6 +64,8 @@ class Waits:
         """Move the winner's batch into the waiting worker's own, if that worker has won the flag (D8)."""
         if not (wait.waiter and wait.claim and wait.winner and (entry := wait.winner.entry)):
             return
+        if entry.delivery.is_repeat:  # Its cards would lose the mark, so it stays for a boundary (D18).
+            return
         batch, claim = wait.waiter.batch, Claim(wait.claim)
         # A confined worker cannot reach the flags. What it has no room for stays with the boundary.
         if wait.waiter.confined and batch.reserve(entry.items):

@@ -54,6 +54,8 @@ class Await(NamedTuple):
     ids: list[int]
     lends: bool = True
     """If not, there is no answer, and the batch is only kept from the boundaries."""
+    takes_repeat: bool = True
+    """An awaiter that shows only cards could not mark a repeat, so it leaves that to a boundary."""
 
 
 class Find(NamedTuple):
