@@ -1,12 +1,13 @@
 """`ralx job notices` and `wait`: the two ways in which the command line takes a job's batch."""
 
+import signal
 from collections.abc import Sequence
 
 from ralx.cli.job.output import say
 from ralx.cli.job.page import Page
 from ralx.cli.job.target import Target
 from ralx.host.notices import boundary_turn, ending
-from ralx_workers import Cancellation, Delivery, WorkerInfo, last_lines
+from ralx_workers import Cancellation, Cancelled, Cause, Delivery, WorkerInfo, last_lines
 from ralx_workers.client.named_session import NotRunning
 
 
@@ -42,5 +43,20 @@ def wait(target: Target, names: Sequence[str]) -> int:
 
     with target.holding(names[0]) as session, Cancellation() as scope:
         ids = dict.fromkeys(target.find(session, name).id for name in names)
-        session.await_each([*ids], receive, scope)
+        _cancel_on_first_interrupt(scope)
+        try:
+            session.await_each([*ids], receive, scope)
+        except Cancelled as stop:
+            return stop.cause.status
     return statuses[0] if statuses else 0
+
+
+def _cancel_on_first_interrupt(scope: Cancellation) -> None:
+    """What has been shown is then acknowledged, and does not come again. A second Ctrl-C ends the process."""
+
+    def cancel(*_: object) -> None:
+        signal.signal(signal.SIGINT, earlier)
+        scope.cancel(Cause.INTERRUPTED)
+
+    earlier = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, cancel)
