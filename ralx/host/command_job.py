@@ -1,5 +1,6 @@
 """The task of a job from `ralx job start`. The runtime is imported only in its worker."""
 
+import pickle
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,8 @@ def start_job(
     replaces: int | None = None,
 ) -> WorkerInfo:
     options = recipe._replace(needs=tuple(need.label for need in needs)).options()
-    return session.start(CommandTask(recipe, dict(env)), options, [need.id for need in needs], replaces)
+    task = pickle.dumps(CommandTask(recipe, dict(env)))
+    return session.start(task, options, [need.id for need in needs], replaces)
 
 
 def compile_code(code: str) -> "CompiledProgram":

@@ -42,7 +42,7 @@ def test_a_command_gets_its_arguments_directory_and_environment_untouched(jobs):
 def test_starting_a_command_does_not_import_the_runtime(jobs):
     imports = jobs("start", "true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "ralx.host.recipe" in imports
-    assert "ralx.runtime" not in imports and "ralx.ui" not in imports
+    assert [name for name in ("ralx.runtime", "ralx.ui", "cloudpickle") if name in imports] == []
 
 
 def test_a_queue_with_needs_limits_and_a_service(jobs):
@@ -51,8 +51,9 @@ def test_a_queue_with_needs_limits_and_a_service(jobs):
         "--max-workers", "1", "start", "--label", "a", "--timeout", "9m", "sh", "-c", "cat gate; exit 3"
     )
     assert first.stdout == "1\n" and first.stderr.endswith("would be stopped after 9m\n")
-    assert jobs("start", "--ceiling", "2h", "-c", "exit 0").stderr == (
-        "ralx: 'exit 0' waits for a seat, and would be stopped after 2h\n"
+    assert jobs("start", "--ceiling", "2h", "--timeout", "3h", "-c", "exit 0").stderr == (
+        "ralx: 'exit 0' waits for a seat, and would be stopped after 2h, "
+        "since --timeout cannot go past the ceiling: raise that with --ceiling\n"
     )
     assert "until it is cancelled" in jobs("start", "--service", "sleep", "600").stderr
     jobs.start("--needs", "1", "--needs", "sleep", "--label", "last", "true")

@@ -17,7 +17,7 @@ _SESSION = click.option(
 )
 _MAX_WORKERS = click.option(
     "--max-workers",
-    type=click.IntRange(1, 1 << 22),
+    type=click.IntRange(1),
     metavar="N",
     help="From now on, the session runs at most N jobs at once. The others wait their turn.",
 )
@@ -74,7 +74,7 @@ def job(session: str | None, max_workers: int | None) -> None:
 @click.option("--timeout", type=DURATION, metavar="TIME", help="How long each attempt may run: 90s, 10m.")
 @click.option(
     "--retries",
-    type=click.IntRange(0, 1 << 62),
+    type=click.IntRange(0),
     default=0,
     metavar="N",
     help="How many more attempts may follow a failure.",

@@ -54,7 +54,9 @@ def _report(job: WorkerInfo, recipe: Recipe) -> int:
         limit = "runs until it is cancelled"
     else:
         limit = f"would be stopped after {show_duration(job.ceiling)}"
-        if job.ceiling != recipe.timeout and recipe.ceiling is None:
+        if job.ceiling < (recipe.timeout or 0):
+            limit += ", since --timeout cannot go past the ceiling: raise that with --ceiling"
+        elif recipe.timeout is None and recipe.ceiling is None:
             limit += " (see --ceiling)"
     say(f"'{job.label}' {f'waits for {job.waits_for}, and ' if job.waits_for else ''}{limit}")
     return 0

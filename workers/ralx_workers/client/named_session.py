@@ -141,14 +141,21 @@ class NamedSession(RemoteBoundary):
             raise Refused(f"the journal's record of job {id} cannot be read: {fault}") from None
 
     def start(
-        self, task: Task, options: SpawnOptions, needs: Sequence[int] = (), replaces: int | None = None
+        self,
+        task: Task | bytes,
+        options: SpawnOptions,
+        needs: Sequence[int] = (),
+        replaces: int | None = None,
     ) -> WorkerInfo:
         """Start a job, and return once it is in the journal.
 
         One that `replaces` another is as a `restart` of that one, with this task.
+        A task that is pickled already saves the import of cloudpickle.
         """
         request = session.StartJob(self._server.new_ask(), options.checked(), search_path(), needs, replaces)
-        return self._described(request, pack(task, "the task", None).body)
+        return self._described(
+            request, task if isinstance(task, bytes) else pack(task, "the task", None).body
+        )
 
     def await_each(
         self, ids: Sequence[int], receive: Callable[[WorkerInfo, Delivery | None], None], scope: Cancellation
