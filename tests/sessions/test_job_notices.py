@@ -66,7 +66,7 @@ def test_wait_takes_the_place_of_the_notice_unless_it_is_interrupted(jobs):
 
 def test_cancel_and_a_server_that_dies(jobs):
     for label in ("a", "b"):
-        jobs.start("--session", "work", "--label", label, "sleep", "600")
+        jobs.start("--session", "work", "--max-workers", "9" * 30, "--label", label, "sleep", "600")
     ran = jobs("--session", "work", "cancel", "none", "a")
     assert ran.status == 1 and "there is no job 'none'" in ran.stderr
     assert [row["state"] for row in jobs.rows("--session", "work").values()] == ["cancelled", "running"]

@@ -6,6 +6,7 @@ The server takes the changes between two of the ledger's, so each set of them is
 from collections.abc import Callable, Iterable
 
 from ralx_workers.events import Born, Died, Event, Queued, Retrying
+from ralx_workers.limits import SLOTS
 from ralx_workers.port import Refused, WorkerInfo
 from ralx_workers.state.entries import Entry, FrontEnd
 from ralx_workers.state.ledger import Ledger
@@ -78,7 +79,8 @@ class Journal:
         changed, self._changed = self._changed, {}
         for entry in changed:
             self._save_entry(entry)
-        for key, number in (rows.LAST_ID, self._ledger.last_id), (rows.MAX_WORKERS, self._ledger.seats.cap):
+        cap = min(self._ledger.seats.cap or 0, SLOTS)  # A number of any length would be read back as damage.
+        for key, number in (rows.LAST_ID, self._ledger.last_id), (rows.MAX_WORKERS, cap):
             if number and self._numbers.get(key) != number:
                 self._numbers[key], self._changes[key] = number, b"%d" % number
         changes, self._changes = self._changes, {}
