@@ -38,6 +38,8 @@ def restart_job(
     The front end's own `grant` and limits bind the job, as well as the recipe's.
     """
     recipe = recipe._replace(grant=(*recipe.grant, *(layer for layer in grant if layer not in recipe.grant)))
+    if not os.path.isdir(recipe.cwd):
+        raise Refused(f"'{old.label}' cannot be restarted, because its directory {recipe.cwd} is gone")
     jobs = known_jobs(session)
     needs = [_need(session, jobs, old, label) for label in dict.fromkeys(recipe.needs)]
     words = recipe.argv if recipe.code is None else ("ralx", "-c", recipe.code, *recipe.argv)

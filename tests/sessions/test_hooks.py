@@ -86,6 +86,7 @@ def test_a_notice_comes_once_before_a_prompt_and_an_idle_hook_starts_nothing(job
         assert children_cost(screen.child.pid) == cost
         kill(jobs.server(NAME))
         run("false", 1)
+        assert children_cost(screen.child.pid) != cost
         assert screen.text.count(notice) == screen.text.count("[spawn 'long' was lost: ") == 1
 
 
@@ -96,7 +97,7 @@ def test_a_hook_keeps_to_a_given_session_and_pauses_after_a_failure(jobs, shell,
     (failing := jobs.home / "py 'thon\\").write_text('#!/bin/sh\nprintf "%s\\n" "$*"; exit 1')
     failing.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(failing))
-    script = hook_code(shell, NAME) + "_ralx_notices\n" * 22
+    script = hook_code(shell, NAME) + hook_code(shell, None) + f"_ralx_notices_{NAME.encode().hex()}\n" * 22
     env = {"HOME": str(jobs.home), "XDG_STATE_HOME": "relative", "RALX_SESSION": "other", "PATH": os.defpath}
     ran = subprocess.run(
         [installed(shell), "-c", script], env=env, capture_output=True, text=True, check=False

@@ -103,7 +103,7 @@ def test_restart_shows_the_command_keeps_the_grant_and_takes_the_environment(job
     recipe = Recipe("odd", str(jobs.home), ("true",))
     session = attach("default", warn=pytest.fail)
     try:
-        for data in (None, {**recipe.to_data(), "argv": ["a\0"]}):
+        for data in (None, {**recipe.to_data(), "argv": ["a\0"]}, {**recipe.to_data(), "cwd": "/no\x1b"}):
             session.start(CommandTask(recipe, {}), recipe.options()._replace(recipe=data))
     finally:
         session.close()
@@ -113,6 +113,7 @@ def test_restart_shows_the_command_keeps_the_grant_and_takes_the_environment(job
         "ralx: 'odd' cannot be restarted, because `ralx job start` did not start it\n",
     )
     assert "its record in the journal is damaged: its `argv`" in jobs("restart", "4").stderr
+    assert "its directory /no\\x1b is gone" in jobs("restart", "5").stderr
 
 
 FULL = Recipe(

@@ -20,48 +20,48 @@ class _Code(Template):
 # list, a status that is not zero sets off neither `set -e` nor a trap on ERR. If PROMPT_COMMAND is an array,
 # `+=` extends its first element.
 _BASH = """\
-_ralx_notices() {
+%{function}() {
     local code=$? name=%name state=${HOME-}/.local/state
     if [[ -z $name && -n ${RALX_SESSION-} && ${RALX_SESSION@a} == *x* ]]; then name=$RALX_SESSION; fi
     if [[ ${XDG_STATE_HOME-} == /* && ${XDG_STATE_HOME@a} == *x* ]]; then state=$XDG_STATE_HOME; fi
     local link=$state/ralx/sessions/${name:=default}/status
     if [[ ! -L $link || -e $link ]]; then
-        _ralx_pause=0
-    elif (( ${_ralx_pause-0} > 0 )); then
-        _ralx_pause=$((_ralx_pause - 1))
+        %{counter}=0
+    elif (( ${%{counter}-0} > 0 )); then
+        %{counter}=$((%{counter} - 1))
     else
-        %command "--session=$name" </dev/null || _ralx_pause=$(($? < 128 ? %pause : 0))
+        %command "--session=$name" </dev/null || %{counter}=$(($? < 128 ? %pause : 0))
     fi
     return "$code"
 }
-if [[ ${PROMPT_COMMAND[*]-} != *_ralx_notices* ]]; then
-    PROMPT_COMMAND+=${PROMPT_COMMAND:+$'\\n'}'_ralx_notices "$_" && : "$_"'
+if [[ ${PROMPT_COMMAND[*]-} != *'%{function} '* ]]; then
+    PROMPT_COMMAND+=${PROMPT_COMMAND:+$'\\n'}'%{function} "$_" && : "$_"'
 fi
 """
 
 _ZSH = """\
-_ralx_notices() {
+%{function}() {
     emulate -L zsh
     local name=%name state=$HOME/.local/state
     if [[ -z $name && ${(t)RALX_SESSION} == *export* ]]; then name=$RALX_SESSION; fi
     if [[ $XDG_STATE_HOME == /* && ${(t)XDG_STATE_HOME} == *export* ]]; then state=$XDG_STATE_HOME; fi
     local link=$state/ralx/sessions/${name:=default}/status
-    typeset -gi _ralx_pause
+    typeset -gi %{counter}
     if [[ ! -L $link || -e $link ]]; then
-        _ralx_pause=0
-    elif (( _ralx_pause > 0 )); then
-        _ralx_pause=$((_ralx_pause - 1))
+        %{counter}=0
+    elif (( %{counter} > 0 )); then
+        %{counter}=$((%{counter} - 1))
     else
-        %command "--session=$name" </dev/null || _ralx_pause=$(($? < 128 ? %pause : 0))
+        %command "--session=$name" </dev/null || %{counter}=$(($? < 128 ? %pause : 0))
     fi
 }
 autoload -Uz add-zsh-hook
-add-zsh-hook precmd _ralx_notices
+add-zsh-hook precmd %{function}
 """
 
 _FISH = """\
-set -g _ralx_pause 0
-function _ralx_notices --on-event fish_prompt
+set -g %{counter} 0
+function %{function} --on-event fish_prompt
     set -l name %name
     set -l state "$HOME/.local/state"
     if test -z "$name"; and set -qx RALX_SESSION; set name "$RALX_SESSION"; end
@@ -69,13 +69,13 @@ function _ralx_notices --on-event fish_prompt
     if set -qx XDG_STATE_HOME; and string match -q -- '/*' "$XDG_STATE_HOME"; set state "$XDG_STATE_HOME"; end
     set -l link "$state/ralx/sessions/$name/status"
     if not test -L "$link"; or test -e "$link"
-        set -g _ralx_pause 0
-    else if test $_ralx_pause -gt 0
-        set -g _ralx_pause (math $_ralx_pause - 1)
+        set -g %{counter} 0
+    else if test $%{counter} -gt 0
+        set -g %{counter} (math $%{counter} - 1)
     else
         %command "--session=$name" </dev/null
         set -l code $status
-        if test $code -gt 0 -a $code -lt 128; set -g _ralx_pause %pause; end
+        if test $code -gt 0 -a $code -lt 128; set -g %{counter} %pause; end
     end
 end
 """
@@ -86,7 +86,14 @@ def hook_code(shell: str, session: str | None) -> str:
     quote = _fish_quote if shell == "fish" else shlex.quote
     code = _Code({"bash": _BASH, "zsh": _ZSH, "fish": _FISH}[shell])
     command = f"{quote(sys.executable)} -P -m ralx job notices"
-    return code.substitute(name=quote(session or ""), command=command, pause=_PAUSE)
+    own = f"_{session.encode().hex()}" if session else ""  # So that a shell can have hooks for several.
+    return code.substitute(
+        name=quote(session or ""),
+        command=command,
+        function=f"_ralx_notices{own}",
+        counter=f"_ralx_pause{own}",
+        pause=_PAUSE,
+    )
 
 
 def _fish_quote(text: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ralx.cli.job.output import say
@@ -19,6 +20,7 @@ class Target:
     def __init__(self, name: str | None, max_workers: int | None) -> None:
         self.is_given = name is not None
         self.max_workers = max_workers
+        self._warn = cache(say)  # The server repeats its warnings to each new connection.
         self._name = (os.environ.get("RALX_SESSION") or "default") if name is None else name
 
     @property
@@ -36,7 +38,9 @@ class Target:
         from ralx.host.named import attach
 
         return closing(
-            attach(self._name, warn=say, rules=rules._replace(max_workers=self.max_workers), starts=starts)
+            attach(
+                self._name, warn=self._warn, rules=rules._replace(max_workers=self.max_workers), starts=starts
+            )
         )
 
     @contextmanager
