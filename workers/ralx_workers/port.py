@@ -210,6 +210,8 @@ class WorkerInfo(NamedTuple):
     """When the attempt that is running will be stopped, by the same clock."""
     is_own: bool = True
     """False if it descends from another front end of a named session (D18)."""
+    reports_elsewhere: bool = False
+    """That other front end is still attached, so the notice will be its own."""
 
     @property
     def is_serving(self) -> bool:

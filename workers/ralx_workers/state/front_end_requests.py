@@ -39,8 +39,11 @@ class FrontEndRequests(Requests):
 
     def as_seen(self, worker: WorkerInfo) -> WorkerInfo:
         """Another front end's worker is not printed here, even if that one watches it."""
-        is_own = self._journal.origins.get(worker.id, (None,))[0] is self.front_end
-        return worker if is_own else worker._replace(is_own=False, output="kept")
+        if (origin := self._journal.origins.get(worker.id, (None,))[0]) is self.front_end:
+            return worker
+        return worker._replace(
+            is_own=False, output="kept", reports_elsewhere=origin is not None and origin.is_attached
+        )
 
     def finish(self) -> None:
         """It has left or died, and its last message has been handled. A second call does nothing."""
