@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,12 @@ _ASKED_ONCE = (
     session.Stop,
 )
 """These would be done twice, or mean nothing to another server."""
+_ANSWERED_AT_ONCE = (
+    *(messages.Borrow, messages.Describe, messages.Spawn),
+    *(session.Clear, session.Detach, session.Find, session.ListSettled, session.ReadLogFile),
+    *(session.Restart, session.StartJob),
+)
+"""As a rule. The others wait for a worker."""
 _MOST_DEATHS = 3
 """In a row, of servers that answered nothing."""
 
@@ -47,6 +54,7 @@ class ServerConnection(HostConnection):
         self._listener: threading.Thread | None = None
         self._requests: dict[int, Request] = {}
         """Those that have no answer yet."""
+        self._last_question = (0, 0.0)
         self._deaths = 0
         self._is_closed = False
         self._open()
@@ -71,12 +79,18 @@ class ServerConnection(HostConnection):
             self.see_to_server()
             answer = self._answers[request.ask] = OneShot()
             self._requests[request.ask] = request
+            if isinstance(request, _ANSWERED_AT_ONCE):
+                self._last_question = request.ask, time.monotonic()
             self.send(request, *tail)
         return answer
 
     def end(self, message: messages.Leave | messages.Acknowledge) -> None:
         self._requests.pop(message.ask, None)
         super().end(message)
+
+    def answer_delay(self) -> float:
+        ask, since = self._last_question
+        return time.monotonic() - since if ask in self._requests else 0.0
 
     def see_to_server(self) -> None:
         """Start one, if the last has left."""

@@ -123,6 +123,10 @@ class NamedSession(RemoteBoundary):
             self._server.close(_LEAVING_PATIENCE)
             self._wakeups = []
 
+    def answer_delay(self) -> float:
+        """How long a call has been waiting for the server, whose answer comes only once `observe` returns."""
+        return self._server.answer_delay()
+
     # For a front end that holds no handles
 
     def find(self, name: str) -> WorkerInfo | None:
