@@ -95,7 +95,12 @@ class _Forwarder(logging.Handler):
                         pickled[key] = pickle.dumps(value)
             raised = record.exc_info[1] if record.exc_info else None
             fault = None if raised is None else pickled_exception(raised)
-            self._line.ask(pickle.dumps((self._logger, fields, pickled, fault)))
+            try:
+                self._line.ask(pickle.dumps((self._logger, fields, pickled, fault)))
+            except ConnectionError:  # The program has left its named session, so the job's log takes it.
+                if not vars(record).get("_ralx_is_printed"):
+                    vars(record)["_ralx_is_printed"] = True
+                    print(logging.Formatter(logging.BASIC_FORMAT).format(record), file=sys.stderr)
         except Exception:
             self.handleError(record)
 

@@ -22,6 +22,7 @@ Ticket: TypeAlias = tuple[str, bytes]
 Serve: TypeAlias = Callable[[Connection], None]
 """It has a thread of its own, for as long as one borrower stays connected."""
 
+_NO_LENDER = "the process that lent this task a file, pipe, lock or log has exited or closed its session"
 _SECRET_SIZE = 16
 _PATIENCE = 2.0
 """Seconds for a borrower to say its secret, and for a thread to end at the close."""
@@ -113,7 +114,7 @@ def borrow(ticket: Ticket) -> Connection:
             connection = Connection(system.out_of_reach(end.detach()))
         connection.recv_bytes()
     except (ConnectionError, EOFError):
-        raise ConnectionError("the process that lent this task a pipe, lock or log no longer does") from None
+        raise ConnectionError(_NO_LENDER) from None
     return connection
 
 
@@ -131,6 +132,9 @@ class Line:
         try:
             connection.send_bytes(request)
             answer = connection.recv_bytes()
+        except (ConnectionError, EOFError):
+            connection.close()
+            raise ConnectionError(_NO_LENDER) from None
         except BaseException:
             connection.close()
             raise
