@@ -7,7 +7,7 @@ from typing import Protocol
 from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
 from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession
-from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault
+from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault, Refused
 
 MAX_STEPS = 100
 
@@ -135,7 +135,7 @@ class Agent:
         self._view.calling(call)
         try:
             answer = Answer(call.id, self._perform(call, scope))
-        except ToolError as mistake:
+        except (ToolError, Refused) as mistake:
             answer = Answer(call.id, str(mistake), is_error=True)
         except Cancelled as stop:
             answer = Answer(call.id, f"stopped before it finished: {stop.cause.message}", is_error=True)

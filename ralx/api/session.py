@@ -1,8 +1,10 @@
 """The session as a Python program sees it: runs and turns come back as values."""
 
+import logging
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import RLock
 from typing import Any, Literal, Self, TypeVar
@@ -13,14 +15,25 @@ from ralx.api.options import Profiles, grant_of, label_of, modules_of, size_of
 from ralx.api.packing import Packer
 from ralx.api.turn_thread import TurnThread
 from ralx.host.cards import Card, Io
-from ralx.host.config import SessionConfig, starting_shell
+from ralx.host.config import Attachment, SessionConfig, starting_shell
 from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.families import FAMILIES
 from ralx.runtime.process.streams import CAPTURE_LIMIT, PrefixSink
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
-from ralx_workers import BACKOFF, CEILING, Cancellation, Cancelled, Cause, Limits, Port, Rules, SpawnOptions
+from ralx_workers import (
+    BACKOFF,
+    CEILING,
+    Cancellation,
+    Cancelled,
+    Cause,
+    Limits,
+    Port,
+    Refused,
+    Rules,
+    SpawnOptions,
+)
 
 T = TypeVar("T")
 
@@ -56,6 +69,7 @@ class Session:
     def __init__(
         self,
         *,
+        name: str | None = None,
         ceiling: float = CEILING,
         events: str | os.PathLike[str] | None = None,
         max_workers: int | None = None,
@@ -68,7 +82,9 @@ class Session:
 
         `capabilities` names the profiles that confine every run and worker, as `--capabilities` does.
         `preload` names modules to import once, in the process that workers are forked from.
+        With a `name` it attaches to that named session, whose workers go on after the program has left.
         """
+        attachment = None if name is None else _attachment(name, preload)
         self._display = _BufferedDisplay()
         self._packer = Packer()
         self._turn_lock = RLock()
@@ -80,8 +96,9 @@ class Session:
         # Only the default itself, and not an equal number, leaves services with no ceiling.
         rules = Rules(limits, max_workers, binds_services=ceiling is not CEILING).checked()
         shell = starting_shell(grant=grant_of(capabilities))
-        config = SessionConfig(shell, rules, events, (*FAMILIES, *modules_of(preload)))
-        self._session = HostSession(self._display, config, [forward_output.observe])
+        config = SessionConfig(shell, rules, events, (*FAMILIES, *modules_of(preload)), attachment)
+        with _refusing():
+            self._session = HostSession(self._display, config, [forward_output.observe])
 
     def run(self, code: str, *, timeout: float | None = None) -> Run:
         """Run ral code as one turn, with empty input. After `timeout` seconds it stops with status 124."""
@@ -129,8 +146,12 @@ class Session:
         display = self._display
 
         def gather(scope: Cancellation) -> None:
-            if not self._is_closed:
-                self._session.boundary(0 if display.turns else timeout, scope)
+            try:
+                if not self._is_closed:
+                    self._session.boundary(0 if display.turns else timeout, scope)
+            except Refused as refusal:
+                if not (self._is_closed or display.turns):  # Another thread may close it during the wait.
+                    raise RuntimeError(str(refusal)) from None
 
         self._turn_thread.call(gather, has_cleanups=False)
         turns: list[Turn] = []
@@ -144,11 +165,15 @@ class Session:
 
     def clear(self, cancel: bool = True) -> None:
         """Forget the workers so far: none of their cards or notices will be shown. Bindings stay."""
-        self._session.clear(cancel=cancel)
+        with _refusing():
+            self._session.clear(cancel=cancel)
         self._display.turns.clear()
 
     def close(self) -> None:
-        """Stop every worker, and a run on another thread. What is undelivered is logged as dropped."""
+        """Stop every worker, and a run on another thread. What is undelivered is logged as dropped.
+
+        In a named session no worker is stopped, and what is undelivered stays due.
+        """
         self._is_closed = True
         try:
             if (running := self._running) is not None and os.getpid() == self._pid:
@@ -157,6 +182,10 @@ class Session:
                     pass
         finally:
             self._turn_thread.close()
+            if self._session.named and (logger := logging.getLogger("ralx")).isEnabledFor(logging.INFO):
+                from ralx.host.leaving import say_what_stays
+
+                say_what_stays(self._session, logger.info)
             self._session.close(deliver=False)
             self._packer.close()
 
@@ -217,6 +246,26 @@ class _BufferedDisplay:
 
     def warn(self, message: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def _attachment(name: str, preload: Sequence[str]) -> Attachment:
+    from ralx_workers.wire.session_folder import SessionFolder
+
+    if not isinstance(name, str):
+        raise TypeError(f"a session's name must be a string, not a value of type {type(name).__name__}")
+    if preload:
+        raise ValueError("a named session takes no `preload`, since all its front ends share one launcher")
+    with _refusing(ValueError):
+        SessionFolder.named(name)
+    return Attachment(name, waits_for_all=True)
+
+
+@contextmanager
+def _refusing(kind: type[Exception] = RuntimeError) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise kind(str(refusal)) from None
 
 
 def _cards(items: list[Card | Io]) -> list[Any]:

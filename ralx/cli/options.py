@@ -9,7 +9,7 @@ import click
 
 import ralx
 from ralx.cli.script_run import ScriptRun
-from ralx.cli.session_flags import with_recursion_limit, with_session_flags
+from ralx.cli.session_flags import with_recursion_limit, with_session_flags, with_session_name
 from ralx.cli.subcommands import SUBCOMMANDS, invoke
 from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source
@@ -26,6 +26,7 @@ _LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in SUBCO
 @click.option("-c", "inline", is_flag=True, help="Run the next argument as code.")
 @click.option("-s", "from_stdin", is_flag=True, help="Read the script from standard input.")
 @click.option("--wait", is_flag=True, help="When the script ends, wait for its workers; don't cancel them.")
+@with_session_name
 @with_session_flags
 @click.option(
     "-n", "--check", is_flag=True, help="Check the script, any more *.ral and their modules; run nothing."
@@ -74,6 +75,8 @@ def _command(
         raise click.UsageError("--pretty needs --audit")
     if not words and (script_run.check or script_run.dump_ast or script_run.dump_ir or script_run.audit):
         raise click.UsageError("--check, --dump-ast, --dump-ir and --audit need a script or -c")
+    if script_run.check or script_run.dump_ast or script_run.dump_ir:
+        script_run = script_run._replace(session_flags=script_run.session_flags._replace(session=None))
     if not words and not from_stdin and (interactive or os.isatty(0)):
         from ralx.cli.shell.loop import run_shell
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from ralx.host.session import HostSession
 from ralx.runtime.process import orphans
+from ralx.ui.terminal import Terminal
 from ralx_workers import system
 
 
@@ -20,6 +21,10 @@ def owning_children(
         yield
     finally:
         if session is not None:
+            if session.named is not None:
+                from ralx.host.leaving import say_what_stays
+
+                say_what_stays(session, Terminal().warn)
             session.close(deliver=True)
         if kill_if():
             # This includes other threads' children.

@@ -51,6 +51,8 @@ class ScriptRun(NamedTuple):
             recursion_limit=self.recursion_limit,
             preload=families_for(source.text),
         )
+        if session.named is not None:
+            terminal.insist_on_notices()
         scope = Cancellation()
         with owning_children(session, kill_if=lambda: scope.cause is not None):
             try:
@@ -102,6 +104,8 @@ class ScriptRun(NamedTuple):
             result = self._turn(session, program, terminal, bars, scope)
         was_stopped = scope.cause is not None
         with _timed("deliver", terminal), suppress(Cancelled), bars.waiting():
+            if session.named is not None:
+                scope.check()  # The terminal may be closing, and the notices can wait for the next.
             while session.boundary(None if self.wait else 0, scope) and self.wait:
                 scope.check()
         if scope.cause in _KEYS and not was_stopped:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import click
 
 from ralx.cli.flag_values import DURATION, SIZE, UNCONFINED, load_grant
-from ralx.host.config import SessionConfig, starting_shell
+from ralx.host.config import Attachment, SessionConfig, starting_shell
 from ralx.host.dispatch import Observer
 from ralx.host.display import Display
 from ralx.host.session import HostSession
@@ -27,6 +27,8 @@ class SessionFlags(NamedTuple):
     max_processes: int | None
     capabilities: tuple[str, ...]
     verbose: bool
+    session: str | None
+    """From `with_session_name`, which not every command has."""
 
     def confined_by_default(self) -> "SessionFlags":
         """Use the `workspace` profile unless the user chose. If it cannot be enforced, say so and exit."""
@@ -51,17 +53,18 @@ class SessionFlags(NamedTuple):
         observers: Sequence[Observer] = (),
         preload: tuple[str, ...] = FAMILIES,
         history: int = 0,
+        sees_all: bool = False,
         **shell: Any,
     ) -> HostSession:
         """Open a session with these flags and these fields of its shell. If that fails, say why and exit."""
+        attachment = None if self.session is None else Attachment(self.session, sees_all)
         try:
             if grant := load_grant(self.capabilities):
                 shell["grant"] = grant
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
-            return HostSession(
-                display, SessionConfig(starting_shell(**shell), rules, self.events, preload), observers
-            )
+            config = SessionConfig(starting_shell(**shell), rules, self.events, preload, attachment)
+            return HostSession(display, config, observers)
         except OSError as error:
             Terminal().warn(f"cannot open {error.filename or 'the working directory'}: {error.strerror}")
             raise click.exceptions.Exit(1) from None
@@ -100,6 +103,13 @@ _OPTIONS = (
     ),
 )
 
+with_session_name = click.option(
+    "--session",
+    metavar="NAME",
+    help="Attach to this named session, whose jobs go on after ralx has left. See `ralx job`.",
+)
+"""It goes just above `with_session_flags`."""
+
 with_recursion_limit = click.option(
     "--recursion-limit",
     type=click.IntRange(1),
@@ -114,7 +124,7 @@ def with_session_flags(command: Callable[..., int]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> int:
-        flags = SessionFlags(*(given.pop(name) for name in SessionFlags._fields))
+        flags = SessionFlags(*(given.pop(name, None) for name in SessionFlags._fields))
         return command(session_flags=flags, **given)
 
     for option in reversed(_OPTIONS):

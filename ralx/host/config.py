@@ -9,6 +9,16 @@ from ralx.runtime.context import ShellState
 from ralx_workers import Rules
 
 
+class Attachment(NamedTuple):
+    """Which named session a front end attaches to, and what it wants of the jobs that are not its own."""
+
+    name: str
+    sees_all: bool = False
+    """The observers hear of them too."""
+    waits_for_all: bool = False
+    """A boundary also waits for those whose front end has left."""
+
+
 class SessionConfig(NamedTuple):
     shell: ShellState
     """What the first run starts from. Its grant confines every run and worker."""
@@ -17,6 +27,8 @@ class SessionConfig(NamedTuple):
     """The file to append the event log to."""
     preload: tuple[str, ...] = FAMILIES
     """Modules that the launcher imports once. A worker imports any other builtins that it needs."""
+    attachment: Attachment | None = None
+    """Without one the session is embedded. A server that is running already keeps its own `preload`."""
 
 
 def starting_shell(**fields: Any) -> ShellState:

@@ -24,6 +24,10 @@ class BoundaryTurn(NamedTuple):
     """A service that was stopped because the session closed. Unless it has cards, there is nothing to say."""
 
 
+class NotShown(Exception):
+    """A display could not write a boundary turn, which a named session therefore keeps for whoever asks."""
+
+
 class Display(Protocol):
     def show(self, item: Card | Io) -> None:
         """Show something now, during a turn. A pipeline stage calls this from its own thread."""

@@ -1,11 +1,14 @@
 """Attaching to a named session. This does not import the runtime, which only the session's workers need."""
 
+import socket
+from collections.abc import Sequence
 from typing import Any
 
 import ralx
 from ralx.host.preload import RUNTIME_MODULES
 from ralx.library.families import FAMILIES
 from ralx_workers import WorkerInfo
+from ralx_workers.client.connect import connect
 from ralx_workers.client.named_session import NamedSession
 from ralx_workers.wire.session_folder import SessionFolder
 
@@ -13,9 +16,20 @@ _PRELOAD = (*RUNTIME_MODULES, *FAMILIES, "ralx.host.command_job")
 """Whoever starts the server cannot know what later front ends will run, so this is everything."""
 
 
-def attach(name: str, **options: Any) -> NamedSession:
-    """The options are `NamedSession`'s, of which `warn` is required. It raises `Refused`."""
-    return NamedSession(SessionFolder.named(name), ralx.__version__, _PRELOAD, **options)
+def attach(name: str, preload: Sequence[str] = (), **options: Any) -> NamedSession:
+    """The options are `NamedSession`'s, of which `warn` is required. It raises `Refused`.
+
+    `preload` adds modules of ralx's own, if this call starts the server. A worker imports what is missing.
+    """
+    modules = [*dict.fromkeys([*_PRELOAD, *preload])]
+    return NamedSession(SessionFolder.named(name), ralx.__version__, modules, **options)
+
+
+def keep_server(name: str) -> socket.socket:
+    """Start the server if there is none, with no thread. It stays while this socket is open."""
+    server = connect(SessionFolder.named(name), ralx.__version__, _PRELOAD)
+    assert server is not None
+    return server
 
 
 def known_jobs(session: NamedSession) -> list[WorkerInfo]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from threading import TIMEOUT_MAX, RLock
 from time import monotonic
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ralx.host.cards import Card, Io, decode
 from ralx.host.config import SessionConfig
 from ralx.host.dispatch import Announced, Entered, EventDispatcher, Observer
-from ralx.host.display import BoundaryTurn, Display
+from ralx.host.display import BoundaryTurn, Display, NotShown
 from ralx.host.not_found import missing_command
 from ralx.host.notices import boundary_turn
 from ralx.host.preload import RUNTIME_MODULES
@@ -33,14 +33,17 @@ from ralx_workers import (
     ExecutorFault,
     HandOver,
     Port,
+    Refused,
     Surfaced,
     Via,
     WorkerInfo,
 )
 from ralx_workers.host.supervisor import Supervisor
+from ralx_workers.system import Wakeup
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
+    from ralx_workers.client.named_session import NamedSession
 
 
 class Stdio(NamedTuple):
@@ -83,7 +86,7 @@ class HostSession:
         observers: Sequence[Observer] = (),
         boundary: BoundaryPort | None = None,
     ) -> None:
-        """It raises `OSError` if the event log cannot be opened.
+        """It raises `OSError` if the event log cannot be opened, and `Refused` if it cannot attach.
 
         In a sub-agent's worker, `boundary` replaces the supervisor, and the host's rules and log apply. The
         display is then given only boundary turns, and their cards go into the worker's batch.
@@ -101,8 +104,14 @@ class HostSession:
             self._log = EventLog(config.events, display.warn)
             observers = [self._log.observe, *observers]
         self._dispatcher = EventDispatcher(display, observers)
-        self._boundary = boundary or Supervisor(
-            self._dispatcher.publish, config.rules, (*RUNTIME_MODULES, *config.preload)
+        self._never_due: Wakeup | None = None
+        """Set while the display cannot write, so that a prompt is not woken for the same turn for ever."""
+        self.named = None if boundary else self._attach(display)
+        """The named session, if it is attached to one. Any call may then raise `Refused`."""
+        self._boundary = (
+            boundary
+            or self.named
+            or Supervisor(self._dispatcher.publish, config.rules, (*RUNTIME_MODULES, *config.preload))
         )
 
     def compile(self, source: Source) -> CompiledProgram:
@@ -181,8 +190,14 @@ class HostSession:
         ):
             try:
                 assert self._port is None, "a boundary is no part of a turn"
-                if count := self._boundary.deliver(self._dispatcher.announce):
+                count, self._never_due = self._boundary.deliver(self._dispatcher.announce), None
+                if count:
                     return count
+            except NotShown:
+                self._never_due = self._never_due or Wakeup()
+                if timeout is None:
+                    self._outlast_own_workers(scope or Cancellation())
+                break
             finally:
                 self._turn_lock.release()
             if left() == 0 or not self._boundary.wait(left(), scope):
@@ -211,7 +226,7 @@ class HostSession:
 
     def fileno(self, *, quiet: bool = True) -> int:
         """Readable while a boundary turn may be due. Without `quiet`, a cancellation's does not count."""
-        return self._boundary.fileno(quiet=quiet)
+        return self._never_due.fd if self._never_due else self._boundary.fileno(quiet=quiet)
 
     def running(self) -> list[WorkerInfo]:
         return self._boundary.running()
@@ -232,13 +247,42 @@ class HostSession:
         self._boundary.clear(cancel)
 
     def close(self, *, deliver: bool) -> None:
-        """Stop every worker. Their batches go to the display if `deliver`, and else are logged as dropped."""
+        """Stop every worker. Their batches go to the display if `deliver`, and else are logged as dropped.
+
+        In a named session it only leaves: the workers go on, and their batches are for whoever asks.
+        """
         try:
             self._boundary.close(self._dispatcher.announce if deliver else None)
         finally:
             orphans.close_helpers()
             if self._log is not None:
                 self._log.close()
+
+    def _attach(self, display: Display) -> "NamedSession | None":
+        if self.config.attachment is None:
+            return None
+        from ralx.host.named import attach
+
+        try:
+            return attach(
+                **self.config.attachment._asdict(),
+                preload=self.config.preload,
+                warn=display.warn,
+                rules=self.config.rules,
+                observe=self._dispatcher.publish,
+            )
+        except BaseException:
+            if self._log is not None:
+                self._log.close()
+            raise
+
+    def _outlast_own_workers(self, scope: Cancellation) -> None:
+        """A wait on the boundary would end at once, for the turn that cannot be shown."""
+        assert self.named is not None
+        while own := [worker for worker in self.running() if worker.is_own and not worker.in_service]:
+            for worker in own:
+                with suppress(Refused):  # It has ended, and is not kept.
+                    self.named.follow_log(worker.id, lambda _: None, scope, to_its_end=True)
 
     def _result(self, evaluate: Callable[[], Value]) -> Result:
         try:

@@ -1,7 +1,7 @@
 """The display of an interactive host: fuller notices, and output that keeps clear of the prompt."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -14,6 +14,7 @@ from ralx_workers import readable
 from ralx_workers.system import Wakeup
 
 _HELD_MOST = 64 * 1024
+_PATIENCE = 0.2
 
 
 class Console(Terminal):
@@ -24,8 +25,16 @@ class Console(Terminal):
         self._room = Condition(self._lock)
         self._holder: int | None = None
         self._held: list[tuple[int, bytes]] = []
-        self._held_size = 0
+        self._held_size = self._left_out = 0
         self._wakeup = Wakeup()
+        self._answer_delay: Callable[[], float] | None = None
+
+    def give_way(self, answer_delay: Callable[[], float]) -> None:
+        """A named session's answers come behind its `watch` lines, which are left out while one is late.
+
+        Otherwise a flood would delay each command, and a prompt that asks would wait for itself.
+        """
+        self._answer_delay = answer_delay
 
     def fileno(self) -> int:
         """Readable while output is held."""
@@ -53,11 +62,17 @@ class Console(Terminal):
                 self._room.notify_all()
 
     def watched(self, lines: bytes) -> None:
+        with self._lock:
+            is_held = self._held_size >= _HELD_MOST
+            while not (is_late := self._is_answer_late(is_held)) and is_held:
+                self._room.wait(_PATIENCE if self._answer_delay else None)
+                is_held = self._held_size >= _HELD_MOST
+            if is_late:
+                self._left_out += len(lines)
+                return
         if os.isatty(1):
             lines = "".join(_watch_line(line) for line in lines.split(b"\n")[:-1]).encode()
-        with self._lock:
-            self._room.wait_for(lambda: self._held_size < _HELD_MOST)
-            self.write_bytes(1, lines)
+        self.write(1, lines)
 
     def wipe(self) -> None:
         if self.can_draw:
@@ -71,6 +86,9 @@ class Console(Terminal):
         return lines
 
     def write_bytes(self, fd: int, data: bytes) -> None:
+        if left_out := self._left_out:
+            self._left_out = 0
+            self.write_bytes(1, b"[%d bytes of `watch` lines not shown here: /log has them]\n" % left_out)
         if self._holder in (None, get_ident()):
             self.release()  # A worker's last `watch` lines precede its notice.
             self.put(fd, data)
@@ -85,6 +103,12 @@ class Console(Terminal):
             self.is_line_open = False
             write_all(2, b"\n")
         super().write_bytes(fd, data)
+
+    def _is_answer_late(self, is_held: bool) -> bool:
+        """A file or a pipe loses no line merely for being slow."""
+        if self._answer_delay is None or not (is_held or os.isatty(1)):
+            return False
+        return self._answer_delay() > _PATIENCE
 
 
 def _watch_line(line: bytes) -> str:

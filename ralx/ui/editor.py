@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Protocol
 
 from prompt_toolkit import PromptSession
@@ -32,7 +33,7 @@ from ralx.ui.editing.completion import complete
 from ralx.ui.layout import Line
 from ralx.ui.reflow import follow_rewrapping
 from ralx.ui.tabs import Tabs
-from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers import Cancellation, Cancelled, Cause, Refused
 
 _FRAME = 0.05
 """The least time between two redraws for workers' output."""
@@ -182,7 +183,8 @@ class Editor:
         rows, columns = self._app.output.get_size()
         text: StyleAndTextTuples = []
         active = self._activity.lines() if self._activity else []
-        self._tabs.update_waits(self._session.running)
+        with suppress(Refused):  # The session has warned that its server is gone.
+            self._tabs.update_waits(self._session.running)
         tabs = strip.tab_lines(self._tabs, columns, rows - len(active), self._bus.pars.lasting())
         for line in [*active, *tabs]:
             text += [*_fragments(line), ("", "\n")]

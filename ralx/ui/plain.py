@@ -39,9 +39,9 @@ class PlainPrompt:
 
     def _line(self, prompt: str, scope: Cancellation) -> bytes:
         console, line = self._console, bytearray()
-        due = self._session.fileno()
         try:
             while not line.endswith(b"\n"):
+                due = self._session.fileno()
                 with console.holding():
                     if self._is_typed and not console.is_line_open:
                         write_all(2, prompt.encode(errors="replace"))

@@ -158,7 +158,8 @@ def _mark(tab: Tab) -> tuple[str, str]:
 
 def _state(tab: Tab) -> Line:
     if (outcome := tab.outcome) is not None:
-        text = visible(outcome.message) if outcome.is_skipped else _word(tab) + attempts_text(outcome)
+        word = "lost" if outcome.is_lost else _word(tab)
+        text = visible(outcome.message) if outcome.is_skipped else word + attempts_text(outcome)
     else:
         text = state_text(tab.info)
     role = outcome_role(outcome) if outcome else "ok" if tab.info.is_ready else ""

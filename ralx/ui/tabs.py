@@ -77,6 +77,7 @@ class Tabs:
         self._finished: deque[int] = deque()
         self._failed_items: deque[int] = deque()
         self._next_update = 0.0
+        self._may_waits_differ = False
 
     def hear(self, taken: Taken) -> None:
         if taken.was_cleared:
@@ -86,9 +87,10 @@ class Tabs:
             self.open(None)
         now = self.clock()
         for news in taken.news:
-            if news.worker.id not in self._tabs:
+            if is_new := news.worker.id not in self._tabs:
                 self._tabs[news.worker.id] = Tab(news.worker)
             tab = self._tabs[news.worker.id]
+            self._may_waits_differ |= is_new or news.outcome is not None or news.worker != tab.info
             tab.add(news)
             tab.heard = now
             if news.outcome is None:
@@ -105,8 +107,11 @@ class Tabs:
             del self._tabs[self._finished.popleft()]
 
     def update_waits(self, running: Callable[[], Iterable[WorkerInfo]]) -> None:
-        """What a job waits for changes with no news of its own, as each of its needs is met."""
-        if (now := self.clock()) >= self._next_update and any(tab.is_waiting for tab in self._tabs.values()):
+        """What a job waits for changes with no news of its own, but only with news of some other."""
+        if not self._may_waits_differ or (now := self.clock()) < self._next_update:
+            return
+        self._may_waits_differ = False
+        if any(tab.is_waiting for tab in self._tabs.values()):
             self._next_update = now + len(self._tabs) / _UPDATES_A_SECOND
             for worker in running():
                 if worker.waits_for and (tab := self._tabs.get(worker.id)) and tab.is_waiting:

@@ -1,14 +1,15 @@
 """The display of a script run: everything of ralx's own goes to stderr, in colour where that is wanted."""
 
 import os
+import select
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from threading import RLock
 from typing import TYPE_CHECKING
 
 from ralx.host.cards import Card, Io
-from ralx.host.display import BoundaryTurn
+from ralx.host.display import BoundaryTurn, NotShown
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import (
@@ -54,6 +55,13 @@ class Terminal:
         self.can_draw = can_draw()
         self._lock = RLock()
         self._footer = b""
+        self._reader: object = None
+        """In a named session, what `fd` led to at the start."""
+        self._failed_writes = 0
+
+    def insist_on_notices(self) -> None:
+        """For a named session: from now on `announce` raises `NotShown` if nobody can have seen it."""
+        self._reader = _identity(self._fd)
 
     def show(self, item: Card | Io) -> None:
         self.paint(self.item_lines(item))
@@ -62,7 +70,13 @@ class Terminal:
         lines = [line for item in turn.items for line in self.item_lines(item)]
         has_cards = any(isinstance(item, Card) for item in turn.items)
         if not turn.is_retired or has_cards or (lines and self._verbose):
-            self.paint([*self.notice_lines(turn), *lines])
+            with self._lock:
+                failed_before = self._failed_writes
+                self.paint([*self.notice_lines(turn), *lines])
+                if self._reader and (
+                    self._failed_writes > failed_before or self._reader != _identity(self._fd)
+                ):
+                    raise NotShown
 
     def watched(self, lines: bytes) -> None:
         with self.above_footer() if os.isatty(1) else nullcontext():
@@ -136,7 +150,8 @@ class Terminal:
 
     def write_bytes(self, fd: int, data: bytes) -> None:
         with self.above_footer() if self._footer else nullcontext():
-            write_all(fd, data)
+            if not write_all(fd, data) and fd == self._fd:
+                self._failed_writes += 1
 
     def item_lines(self, item: Card | Io) -> list[Line]:
         if isinstance(item, Card):
@@ -186,8 +201,19 @@ def columns_now(fd: int = 2) -> int:
         return UNBOUNDED
 
 
-def write_all(fd: int, data: bytes) -> None:
-    """Where nobody is reading, there is nobody to tell."""
-    with suppress(OSError):
-        while data:
+def write_all(fd: int, data: bytes) -> bool:
+    """Whether that worked. It raises nothing: where nobody is reading, there is nobody to tell."""
+    while data:
+        try:
             data = data[os.write(fd, data) :]
+        except BlockingIOError:  # Another program has made the shared descriptor non-blocking.
+            select.select([], [fd], [])
+        except OSError:
+            return False
+    return True
+
+
+def _identity(fd: int) -> tuple[int, int, bool]:
+    """It changes when a terminal hangs up, and when /dev/null replaces a stream whose reader has stalled."""
+    status = os.fstat(fd)
+    return status.st_dev, status.st_ino, os.isatty(fd)

@@ -22,8 +22,8 @@ class Cards(Ends):
         return "\n".join(line if line[:2] == "  " else f"  {line}" for line in super().text().splitlines())
 
 
-def full_notice(turn: BoundaryTurn, name: str | None) -> str:
-    """`name` is the variable that holds the worker's handle."""
+def full_notice(turn: BoundaryTurn, name: str | None, *, has_log: bool = False) -> str:
+    """`name` is the variable that holds the worker's handle. With `has_log`, `jobs` can read its output."""
     outcome, cards = turn.outcome, Cards(_CARDS)
     for item in turn.items:
         cards.show(item)
@@ -36,6 +36,8 @@ def full_notice(turn: BoundaryTurn, name: str | None) -> str:
             parts.append(
                 f"  (`{'await' if outcome.kind == 'ok' else 'poll'} ${name}` gives its whole result)"
             )
+        elif has_log and (turn.stdout_tail or turn.stderr_tail):
+            parts.append(f'  (`jobs` with {{"job": "{turn.worker}"}} gives its output)')
     return "\n".join(filter(None, parts))
 
 
@@ -43,9 +45,13 @@ def short_notice(notice: str) -> str:
     return visible(abridged(notice, _NOTICE, lambda _: "…"))
 
 
+def indented(output: str) -> str:
+    """So that no line of it can pass for a notice."""
+    return plain([("", "    "), *line] for line in lines_of([("", output)])).removesuffix("\n")
+
+
 def _tail(stream: str, data: bytes) -> str:
     if not data:
         return ""
-    lines = lines_of([("", data[-_TAIL:].decode(errors="replace"))])
     heading = f"  {'the end of ' if len(data) > _TAIL else ''}{stream}:\n"
-    return heading + plain([("", "    "), *line] for line in lines).removesuffix("\n")
+    return heading + indented(data[-_TAIL:].decode(errors="replace"))

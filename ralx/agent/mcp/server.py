@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, cast
 
 import mcp_types as types
@@ -14,11 +15,13 @@ from mcp.shared.exceptions import MCPError
 
 import ralx
 from ralx.agent.conversation import ToolError
-from ralx.agent.guide import guide
+from ralx.agent.guide import IN_A_NAMED_SESSION, guide
 from ralx.agent.mcp.tools import WAIT, McpTools, OpenSession
 from ralx.agent.mcp.transport import Transport
 from ralx.agent.ral_tool import refuse_unknown
-from ralx_workers import ExecutorFault
+from ralx_workers import ExecutorFault, Refused
+
+_BY_NAME = "`jobs` lists them and gives their output, `wait` gives their notices, and `cancel` stops them."
 
 
 def _tool(name: str, description: str, properties: dict[str, Any], *, is_read_only: bool) -> types.Tool:
@@ -31,28 +34,27 @@ def _tool(name: str, description: str, properties: dict[str, Any], *, is_read_on
     )
 
 
-_TOOLS = (
-    _tool(
-        "wait",
+def _tools(is_named: bool) -> list[types.Tool]:
+    wait = (
         "Block until a spawned worker ends, notifies or becomes ready, and give its notice, its cards and "
         "the end of its output. Call it when you have nothing else to do. It returns at once if nothing but "
-        "ready services is running.",
-        {"timeout": {"type": "number", "description": f"The most seconds to wait. Default {WAIT}."}},
-        is_read_only=True,
-    ),
-    _tool(
-        "jobs",
-        "List running and waiting workers, and the last to end. To learn when one ends, call `wait` instead.",
-        {},
-        is_read_only=True,
-    ),
-    _tool(
-        "cancel",
-        "Stop a worker, and every command that it started.",
-        {"job": {"type": "string", "description": "Its number, or its label, which means the newest."}},
-        is_read_only=False,
-    ),
-)
+        "ready services is running."
+    )
+    jobs = (
+        "List running and waiting workers, and the last to end. To learn when one ends, call `wait` instead."
+    )
+    if is_named:
+        wait += (
+            " Jobs from before count too, but not those of another client or shell that is still attached."
+        )
+        jobs += " Jobs from before are listed too. With `job`, give that one's output so far, and no list."
+    timeout = {"timeout": {"type": "number", "description": f"The most seconds to wait. Default {WAIT}."}}
+    job = {"job": {"type": "string", "description": "Its number, or its label, which means the newest."}}
+    return [
+        _tool("wait", wait, timeout, is_read_only=True),
+        _tool("jobs", jobs, job if is_named else {}, is_read_only=True),
+        _tool("cancel", "Stop a worker, and every command that it started.", job, is_read_only=False),
+    ]
 
 
 async def serve(connection: socket.socket, open_session: OpenSession, signals: Iterable[int]) -> None:
@@ -82,7 +84,8 @@ async def _run_server(server: Server[Any], transport: Transport) -> None:
 
 def _server(tools: McpTools) -> Server[Any]:
     ral = tools.ral_tool
-    listed = [types.Tool(name=ral.name, description=ral.description, input_schema=ral.schema), *_TOOLS]
+    listed = [types.Tool(name=ral.name, description=ral.description, input_schema=ral.schema)]
+    listed += _tools(tools.is_named)
     schemas = {tool.name: tool.input_schema for tool in listed}
     performers = {"ral": tools.ral, "wait": tools.wait, "jobs": tools.jobs, "cancel": tools.cancel}
 
@@ -99,9 +102,10 @@ def _server(tools: McpTools) -> Server[Any]:
             try:
                 refuse_unknown(arguments, schemas[call.name])
                 text = await performers[call.name](request, arguments)
-            except ToolError as mistake:
+            except (ToolError, Refused) as mistake:
                 text, is_error = str(mistake), True
-                tools.replies.fill(request)
+                with suppress(Refused):
+                    tools.replies.fill(request)
         except ExecutorFault as fault:
             text, is_error, tools.fault = f"{fault}. Restart this server.", True, fault
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
@@ -109,7 +113,7 @@ def _server(tools: McpTools) -> Server[Any]:
     return Server(
         "ralx",
         version=ralx.__version__,
-        instructions=guide(),
+        instructions=f"{guide()}\n{IN_A_NAMED_SESSION} {_BY_NAME}\n" if tools.is_named else guide(),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 
 from ralx.agent.clipping import Ends, both_ends
 from ralx.agent.conversation import ToolError
-from ralx.agent.mcp.notices import Cards, full_notice, short_notice
+from ralx.agent.mcp.notices import Cards, full_notice, indented, short_notice
 from ralx.agent.mcp.replies import Paragraph, Replies
 from ralx.agent.ral_tool import ral_tool, timeout_of
 from ralx.host.cards import Card, Io
 from ralx.host.dispatch import Observer, SessionEvent
 from ralx.host.display import BoundaryTurn, Display
+from ralx.host.leaving import say_what_stays
 from ralx.host.notices import notice
 from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
@@ -25,7 +26,18 @@ from ralx.runtime.values import HandleValue
 from ralx.ui.job_states import attempts_text, state_text
 from ralx.ui.layout import elapsed_text
 from ralx.ui.terminal import Terminal
-from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, ExecutorFault, Ready, WorkerInfo, visible
+from ralx_workers import (
+    GRACE,
+    Awaited,
+    Cancellation,
+    Cause,
+    Died,
+    ExecutorFault,
+    Outcome,
+    Ready,
+    WorkerInfo,
+    visible,
+)
 
 WAIT = 50
 
@@ -53,6 +65,7 @@ class McpTools:
         self._is_closing = False
         self.fault: ExecutorFault | None = None
         self._session = open_session(self, [self._observe])
+        self.is_named = self._session.named is not None
         self._news = self._session.fileno(quiet=False)
         self.ral_tool = ral_tool(self._session, after_spawn="call `wait`")
         self.replies = Replies(
@@ -78,7 +91,7 @@ class McpTools:
         def is_over() -> bool:
             nonlocal has_news
             running = self._session.running()  # Ask first, so that no ending is missed.
-            is_idle = not self._runs and all(worker.is_serving for worker in running)
+            is_idle = not self._runs and all(w.is_serving or w.reports_elsewhere for w in running)
             if is_idle or self.replies.has_waking_text or ready(self._news, timeout=0):
                 if (has_news := self.replies.fill(request)) or is_idle:
                     return True
@@ -88,38 +101,27 @@ class McpTools:
             return False
 
         if await self._until(is_over, timeout):
-            what = "Only services are" if self._session.running() else "No worker is"
-            return "" if has_news else f"{what} running, so there is nothing to wait for."
+            if has_news:
+                return ""
+            running = self._session.running()
+            if not all(worker.is_serving for worker in running):
+                return f"Nothing will report to you, so there is nothing to wait for.\n{self._running()}"
+            what = "Only services are" if running else "No worker is"
+            return f"{what} running, so there is nothing to wait for."
         self.replies.fill(request)
         return f"No worker has finished in {timeout:g} s. Call `wait` again.\n{self._running()}"
 
     async def jobs(self, request: str, arguments: Mapping[str, Any]) -> str:
-        ended = [
-            f"  {self._named(worker)}: "
-            + (visible(outcome.message) if outcome.is_skipped else f"status {outcome.status}")
-            + attempts_text(outcome)
-            for worker, outcome in self._ended.copy()
-        ]
-        text = "\n".join([self._running(), *(["Last to end:", *ended] if ended else [])])
+        text = self._listing() if arguments.get("job") in (None, "") else self._output(arguments["job"])
         self.replies.fill(request)
         return text
 
     async def cancel(self, request: str, arguments: Mapping[str, Any]) -> str:
-        job = arguments.get("job")
-        if type(job) not in (int, str):
-            raise ToolError(
-                '`job` must be a worker\'s number or label, as `jobs` lists them: {"job": "build"}'
-            )
-        running = {worker.id: worker for worker in self._session.running()}
-        found = find_workers(
-            str(job), {id: [w.label, f"${self._names.get(id)}"] for id, w in running.items()}
-        )
-        if not found:
-            raise ToolError(f"no running worker is called {json.dumps(job)[:80]}\n{self._running()}")
-        self._session.cancel(found[0])
-        await self._until(lambda: all(w.id != found[0] for w in self._session.running()), 2 * GRACE)
+        found = self._find(arguments.get("job"), self._session.running(), "running worker")
+        self._session.cancel(found.id)
+        await self._until(lambda: all(w.id != found.id for w in self._session.running()), 2 * GRACE)
         self.replies.fill(request)
-        return f"Stopped {self._named(running[found[0]])}."
+        return f"Stopped {self._named(found)}."
 
     async def close(self) -> None:
         """The first cancellation stops a run, and the second its cleanups."""
@@ -132,6 +134,7 @@ class McpTools:
                 await asyncio.wait(self._runs, timeout=timeout)
         self._loop.remove_reader(self._news)
         self.replies.close()
+        say_what_stays(self._session, self.warn)
         self._session.close(deliver=False)
         if self.fault is not None:
             raise self.fault
@@ -208,13 +211,44 @@ class McpTools:
                 self._loop.call_soon_threadsafe(self._wake)
 
     def _describe(self, turn: BoundaryTurn) -> str:
-        return full_notice(turn, self._names.get(turn.worker or 0))
+        return full_notice(turn, self._names.get(turn.worker or 0), has_log=self.is_named)
+
+    def _find(self, job: object, workers: Sequence[WorkerInfo], what: str) -> WorkerInfo:
+        if type(job) not in (int, str):
+            raise ToolError(
+                '`job` must be a worker\'s number or label, as `jobs` lists them: {"job": "build"}'
+            )
+        by_id = {worker.id: worker for worker in workers}
+        names = {id: [worker.label, f"${self._names.get(id)}"] for id, worker in by_id.items()}
+        if not (found := find_workers(str(job), names)):
+            raise ToolError(f"no {what} is called {json.dumps(job)[:80]}\n{self._running()}")
+        return by_id[found[0]]
+
+    def _output(self, job: object) -> str:
+        found = self._find(job, [*self._session.running(), *self._session.finished()], "worker")
+        log = Ends()
+        log.write(self._session.read_log(found.id))
+        so_far = "" if found.outcome else " so far"
+        if not (text := log.text()):
+            return f"There is no output{so_far} from {self._named(found)}."
+        return f"The output{so_far} of {self._named(found)}:\n{indented(text)}"
+
+    def _listing(self) -> str:
+        running, last = self._running(), self._ended.copy()
+        if self.is_named:
+            finished = sorted(self._session.finished(), key=lambda worker: worker.ended)
+            last = deque((Died(w, w.outcome) for w in finished if w.outcome and w.team is None), _ENDED_SHOWN)
+        ended = [
+            f"  {self._named(worker)}: {_ending(outcome)}{attempts_text(outcome)}" for worker, outcome in last
+        ]
+        return "\n".join([running, *(["Last to end:", *ended] if ended else [])])
 
     def _running(self) -> str:
         now = monotonic()
         lines = [
             f"  {self._named(worker)}: {elapsed_text(now - worker.born)}"
             + (", a service" if worker.is_service else "")
+            + (", reports to another client or shell" if worker.reports_elsewhere else "")
             + (
                 f", {state}"
                 if (state := "being cancelled" if worker.cancelled else state_text(worker))
@@ -227,3 +261,9 @@ class McpTools:
     def _named(self, worker: WorkerInfo) -> str:
         name = self._names.get(worker.id)
         return f"worker {worker.id} '{visible(worker.label[:80])}'" + (f" (${name})" if name else "")
+
+
+def _ending(outcome: Outcome) -> str:
+    if outcome.is_skipped:
+        return visible(outcome.message)
+    return "lost" if outcome.is_lost else f"status {outcome.status}"

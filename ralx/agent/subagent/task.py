@@ -4,6 +4,7 @@ The process is not confined, since it must reach the provider. Its commands and 
 grant in that copy. Only this task holds the key, and nothing that the process starts is given the task.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -46,8 +47,12 @@ class SubagentTask:
     max_steps: int
     more_tools: Callable[[HostSession, Callable[[BoundaryTurn], None]], list[Tool]]
     """Makes further tools from the session and from a function that shows a notice."""
+    environment: dict[str, str]
+    """Its parent's, for the provider's proxy and certificates. A named session's server has neither."""
 
     def __call__(self, port: Port, scope: Cancellation) -> FinalMessage:
+        os.environ.clear()
+        os.environ.update(self.environment)
         from ralx.agent.providers.retrying import RemoteModel
 
         orphans.adopt()

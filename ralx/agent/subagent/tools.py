@@ -1,6 +1,7 @@
 """The tools with which a model starts, lists and stops sub-agents."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -104,7 +105,9 @@ class SubagentTools:
             )
         below = self._config._replace(depth=depth + 1)
         config = session.config._replace(shell=session.shell, events=None)
-        task = SubagentTask(prompt, endpoint, config, session.bindings, max_steps, below.tools)
+        task = SubagentTask(
+            prompt, endpoint, config, session.bindings, max_steps, below.tools, {**os.environ}
+        )
         items: list[Card | Io] = []
         port = session.port(items.append)
         try:
@@ -138,7 +141,7 @@ class SubagentTools:
         raise ToolError(f"no running agent has the `id` {json.dumps(given)[:80]}.\n{self._listing()}")
 
     def _running(self) -> list[WorkerInfo]:
-        return [worker for worker in self._session.running() if worker.has_boundary]
+        return [worker for worker in self._session.running() if worker.has_boundary and worker.is_own]
 
     def _listing(self) -> str:
         agents = self._running()

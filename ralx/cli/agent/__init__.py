@@ -8,7 +8,7 @@ from ralx.agent.providers.endpoint import PROVIDERS, choose
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
 from ralx.cli.flag_values import DURATION
-from ralx.cli.session_flags import SessionFlags, with_session_flags
+from ralx.cli.session_flags import SessionFlags, with_session_flags, with_session_name
 from ralx.runtime.environment import is_text
 from ralx.ui.terminal import Terminal
 
@@ -35,6 +35,7 @@ _LONGEST_PROMPT = 16 * 2**20
     help=f"How many model calls one prompt may cost (default {MAX_STEPS}).",
 )
 @click.option("--timeout", type=DURATION, metavar="TIME", help="With -p: stop after 90s, 10m, 1h.")
+@with_session_name
 @with_session_flags
 def agent(
     session_flags: SessionFlags,

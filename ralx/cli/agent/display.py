@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ralx.agent.conversation import Answer, Call
 from ralx.agent.loop import Notices
 from ralx.host.cards import Card, Io
-from ralx.host.display import BoundaryTurn
+from ralx.host.display import BoundaryTurn, NotShown
 from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, io_line, visible, width
 from ralx.ui.terminal import columns_now, write_all
@@ -32,12 +33,13 @@ class AgentDisplay(Console):
         self._is_mid_reply = False
 
     def announce(self, turn: BoundaryTurn) -> None:
-        self.show_notice(turn)
+        super().announce(self._as_shown(turn))
         self.notices.add(turn)
 
     def show_notice(self, turn: BoundaryTurn) -> None:
-        is_muted = self._is_headless and not self._verbose
-        super().announce(turn._replace(items=[i for i in turn.items if isinstance(i, Card) or not is_muted]))
+        """Of a turn that has left the inbox already."""
+        with suppress(NotShown):
+            super().announce(self._as_shown(turn))
 
     def watched(self, lines: bytes) -> None:
         if self._is_headless:
@@ -104,6 +106,10 @@ class AgentDisplay(Console):
             self._is_mid_reply = False
             write_all(1, b"\n")
         super().put(fd, data)
+
+    def _as_shown(self, turn: BoundaryTurn) -> BoundaryTurn:
+        is_muted = self._is_headless and not self._verbose
+        return turn._replace(items=[i for i in turn.items if isinstance(i, Card) or not is_muted])
 
     def _quoted(self, rows: Sequence[str], role: str) -> list[Line]:
         most = len(rows) if self._verbose else _ANSWER_LINES

@@ -8,7 +8,7 @@ from ralx.agent.conversation import ContextFull, ModelError, Reply
 from ralx.agent.loop import Agent, OutOfSteps
 from ralx.cli.agent.display import AgentDisplay, as_text
 from ralx.cli.agent.setup import AgentSetup
-from ralx.cli.messages import still_running
+from ralx.cli.messages import cut_short, still_running
 from ralx.cli.process import owning_children
 from ralx.cli.signals import cancel_on_signals
 from ralx.cli.stalled_readers import discard_for_stalled_readers
@@ -30,10 +30,10 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
         agent = setup.agent(session, display, is_headless=True)
         with scope.with_timeout(timeout) as timed:
             discard_for_stalled_readers(timed)
+            if session.named is not None:
+                session.boundary()  # Notices from before go with the prompt, and cost no further exchange.
             ending = _finish(agent, prompt, timed)
-        abandoned = [
-            worker.label for worker in session.running() if not (worker.cancelled or worker.in_service)
-        ]
+        abandoned = [worker.label for worker in cut_short(session)]
         if ending.error is not None:
             running = still_running(session)
             display.warn(f"{ending.error}; cancelling {running}" if running else ending.error)

@@ -11,8 +11,8 @@ from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.turn_thread import AgentThread
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
-from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command
-from ralx.cli.shell.loop import is_editor_wanted, with_event_log
+from ralx.cli.shell.commands import CommandError, Commands, slash_command
+from ralx.cli.shell.loop import fit_to_session, is_editor_wanted, with_event_log
 from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
 from ralx.host.session import HostSession
@@ -20,14 +20,14 @@ from ralx.runtime.environment import is_text
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import FINISHED_KEPT, Tabs
-from ralx_workers import GRACE, Cancellation, Cancelled, Cause, ExecutorFault
+from ralx_workers import GRACE, Cancellation, Cancelled, Cause, ExecutorFault, Refused
 
 if TYPE_CHECKING:
     from ralx.ui.editor import Editor
 
 _PROMPT: Line = [("ok", "❯ ")]
 _REWORDINGS = {
-    "/clear": "stop all workers, and start a new conversation",
+    "/clear": "stop its workers, and start a new conversation",
     "Ctrl-C": "stop the model's exchange; workers go on",
 }
 _ADVICE: list[Line] = [[("", "Anything else that you type goes to the model.")]]
@@ -38,8 +38,9 @@ def run_interactive(setup: AgentSetup) -> int:
     display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
     can_edit = is_editor_wanted(display)
     session = with_event_log(setup.flags, display).open(
-        display, [bus.observe] if can_edit else [], history=FINISHED_KEPT
+        display, [bus.observe] if can_edit else [], history=FINISHED_KEPT, sees_all=can_edit
     )
+    fit_to_session(display, session)
     signals = ShellSignals()
     with owning_children(session):
         chat = _Chat(setup.agent(session, display, is_headless=False), session, display, bus, signals)
@@ -112,9 +113,7 @@ class _Chat:
             lambda _: False,
             style={},
             activity=self._agent_thread,
-            completer=RalCompleter(
-                self.session, {name: _REWORDINGS.get(name, note) for name, note in SUMMARIES.items()}
-            ),
+            completer=RalCompleter(self.session, self._commands.summaries),
             history=open_history(self.display.warn, "agent-history"),
         )
 
@@ -132,14 +131,15 @@ class _Chat:
                 self._agent_thread.submit(entry)
             elif entry:
                 self._run_exchange(entry, self._scope)
-        except CommandError as error:
+        except (CommandError, Refused) as error:
             self.display.warn(str(error))
         return entry == "/exit"
 
     def _run_exchange(self, text: str, scope: Cancellation) -> None:
         try:
             self.session.boundary()
-            if text or self.agent.notices.is_waking:
+            # A named session's notices from before wait for the first prompt.
+            if text or (self.agent.notices.is_waking and self.agent.messages):
                 self.agent.exchange(text, scope)
             return
         except Cancelled as stop:
@@ -150,7 +150,7 @@ class _Chat:
             self.display.warn(f"{limit} (--max-steps); say something to go on")
         except ContextFull as error:
             self.display.warn(f"{error}; /clear starts a new conversation")
-        except ModelError as error:
+        except (ModelError, Refused) as error:
             self.display.warn(str(error))
         except ExecutorFault:
             raise
@@ -162,10 +162,12 @@ class _Chat:
         """The agent's thread is stopped first, so nothing from the old conversation reaches the new (D10)."""
         if self._agent_thread is not None:
             self._agent_thread.stop(Cause.INTERRUPTED, GRACE)
-        self._commands.perform("/clear", "")
-        self.agent.forget()
-        if self._agent_thread is not None:
-            self._agent_thread.start()
+        try:
+            self._commands.perform("/clear", "")
+            self.agent.forget()
+        finally:
+            if self._agent_thread is not None:
+                self._agent_thread.start()
 
     def _may_leave(self) -> bool:
         is_busy = self._agent_thread is not None and self._agent_thread.is_busy()

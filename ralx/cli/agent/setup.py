@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ralx.agent.guide import guide
+from ralx.agent.guide import IN_A_NAMED_SESSION, guide
 from ralx.agent.loop import Agent
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.ral_tool import ral_tool
@@ -13,8 +13,8 @@ from ralx.host.session import HostSession
 
 _INTERACTIVE = "A person reads your replies in a terminal, as plain text, and sees the cards."
 _HEADLESS = (
-    "Nobody can answer a question. Your last reply is the whole result, so make it complete. The session "
-    "ends once you have ended your turn and no worker is running, so cancel any that would never end."
+    "Nobody can answer a question. Your last reply is the whole result, so make it complete. Your work "
+    "ends once you have ended your turn and none of your workers runs, so cancel any that would never end."
 )
 
 
@@ -32,6 +32,8 @@ class AgentSetup(NamedTuple):
             f"It starts in {session.shell.cwd!r}. Capability profiles in force: {confinement}. "
             f"{_HEADLESS if is_headless else _INTERACTIVE}\n"
         )
+        if session.named is not None:
+            system += f"{IN_A_NAMED_SESSION}\n"
         delegating = subagents.tools(session, self.endpoint, display.show_notice, max_steps=self.max_steps)
         tools = [ral_tool(session), *delegating]
         model = RemoteModel(self.endpoint)

@@ -76,8 +76,8 @@ class AgentThread:
             self._leaving.cancel(Cause.TERMINATED)
 
     def _run_exchanges(self) -> None:
-        waits = self._wakeup.fd, self._session.fileno(), self._thread_scope.fileno()
         while True:
+            waits = self._wakeup.fd, self._session.fileno(), self._thread_scope.fileno()
             if self._wakeup.fd in ready(*waits, timeout=0 if self._queue else None):
                 self._wakeup.silence()
             if self._thread_scope.cause is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from ralx.cli.job_table import job_table, latest
-from ralx.host.bus import Bus
+from ralx.host.bus import OUTPUT_KEPT, Bus, News, Taken
 from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
 from ralx.runtime.errors import Failure
@@ -17,7 +17,7 @@ from ralx.ui.console import Console
 from ralx.ui.layout import Line, visible
 from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers import Refused, WorkerInfo
+from ralx_workers import WorkerInfo, show_duration
 
 SUMMARIES = {
     "/jobs": "list the jobs",
@@ -28,6 +28,11 @@ SUMMARIES = {
     "/clear": "stop and forget them all",
     "/help": "show commands and keys",
     "/exit": "leave, as Ctrl-D does",
+}
+_WHEN_ATTACHED = {
+    "/cancel": "stop a job, or all of yours",
+    "/clear": "stop and forget those started here",
+    "/exit": "detach, as Ctrl-D does; jobs go on",
 }
 _TAKE_A_NAME = ("/tab", "/log", "/restart", "/cancel")
 _KEYS = {
@@ -68,8 +73,13 @@ class Commands:
     """Set while there is an editor to draw them."""
     _restarted_as: dict[int, int] = field(default_factory=dict)
 
+    @property
+    def summaries(self) -> dict[str, str]:
+        attached = _WHEN_ATTACHED if self.session.named else {}
+        return {name: self.rewordings.get(name, text) for name, text in (SUMMARIES | attached).items()}
+
     def perform(self, name: str, argument: str) -> None:
-        """Raises `CommandError`. For `/exit` it only checks the usage."""
+        """Raises `CommandError` or `Refused`. For `/exit` it only checks the usage."""
         if name not in SUMMARIES:
             raise CommandError(f"there is no command {name}; /help lists them")
         if argument and name not in (*_TAKE_A_NAME, "/jobs"):
@@ -96,7 +106,8 @@ class Commands:
         workers = self._workers()
         finished = [worker for worker in workers if worker.outcome]
         shown = [*(finished if argument else latest(finished)), *(w for w in workers if not w.outcome)]
-        lines = job_table(shown, monotonic(), columns_now()) if shown else []
+        is_named = self.session.named is not None
+        lines = job_table(shown, monotonic(), columns_now(), shows_time_left=is_named) if shown else []
         if hidden := len(workers) - len(shown):
             lines.append([("muted", f"and {hidden} older: /jobs all")])
         self.console.paint(lines or [[("muted", "no workers are running")]])
@@ -106,8 +117,16 @@ class Commands:
             raise CommandError("the plain line mode has no tabs; /log shows what a worker has written")
         self.tabs.hear(self.bus.take())
         kept = {tab.worker: tab for tab in self.tabs.kept()}
-        found = self._named(name, (tab.info for tab in kept.values()), "has a tab")
-        self.tabs.open(kept[max(found, key=_liveliness).id])
+        # A named session still has the logs of the jobs that ended before this shell came.
+        earlier = [w for w in self.session.finished() if not w.is_own] if name and self.session.named else []
+        found = self._named(name, [*earlier, *(tab.info for tab in kept.values())], "has a tab")
+        if (worker := max(found, key=_liveliness)).id not in kept:
+            log = self.session.read_log(worker.id)
+            tail = bytearray(log[-OUTPUT_KEPT:])
+            news = News(worker, tail, len(log) - len(tail), worker.outcome, worker.ended)
+            self.tabs.hear(Taken(False, [news]))
+            kept = {tab.worker: tab for tab in self.tabs.kept()}
+        self.tabs.open(kept.get(worker.id))
 
     def _log(self, name: str) -> None:
         from ralx.cli.shell.pager import page
@@ -118,7 +137,7 @@ class Commands:
                 page(log, self.session, self.console)
             else:
                 self.console.paint([[("muted", f"'{visible(worker.label)}' has written nothing")]])
-        except (Refused, Failure) as error:
+        except Failure as error:
             raise CommandError(str(error)) from None
         except OSError as error:
             raise CommandError(f"cannot show the log: {error.strerror}") from None
@@ -127,32 +146,43 @@ class Commands:
         old, *others = self._named(name, self._workers(), "is known")
         if others:
             raise CommandError(f"that could be any of {len(others) + 1} workers: give an id from /jobs")
-        try:
-            new = self.session.restart(old.id)
-        except Refused as refusal:
-            raise CommandError(str(refusal)) from None
+        new = self.session.restart(old.id) if old.is_own else self._restart_from_recipe(old)
         self._restarted_as[old.id] = new.id
-        self.console.paint([[("muted", f"restarting '{visible(new.label)}' as worker {new.id}")]])
+        limit = "" if old.is_own or new.ceiling is None else f", for at most {show_duration(new.ceiling)}"
+        self._say(f"restarting '{visible(new.label)}' as worker {new.id}{limit}")
+
+    def _restart_from_recipe(self, old: WorkerInfo) -> WorkerInfo:
+        from ralx.host.restarting import recipe_of, restart_job
+
+        named, shell = self.session.named, self.session.shell
+        assert named is not None
+        return restart_job(named, old, recipe_of(named, old), shell.env, self._say, shell.grant)
 
     def _cancel(self, name: str) -> None:
         running = self.session.running()
         is_all = name == "all" and all(worker.label != name for worker in running)
-        found = running if is_all else self._named(name, running, "is running")
+        found = [w for w in running if w.is_own] if is_all else self._named(name, running, "is running")
         if len(found) > 1 and not is_all:
             raise CommandError(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
         # Those that wait go first, or one would take the seat of another, or be skipped for its sake.
         for worker in sorted(found, key=lambda worker: -worker.id if worker.waits_for else 0):
             self.session.cancel(worker.id)
+        if is_all and (others := _others_text(running)):
+            self._say(f"{counted(len(found), 'worker')} cancelled{others}")
 
     def _clear(self) -> None:
-        count = len(self.session.running())
+        running = self.session.running()
+        count = sum(worker.is_own for worker in running)
         self.session.clear()
         self.console.wipe()
         cancelled = f"; {counted(count, 'worker')} cancelled" if count else ""
-        self.console.paint([[("muted", f"cleared{cancelled}")]])
+        self._say(f"cleared{cancelled}{_others_text(running)}")
+
+    def _say(self, text: str) -> None:
+        self.console.paint([[("muted", text)]])
 
     def _help(self) -> None:
-        rows = {name + " NAME" * (name in _TAKE_A_NAME): summary for name, summary in SUMMARIES.items()}
+        rows = {name + " NAME" * (name in _TAKE_A_NAME): text for name, text in self.summaries.items()}
         if self.tabs is not None:
             rows |= _KEYS
         lines: list[Line] = [
@@ -164,7 +194,7 @@ class Commands:
     def _workers(self) -> list[WorkerInfo]:
         """One that ends between the two questions is in both answers, and never in neither."""
         by_id = {worker.id: worker for worker in (*self.session.running(), *self.session.finished())}
-        return [worker for _, worker in sorted(by_id.items()) if worker.is_current]
+        return [worker for _, worker in sorted(by_id.items()) if worker.is_current or not worker.is_own]
 
     def _named(self, name: str, workers: Iterable[WorkerInfo], condition: str) -> list[WorkerInfo]:
         """`$name` is the worker of that handle, or its latest restart. If that is not here, it is a label."""
@@ -181,6 +211,11 @@ class Commands:
         if not (found := find_workers(name, labels, by_prefix=bound is None)):
             raise CommandError(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
         return [by_id[id] for id in found]
+
+
+def _others_text(running: Iterable[WorkerInfo]) -> str:
+    count = sum(not worker.is_own for worker in running)
+    return f"; {counted(count, 'job')} from elsewhere left alone (/cancel NAME stops one)" if count else ""
 
 
 def _liveliness(worker: WorkerInfo) -> tuple[bool, int]:

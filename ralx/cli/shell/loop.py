@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
-from ralx.cli.shell.commands import SUMMARIES, CommandError, Commands, slash_command
+from ralx.cli.shell.commands import CommandError, Commands, slash_command
 from ralx.cli.shell.entries import run_entry
 from ralx.cli.shell.startup import Settings, boot
 from ralx.cli.signals import ShellSignals
@@ -23,7 +23,7 @@ from ralx.ui.layout import Line, clipped, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import FINISHED_KEPT, Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers import Cancelled, ExecutorFault
+from ralx_workers import Cancelled, ExecutorFault, Refused
 
 if TYPE_CHECKING:
     from ralx.ui.editor import Editor
@@ -43,9 +43,9 @@ def run_shell(
     flags = with_event_log(flags, console)
     was_typed, can_edit = os.isatty(0), is_editor_wanted(console)
     bars, has_tabs = Bars(console), can_edit and surface != "minimal"
-    session = flags.open(
-        console, [*bars.observers, *([bus.observe] if has_tabs else [])], history=FINISHED_KEPT
-    )
+    observers = [*bars.observers, *([bus.observe] if has_tabs else [])]
+    session = flags.open(console, observers, history=FINISHED_KEPT, sees_all=has_tabs)
+    fit_to_session(console, session)
     signals = ShellSignals()
 
     def was_terminated() -> bool:
@@ -71,6 +71,12 @@ def with_event_log(flags: SessionFlags, console: Console) -> SessionFlags:
     except OSError as error:
         console.warn(f"this session will not be logged: {error.filename}: {error.strerror}")
         return flags
+
+
+def fit_to_session(console: Console, session: HostSession) -> None:
+    if session.named is not None:
+        console.insist_on_notices()
+        console.give_way(session.named.answer_delay)
 
 
 def is_editor_wanted(console: Console) -> bool:
@@ -113,7 +119,7 @@ class _Shell:
             bell=self.settings.bell,
             vi_mode=self.settings.edit_mode == "vi",
             lexer=RalLexer(),
-            completer=RalCompleter(self.session, SUMMARIES),
+            completer=RalCompleter(self.session, self._commands.summaries),
             history=open_history(self.console.warn),
             auto_suggest=AutoSuggestFromHistory(),
         )
@@ -121,10 +127,15 @@ class _Shell:
 
     def run(self) -> int:
         while self.signals.leaving.cause is None:
-            self.session.boundary()
+            try:
+                self.session.boundary()
+            except Refused as refusal:
+                self.console.warn(str(refusal))
             try:
                 entry = self._read()
             except Cancelled:
+                continue
+            except Refused:  # The boundary above says why.
                 continue
             if entry is None and os.isatty(0):
                 self._status = 0
@@ -139,7 +150,7 @@ class _Shell:
                 return self._plain.read(prompt, scope)
             try:
                 return self._editor.read(prompt, scope)
-            except (Cancelled, ExecutorFault):
+            except (Cancelled, ExecutorFault, Refused):
                 raise
             except Exception as fault:  # If the terminal has gone, the plain prompt will read end of input.
                 self.console.warn(f"internal error in the editor, so plain lines follow: {fault!a}")
@@ -152,7 +163,7 @@ class _Shell:
             return False
         try:
             is_leaving = self._perform(entry)
-        except CommandError as error:
+        except (CommandError, Refused) as error:
             self.console.warn(str(error))
             is_leaving, self._status = False, 2
         except ExecutorFault:
@@ -194,7 +205,9 @@ class _Shell:
             cwd = "~" + cwd.removeprefix(home)
         place = clipped(visible(cwd)[::-1], max(columns_now() // 3, 8))[::-1]
         status: Line = [("bad", f"[{self._status}] ")] if self._status else []
-        return [("path", f"{place} "), *status, ("bad" if status else "ok", "❯ ")]
+        named = self.session.named
+        lead: Line = [("muted", f"({clipped(visible(named.name), 16)}) ")] if named else []
+        return [*lead, ("path", f"{place} "), *status, ("bad" if status else "ok", "❯ ")]
 
 
 def _is_unfinished(entry: str) -> bool:

@@ -231,6 +231,5 @@ def _outcome(fields: dict[str, Data]) -> Outcome:
         raise TypeError(status)
     cause = next((cause for cause in Cause if cause.message == fields.get("cause")), None)
     attempts, is_skipped = int(fields.get("attempts", 1)), "skipped" in fields
-    return Outcome(
-        fields["outcome"], status, cause=cause, stopped=cause, attempts=attempts, is_skipped=is_skipped
-    )
+    outcome = Outcome(fields["outcome"], status, cause=cause, stopped=cause, attempts=attempts)
+    return outcome._replace(is_skipped=is_skipped, is_lost="lost" in fields)

@@ -12,7 +12,7 @@ from ralx.host.log.output import LineOutput
 from ralx.host.log.records import records_of
 from ralx.host.log.type_hints import hints_for
 from ralx.library.jsontext import encode
-from ralx_workers import Cancellation, Data
+from ralx_workers import Born, Cancellation, Data, Died, Queued, Ready, Retrying
 
 FORMAT = 1
 CLOSING_PATIENCE = 3.0
@@ -30,11 +30,17 @@ class EventLog:
         self._has_warned = False
         self._lock = Lock()
         self._serials = count(1)
+        self._unsettled: set[int] = set()
         self._output = LineOutput(self._path)
         self._opening = "\n" if _ends_mid_line(self._path) else ""
         self.write("session", format=FORMAT)
 
     def observe(self, event: SessionEvent) -> None:
+        """Of other front ends' workers it keeps only the notices. Its own are not `is_own` once lost."""
+        if isinstance(event, Queued | Born | Ready | Retrying | Died):
+            if not (event.worker.is_own or event.worker.id in self._unsettled):
+                return
+            (self._unsettled.discard if isinstance(event, Died) else self._unsettled.add)(event.worker.id)
         for kind, fields in records_of(event):
             self.write(kind, **fields)
 

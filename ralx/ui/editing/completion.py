@@ -19,6 +19,7 @@ from ralx.syntax.lexer import Token
 from ralx.syntax.words import KEYWORDS, is_home, word_value
 from ralx.ui.editing.roles import Placed, placed
 from ralx.ui.layout import visible
+from ralx_workers import Refused
 
 _PROBE = "x"
 """Put at the cursor before lexing, so that even an empty word has a token that says where it stands."""
@@ -100,7 +101,10 @@ class RalCompleter(Completer):
 
     def _workers(self, with_finished: bool) -> Iterator[_Offer]:
         """Each label once, since it means its newest worker. A label that cannot be typed gives the id."""
-        workers = [*self._session.running(), *(self._session.finished() if with_finished else [])]
+        try:
+            workers = [*self._session.running(), *(self._session.finished() if with_finished else [])]
+        except Refused:
+            return
         for label, id in {worker.label: worker.id for worker in sorted(workers, key=lambda w: w.id)}.items():
             is_plain = label.isprintable() and label == label.strip("'\"$ ") and not label.isdigit()
             yield _Offer(label, label if is_plain else str(id), str(id))
