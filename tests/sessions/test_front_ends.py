@@ -1,16 +1,23 @@
 """Front ends of a real server: they come and go (D18), and so does the server (D19)."""
 
 import os
+import queue
 import resource
 import signal
+import socket
 import threading
 from random import Random
 
 import pytest
 
 from ralx_workers import Cancellation, Died, Limits, Output, Refused, Rules, SpawnOptions, Team
+from ralx_workers.client.connection import ServerConnection
 from ralx_workers.client.named_session import NamedSession
 from ralx_workers.server.journal_file import JournalFile
+from ralx_workers.wire import session_messages as session
+from ralx_workers.wire.codec import decode_record
+from ralx_workers.wire.frames import FrameReader
+from ralx_workers.wire.messages import control_frame
 from ralx_workers.wire.session_folder import SessionFolder
 from sessions.commands import server_of
 from sessions.connecting import VERSION, client, folder, kill  # noqa: F401
@@ -169,6 +176,49 @@ def test_d19_a_front_end_outlives_the_server_and_learns_what_was_lost(attach, fo
         front.join(done).value()
     after = front.session.start(idle, SpawnOptions("after"), [running.id])
     assert (after.id, after.outcome.message) == (waiting.id + 1, "skipped: 'running' was lost")
+
+
+def test_d19_an_await_leaves_a_repeat_to_the_boundary_which_can_mark_it(attach, folder):
+    front = attach()
+    handle = front.spawn(surfacing("card"), "a")
+    front.died("a")
+    front.session.hand_over().borrow()
+    kill(server_of(folder))
+    assert front.join(handle).outcome.kind == "ok" and front.shown == []
+    [repeat] = front.drain()
+    assert repeat.is_repeat and summary([repeat]) == [("a", ["card"])]
+
+
+def test_a_team_that_began_on_a_dead_server_is_not_followed_on_the_next(attach, folder):
+    front, team = attach(), Team.new(2)
+    lost = front.spawn(idle, "lost", team=team, held=True, is_job=True)
+    front.born("lost")
+    kill(server_of(folder))
+    front.died("lost")
+    later = front.spawn(surfacing(), "later", team=team, held=True, is_job=True)
+    with pytest.raises(Refused, match="ended while it had these items"):
+        front.port.follow(team, Cancellation(), wants_room=False)
+    assert [front.join(each).outcome.is_lost for each in (lost, later)] == [True, False]
+
+
+def test_a_cap_is_given_again_until_a_server_has_answered():
+    servers = queue.SimpleQueue()
+
+    def connect():
+        ours, theirs = socket.socketpair()
+        servers.put(theirs)
+        return ours, session.Attach(Limits(), False, max_workers=2)
+
+    connection, caps = ServerConnection("work", connect, id), []
+    for answers in (False, True, False):
+        with servers.get(timeout=PATIENCE) as server:
+            [(_, body)] = FrameReader().feed(server.recv(4096))
+            caps.append(decode_record(session.ToServer, body)[0].max_workers)
+            if answers:
+                server.sendall(*control_frame(session.Done(1)))
+            if len(caps) == 3:
+                connection.close(0)
+    assert caps == [2, 2, None]
 
 
 def test_a_stalled_front_end_holds_up_nobody_and_is_told_what_it_missed(attach):

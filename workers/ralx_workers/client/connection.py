@@ -56,7 +56,8 @@ class ServerConnection(HostConnection):
         """Those that have no answer yet."""
         self._last_question = (0, 0.0)
         self._deaths = 0
-        self._is_closed = False
+        self._newest_team = self._newest_lost_team = 0
+        self._is_closed = self._was_answered = False
         self._open()
 
     @property
@@ -77,6 +78,11 @@ class ServerConnection(HostConnection):
         self._check_process()
         with self._writing:
             self.see_to_server()
+            if isinstance(request, messages.Spawn) and request.options.team:
+                self._newest_team = max(self._newest_team, request.options.team.id)
+            elif isinstance(request, messages.Follow) and request.team.id <= self._newest_lost_team:
+                # This server would never report the members that the last one had.
+                raise Refused(f"the server of the session '{self._name}' ended while it had these items")
             answer = self._answers[request.ask] = OneShot()
             self._requests[request.ask] = request
             if isinstance(request, _ANSWERED_AT_ONCE):
@@ -133,6 +139,8 @@ class ServerConnection(HostConnection):
 
     def _open(self) -> None:
         peer, attach = self._connect()
+        if self._was_answered:  # Then its cap was saved, and a later one may have replaced it.
+            attach = attach._replace(max_workers=None)
         listener = threading.Thread(target=self._serve, args=(peer,), name="ralx-session", daemon=True)
         with self._writing:
             try:
@@ -166,7 +174,7 @@ class ServerConnection(HostConnection):
                     if isinstance(message, session.Stopping):
                         was_stopped = True
                     elif hasattr(message, "ask"):
-                        self._deaths = 0
+                        self._deaths, self._was_answered = 0, True
                         self._requests.pop(message.ask, None)
                         self._give(message, memoryview(body)[end:])
                     else:
@@ -181,6 +189,7 @@ class ServerConnection(HostConnection):
 
     def _recover(self, was_stopped: bool) -> None:
         why = f"the server of the session '{self._name}' {'was stopped' if was_stopped else 'died'}"
+        self._newest_lost_team = self._newest_team
         self._pass_on(session.Due(False, False))
         if self._is_closed:
             self._refuse(f"this front end has left the session '{self._name}'", tuple)

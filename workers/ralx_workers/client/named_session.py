@@ -68,12 +68,12 @@ class NamedSession(RemoteBoundary):
         )
 
         def reach_server() -> tuple[socket.socket, session.Attach]:
-            nonlocal attach, starts
+            nonlocal starts
             if (peer := connect(folder, version, preload, starts=starts)) is None:
                 raise NotRunning(f"the session '{self.name}' is not running")
             first = attach._replace(last_seen=sorted(self._unsettled))
             self._unsettled.clear()
-            attach, starts = attach._replace(max_workers=None), True  # A later cap may have replaced ours.
+            starts = True
             return peer, first
 
         self._server = ServerConnection(self.name, reach_server, self._hear)
