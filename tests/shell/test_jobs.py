@@ -68,7 +68,8 @@ def test_a_graph_of_jobs_from_waiting_to_a_restart(tmp_path):
 
 def test_a_log_opens_in_the_pager_as_text_even_under_a_grant(tmp_path):
     (tmp_path / "noise").write_bytes(b"\x1b]0;title\x07\x1b[31mred\x1b[0m \xff\x01\n" + b"more\n" * 50)
-    pager = {"PAGER": "cat > paged; echo paging; head -n 1 /dev/tty"}
+    # `read` is a builtin. If Ctrl-Z caught `sh` in the `vfork` of a program, `sh` would never stop.
+    pager = {"PAGER": "cat > paged; echo paging; read line < /dev/tty"}
     with Screen(tmp_path, "--capabilities", "read-only", env=pager) as screen:
         screen.run("let job = spawn { cat noise }")
         screen.wait("finished]")
