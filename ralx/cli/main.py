@@ -41,6 +41,10 @@ def _run() -> int:
     from ralx_workers import system
 
     system.fit_to_stack()
+    if sys.argv[1:2] == ["job"]:
+        from ralx.cli.early_server import start_early
+
+        start_early(sys.argv[2:])
     from ralx.cli.subcommands import SUBCOMMANDS, run_subcommand
 
     if sys.argv[1:] and sys.argv[1] in SUBCOMMANDS:

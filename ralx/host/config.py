@@ -28,7 +28,7 @@ class SessionConfig(NamedTuple):
     preload: tuple[str, ...] = FAMILIES
     """Modules that the launcher imports once. A worker imports any other builtins that it needs."""
     attachment: Attachment | None = None
-    """Without one the session is embedded. A server that is running already keeps its own `preload`."""
+    """Without one the session is embedded. A server has a `preload` of its own."""
 
 
 def starting_shell(**fields: Any) -> ShellState:

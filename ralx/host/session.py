@@ -266,7 +266,6 @@ class HostSession:
         try:
             return attach(
                 **self.config.attachment._asdict(),
-                preload=self.config.preload,
                 warn=display.warn,
                 rules=self.config.rules,
                 observe=self._dispatcher.publish,

@@ -88,7 +88,7 @@ def _session_row(target: Target) -> Data:
         "state": state if jobs or message else "idle",
         "running": len(jobs) - waiting,
         "waiting": waiting,
-        "due": target.needs_attention,
+        "due": target.folder.needs_attention(),
         "message": message,
     }
 

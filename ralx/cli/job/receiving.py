@@ -16,7 +16,7 @@ def notices(target: Target) -> int:
         return 0
     page = Page()
     try:
-        with target.attached(starts=target.needs_attention) as session:
+        with target.attached(starts=target.folder.needs_attention()) as session:
             session.deliver(lambda delivery: page.announce(boundary_turn(delivery)))
     except NotRunning:
         pass

@@ -28,12 +28,6 @@ class Target:
         """Raises `Refused` for a name that no session can have."""
         return SessionFolder.named(self._name)
 
-    @property
-    def needs_attention(self) -> bool:
-        """Whether something is due, or a server has died with jobs running. The hooks make the same test."""
-        status = self.folder.status
-        return os.path.islink(status) and not os.path.exists(status)
-
     def attached(self, rules: Rules = _RULES, *, starts: bool = True) -> "closing[NamedSession]":
         from ralx.host.named import attach
 

@@ -45,6 +45,10 @@ class SessionFolder:
     def exists(self) -> bool:
         return os.path.isdir(self.path)
 
+    def needs_attention(self) -> bool:
+        """Whether something is due, or a server has died. The shells' hooks make the same test."""
+        return os.path.islink(self.status) and not os.path.exists(self.status)
+
     def create(self) -> None:
         """Make the folder if it is missing, and refuse one that is not safe to use."""
         with self.opened():
