@@ -84,7 +84,9 @@ class References:
                 self._unhold(record)
             if record.entry is not None:
                 self._inbox.set_wanted(record.entry, record.held or bool(record.waiters))
-            if record.outcome is None or record.references or record.waiters or record.id not in self.records:
+            if record.outcome is None or record.references or record.waiters:
+                continue
+            if self.records.get(record.id) is not record:  # It is forgotten. A revived one may have its id.
                 continue
             if record.entry is None:
                 self.forget(record)

@@ -1,0 +1,28 @@
+"""Orders of events and odd values, none of which may cost a session its server or a notice."""
+
+from pathlib import Path
+
+from ralx_workers import SpawnOptions
+from sessions.commands import server_of
+from sessions.connecting import VERSION, client, folder  # noqa: F401
+from sessions.test_front_ends import ATTACH, attach, needs_attention  # noqa: F401
+from workers.rig import summary, surfacing
+
+# ruff: noqa: F811
+
+
+def test_a_delivered_job_that_another_front_end_has_named_outlasts_the_one_that_started_it(attach, folder):
+    starter = attach()
+    id = starter.session.start(surfacing(), SpawnOptions("old")).id
+    starter.drain()
+    server, other = server_of(folder), attach(waits_for_all=True)
+    name_it = f"""
+session.await_each([{id}], lambda *_: None, Cancellation())
+session.port(print).notify("kept"); session.running(); print(flush=True); input()
+"""
+    with client(ATTACH + name_it) as namer:
+        namer.stdout.readline()
+        starter.close()
+        namer.kill()
+    assert summary(other.boundary()) == [("", ["kept"])]
+    assert server_of(folder) == server and not Path(folder.errors).read_text()
