@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from ralx_workers import SpawnOptions
+from ralx_workers.wire import messages
+from ralx_workers.wire.frames import READ_SIZE
 from sessions.commands import server_of
 from sessions.connecting import VERSION, client, folder  # noqa: F401
 from sessions.test_front_ends import ATTACH, attach, needs_attention  # noqa: F401
@@ -26,3 +28,18 @@ session.port(print).notify("kept"); session.running(); print(flush=True); input(
         namer.kill()
     assert summary(other.boundary()) == [("", ["kept"])]
     assert server_of(folder) == server and not Path(folder.errors).read_text()
+
+
+def test_the_status_link_shows_the_last_of_two_changes_that_share_a_commit(attach, folder):
+    left, front = attach(), attach()
+    left.port.notify("due")
+    left.close()
+    server = front.session._server
+    front.port.notify(bytes(12 << 20))
+    server.ask(messages.Describe(server.new_ask(), None))  # It starts a long commit.
+    front.port.notify(bytes(READ_SIZE))  # The server reads no more than this at once.
+    server.ask(borrow := messages.Borrow(server.new_ask(), 0, 1))
+    front.port.notify(bytes(READ_SIZE))
+    server.end(messages.Acknowledge(borrow.ask, 0))
+    front.session.running()
+    assert needs_attention(folder)

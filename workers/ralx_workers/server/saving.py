@@ -30,6 +30,7 @@ class Saver:
         self._thread = CallbackThread("ralx-journal")
         self._unsaved: Changes = {}
         self._waiting: list[Callable[[], None]] = []
+        self._firsts = 0
         self._save_by: float | None = None
         self._is_busy = self._is_ended = False
         self._thread.start()
@@ -39,7 +40,9 @@ class Saver:
         self._waiting.append(then)
 
     def first_after_saving(self, then: Callable[[], None]) -> None:
-        self._waiting.insert(0, then)
+        """Ahead of all that `after_saving` has for the same commit, but in order among these."""
+        self._waiting.insert(self._firsts, then)
+        self._firsts += 1
 
     def end(self) -> None:
         """Save no more, so that nobody is told of anything that happens from now on."""
@@ -59,12 +62,15 @@ class Saver:
         is_hurried = bool(self._waiting) and not self.trouble
         if self._unsaved and (is_hurried or now >= (self._save_by or 0)):
             self._is_busy = True
-            self._thread.post(partial(self._commit, self._unsaved, self._waiting))
-            self._unsaved, self._waiting, self._save_by = {}, [], None
+            self._thread.post(partial(self._commit, self._unsaved, self._take_waiting()))
+            self._unsaved, self._save_by = {}, None
         elif self._waiting:
-            self._loop.post(_call_each, self._waiting)
-            self._waiting = []
+            self._loop.post(_call_each, self._take_waiting())
         return None if self._save_by is None else self._save_by - now
+
+    def _take_waiting(self) -> list[Callable[[], None]]:
+        waiting, self._waiting, self._firsts = self._waiting, [], 0
+        return waiting
 
     def _commit(self, changes: Changes, waiting: list[Callable[[], None]]) -> None:
         try:
