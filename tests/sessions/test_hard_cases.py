@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from ralx_workers import SpawnOptions
+from ralx_workers import Cancellation, SpawnOptions, TaskFailed, Team
 from ralx_workers.wire import messages
+from ralx_workers.wire.codec import MAX_DEPTH
 from ralx_workers.wire.frames import READ_SIZE
 from sessions.commands import server_of
 from sessions.connecting import VERSION, client, folder  # noqa: F401
@@ -43,3 +44,22 @@ def test_the_status_link_shows_the_last_of_two_changes_that_share_a_commit(attac
     server.end(messages.Acknowledge(borrow.ask, 0))
     front.session.running()
     assert needs_attention(folder)
+
+
+def test_a_failure_of_any_depth_fits_in_every_message(attach, folder):
+    def failing(depth):
+        def task(*_):
+            detail = None
+            for _ in range(depth):
+                detail = [detail]
+            raise TaskFailed(1, "deep", detail)
+
+        return task
+
+    front = attach()
+    for depth in range(MAX_DEPTH - 6, MAX_DEPTH - 2):
+        team = Team.new(1)
+        handle = front.spawn(failing(depth), team=team, held=True, is_job=True)
+        [settled] = front.port.follow(team, Cancellation(), wants_room=False).settled
+        assert settled.outcome.message == front.join(handle).outcome.message == "deep"
+    assert not Path(folder.errors).read_text()

@@ -246,7 +246,7 @@ def parse(body: Bytes, longest: int | None = None) -> tuple[Message, memoryview]
 def sendable(outcome: Outcome) -> Outcome:
     """The outcome, less a detail that is not plain data or is too deep to fit in every message."""
     try:
-        encode([[[[outcome.detail]]]])
+        encode([[[[[outcome.detail]]]]])  # As deep as in `Followed`.
     except Refused:
         return outcome._replace(detail=None)
     return outcome
