@@ -9,7 +9,7 @@ from ralx_workers.wire.frames import READ_SIZE
 from sessions.commands import server_of
 from sessions.connecting import VERSION, client, folder  # noqa: F401
 from sessions.test_front_ends import ATTACH, attach, needs_attention  # noqa: F401
-from workers.rig import summary, surfacing
+from workers.rig import idle, summary, surfacing, wait_readable
 
 # ruff: noqa: F811
 
@@ -63,3 +63,20 @@ def test_a_failure_of_any_depth_fits_in_every_message(attach, folder):
         [settled] = front.port.follow(team, Cancellation(), wants_room=False).settled
         assert settled.outcome.message == front.join(handle).outcome.message == "deep"
     assert not Path(folder.errors).read_text()
+
+
+def test_cancelled_jobs_wake_nobody_wherever_their_batches_are_due(attach):
+    def wakes(front):
+        front.session.running(), front.session.running()  # `Due` may follow the first answer.
+        return [bool(wait_readable(front.session.fileno(quiet=quiet), timeout=0)) for quiet in (True, False)]
+
+    first, second = attach(), attach()
+    for label in "ab":
+        first.port.cancel(first.spawn(idle, label))
+        first.died(label)
+    assert wakes(first) == [True, False]
+    first.close()
+    assert wakes(second) == [True, False]
+    assert len(second.boundary()) == 2
+    second.port.notify("loud")
+    assert wakes(second) == [True, True]

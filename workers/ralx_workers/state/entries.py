@@ -20,11 +20,13 @@ class Boundary:
     Once it is closed, the one above serves (D8). In a named session the host's is for whoever asks (D18).
     """
 
-    __slots__ = ("above", "due", "is_closed", "is_sorted", "outstanding")
+    __slots__ = ("above", "due", "is_closed", "is_sorted", "outstanding", "quiet")
 
     def __init__(self, above: "Boundary | None") -> None:
         self.above = above
         self.due: OrderedDict[int, Entry] = OrderedDict()
+        self.quiet: set[int] = set()
+        """Which of those are the batches of cancelled workers."""
         self.is_sorted = True
         self.is_closed = False
         self.outstanding = 0
@@ -47,10 +49,7 @@ class Boundary:
 
     def is_due(self, *, quiet: bool = True) -> bool:
         """Without `quiet`, a cancelled worker's batch does not count."""
-        if quiet:
-            return bool(self.due)
-        outcomes = (entry.delivery.outcome for entry in self.due.values())
-        return any(outcome is None or not outcome.is_quiet for outcome in outcomes)
+        return len(self.due) > (0 if quiet else len(self.quiet))
 
     def has_news(self) -> bool:
         """Something is due, or there is nothing to wait for."""

@@ -110,6 +110,7 @@ class Inbox:
         """Close a boundary. What was due there keeps its place in the order of completion."""
         boundary.is_closed = True
         boundary.nearest_open.outstanding += boundary.outstanding
+        boundary.quiet.clear()
         while boundary.due:
             self._list(boundary.due.popitem(last=False)[1])
 
@@ -194,7 +195,8 @@ class Inbox:
         if state not in _MOVES[entry.state]:
             raise RuntimeError(f"a delivery cannot go from {entry.state} to {state}")
         self._waiting.pop(entry.order, None)
-        entry.sender.boundary.nearest_open.due.pop(entry.order, None)
+        if (boundary := entry.sender.boundary.nearest_open).due.pop(entry.order, None):
+            boundary.quiet.discard(entry.order)
         entry.state = state
         if entry.is_waiting:
             self._waiting[entry.order] = entry
@@ -211,6 +213,8 @@ class Inbox:
         boundary = entry.sender.boundary.nearest_open
         boundary.is_sorted &= not boundary.due or next(reversed(boundary.due)) < entry.order
         boundary.due[entry.order] = entry
+        if (outcome := entry.delivery.outcome) and outcome.is_quiet:
+            boundary.quiet.add(entry.order)
 
     def _forget(self, entry: Entry) -> None:
         sender, items, entry.items = entry.sender, entry.items, []
