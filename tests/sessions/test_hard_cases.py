@@ -1,11 +1,20 @@
 """Orders of events and odd values, none of which may cost a session its server or a notice."""
 
+import math
+from functools import partial
 from pathlib import Path
 
-from ralx_workers import Cancellation, SpawnOptions, TaskFailed, Team
+import pytest
+
+from ralx_workers import Cancellation, Limits, SpawnOptions, TaskFailed, Team
+from ralx_workers.client.connect import connect
+from ralx_workers.server.journal_file import JournalFile
+from ralx_workers.wire import journal_rows as rows
 from ralx_workers.wire import messages
-from ralx_workers.wire.codec import MAX_DEPTH
-from ralx_workers.wire.frames import READ_SIZE
+from ralx_workers.wire import session_messages as session
+from ralx_workers.wire.codec import MAX_DEPTH, decode_record, encode_record
+from ralx_workers.wire.frames import READ_SIZE, FrameReader
+from ralx_workers.wire.messages import control_frame
 from sessions.commands import server_of
 from sessions.connecting import VERSION, client, folder  # noqa: F401
 from sessions.test_front_ends import ATTACH, attach, needs_attention  # noqa: F401
@@ -80,3 +89,47 @@ def test_cancelled_jobs_wake_nobody_wherever_their_batches_are_due(attach):
     assert len(second.boundary()) == 2
     second.port.notify("loud")
     assert wakes(second) == [True, True]
+
+
+def with_times(saved, **times):
+    [(key, job)] = [(key, decode_record(rows.SavedJob, row)[0]) for key, row in saved.items() if "job" in key]
+    info = rows.unpack_info(job.info, 0)._replace(**times)
+    return {key: encode_record(job._replace(info=encode_record(info)))}
+
+
+def moved_last(saved):
+    [key] = [key for key in saved if rows.DELIVERY in key]
+    return {key: None, (rows.DELIVERY, 2**63 - 1, 0): saved[key]}
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [partial(with_times, ceiling=10**400), partial(with_times, born=math.nan), moved_last],
+    ids=["a time that is no float", "a time that is no number", "a number with no next"],
+)
+def test_a_journal_with_a_number_out_of_range_is_set_aside(attach, folder, forge):
+    front = attach()
+    front.session.start(surfacing(), SpawnOptions("a"))
+    front.session.stop()
+    journal = JournalFile(folder.journal)
+    journal.commit(forge(journal.load(dict)))
+    journal.close()
+    front = attach()
+    front.run(surfacing())
+    [warning] = front.warnings
+    assert "journal.db.corrupt-1" in warning
+
+
+def test_a_front_end_that_comes_back_to_an_unreadable_job_is_let_in(attach, folder):
+    front = attach()
+    id = front.session.start(surfacing(), SpawnOptions("a")).id
+    front.drain()
+    front.session.stop()
+    journal = JournalFile(folder.journal)
+    journal.commit(with_times(journal.load(dict), born="never"))
+    journal.close()
+    with connect(folder, VERSION, []) as server:
+        attaching = session.Attach(Limits(), False, last_seen=[id])
+        server.sendall(b"".join([*control_frame(attaching), *control_frame(session.Detach(1))]))
+        [(_, body)] = FrameReader().feed(server.recv(READ_SIZE))
+    assert decode_record(session.ToFrontEnd, body)[0] == session.Done(1)

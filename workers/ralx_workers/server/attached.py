@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -108,8 +109,9 @@ class Attached:
         if attach.sees != "none":
             self._shared.collector.prepare()
         for id in attach.last_seen:
-            if id in journal.jobs and (worker := journal.info(id)).outcome is not None:
-                self.send(Died(self._requests.as_seen(worker), worker.outcome))
+            with suppress(Refused):
+                if (worker := journal.info(id)).outcome is not None:
+                    self.send(Died(self._requests.as_seen(worker), worker.outcome))
         self._replay_others()
 
     def _replay_others(self) -> None:

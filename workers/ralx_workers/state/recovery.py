@@ -31,7 +31,7 @@ def read_rows(saved: dict[rows.Key, bytes]) -> Contents:
         kind, number, part = key
         if key in (rows.LAST_ID, rows.MAX_WORKERS) and body.isdigit() and len(body) < 19:
             found.numbers[key] = int(body)
-        elif number <= 0:
+        elif not 0 < number < 10**18:
             raise Malformed(f"a row of the kind {kind!a} makes no sense")
         elif kind == rows.JOB:
             found.jobs[number] = _record(rows.SavedJob, body)
@@ -39,6 +39,7 @@ def read_rows(saved: dict[rows.Key, bytes]) -> Contents:
             found.values.setdefault(number, {})[part] = _record(rows.SavedValues, body)
         elif kind == rows.DELIVERY:
             found.deliveries[number] = _record(rows.SavedDelivery, body)
+            rows.check_times(found.deliveries[number].delivery.elapsed)
         elif kind == rows.BEGUN:
             found.begun.add(number)
         else:

@@ -214,4 +214,11 @@ def _reader(kind: Any) -> Callable[[Data], Any]:
             return kind(*[read(field) for read, field in zip(fields, value, strict=False)])
 
         return record
-    return lambda value: checked(value, type(value) is kind or (kind is float and type(value) is int))
+    if kind is float:
+        return lambda value: checked(value, type(value) is float or _is_short_int(value))
+    return lambda value: checked(value, type(value) is kind)
+
+
+def _is_short_int(value: Data) -> bool:
+    """A much longer one would raise where it first meets a float."""
+    return type(value) is int and value.bit_length() <= 64

@@ -6,7 +6,7 @@ They are plain data, so a forged row runs nothing. A new field goes last, and ha
 from typing import NamedTuple, TypeAlias
 
 from ralx_workers.port import Delivery, Outcome, WorkerInfo
-from ralx_workers.wire.codec import decode_record, encode_record
+from ralx_workers.wire.codec import Malformed, decode_record, encode_record
 
 Key: TypeAlias = tuple[str, int, int]
 """A row's kind, the number of what it describes, and which part of that it is."""
@@ -67,7 +67,14 @@ def pack_info(info: WorkerInfo, epoch: float) -> bytes:
 
 def unpack_info(packed: bytes, epoch: float) -> WorkerInfo:
     """Raises `Malformed`."""
-    return _shifted(decode_record(WorkerInfo, packed, printable=True)[0], -epoch)
+    info = decode_record(WorkerInfo, packed, printable=True)[0]
+    check_times(info.born, info.ended)
+    return _shifted(info, -epoch)
+
+
+def check_times(*seconds: float) -> None:
+    if not all(abs(each) < 1e11 for each in seconds):
+        raise Malformed("a time is out of range")
 
 
 def _shifted(info: WorkerInfo, seconds: float) -> WorkerInfo:
