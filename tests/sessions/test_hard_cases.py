@@ -133,3 +133,20 @@ def test_a_front_end_that_comes_back_to_an_unreadable_job_is_let_in(attach, fold
         server.sendall(b"".join([*control_frame(attaching), *control_frame(session.Detach(1))]))
         [(_, body)] = FrameReader().feed(server.recv(READ_SIZE))
     assert decode_record(session.ToFrontEnd, body)[0] == session.Done(1)
+
+
+def test_a_forked_child_starts_no_server(attach, folder):
+    forking = """
+port = session.port(print); session.running(); print(flush=True); input()
+session._server._listener.join()
+if not os.fork():
+    try: port.notify(1)
+    except Refused as refusal: print(refusal, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    with client(ATTACH + forking) as forker:
+        forker.stdout.readline()
+        attach().session.stop()
+        assert "after a fork" in forker.communicate("\n")[0]
+    assert connect(folder, VERSION, [], starts=False) is None

@@ -100,6 +100,7 @@ class ServerConnection(HostConnection):
 
     def see_to_server(self) -> None:
         """Start one, if the last has left."""
+        self._check_process()
         with self._writing:
             if self._is_closed:
                 raise Refused(f"this front end has left the session '{self._name}'")
