@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ralx_workers import Cancellation, Limits, SpawnOptions, TaskFailed, Team
+from ralx_workers import Cancellation, Limits, Refused, SpawnOptions, TaskFailed, Team
+from ralx_workers.client import starting
 from ralx_workers.client.connect import connect
 from ralx_workers.server.journal_file import JournalFile
 from ralx_workers.wire import journal_rows as rows
@@ -150,3 +151,10 @@ os.wait()
         attach().session.stop()
         assert "after a fork" in forker.communicate("\n")[0]
     assert connect(folder, VERSION, [], starts=False) is None
+
+
+def test_a_server_that_dies_as_it_is_forked_is_not_waited_for(folder, monkeypatch):
+    dying = "import os; os.register_at_fork(after_in_child=lambda: os._exit(1)); "
+    monkeypatch.setattr(starting, "_BOOT", dying + starting._BOOT)
+    with pytest.raises(Refused, match="went away 8 times in a row"):
+        connect(folder, VERSION, [], patience=2)

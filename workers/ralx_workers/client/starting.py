@@ -13,12 +13,14 @@ from ralx_workers.port import Refused
 from ralx_workers.wire.session_folder import SessionFolder, open_private
 
 # Descriptor 3 is the pipe to the starter, and 4 is the starters' lock. The first process forks the server,
-# and then waits to be killed, or for the starter to die.
+# and then waits to be killed, or for the starter or the server to die.
 _BOOT = (
     "import gc, os, select, sys; gc.disable(); "
     "[os.closerange(n, n + 1) for n in map(int, os.listdir('/proc/self/fd')) if n > 4]; "
     "os.chdir('/'); os.setsid(); gone = select.poll(); gone.register(3, 0); "
-    "os.fork() and (gone.poll(), os._exit(0)); gone.poll(0) or os.write(3, b'+'); "
+    "watched, held = os.pipe(); "
+    "os.fork() and (os.close(held), gone.register(watched, 0), gone.poll(), os._exit(0)); "
+    "os.close(watched); gone.poll(0) or os.write(3, b'+'); "
     "cut = sys.argv.index('--'); sys.path[:] = sys.argv[cut + 1:]; "
     "from ralx_workers.server.main import main; main(3, 4, *sys.argv[1:cut])"
 )
