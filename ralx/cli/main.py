@@ -29,29 +29,32 @@ def _run() -> int:
     if os.geteuid() != os.getuid():
         os.write(2, b"ralx: refusing to run setuid: the real and effective user ids differ\n")
         return 1
+    argv = sys.argv[1:]
     # If a standard stream is closed, the next file to be opened would get its descriptor.
+    # For `ralx job` a write to it must still fail, or a notice would count as shown.
+    is_job = argv[:1] == ["job"]
     for fd in (0, 1, 2):
         try:
             os.fstat(fd)
         except OSError:
-            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+            os.set_inheritable(os.open(os.devnull, os.O_RDONLY if is_job else os.O_RDWR), True)
     # Start-up and checking make many objects and no garbage.
     gc.set_threshold(50_000, 10, 10)
     _undo_locale_coercion()
     from ralx_workers import system
 
     system.fit_to_stack()
-    if sys.argv[1:2] == ["job"]:
+    if is_job:
         from ralx.cli.early_server import start_early
 
-        start_early(sys.argv[2:])
+        start_early(argv[1:])
     from ralx.cli.subcommands import SUBCOMMANDS, run_subcommand
 
-    if sys.argv[1:] and sys.argv[1] in SUBCOMMANDS:
-        return run_subcommand(*sys.argv[1:])
+    if argv and argv[0] in SUBCOMMANDS:
+        return run_subcommand(*argv)
     from ralx.cli.options import run
 
-    return run(sys.argv[1:])
+    return run(argv)
 
 
 def _report(fault: Exception) -> int:
