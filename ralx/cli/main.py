@@ -29,7 +29,7 @@ def _run() -> int:
     if os.geteuid() != os.getuid():
         os.write(2, b"ralx: refusing to run setuid: the real and effective user ids differ\n")
         return 1
-    argv = sys.argv[1:]
+    argv = _with_subcommand_first(sys.argv[1:])
     # If a standard stream is closed, the next file to be opened would get its descriptor.
     # For `ralx job` a write to it must still fail, or a notice would count as shown.
     is_job = argv[:1] == ["job"]
@@ -55,6 +55,15 @@ def _run() -> int:
     from ralx.cli.options import run
 
     return run(argv)
+
+
+def _with_subcommand_first(argv: list[str]) -> list[str]:
+    """`ralx --session work mcp` is `ralx mcp --session work`, and not a script named `mcp`."""
+    flag, has_value, _ = argv[0].partition("=") if argv else ("", "", "")
+    at = 1 if has_value else 2
+    if flag == "--session" and argv[at:] and argv[at] in ("agent", "job", "mcp"):
+        return [argv[at], *argv[:at], *argv[at + 1 :]]
+    return argv
 
 
 def _report(fault: Exception) -> int:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 
-from harness import RALX
+from harness import RALX, ralx
 from ralx.cli.job.logs import TerminalText
 from sessions.commands import until
 from sessions.connecting import kill
@@ -21,6 +21,8 @@ def test_commands_on_a_session_that_does_not_exist_create_nothing(jobs):
         "",
         "ralx: there is no job 'x' in the session 'work'; see `ralx job list`\n",
     )
+    for flag in (["--session", "work"], ["--session=work"]):
+        assert ralx(*flag, "job", "list") == (0, "no jobs in the session 'work'\n", "")
     assert list(jobs.home.iterdir()) == []
 
 
