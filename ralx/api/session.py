@@ -182,10 +182,10 @@ class Session:
                     pass
         finally:
             self._turn_thread.close()
-            if self._session.named and (logger := logging.getLogger("ralx")).isEnabledFor(logging.INFO):
+            if self._session.named:
                 from ralx.host.leaving import say_what_stays
 
-                say_what_stays(self._session, logger.info)
+                say_what_stays(self._session, logging.getLogger("ralx").warning)
             self._session.close(deliver=False)
             self._packer.close()
 

@@ -103,7 +103,8 @@ session.spawn(locks, multiprocessing.Lock())
 
 def test_a_callable_outlives_its_program(jobs):
     gates = Gate(jobs.home), Gate(jobs.home, "second")
-    subprocess.run([sys.executable, "-c", PROGRAM], cwd=jobs.home, check=True)
+    ran = subprocess.run([sys.executable, "-c", PROGRAM], cwd=jobs.home, check=True, stderr=subprocess.PIPE)
+    assert b"WARNING:ralx:detached with 2 jobs still running ('logs', 'locks')" in ran.stderr
     with api.Session(name="default") as session:
         session.spawn(signal.pause)
         session.clear()
