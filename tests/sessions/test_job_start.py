@@ -39,6 +39,11 @@ def test_a_command_gets_its_arguments_directory_and_environment_untouched(jobs):
     assert not any(b"s3cret" in path.read_bytes() for path in files)
 
 
+def test_a_label_that_an_id_could_hide_gets_a_warning(jobs):
+    assert "warning: as a name, 2 means the job with that id" in jobs("start", "--label", "2", "true").stderr
+    assert "warning" not in jobs("start", "--label", "2", "true").stderr
+
+
 def test_starting_a_command_does_not_import_the_runtime(jobs):
     imports = jobs("start", "true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "ralx.host.recipe" in imports

@@ -30,6 +30,8 @@ def start(target: Target, recipe: Recipe) -> int:
     # This is no error, since a job that is ahead of this one may yet make the program.
     if recipe.code is None and not needs and not _exists(recipe.argv[0]):
         say(f"warning: {recipe.argv[0]}: command not found{_hint(recipe.argv[0])}")
+    if recipe.label.isascii() and recipe.label.isdigit() and recipe.label != str(job.id):
+        say(f"warning: as a name, {recipe.label} means the job with that id, if any; call this one {job.id}")
     return _report(job, recipe)
 
 
