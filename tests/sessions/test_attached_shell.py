@@ -10,7 +10,8 @@ from shell.screen import Screen
 
 def test_it_has_the_jobs_from_before_and_stops_only_its_own(jobs):
     gate = Gate(jobs.home)
-    jobs.start("--label", "old", "--", "sh", "-c", "echo said $WORD; touch made", env={"WORD": "before"})
+    command = "sh", "-c", "echo said $WORD; touch made"
+    jobs.start("--label", "old", "--ceiling", "8h", "--", *command, env={"WORD": "before"})
     jobs.until_due()
     (jobs.home / "made").unlink()
     jobs.start("--label", "slow", "--", "cat", "gate")
@@ -24,6 +25,7 @@ def test_it_has_the_jobs_from_before_and_stops_only_its_own(jobs):
         screen.run("/restart old")
         screen.wait("[spawn 'old' failed")
         assert "restarting 'old': sh -c 'echo said $WORD; touch made'" in screen.text
+        assert "for at most 1h (this shell's --ceiling)" in screen.text
         screen.run("/log old")
         screen.wait("said again")
         assert not (jobs.home / "made").exists()

@@ -148,7 +148,11 @@ class Commands:
             raise CommandError(f"that could be any of {len(others) + 1} workers: give an id from /jobs")
         new = self.session.restart(old.id) if old.is_own else self._restart_from_recipe(old)
         self._restarted_as[old.id] = new.id
-        limit = "" if old.is_own or new.ceiling is None else f", for at most {show_duration(new.ceiling)}"
+        limit = ""
+        if not old.is_own and new.ceiling is not None:
+            limit = f", for at most {show_duration(new.ceiling)}"
+            if old.ceiling is None or old.ceiling > new.ceiling:
+                limit += " (this shell's --ceiling); `ralx job restart` would keep the job's own"
         self._say(f"restarting '{visible(new.label)}' as worker {new.id}{limit}")
 
     def _restart_from_recipe(self, old: WorkerInfo) -> WorkerInfo:
