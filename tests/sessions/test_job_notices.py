@@ -68,6 +68,20 @@ def test_wait_takes_the_place_of_the_notice_unless_it_is_interrupted(jobs):
     assert jobs("notices").stdout == "[spawn 'second' finished]\n  `two 2\n"
 
 
+def test_ctrl_c_ends_the_line_on_a_terminal(jobs):
+    jobs.start("--label", "a", "-c", "surface `one")
+    jobs.start("--label", "b", "sh", "-c", "echo one; sleep 600")
+    for argv in (["wait", "a", "b"], ["log", "--follow", "b"]):
+        outer, inner = os.openpty()
+        with subprocess.Popen([RALX, "job", *argv], stdout=subprocess.PIPE, stderr=inner) as client:
+            os.close(inner)
+            assert b"one" in client.stdout.readline()
+            client.send_signal(signal.SIGINT)
+            assert client.wait() == 130
+        with open(outer, "rb", 0) as terminal:
+            assert terminal.read(9) == b"\r\n"
+
+
 def test_cancel_and_a_server_that_dies(jobs):
     for label in ("a", "b"):
         jobs.start("--session", "work", "--max-workers", "9" * 30, "--label", label, "sleep", "600")

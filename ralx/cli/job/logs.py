@@ -3,10 +3,11 @@
 import codecs
 import os
 import re
+import signal
 
-from ralx.cli.job.output import write_out
+from ralx.cli.job.output import end_interrupted_line, write_out
 from ralx.cli.job.target import Target
-from ralx_workers import ESCAPE_SEQUENCE, Cancellation, visible
+from ralx_workers import ESCAPE_SEQUENCE, Cancellation, Cause, visible
 
 _COLOUR = r"\x1b\[[0-9;:]*m"
 _UNFINISHED = r"\x1b(?:\[[0-?]{0,64}|\][^\x07\x1b\n]{0,2048}\x1b?|[ -/]?)\Z"
@@ -18,6 +19,11 @@ def show_log(target: Target, name: str, follow: bool) -> int:
     def write(data: bytes) -> None:
         write_out(data if shown is None else shown.feed(data))
 
+    def leave(*_: object) -> None:
+        end_interrupted_line()
+        os._exit(Cause.INTERRUPTED.status)
+
+    signal.signal(signal.SIGINT, leave)
     with target.holding(name) as session, Cancellation() as scope:
         session.follow_log(target.find(session, name).id, write, scope, to_its_end=follow)
     if shown is not None:

@@ -35,6 +35,12 @@ def say(message: str, prefix: str = "ralx: ") -> None:
         _write(2, f"{prefix}{visible(message)}\n".encode(errors="backslashreplace"))
 
 
+def end_interrupted_line() -> None:
+    """The terminal has echoed `^C`. bash ends that line only for a command that dies of the signal."""
+    if os.isatty(2):
+        say("", prefix="")
+
+
 def _write(fd: int, data: bytes) -> None:
     left = memoryview(data)
     while left:

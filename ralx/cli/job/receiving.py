@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Sequence
 
-from ralx.cli.job.output import say
+from ralx.cli.job.output import end_interrupted_line, say
 from ralx.cli.job.page import Page
 from ralx.cli.job.target import Target
 from ralx.host.notices import boundary_turn, ending
@@ -47,6 +47,7 @@ def wait(target: Target, names: Sequence[str]) -> int:
         try:
             session.await_each([*ids], receive, scope)
         except Cancelled as stop:
+            end_interrupted_line()
             return stop.cause.status
     return statuses[0] if statuses else 0
 
