@@ -277,6 +277,10 @@ def test_rows_that_make_no_sense_are_set_aside_and_ids_go_on(attach, folder):
     assert front.session.start(surfacing(), SpawnOptions("b")).id > first.id
     [warning] = front.warnings
     assert "journal.db.corrupt-1" in warning and os.path.exists(f"{folder.journal}.corrupt-1")
+    os.remove(f"{folder.journal}.corrupt-1")
+    later = attach()
+    later.session.running()
+    assert later.warnings == []
 
 
 def test_awaiting_several_keeps_all_of_them_from_the_boundaries(attach, tmp_path):

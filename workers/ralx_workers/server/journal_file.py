@@ -54,6 +54,8 @@ class JournalFile:
     def __init__(self, path: str) -> None:
         self.set_aside = ""
         """What to tell the user, if `load` found the journal corrupt."""
+        self.corrupt_path = ""
+        """Where it then put it."""
         self.id_floor = 0
         """If the journal has lost its last id, a number that no committed id exceeds."""
         self._folder = os.path.realpath(os.path.dirname(path))
@@ -168,10 +170,10 @@ class JournalFile:
         for suffix in _SUFFIXES:  # The database goes first, since without its WAL it might pass for whole.
             with suppress(FileNotFoundError):
                 os.rename(self._path + suffix, aside + suffix)
-        self._is_new = True
+        self._is_new, self.corrupt_path = True, aside
         self.set_aside = (
             f"the journal was corrupt ({one_line(why, 100)}), so it was set aside as {visible(aside)} "
-            "and the session starts without its earlier jobs"
+            "and the session starts without its earlier jobs; move or remove that file to end this warning"
         )
 
     def _open_for_writing(self) -> sqlite3.Connection:

@@ -67,7 +67,8 @@ class Server:
         number = next(self._numbers)
         attached = Attached(shared, number, peer, process, partial(self._attached.__delitem__, number))
         self._attached[number] = attached
-        for text in filter(None, [self._file.set_aside, *self._troubles]):
+        set_aside = self._file.set_aside if os.path.lexists(self._file.corrupt_path) else ""
+        for text in filter(None, [set_aside, *self._troubles]):
             attached.send(session.Trouble(text))
 
     def run(self, stop_listening: Callable[[], None]) -> None:
