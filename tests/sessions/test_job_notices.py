@@ -40,7 +40,10 @@ def test_a_notice_stays_due_until_it_is_written_and_sends_no_escape(jobs):
             ran = subprocess.run([RALX, "job", *argv], stdout=sink, stderr=subprocess.PIPE, check=False)
             assert (ran.returncode, ran.stderr) == expected
     ran = subprocess.run(["sh", "-c", '"$0" job notices >&-', RALX], stderr=subprocess.PIPE, check=False)
-    assert (ran.returncode, ran.stderr) == (1, b"ralx: cannot write to standard output: Bad file descriptor\n")
+    assert (ran.returncode, ran.stderr) == (
+        1,
+        b"ralx: cannot write to standard output: Bad file descriptor\n",
+    )
     assert jobs("notices") == (
         0,
         "[spawn 'b\\x1b[2J' failed (status 2): sh: exited with status 2]\n  │ no rule\n",
