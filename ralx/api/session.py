@@ -1,5 +1,6 @@
 """The session as a Python program sees it: runs and turns come back as values."""
 
+import atexit
 import logging
 import os
 import warnings
@@ -99,6 +100,8 @@ class Session:
         config = SessionConfig(shell, rules, events, (*FAMILIES, *modules_of(preload)), attachment)
         with _refusing():
             self._session = HostSession(self._display, config, [forward_output.observe])
+        if self._session.named:
+            atexit.register(self._say_what_stays)
 
     def run(self, code: str, *, timeout: float | None = None) -> Run:
         """Run ral code as one turn, with empty input. After `timeout` seconds it stops with status 124."""
@@ -183,11 +186,16 @@ class Session:
         finally:
             self._turn_thread.close()
             if self._session.named:
-                from ralx.host.leaving import say_what_stays
-
-                say_what_stays(self._session, logging.getLogger("ralx").warning)
+                atexit.unregister(self._say_what_stays)
+                self._say_what_stays()
             self._session.close(deliver=False)
             self._packer.close()
+
+    def _say_what_stays(self) -> None:
+        from ralx.host.leaving import say_what_stays
+
+        if os.getpid() == self._pid:
+            say_what_stays(self._session, logging.getLogger("ralx").warning)
 
     def __enter__(self) -> Self:
         return self
