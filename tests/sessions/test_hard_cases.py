@@ -1,7 +1,9 @@
 """Orders of events and odd values, none of which may cost a session its server or a notice."""
 
 import math
+import sys
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -90,6 +92,28 @@ def test_cancelled_jobs_wake_nobody_wherever_their_batches_are_due(attach):
     assert len(second.boundary()) == 2
     second.port.notify("loud")
     assert wakes(second) == [True, True]
+
+
+def test_an_interrupt_at_any_call_within_an_await_leaves_no_batch_on_loan(attach):
+    def interrupt(frame, event, _):
+        if event == "call" and next(calls) == step:
+            raise KeyboardInterrupt
+
+    front, is_interrupted, step = attach(observe=None), True, 0
+    while is_interrupted:
+        handle, calls, step = front.spawn(surfacing("card")), count(), step + 1
+        front.session.wait(None)
+        try:
+            sys.setprofile(interrupt)
+            front.join(handle)
+            is_interrupted = False
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        front.boundary()
+        assert not front.session.wait(0), step
+    assert step > 20
 
 
 def with_times(saved, **times):

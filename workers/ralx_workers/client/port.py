@@ -59,6 +59,11 @@ class FrontEndPort(WorkerPort):
         ids = [self._id(handle) for handle in handles]
         request = session.Await(self._server.new_ask(), ids, takes_repeat=False)
         generation, taken, shown = self._boundary.generation, 0, 0
+
+        def end() -> None:
+            self._server.end(messages.Acknowledge(request.ask, taken, shown))
+
+        # Ended on both ways out, so an interrupt that lands on the first `end` still leaves the second.
         try:
             received = self._server.ask(request).wait(scope)
             joined: session.Joined = received.message
@@ -72,8 +77,10 @@ class FrontEndPort(WorkerPort):
                 else:
                     taken = 1
                     self._boundary.observe(Awaited(joined.worker))
-        finally:
-            self._server.end(messages.Acknowledge(request.ask, taken, shown))
+            end()
+        except BaseException:
+            end()
+            raise
         return joined.report.winner, report_of(joined.report, received)
 
     def surface(self, value: Data, *, io: bool = False) -> None:
