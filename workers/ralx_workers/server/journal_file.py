@@ -17,7 +17,7 @@ from zlib import crc32
 from ralx_workers.port import Refused
 from ralx_workers.text import one_line, visible
 from ralx_workers.wire.codec import Malformed
-from ralx_workers.wire.journal_rows import Changes, Key
+from ralx_workers.wire.journal_rows import LAST_ID, Changes, Key
 
 T = TypeVar("T")
 
@@ -44,7 +44,6 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, 
 _LONGEST_PATH = 500
 """SQLite has 512 bytes for a path and its suffixes."""
 
-_LAST_ID: Key = ("last id", 0, 0)
 _RESERVATION = "ids-up-to-"
 """With a number, the name of an empty file beside the journal. No higher id has been committed."""
 _IDS_AHEAD = 1000
@@ -70,7 +69,7 @@ class JournalFile:
             self._reserved = max(map(_reserved_by, os.listdir(self._folder)), default=0)
             try:
                 rows = self._read()
-                last_id = _id_in(rows.get(_LAST_ID))
+                last_id = _id_in(rows.get(LAST_ID))
                 loaded = check(rows)
             except Malformed as error:
                 self._put_aside(str(error))
@@ -84,7 +83,7 @@ class JournalFile:
     def commit(self, changes: Changes) -> None:
         """All of the changes are on the disk when this returns, and none if it raises `OSError`."""
         try:
-            self._reserve(_id_in(changes.get(_LAST_ID)))
+            self._reserve(_id_in(changes.get(LAST_ID)))
             database = self._database or self._open_for_writing()
             with database:
                 database.execute("BEGIN")
