@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 from harness import ralx
@@ -35,3 +36,27 @@ def test_a_resume_file_of_format_1_gives_every_result(tmp_path):
         {"name": "B", "half": 1.0, **rest},
         *[{"name": "CAFÉ", "half": 0.5, **rest}] * 2,
     ]
+
+
+def test_a_session_journal_of_format_1_gives_every_notice_and_can_restart_a_job(tmp_path):
+    """Its server was killed while it ran one job, held one back, and was handing over a third's batch."""
+    (folder := tmp_path / "ralx/sessions/default").mkdir(parents=True)
+    shutil.copy(HERE / "session-1", folder / "journal.db")
+    job = partial(ralx, "job", env={"XDG_STATE_HOME": str(tmp_path), "RALX_SESSION": "", "GREETING": "hello"})
+    try:
+        rows = json.loads(job("list", "--json").stdout)
+        assert [(row["id"], row["label"], row["state"]) for row in rows] == [
+            *((1, "greet", "finished"), (2, "build", "failed"), (3, "café", "finished")),
+            *((4, "serve", "lost"), (5, "deploy", "lost")),
+        ]
+        assert job("notices").stdout.splitlines() == [
+            *("[spawn 'build' failed (status 2): sh: exited with status 2] (repeat)", "  │ broken"),
+            *("[spawn 'café' finished]", "  passed  3", "[spawn 'serve' notified]", "  port  80"),
+            *("[spawn 'serve' was lost: its session's server died]", "  step  1"),
+            "[spawn 'deploy' was lost: its session's server died]",
+        ]
+        restarted = job("restart", "greet")
+        assert restarted.stdout == "6\n" and "the profile offline" in restarted.stderr
+        assert job("log", "--follow", "6").stdout == "hello\n"
+    finally:
+        job("stop")
