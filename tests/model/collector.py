@@ -95,6 +95,11 @@ class Collector:
         self._effects = []
         self._moving = None
 
+    @property
+    def boundaries(self):
+        """Those that are no worker's."""
+        return [self.ledger.inbox.host]
+
     def run(self, method, *args):
         owner = self.flags if method in ("lock", "write", "unlock") else self
         result = getattr(owner, method)(*args)

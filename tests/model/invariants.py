@@ -1,6 +1,7 @@
 """What must hold in the model. To add a rule, add a `require` to the function that sees what it is about.
 
-The rules on showing and dropping a value are in `World.show` and `World.drop`, and those on jobs in jobs.py.
+The rules on showing and dropping a value are in `World.show` and `World.drop`, those on jobs in jobs.py,
+and those on named sessions in named_world.py and server.py.
 """
 
 from collections import Counter
@@ -47,14 +48,16 @@ def check_collector(collector):
     awaited = [record for record in records if not (record.in_service or record in ledger.needs.dormant)]
     reporting = [*collector.entries, *(record for record in awaited if record.outcome is None)]
     counts = Counter(each.sender.boundary.nearest_open for each in reporting)
-    for boundary in filter(None, [ledger.inbox.host, *(each.own_boundary for each in ledger.live.values())]):
+    for boundary in filter(
+        None, [*collector.boundaries, *(each.own_boundary for each in ledger.live.values())]
+    ):
         count = counts[boundary]
         require(boundary.outstanding == count, "outstanding", f"{boundary.outstanding} in place of {count}")
 
 
 def check_world(world):
     """In every state."""
-    running = [worker for worker in world.workers if worker.state in ("starting", "running")]
+    running = [worker for worker in world.workers if worker.state in ("starting", "born", "running")]
     running = [worker for worker in running if not worker.role.options.service]
     if cap := world.scenario.max_workers:
         # A worker that was stopped runs its cleanups without a seat.
@@ -73,7 +76,7 @@ def check_end(world):
     collector = world.snapshots.load(world.collector)
     ledger = collector.ledger
     require(not (unsettled := [*ledger.live, *ledger.unsettled]), "unsettled", unsettled)
-    require(not (lost := world.owed - world.shown - world.dropped), "lost", sorted(lost))
+    require(not (lost := world.missing), "lost", sorted(lost))
     remains = {
         "records": ledger.references.records,
         "entries": collector.entries or not ledger.inbox.is_empty or ledger.inbox.host.due,
@@ -86,5 +89,6 @@ def check_end(world):
         "rosters": ledger.teams._rosters,
         "deadlines": ledger.reaper._next,
         "allowance": ledger.host.foreground.allowance.count,
+        **world.remains(collector),
     }
     require(not any(remains.values()), "leaked", [name for name, left in remains.items() if left])

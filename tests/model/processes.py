@@ -354,17 +354,82 @@ class HostThread(Process):
         self.post("shut")
 
 
-class Worker(Process):
-    """It mirrors worker/. Each attempt takes its `state` through starting, running, dead, exited and gone."""
+class Peer(Process):
+    """A process that reaches the collector by messages: a worker, or a named session's front end."""
+
+    def __init__(self, world, name):
+        super().__init__(world, name)
+        self.asks = 0
+        self.unsent_drops = ()
+
+    def send(self, message):
+        self.write(message)
+        if ids := self.unsent_drops:
+            self.unsent_drops = ()
+            self.send(messages.Drop([*ids]))
+
+    def ask(self, request, *fields):
+        self.asking = self.asks = self.asks + 1
+        self.send(request(self.asks, *fields))
+
+    def let_go(self, ids):
+        self.unsent_drops += ids
+
+    @step()
+    def spawn(self, label):
+        options, handles, needs = self.prepare(label)
+        self.ask(messages.Spawn, options, [], [*handles], [*needs])
+        self.then("spawned")
+
+    @step()
+    def withdraw(self):
+        self.send(messages.Withdraw(self.asks))
+
+    @step()
+    def cancel(self, label):
+        for id in self.held([label]):
+            self.send(messages.Cancel(id))
+
+    @step()
+    def release(self, label):
+        for id in self.held([label]):
+            self.send(messages.Release(id))
+
+    def follow(self, team, wants_room):
+        self.ask(messages.Follow, team, wants_room)
+
+    @step(on_interrupt=("stop_asking",))
+    def stop_asking(self):
+        self.leave()
+
+    @step()
+    def attend(self):
+        """Take deliveries until nothing below is running or undelivered."""
+        self.ask(messages.Attend)
+        self.then("attended")
+
+    @step(waits=True, on_interrupt=("leave",))
+    def attended(self, outstanding):
+        self.then("leave", *(["deliver", "attend"] if outstanding else []))
+
+    @step()
+    def deliver(self, newest=0):
+        self.ask(messages.Borrow, newest, 0)
+        self.then("lent")
+
+
+class Worker(Peer):
+    """It mirrors worker/. Each attempt takes its `state` through starting, running, dead, exited and gone.
+
+    In a named session it is also born, until the commit that lets its task through.
+    """
 
     def __init__(self, world, name, state="unborn"):
         super().__init__(world, name)
         self.state = state
         self.id = self.code = None
-        self.asks = 0
         self.taken = ()
         """For each delivery that it has won or taken, the notices in it."""
-        self.unsent_drops = ()
         self.cause = None
         """Of a SIGTERM that it has yet to obey."""
         self.is_deaf = self.is_stopping = self.was_sent_kill = False
@@ -381,32 +446,12 @@ class Worker(Process):
         self.interrupt()
         self.script, self.cause, self.is_stopping = ((("stop", self.cause),),), None, True
 
-    def send(self, message):
+    def write(self, message):
         self.post("message", self.id, encode_record(message))
-        if ids := self.unsent_drops:
-            self.unsent_drops = ()
-            self.send(messages.Drop([*ids]))
-
-    def ask(self, request, *fields):
-        self.asking = self.asks = self.asks + 1
-        self.send(request(self.asks, *fields))
-
-    def let_go(self, ids):
-        self.unsent_drops += ids
 
     def report(self, outcome, handles=()):
         self.send(messages.Finished(outcome, [*handles]))
         self.die(0)
-
-    @step()
-    def spawn(self, label):
-        options, handles, needs = self.prepare(label)
-        self.ask(messages.Spawn, options, [], [*handles], [*needs])
-        self.then("spawned")
-
-    @step()
-    def withdraw(self):
-        self.send(messages.Withdraw(self.asks))
 
     @step()
     def surface(self):
@@ -415,16 +460,6 @@ class Worker(Process):
     @step()
     def notify(self):
         self.post("notify", self.id, self.new_value("note"))
-
-    @step()
-    def cancel(self, label):
-        for id in self.held([label]):
-            self.send(messages.Cancel(id))
-
-    @step()
-    def release(self, label):
-        for id in self.held([label]):
-            self.send(messages.Release(id))
 
     @step()
     def poll(self, label):
@@ -443,13 +478,6 @@ class Worker(Process):
         for id in self.held([label]):
             self.ask(messages.WaitReady, id)
             self.then("answered", "stop_asking")
-
-    def follow(self, team, wants_room):
-        self.ask(messages.Follow, team, wants_room)
-
-    @step(on_interrupt=("stop_asking",))
-    def stop_asking(self):
-        self.leave()
 
     # An await, and its claim
 
@@ -490,21 +518,6 @@ class Worker(Process):
         self.taken = ()
 
     # A sub-agent's boundary
-
-    @step()
-    def attend(self):
-        """Take deliveries until nothing below is running or undelivered."""
-        self.ask(messages.Attend)
-        self.then("attended")
-
-    @step(waits=True, on_interrupt=("leave",))
-    def attended(self, outstanding):
-        self.then("leave", *(["deliver", "attend"] if outstanding else []))
-
-    @step()
-    def deliver(self, newest=0):
-        self.ask(messages.Borrow, newest, 0)
-        self.then("lent")
 
     @step(waits=True, on_interrupt=("acknowledge",))
     def lent(self, loan):

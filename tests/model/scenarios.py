@@ -13,7 +13,7 @@ from model.world import FAULTS
 from ralx_workers.limits import Limits
 from ralx_workers.port import SpawnOptions, Team
 
-KILL, INTERRUPT, NO_START = FAULTS
+KILL, INTERRUPT, NO_START, DEATH, CRASH = FAULTS
 
 
 class Role(NamedTuple):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from model.invariants import Violation, check_end, check_world
 from model.world import FAULTS
 from ralx_workers.port import SpawnOptions
-from ralx_workers.wire.codec import decode
+from ralx_workers.wire.codec import decode, decode_record
 from ralx_workers.wire.messages import parse
+from ralx_workers.wire.session_messages import ToServer
 
 
 class Totals(NamedTuple):
@@ -77,6 +78,8 @@ def _describe(world, method, name, *args):
 def _call(method, *args):
     if method == "message":
         return _words([parse(args[1])[0]])
+    if method == "request":
+        return _words([decode_record(ToServer, args[2])[0]])
     if method in ("card", "notify"):
         return decode(args[1])[0]
     return _call(*args[1:]) if method == "call" else _words([method, *args])

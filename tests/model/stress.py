@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from model import named_scenarios
+from model.named_world import NamedWorld
 from model.scenarios import LONG
 from model.search import explore
 from model.world import World
@@ -14,16 +16,24 @@ MOST_STATES = 1_000_000
 
 @pytest.mark.timeout(1800)
 def test_no_interleaving_of_a_million_states_breaks_an_invariant():
+    assert search(World, LONG) >= 1_000_000
+
+
+def test_no_interleaving_of_a_named_session_breaks_an_invariant():
+    assert search(NamedWorld, named_scenarios.LONG) >= 500_000
+
+
+def search(world, scenarios):
     def row(name, *cells):
         print(f"{name:56}", *(f"{cell:>12}" for cell in cells), flush=True)
 
     print()
     row("", "states", "transitions", "of ledger", "CPU seconds")
     results = []
-    for name, scenario in LONG.items():
+    for name, scenario in scenarios.items():
         began = time.process_time()
-        results.append((*explore(World(scenario), MOST_STATES), round(time.process_time() - began)))
+        results.append((*explore(world(scenario), MOST_STATES), round(time.process_time() - began)))
         row(name, *(f"{count:,}" for count in results[-1]))
     totals = [sum(column) for column in zip(*results, strict=True)]
     row("total", *(f"{count:,}" for count in totals))
-    assert totals[0] >= 1_000_000
+    return totals[0]

@@ -7,7 +7,7 @@ from model.invariants import check_collector, require
 from model.processes import HostThread, Worker, step
 from model.snapshots import Snapshots
 
-FAULTS = ("is_killed", "is_interrupted", "fails_to_start")
+FAULTS = ("is_killed", "is_interrupted", "fails_to_start", "dies", "loses_its_server")
 """Steps that may happen, but that nobody can count on."""
 
 
@@ -18,12 +18,8 @@ class World:
 
     def __init__(self, scenario):
         self.scenario, self.reached = scenario, set()
-        self.snapshots = Snapshots(
-            Collector(scenario.max_workers, scenario.history, scenario.unselected), check_collector
-        )
-        self.processes = {
-            name: (HostThread if name.startswith("host") else Worker)(self, name) for name in scenario.roles
-        }
+        self.snapshots = Snapshots(self.new_collector(), check_collector)
+        self.processes = {name: self.new_process(name) for name in scenario.roles}
         self.collector = 0
         """The number of its snapshot."""
         self.faults = scenario.faults
@@ -32,8 +28,14 @@ class World:
         self.current = frozenset()
         """The values that are owed, and that no clear has put an end to."""
 
+    def new_collector(self):
+        return Collector(self.scenario.max_workers, self.scenario.history, self.scenario.unselected)
+
+    def new_process(self, name):
+        return (HostThread if name.startswith("host") else Worker)(self, name)
+
     def copy(self):
-        other = object.__new__(World)
+        other = object.__new__(type(self))
         other.scenario, other.reached, other.snapshots = self.scenario, self.reached, self.snapshots
         other.processes = {name: process.copy(other) for name, process in self.processes.items()}
         other.__dict__ = self.__dict__.copy()
@@ -45,6 +47,14 @@ class World:
     @property
     def workers(self):
         return [process for process in self.processes.values() if isinstance(process, Worker)]
+
+    @property
+    def missing(self):
+        return self.owed - self.shown - self.dropped
+
+    def remains(self, collector):
+        """What must be gone at rest, beyond what `check_end` lists."""
+        return {}
 
     def run(self, *call):
         self.collector, (result, effects) = self.snapshots.run(self.collector, call)
@@ -61,7 +71,7 @@ class World:
                 yield "does", name, *choice
             if process.outbox:
                 yield "is_heard", name
-            if isinstance(process, HostThread) and process.steps and "is_interrupted" in faults:
+            if not isinstance(process, Worker) and process.steps and "is_interrupted" in faults:
                 yield "is_interrupted", name
         for worker in self.workers:
             for event in _LIFE.get(worker.state, ()):
@@ -167,10 +177,10 @@ class World:
 
     def signal(self, name, number, cause):
         worker = self.processes[name]
-        if number == SIGTERM and worker.state in ("starting", "running"):
+        if number == SIGTERM and worker.state in ("starting", "born", "running"):
             worker.cause = cause
         elif number == SIGKILL:
-            if worker.state == "running":
+            if worker.state in ("born", "running"):
                 worker.die(-SIGKILL)
             worker.was_sent_kill = True
 
@@ -217,16 +227,20 @@ class World:
     def show(self, values):
         self.check_current(values)
         for value in values:
-            before, _, number = value.rpartition(" ")
-            if before.endswith("card") and number != "1":
-                require(f"{before} {int(number) - 1}" in self.shown, "order", f"{value} comes early")
-            if number == "notice" and (ready := f"{before} ready") in self.current:
-                require(ready in self.shown, "order", f"{value} comes before {ready}")
+            self.check_order(value)
             self.take([value])
+
+    def check_order(self, value):
+        before, _, number = value.rpartition(" ")
+        if before.endswith("card") and number != "1":
+            require(f"{before} {int(number) - 1}" in self.shown, "order", f"{value} comes early")
+        if number == "notice" and (ready := f"{before} ready") in self.current:
+            require(ready in self.shown, "order", f"{value} comes before {ready}")
 
 
 _LIFE = {
     "starting": ("is_born", "fails_to_start"),
+    "born": ("is_killed",),
     "running": ("is_killed",),
     "dead": ("is_reaped",),
     "exited": ("settles",),
