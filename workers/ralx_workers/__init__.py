@@ -5,6 +5,7 @@ from where they are defined. The others that programs may import are named in se
 """
 
 from ralx_workers.cancellation import *  # noqa: F403
+from ralx_workers.cluster import *  # noqa: F403
 from ralx_workers.data import *  # noqa: F403
 from ralx_workers.events import *  # noqa: F403
 from ralx_workers.limits import *  # noqa: F403

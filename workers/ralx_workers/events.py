@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from ralx_workers.cluster import Cluster
 from ralx_workers.data import Data
 from ralx_workers.port import Outcome, Progress, WorkerInfo
 
@@ -101,6 +102,13 @@ class SlowImport(NamedTuple):
     """Empty if that was never tried."""
 
 
+class ClusterTrouble(NamedTuple):
+    """One line for the user on why workers wait, or why a machine gets none."""
+
+    cluster: Cluster
+    text: str
+
+
 class Cleared(NamedTuple):
     """A generation begins. The first is 0."""
 
@@ -109,5 +117,14 @@ class Cleared(NamedTuple):
 
 Lifecycle: TypeAlias = Queued | Born | Ready | Retrying | Died
 Event: TypeAlias = (
-    Lifecycle | Output | Progressed | Awaited | Observed | Abandoned | Dropped | Cleared | SlowImport
+    Lifecycle
+    | Output
+    | Progressed
+    | Awaited
+    | Observed
+    | Abandoned
+    | Dropped
+    | Cleared
+    | SlowImport
+    | ClusterTrouble
 )

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from ralx_workers.cancellation import GRACE
+from ralx_workers.cluster import Cluster
 
 _UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10}
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -68,6 +69,8 @@ class Rules(NamedTuple):
     Members of teams are never dormant."""
     history: int = 0
     """How many settled workers keep their log and their task. As many failed members of teams do too."""
+    cluster: Cluster | None = None
+    """Where workers run, unless `SpawnOptions.stays_here` says otherwise."""
 
     def checked(self) -> "Rules":
         """Raises `ValueError`."""

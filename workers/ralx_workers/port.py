@@ -77,7 +77,9 @@ class Outcome(NamedTuple):
     is_skipped: bool = False
     """It never started, since a need did not succeed or nothing asked for it (D17)."""
     is_lost: bool = False
-    """What ran it has failed, so nobody knows how it would have ended (D19)."""
+    """What ran it has failed, so nobody knows how it would have ended (D19, D20)."""
+    machine: str = ""
+    """Where its last attempt ran, if that was on a cluster."""
 
     @property
     def is_quiet(self) -> bool:
@@ -124,10 +126,12 @@ class Team(NamedTuple):
     failure would be the one to report.
     Otherwise a member that is not `held` keeps its place until its batch is delivered, so its receiver can
     stop the rest."""
+    follows_cluster: bool = False
+    """For members that go to a cluster, `size` is replaced by one that keeps all its slots busy."""
 
     @staticmethod
-    def new(size: int, *, fail_fast: bool = True) -> "Team":
-        return Team(size, next(_team_ids), fail_fast)
+    def new(size: int, *, fail_fast: bool = True, follows_cluster: bool = False) -> "Team":
+        return Team(size, next(_team_ids), fail_fast, follows_cluster)
 
 
 class SpawnOptions(NamedTuple):
@@ -164,6 +168,15 @@ class SpawnOptions(NamedTuple):
     """From `Surroundings.pack`: where the task will import. If set, the host hears of its imports."""
     recipe: Data = None
     """How to start it again, in its front end's terms. A named session writes this to its journal."""
+    is_local: bool = False
+    """It runs on the host's machine, even if there is a cluster."""
+    resources: Data = None
+    """For Dask: how much of each named resource an attempt holds. Without a cluster it has no effect."""
+
+    @property
+    def stays_here(self) -> bool:
+        """Otherwise it goes to its front end's cluster, if that has one, and has its handle at once (D20)."""
+        return self.is_local or self.service or self.own_boundary
 
     def checked(self) -> "SpawnOptions":
         """Raises `ValueError`."""
@@ -172,7 +185,16 @@ class SpawnOptions(NamedTuple):
             raise ValueError(f"retries must be a whole number from 0 up, not {self.retries!r}")
         if type(self.backoff) not in (int, float) or not 0 <= self.backoff <= LONGEST:
             raise ValueError(f"backoff must be a number of seconds from 0 to a year, not {self.backoff!r}")
+        if self.resources is not None and not _are_resources(self.resources):
+            raise ValueError(f"resources must map names to numbers above 0, not {self.resources!r}")
         return self
+
+
+def _are_resources(given: Data) -> bool:
+    return type(given) is dict and all(
+        type(name) is str and name and type(amount) in (int, float) and 0 < amount < 1e18
+        for name, amount in given.items()
+    )
 
 
 class WorkerInfo(NamedTuple):
@@ -203,7 +225,7 @@ class WorkerInfo(NamedTuple):
     is_dormant: bool = False
     """See `Rules.selects`."""
     waits_for: str = ""
-    """Why a job has no process, in words: `'lint'`, `a seat` or `its next attempt`."""
+    """Why a job has no process, in words: `'lint'`, `a seat`, `a machine` or `its next attempt`."""
     ended: float = 0.0
     """When it settled, by the supervisor's clock. This is noted only for `Rules.history`."""
     deadline: float | None = None
@@ -212,6 +234,8 @@ class WorkerInfo(NamedTuple):
     """False if it descends from another front end of a named session (D18)."""
     reports_elsewhere: bool = False
     """That other front end is still attached, so the notice will be its own."""
+    machine: str = ""
+    """Where its latest attempt has run, if that is on a cluster. Its `pid` is then that machine's."""
 
     @property
     def is_serving(self) -> bool:
@@ -270,6 +294,9 @@ class Delivery(NamedTuple):
 
 class Port(Protocol):
     """Any thread may call any method."""
+
+    has_cluster: bool
+    """Whether what is spawned here runs on a cluster, unless it `stays_here`."""
 
     def spawn(
         self,

@@ -46,7 +46,7 @@ class NamedSession(RemoteBoundary):
         waits_for_all: bool = False,
         starts: bool = True,
     ) -> None:
-        """The limits of `rules` bind this front end's jobs, and any `max_workers` becomes the session's.
+        """`rules` are for this front end's jobs, except that any `max_workers` becomes the session's.
 
         `warn` and `observe` run on another thread, and may not call the session. With `sees_all`, `observe`
         also hears of other front ends' workers, beginning with those that are there already.
@@ -55,6 +55,7 @@ class NamedSession(RemoteBoundary):
         rules = rules.checked()
         self.name = folder.name
         self.generation = 0
+        self.has_cluster = rules.cluster is not None
         self.observe: Callable[[Event], None] = observe or (lambda _: None)
         self._warn = warn
         self._unsettled: set[int] = set()
@@ -65,6 +66,7 @@ class NamedSession(RemoteBoundary):
             *(rules.limits, rules.binds_services, rules.max_workers, process_settings.read()),
             sees="none" if observe is None else "all" if sees_all else "own",
             waits_for_all=waits_for_all,
+            cluster=rules.cluster,
         )
 
         def reach_server() -> tuple[socket.socket, session.Attach]:
@@ -78,6 +80,12 @@ class NamedSession(RemoteBoundary):
 
         self._server = ServerConnection(self.name, reach_server, self._hear)
         super().__init__(self._server)
+        try:
+            if rules.cluster:
+                self._ask(session.ReachCluster(self._server.new_ask()))
+        except BaseException:
+            self.close()
+            raise
 
     # As a boundary
 

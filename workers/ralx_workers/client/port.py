@@ -27,13 +27,14 @@ from ralx_workers.worker.port import WorkerPort, report_of
 
 class FrontEndBoundary(BoundaryPort, Protocol):
     generation: int
+    has_cluster: bool
     observe: Callable[[Event], None]
 
 
 class FrontEndPort(WorkerPort):
     def __init__(self, boundary: FrontEndBoundary, server: ServerConnection, show: Show) -> None:
         super().__init__(server, None)
-        self.confined = False
+        self.has_cluster = boundary.has_cluster
         self._boundary = boundary
         self._server = server
         self._show = show

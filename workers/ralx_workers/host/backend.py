@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
+from ralx_workers.cluster import Cluster
 from ralx_workers.events import SlowImport
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.limits import Limits
@@ -43,8 +44,6 @@ class LearningBackend(ABC):
 
 
 class BackendEvents(Protocol):
-    ledger: Ledger
-
     def born(self, id: int, pid: int, fds: list[int]) -> None:
         """`fds` are the host's ends of the worker's connection, stdout and stderr."""
 
@@ -57,4 +56,16 @@ class BackendEvents(Protocol):
         """Its whole tree is gone. `code` is its exit status, or minus the signal that killed it."""
 
 
-MakeBackend: TypeAlias = Callable[[EventLoop, BackendEvents, JoinedFlags], Backend]
+class CollectorEvents(BackendEvents, Protocol):
+    ledger: Ledger
+
+    def drain(self, id: int) -> None:
+        """Read what is in the descriptors of a worker that has ended, since more is to be written there."""
+
+    def lost(self, id: int, why: str, dead_in: float) -> None:
+        """It comes in place of `exited`. See `Loss`."""
+
+    def warn(self, cluster: Cluster, text: str) -> None: ...
+
+
+MakeBackend: TypeAlias = Callable[[EventLoop, CollectorEvents, JoinedFlags], Backend]

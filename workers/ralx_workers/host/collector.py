@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from signal import SIGKILL, SIGTERM
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ralx_workers.cancellation import Cancellation
-from ralx_workers.events import Event
-from ralx_workers.host.backend import LearningBackend, MakeBackend
+from ralx_workers.cluster import Cluster
+from ralx_workers.events import ClusterTrouble, Event
+from ralx_workers.host.backend import Backend, LearningBackend, MakeBackend
 from ralx_workers.host.event_loop import EventLoop, report_exception
 from ralx_workers.host.output import CallbackThread, OutputReader
 from ralx_workers.host.send_buffer import Gate
@@ -18,12 +19,16 @@ from ralx_workers.limits import Rules
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import ExecutorFault, Refused
 from ralx_workers.state.ledger import Ledger
+from ralx_workers.state.outcome import Loss
 from ralx_workers.state.record import Record, SpawnRequest
 from ralx_workers.system import Wakeup
 from ralx_workers.text import shortage
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.messages import Imported, Importing
 from ralx_workers.wire.pickling import describe_fault
+
+if TYPE_CHECKING:
+    from ralx_workers.host.cluster_backend import ClusterBackend
 
 T = TypeVar("T")
 
@@ -50,6 +55,7 @@ class Collector:
         self._warming = self._backend if isinstance(self._backend, LearningBackend) else None
         self.steps: list[Callable[[], float | None]] = [self._warming.advance] if self._warming else []
         """Each runs whenever the ledger is at rest, and returns how long it is until its next deadline."""
+        self._clusters: dict[Cluster, ClusterBackend] = {}
         self._observe = observe
         self._workers: dict[int, tuple[WorkerConnection, OutputReader]] = {}
         self._exited: set[int] = set()
@@ -64,11 +70,13 @@ class Collector:
     def prepare(self) -> None:
         """Start the thread, and have the backend boot while the caller pickles its task."""
         if not self._is_started:
+            if self.ledger.host.cluster:  # No launcher will have made them.
+                self.create_flags()
             try:
                 self.loop.start()
             except OSError as fault:
                 raise Refused(f"cannot start a worker: {fault.strerror}") from None
-            self.loop.post(lambda: None if self.ledger.is_closed else self._backend.warm_up())
+            self.loop.post(self._warm_up)
             self._is_started = True
 
     @contextmanager
@@ -129,13 +137,13 @@ class Collector:
         except OSError as fault:
             self.loop.post(self.failed, record.id, fault.strerror)
         else:
-            self._backend.start(record.id, record.limits)
+            self._backend_of(record).start(record.id, record.limits)
 
     def signal(self, record: Record, number: int) -> None:
         if record.id not in self._exited:
             if number == SIGTERM and record.cause is not None and record.slot is not None:
                 self._flags.set_cause(record.slot, record.cause)
-            self._backend.signal(record.id, number)
+            self._backend_of(record).signal(record.id, number)
         elif number == SIGKILL:
             self.loop.post(self._workers[record.id][1].abandon)
 
@@ -151,9 +159,11 @@ class Collector:
 
     def imports(self, record: Record, report: Importing | Imported) -> None:
         if self._warming is not None and (news := self._warming.heard(record.id, report)):
-            with suppress(OSError):
-                self.watch_thread.start()
-                self.watch_thread.post(partial(self.observe, news))
+            self._observe_aside(news)
+
+    def follow(self, record: Record) -> None:
+        assert record.cluster is not None
+        self.cluster_backend(record.cluster).follow(record)
 
     # The backend's events
 
@@ -173,7 +183,18 @@ class Collector:
     def exceeded(self, id: int, why: str) -> None:
         self.ledger.live[id].limit_exceeded = why
 
-    def exited(self, id: int, code: int) -> None:
+    def drain(self, id: int) -> None:
+        connection, output = self._workers[id]
+        connection.drain()
+        output.catch_up()
+
+    def lost(self, id: int, why: str, dead_in: float) -> None:
+        self.exited(id, Loss(why, dead_in))
+
+    def warn(self, cluster: Cluster, text: str) -> None:
+        self._observe_aside(ClusterTrouble(cluster, text))
+
+    def exited(self, id: int, code: int | Loss) -> None:
         self._exited.add(id)
         connection, output = self._workers[id]
         connection.finish()
@@ -204,7 +225,31 @@ class Collector:
         self._show_due()
         return self._due[quiet][0].fd
 
-    def _settle(self, id: int, code: int) -> None:
+    def cluster_backend(self, cluster: Cluster) -> "ClusterBackend":
+        if cluster not in self._clusters:
+            from ralx_workers.host.cluster_backend import ClusterBackend
+
+            self._clusters[cluster] = ClusterBackend(self.loop, self, cluster)
+        return self._clusters[cluster]
+
+    def _backend_of(self, record: Record) -> Backend:
+        return self.cluster_backend(record.cluster) if record.cluster else self._backend
+
+    def _warm_up(self) -> None:
+        if not (self.ledger.is_closed or self.ledger.host.cluster):
+            self._backend.warm_up()
+
+    def _hang_up(self) -> None:
+        for backend in (self._backend, *self._clusters.values()):
+            backend.hang_up()
+        self._clusters.clear()
+
+    def _observe_aside(self, event: Event) -> None:
+        with suppress(OSError):
+            self.watch_thread.start()
+            self.watch_thread.post(partial(self.observe, event))
+
+    def _settle(self, id: int, code: int | Loss) -> None:
         del self._workers[id]
         self._exited.remove(id)
         self.ledger.settle(self.ledger.live[id], code)
@@ -213,7 +258,7 @@ class Collector:
         for connection in list(self._paused):
             connection.resume()
         timeout = self.ledger.advance()
-        for step in self.steps:
+        for step in (*self.steps, *[each.advance for each in self._clusters.values()]):
             if (wait := step()) is not None:
                 timeout = wait if timeout is None else min(wait, timeout)
         self._show_due()
@@ -232,7 +277,7 @@ class Collector:
     def _shut(self) -> None:
         self._is_shut = True
         self.ledger.close()
-        self._backend.hang_up()
+        self._hang_up()
         for id in sorted(self._workers.keys() - self._exited):
             self.exited(id, -SIGKILL)
         for _, output in list(self._workers.values()):
@@ -265,4 +310,4 @@ class Collector:
         for tell in self.on_fault.copy():
             tell(self.fault)
         with suppress(Exception):
-            self._backend.hang_up()
+            self._hang_up()

@@ -35,6 +35,15 @@ def _interpreter_flags() -> list[str]:
     return [flag for flag in flags if not flag.startswith("-W")]
 
 
+def make_room_for_files(highest: int) -> int:
+    """Raise the limit early, so that workers leave the program its descriptors. Returns the old one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < hard and highest > soft // 2:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard), hard))
+    return soft
+
+
 class LocalBackend:
     def __init__(
         self,
@@ -44,8 +53,11 @@ class LocalBackend:
         preload: Sequence[str] = (),
         surroundings: bytes = b"",
         on_shared: Callable[[messages.Shared | None], None] | None = None,
+        more_path: Sequence[str] = (),
     ) -> None:
         """`on_shared` is given the answer to each `share`, and None when the launcher dies."""
+        self._more_path = more_path
+        self._lease: messages.Lease | None = None
         self._surroundings = surroundings
         self._on_shared = on_shared or (lambda _: None)
         self._loop = loop
@@ -78,6 +90,12 @@ class LocalBackend:
             self._send(self._launch(), messages.Share(name))
         except OSError:
             self._loop.post(self._on_shared, None)
+
+    def set_lease(self, until: float) -> None:
+        """From now on the launcher ends, with every worker, unless this is called again by then."""
+        self._lease = messages.Lease(until)
+        if self._launcher is not None:
+            self._send(self._launcher, self._lease)
 
     @property
     def is_idle(self) -> bool:
@@ -131,9 +149,10 @@ class LocalBackend:
                 os.close(host)
             seed = {} if "PYTHONHASHSEED" in os.environ else {"PYTHONHASHSEED": _HASH_SEED}
             boot = f"import os; del os.environ['PYTHONHASHSEED']; {_BOOT}" if seed else _BOOT
+            path = dict.fromkeys([*search_path(), *self._more_path])
             # -P keeps the cwd off the path. -u is there because a worker that is killed flushes nothing.
             self._keeper = subprocess.Popen(
-                [sys.executable, *_interpreter_flags(), "-P", "-u", "-c", boot, *search_path()],
+                [sys.executable, *_interpreter_flags(), "-P", "-u", "-c", boot, *path],
                 env=os.environ | seed,
                 stdin=far.fileno(),
                 stdout=subprocess.DEVNULL,
@@ -143,6 +162,8 @@ class LocalBackend:
             undo.pop_all()
         self._has_forked, self._why_ended = False, "the launcher ended unexpectedly"
         self._launcher = SendBuffer(self._loop, self._socket, self._read, always_reads=True)
+        if self._lease is not None:
+            self._send(self._launcher, self._lease)
         return self._launcher
 
     def _read(self) -> None:
@@ -176,11 +197,7 @@ class LocalBackend:
     def _forked(self, id: int, pid: int, fds: list[int]) -> None:
         self._has_forked, self._is_second_try = True, False
         del self._starting[id]
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if soft < hard and (len(fds) < 3 or max(fds) > soft // 2):
-            # Raised early, so that workers do not use up the descriptors that the program counts on.
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard), hard))
+        soft = make_room_for_files(max(fds) if len(fds) == 3 else sys.maxsize)
         if len(fds) == 3:
             self._running[id] = pid, system.boot_ticks()
             self._events.born(id, pid, fds)

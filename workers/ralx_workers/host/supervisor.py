@@ -55,8 +55,8 @@ class Supervisor(BoundaryPort):
     ) -> None:
         """`observe` must be quick and may call only `running`, since it runs on the collector's thread.
 
-        There are two exceptions. `SlowImport`, and `Output` that is not `kept`, have a second thread,
-        where they may take their time. `Awaited` is observed on the thread that awaited.
+        There are two exceptions. `SlowImport`, `ClusterTrouble` and `Output` that is not `kept` have a second
+        thread, where they may take their time. `Awaited` is observed on the thread that awaited.
         The local launcher imports the modules in `preload` once. Another `backend` takes its place.
         Unless `warms` is None, the supervisor follows the imports of tasks that have `surroundings`.
         """
@@ -73,10 +73,19 @@ class Supervisor(BoundaryPort):
 
     def port(self, show: Show) -> Port:
         generation = self._collector.ledger.inbox.generation if self._collector else 0
-        return _HostPort(self, self._open, show, generation)
+        return _HostPort(self, self._open, show, generation, self._rules.cluster is not None)
 
-    def task_queue(self, size: int) -> "TaskQueue":
-        """A queue of which `size` tasks run at once. It needs a supervisor without `max_workers`."""
+    def reach_cluster(self) -> None:
+        """Wait until the scheduler of any `Rules.cluster` has answered, or raise `Refused`."""
+        if cluster := self._rules.cluster:
+            (collector := self._open().collector).prepare()
+            with collector.expecting() as answer:
+                collector.loop.submit(lambda: collector.cluster_backend(cluster).reach(answer.give))
+                if why_not := answer.wait():
+                    raise Refused(why_not)
+
+    def task_queue(self, size: int, *, follows_cluster: bool = False) -> "TaskQueue":
+        """A queue of tasks that are one `Team`. It needs a supervisor without `max_workers`."""
         from ralx_workers.host.task_queue import TaskQueue
 
         collector = self._open().collector
@@ -84,7 +93,7 @@ class Supervisor(BoundaryPort):
         # Ahead of need, since tasks may begin at exit, when Python 3.12 starts no thread.
         with suppress(OSError):
             collector.watch_thread.start()
-        return TaskQueue(collector, size)
+        return TaskQueue(collector, Team.new(size, fail_fast=False, follows_cluster=follows_cluster))
 
     def hand_over(self) -> HandOver:
         if self._collector is None:
@@ -171,7 +180,7 @@ class Supervisor(BoundaryPort):
                     from ralx_workers.host import collector, local_backend, port
 
                     backend = self._backend or partial(local_backend.LocalBackend, preload=self._preload)
-                    if self._warms is not None:
+                    if self._warms is not None and not self._rules.cluster:
                         from ralx_workers.host.warming import WarmingBackend
 
                         backend = partial(WarmingBackend, preload=self._preload, warms=self._warms)
@@ -188,8 +197,14 @@ class Supervisor(BoundaryPort):
 
 class _HostPort:
     def __init__(
-        self, boundary: BoundaryPort, open: Callable[[], "HostRequests"], show: Show, generation: int
+        self,
+        boundary: BoundaryPort,
+        open: Callable[[], "HostRequests"],
+        show: Show,
+        generation: int,
+        has_cluster: bool,
     ) -> None:
+        self.has_cluster = has_cluster
         self._boundary = boundary
         self._open = open
         self._show = show

@@ -76,10 +76,10 @@ class _Member:
 class TaskQueue:
     """Any thread may call the public methods. None of them waits for the collector."""
 
-    def __init__(self, collector: Collector, size: int) -> None:
+    def __init__(self, collector: Collector, team: Team) -> None:
         self._collector = collector
         self._post = collector.loop.post
-        self._team = Team.new(size, fail_fast=False)
+        self._team = team
         self._members: dict[QueuedTask, _Member] = {}
         self._path: list[str] = []
         self._on_finish: Callable[[], None] | None = None

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ralx_workers.events import SlowImport
-from ralx_workers.host.backend import BackendEvents, LearningBackend
+from ralx_workers.host.backend import CollectorEvents, LearningBackend
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.local_backend import LocalBackend
 from ralx_workers.limits import Limits
@@ -84,10 +84,15 @@ class WarmingBackend(LearningBackend):
     """It is the `BackendEvents` of each of its launchers."""
 
     def __init__(
-        self, loop: EventLoop, events: BackendEvents, flags: JoinedFlags, preload: Sequence[str], warms: bool
+        self,
+        loop: EventLoop,
+        events: CollectorEvents,
+        flags: JoinedFlags,
+        preload: Sequence[str],
+        warms: bool,
     ) -> None:
         """If it never `warms`, it still says which imports are slow."""
-        self.ledger = events.ledger
+        self._ledger = events.ledger
         self._events = events
         self._warms = warms
         self._new_backend: Callable[..., LocalBackend] = partial(LocalBackend, loop, self, flags, preload)
@@ -102,7 +107,7 @@ class WarmingBackend(LearningBackend):
         """How many tasks have paid for each slow import. None once that has been said."""
 
     def _now(self) -> float:
-        return self.ledger.rules.clock()
+        return self._ledger.rules.clock()
 
     # As a backend
 
@@ -110,7 +115,7 @@ class WarmingBackend(LearningBackend):
         self._cold.warm_up()
 
     def start(self, id: int, limits: Limits) -> None:
-        record = self.ledger.live[id]
+        record = self._ledger.live[id]
         key = record.options.surroundings
         # What a confined worker says must not make a launcher import anything.
         if not (self._warms and 0 < len(key) < _LARGEST_SURROUNDINGS) or record.confined:
@@ -156,7 +161,7 @@ class WarmingBackend(LearningBackend):
                 due = min(due, max(deadline, now))
         for function in list(self._holding.values()):
             for id in list(function.held):
-                if function.held_until <= now or self.ledger.live[id].cause:
+                if function.held_until <= now or self._ledger.live[id].cause:
                     function.held.remove(id)
                     self._place(id)
             if function.held:
@@ -169,7 +174,7 @@ class WarmingBackend(LearningBackend):
         return None if due == math.inf else due - now
 
     def _place(self, id: int) -> None:
-        backend, limits = self._cold, self.ledger.live[id].limits
+        backend, limits = self._cold, self._ledger.live[id].limits
         task = self._tasks.get(id)
         # A share of the launcher's memory counts towards a limit, so such a task must have use for it.
         if task and task.warmth.ready and not task.function.must_be_cold:
@@ -211,7 +216,7 @@ class WarmingBackend(LearningBackend):
             has_failed = (
                 isinstance(report, Imported) and not report.is_shareable and report.name in task.importing
             )
-            if has_failed and task.warmth.coming and not self.ledger.live[id].cause:
+            if has_failed and task.warmth.coming and not self._ledger.live[id].cause:
                 self._refuse(task.warmth, Shared(report.name, "its import has failed in a task", []))
             self._learn(id, task, report)
         if isinstance(report, Importing) or (
@@ -226,7 +231,7 @@ class WarmingBackend(LearningBackend):
             task.importing[name] = now
             function.imports.add(name)
             warmth.wanted.setdefault(name, math.inf)
-            roster = self.ledger.teams.of(self.ledger.live[id])
+            roster = self._ledger.teams.of(self._ledger.live[id])
             if function.first == id and (function.held or (roster and roster.waiting)):
                 self._begin(warmth)
                 function.held_until = now + LONGEST_HOLD if warmth.coming else 0

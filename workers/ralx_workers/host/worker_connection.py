@@ -5,6 +5,7 @@ import socket
 from collections import deque
 from signal import SIGKILL
 
+from ralx_workers import system
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.send_buffer import Gate, SendBuffer
 from ralx_workers.port import Outcome
@@ -48,14 +49,18 @@ class WorkerConnection:
             self._paused.discard(self)
             self._out.pause(False)
 
-    def finish(self) -> None:
-        """Read all that a dead worker wrote. Only a frame that it was half way through is lost (D3)."""
+    def drain(self) -> None:
+        """Read what a dead worker wrote."""
         self.requests.can_answer = False
         self._out.mute()
         self._handle_frames()
         for _ in range(_LAST_READS):
             if not self._read():
                 break
+
+    def finish(self) -> None:
+        """Only a frame that it was half way through is lost (D3)."""
+        self.drain()
         self.close()
         self.requests.finish()
 
@@ -95,6 +100,8 @@ class WorkerConnection:
     def _send_attachment(self, attachment: Attachment) -> None:
         if attachment.fd is None:
             self._out.send(*attachment.parts)
+        elif self._record.cluster:
+            self._out.send(system.map_privately(attachment.fd, attachment.size))
         else:
             self._out.send_descriptor(attachment.fd)
 

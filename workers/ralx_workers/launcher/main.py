@@ -12,6 +12,7 @@ import socket
 import threading
 from array import array
 from contextlib import suppress
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from ralx_workers import system
@@ -42,6 +43,7 @@ class Launcher:
         self._ids: dict[int, int] = {}
         self._unkillable: set[int] = set()
         self._broken = ""
+        self._lease: float | None = None
         self._orphans = -1
         """A descriptor that lists the keeper's children. Usually the launcher is the only one."""
         self._keeper_status = -1
@@ -74,7 +76,7 @@ class Launcher:
         gc.enable()
 
     def serve(self) -> None:
-        """Return when the host hangs up or dies, or the keeper dies."""
+        """Return when the host hangs up or dies, the keeper dies, or a lease ends."""
         self._serve()
         self._resume_keeper()
 
@@ -86,6 +88,12 @@ class Launcher:
             if self._monitor.pause() == 0:
                 self._enforce_limits()
             pause = self._monitor.pause()
+            if self._lease is not None:
+                if (left := self._lease - monotonic()) <= 0 and not select.select([self._control], [], [], 0)[
+                    0
+                ]:
+                    return
+                pause = max(0, left if pause is None else min(pause, left))
             ready = dict(events.poll(pause and pause * 1000))
             if self._host in ready or self._keeper_fd in ready:
                 return
@@ -97,6 +105,8 @@ class Launcher:
                 if not (request := self._control.recv(400)):
                     return
                 match from_packet(request):
+                    case messages.Lease(until):
+                        self._lease = until
                     case messages.Share(name):
                         self._tell(self._share(name))
                     case messages.Fork(id) if self._broken:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from ralx_workers.cluster import Cluster
 from ralx_workers.events import Born, Cleared, Died, Lifecycle, Output, Queued
 from ralx_workers.host.collector import Collector
 from ralx_workers.host.send_buffer import Gate
@@ -55,6 +56,10 @@ class Attached:
     def has_loans(self) -> bool:
         return self._requests is not None and self._requests.has_loans
 
+    @property
+    def cluster(self) -> Cluster | None:
+        return self._requests.front_end.cluster if self._requests else None
+
     def tell(self, event: session.SentEvent, about: FrontEnd) -> None:
         """Pass on an event of one of that front end's workers, if this one wants it."""
         if (requests := self._requests) is None or self._sees == "none":
@@ -87,6 +92,12 @@ class Attached:
                 self._read_log(message)
             case messages.Leave(ask) if ask in self._log_waits:
                 del self._log_waits[ask]
+            case session.ReachCluster(ask) if cluster := self.cluster:
+                self._shared.collector.cluster_backend(cluster).reach(
+                    lambda why_not: self.send(
+                        messages.Refusal(ask, why_not) if why_not else session.Done(ask)
+                    )
+                )
             case session.Stop(ask):
                 self._shared.stop(lambda count: self.send(session.Done(ask, count)))
             case session.Clear():

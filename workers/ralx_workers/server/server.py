@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 
-from ralx_workers.events import Died, Dropped, Event, Lifecycle, Output, Progressed
+from ralx_workers.events import ClusterTrouble, Died, Dropped, Event, Lifecycle, Output, Progressed
 from ralx_workers.host.collector import Collector
 from ralx_workers.host.local_backend import LocalBackend
 from ralx_workers.limits import Rules
@@ -89,7 +89,9 @@ class Server:
 
     def _observe(self, event: Event) -> None:
         if isinstance(event, Output) and event.worker.output != "kept":
-            self.loop.post(self._pass_on, event)  # It comes on another thread.
+            self.loop.post(self._pass_on, event)  # It comes on another thread, as the next does.
+        elif isinstance(event, ClusterTrouble):
+            self.loop.post(self._warn, event)
         elif not self._has_ended:
             self._pass_on(event)
 
@@ -104,6 +106,11 @@ class Server:
             if record := self._ledger.references.records.get(id or 0):
                 for attached in self._attached.values():
                     attached.tell(event, record.front_end)
+
+    def _warn(self, trouble: ClusterTrouble) -> None:
+        for attached in self._attached.values():
+            if attached.cluster == trouble.cluster:
+                attached.send(session.Trouble(trouble.text))
 
     def _entry_changed(self, entry: Entry) -> None:
         if self._has_ended:

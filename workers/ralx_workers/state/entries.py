@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from typing import Literal, TypeAlias
 
+from ralx_workers.cluster import Cluster
 from ralx_workers.limits import Limits
 from ralx_workers.port import Delivery
 from ralx_workers.state.buffers import Allowance, overflow
@@ -65,7 +66,7 @@ class FrontEnd:
     """What every worker descends from: the host, whose number is 0, or one that has attached to it (D18)."""
 
     __slots__ = """
-        binds_services boundary foreground generation holds is_attached limits number process_settings
+        binds_services boundary cluster foreground generation holds is_attached limits number process_settings
     """.split()  # noqa: SIM905
 
     def __init__(
@@ -74,12 +75,14 @@ class FrontEnd:
         boundary: Boundary,
         limits: Limits,
         binds_services: bool,
+        cluster: Cluster | None = None,
         process_settings: bytes = b"",
     ) -> None:
         self.number = number
         self.boundary = boundary
         self.limits = limits
         self.binds_services = binds_services
+        self.cluster = cluster
         self.process_settings = process_settings
         self.generation = 0
         self.is_attached = True

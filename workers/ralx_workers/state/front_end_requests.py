@@ -24,7 +24,9 @@ class FrontEndRequests(Requests):
     ) -> None:
         """No other front end of this server has had the `number`."""
         own = Boundary(ledger.inbox.host)
-        self.front_end = FrontEnd(number, own, attach.limits, attach.binds_services, attach.process_settings)
+        self.front_end = FrontEnd(
+            number, own, attach.limits, attach.binds_services, attach.cluster, attach.process_settings
+        )
         super().__init__(ledger, self.front_end, send)
         self._journal = journal
         self._waits_for_all = attach.waits_for_all

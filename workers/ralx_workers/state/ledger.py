@@ -18,6 +18,7 @@ from ralx_workers.state.entries import Boundary, Entry, FrontEnd
 from ralx_workers.state.history import History
 from ralx_workers.state.inbox import Flags, Inbox
 from ralx_workers.state.line import Line
+from ralx_workers.state.outcome import Loss
 from ralx_workers.state.reaper import Reaper
 from ralx_workers.state.record import Record, SpawnRequest
 from ralx_workers.state.references import Holder, References
@@ -45,17 +46,20 @@ class Effects(Protocol):
 
     def imports(self, record: Record, report: Importing | Imported) -> None: ...
 
+    def follow(self, record: Record) -> None:
+        """A remote worker may have begun or ended a wait, or been told to stop before it has a machine."""
+
 
 class Ledger:
     def __init__(self, effects: Effects, flags: Flags, rules: Rules) -> None:
         self.effects = effects
         self.rules = rules
-        self.host = FrontEnd(0, Boundary(None), rules.limits, rules.binds_services)
+        self.host = FrontEnd(0, Boundary(None), rules.limits, rules.binds_services, rules.cluster)
         self.inbox = Inbox(flags, self.host, effects.observe, self._batch_gone)
         self.teams = Teams()
         self.history = History(rules.history)
         self.references = References(self.inbox, self.teams, effects.observe)
-        self.seats = Seats(rules.max_workers, self._start)
+        self.seats = Seats(rules.max_workers, self._start, self._follow)
         self.line = Line(self.inbox, self.teams, self.seats)
         self.needs = self.line.needs
         self.waits = Waits(self.inbox, self.references, self.seats, self.needs)
@@ -98,7 +102,7 @@ class Ledger:
         record = Record(self.last_id + 1, request, parent, self.rules, self.host)
         if replaces is not None:
             record.predecessor = replaces if replaces.id in self.live else replaces.predecessor
-        if options.is_job:
+        if record.is_early:
             self.give_slot(record)
         self.last_id += 1
         record.family.append(record.id)
@@ -106,13 +110,13 @@ class Ledger:
         record.task_handles = self.references.retain(None, request.handles) or ()
         if options.team is not None:
             self.teams.add(record, options.team)
-        if options.is_job:
+        if record.is_early:
             self._accept_job(record, needs)
         else:
             self.line.enter(record)
         self.seats.fill()
         # A job that starts at once is answered at its birth, so that its spawner can learn its pid.
-        if options.is_job and (options.team or record.state != "starting"):
+        if record.is_early and (options.team or record.cluster or record.state != "starting"):
             self._spawners.answer(record, record.id)
         elif parent is not None and record.state == "queued":
             self._spawners.block(parent, record)
@@ -124,7 +128,8 @@ class Ledger:
         if job.options.service and job.parent is not None:
             self._nested_services[job] = None
         self.needs.add(job)
-        if selects and job.parent is None and job.options.team is None and not selects(job.options.label):
+        may_be_dormant = job.options.is_job and job.parent is None and job.options.team is None
+        if selects and may_be_dormant and not selects(job.options.label):
             self.needs.dormant[job] = None
         if job.is_announced:
             self.unsettled[job.id] = job
@@ -137,7 +142,7 @@ class Ledger:
 
     def give_slot(self, record: Record) -> None:
         record.slot = self.references.new_slot()
-        if record.options.is_job:  # It may settle without ever being born.
+        if record.is_early:  # It may settle without ever being born.
             self._flags.reset(record.slot)
 
     # From there to a birth
@@ -161,6 +166,9 @@ class Ledger:
         self.seats.review(record)
         self.effects.start(record)
 
+    def _follow(self, record: Record) -> None:
+        self.effects.follow(record)
+
     def born(self, record: Record, pid: int) -> None:
         assert record.slot is not None
         self._flags.reset(record.slot)
@@ -174,8 +182,9 @@ class Ledger:
         if not record.has_handle:
             self._spawners.give_handle(record)
         self._spawners.answer(record, record.id)
-        if record.attempt > 1 and (roster := self.teams.of(record)):
-            roster.has_changed = True
+        if roster := self.teams.of(record):
+            roster.born += 1
+            roster.has_changed |= record.attempt > 1 or record.cluster is not None
         if record.options.service and record.options.ready_timeout is None:
             self.report_readiness(record, "")
         self.seats.fill()
@@ -267,9 +276,11 @@ class Ledger:
 
     # From a death to a batch
 
-    def settle(self, record: Record, code: int) -> None:
+    def settle(self, record: Record, ending: int | Loss) -> None:
         """An attempt's process and tree are gone. That settles the worker, unless it is to be tried again."""
-        outcome = record.reported or outcomes.of_exit(code, record.cause, record.limit_exceeded)
+        outcome = record.reported or outcomes.of_exit(ending, record.cause, record.limit_exceeded)
+        if roster := self.teams.of(record):
+            roster.born -= 1
         if outcome.kind != "ok":  # First, since the rest may free a seat for a dependent.
             self._end_readiness(record)
         is_stopped = record.cancelled or self.is_closed
@@ -277,7 +288,9 @@ class Ledger:
             self._settle(record, outcome)
             return
         pause = min(record.options.backoff * 2.0 ** min(record.attempt - 1, 64), LONGEST)
-        self.effects.observe(Retrying(self.info(record), outcome._replace(attempts=record.attempt), pause))
+        pause = max(pause, ending.dead_in) if isinstance(ending, Loss) else pause
+        outcome = outcome._replace(attempts=record.attempt, machine=record.machine)
+        self.effects.observe(Retrying(self.info(record), outcome, pause))
         record.await_next_attempt()
         self.reaper.pause(record, pause)
         self._vacate(record)
@@ -397,6 +410,8 @@ class Ledger:
         for record in records:
             record.cancelled |= cause is Cause.CANCELLED
             self.reaper.stop(record, cause)
+            if record.cluster and record.state == "starting":
+                self.effects.follow(record)
         self._end_unstarted([(job, outcome or outcomes.of_stop(cause)) for job, outcome in endings])
         for record in records:
             if record.state == "queued" and not record.has_handle:

@@ -3,6 +3,7 @@
 It waits for its needs, then for a place in its team, and then for a seat.
 """
 
+from ralx_workers.cluster import Cluster
 from ralx_workers.state.inbox import Inbox
 from ralx_workers.state.needs import Needs
 from ralx_workers.state.record import Record
@@ -60,6 +61,12 @@ class Line:
             self.leave_team(record)
             roster.paused[record], roster.has_changed = None, True
 
-    def _admit(self, roster: Roster) -> None:
+    def resize(self, cluster: Cluster, slots: int) -> None:
+        for roster in self._teams.resize(cluster, slots):
+            while self._admit(roster):
+                pass
+
+    def _admit(self, roster: Roster) -> bool:
         if record := roster.admit():
             self._seats.request(record)
+        return record is not None

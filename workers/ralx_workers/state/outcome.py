@@ -1,12 +1,21 @@
 """The one rule for how a worker ended (D4, D12, D17). Host, no I/O."""
 
 from signal import SIGKILL, SIGTERM
+from typing import NamedTuple
 
 from ralx_workers.cancellation import Cause
 from ralx_workers.limits import show_duration
 from ralx_workers.port import Outcome
 from ralx_workers.state.record import Record
 from ralx_workers.text import signal_name
+
+
+class Loss(NamedTuple):
+    """The machine of an attempt, or the way to it, has failed (D20)."""
+
+    why: str
+    dead_in: float
+    """Seconds until the process is surely gone. No further attempt starts sooner."""
 
 
 def of_report(reported: Outcome, stopped: Cause | None, is_service: bool = False) -> Outcome:
@@ -21,10 +30,12 @@ def of_report(reported: Outcome, stopped: Cause | None, is_service: bool = False
     return reported._replace(cause=reported.cause and stopped, stopped=stopped)
 
 
-def of_exit(code: int, stopped: Cause | None, limit_exceeded: str | None) -> Outcome:
+def of_exit(code: int | Loss, stopped: Cause | None, limit_exceeded: str | None) -> Outcome:
     """For a worker that gave no account. `code` is its exit status, or minus the signal that killed it."""
     if limit_exceeded is not None:
         return Outcome("err", 128 + SIGKILL, limit_exceeded)
+    if isinstance(code, Loss):
+        return lost(code.why)._replace(stopped=stopped)
     if stopped is not None and -code in (SIGTERM, SIGKILL):
         return of_stop(stopped)
     if code < 0:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers.cancellation import Cause
+from ralx_workers.cluster import Cluster
 from ralx_workers.events import Stream
 from ralx_workers.limits import Limits, Rules
 from ralx_workers.port import TAIL_BYTES, Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
@@ -47,11 +48,11 @@ class SpawnRequest(NamedTuple):
 
 class Record:
     __slots__ = """
-        answer attempt batch born cancelled cause complaint deadline ended entry family generation grants
-        has_handle held held_children holds id in_service is_expected is_observed is_ready last_output
-        limit_exceeded limits log log_given log_of_attempt needs options outcome output own_boundary parent
-        parent_attempt pid predecessor queued references reported request sender slot state successor tails
-        task_handles value value_handles waiters waits was_ready
+        answer attempt batch born cancelled cause cluster complaint deadline depth ended entry family
+        generation grants has_handle held held_children holds id in_service is_expected is_observed is_ready
+        last_output limit_exceeded limits log log_given log_of_attempt machine needs options outcome output
+        own_boundary parent parent_attempt pid predecessor queued references reported request sender slot
+        state successor tails task_handles value value_handles waiters waits was_ready
     """.split()  # noqa: SIM905
 
     def __init__(
@@ -71,6 +72,9 @@ class Record:
         self.parent_attempt: int = parent.attempt if parent else 0
         self.in_service: bool = options.service or bool(parent and parent.in_service)
         front_end = parent.front_end if parent else request.front_end or host
+        self.cluster: Cluster | None = None if options.stays_here else front_end.cluster
+        self.machine = ""
+        self.depth: int = parent.depth + 1 if parent else 0
         self.limits: Limits = _limits(options, parent, front_end)
         self.grants: tuple[bytes, ...] = (*(parent.grants if parent else ()), *filter(None, [options.grant]))
         """Each is opened only once those before it are in force, since a confined worker may have made it."""
@@ -153,7 +157,12 @@ class Record:
     @property
     def is_announced(self) -> bool:
         """Whether observers know of it. A member of a team that never starts has no events and no batch."""
-        return self.attempt > 0 or (self.options.is_job and self.options.team is None)
+        return self.attempt > 0 or (self.is_early and self.options.team is None)
+
+    @property
+    def is_early(self) -> bool:
+        """Whether it has its handle before its process, which on a cluster may be long in coming."""
+        return self.options.is_job or (self.cluster is not None and self.options.team is None)
 
     @property
     def is_met(self) -> bool:
@@ -199,6 +208,7 @@ class Record:
             is_dormant=is_dormant,
             waits_for="a job that needs it" if is_dormant else self._waits_for(),
             ended=self.ended,
+            machine=self.machine,
             deadline=self.deadline if self.state == "running" and self.deadline < math.inf else None,
         )
 
@@ -212,6 +222,8 @@ class Record:
         )
 
     def _waits_for(self) -> str:
+        if self.state == "starting" and self.cluster:
+            return "a machine"
         if self.state != "waiting":
             return "a seat" if self.state == "queued" else ""
         if self.attempt:
@@ -230,14 +242,17 @@ class Record:
 
     def settle(self, outcome: Outcome) -> Outcome:
         self.move("settled")
-        self.outcome, self.is_ready = outcome._replace(attempts=max(self.attempt, 1)), False
+        self.outcome, self.is_ready = (
+            outcome._replace(attempts=max(self.attempt, 1), machine=self.machine),
+            False,
+        )
         if self.log and outcome.kind != "ok":
             self.last_output = self.logged(max(self.log_of_attempt, self.log.total - TAIL_BYTES))
         return self.outcome
 
     def await_next_attempt(self) -> None:
         self.move("waiting")
-        self.pid, self.deadline, self.complaint = 0, math.inf, ""
+        self.pid, self.deadline, self.complaint, self.machine = 0, math.inf, "", ""
         self.cause = self.limit_exceeded = self.reported = None
 
     def wrote(self, stream: Stream, data: bytes) -> None:

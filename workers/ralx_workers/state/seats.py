@@ -10,7 +10,10 @@ from ralx_workers.state.record import Record, Wait
 
 
 class Seats:
-    def __init__(self, cap: int | None, start: Callable[[Record], None]) -> None:
+    def __init__(
+        self, cap: int | None, start: Callable[[Record], None], follow: Callable[[Record], None]
+    ) -> None:
+        """`follow` is told of each review of a remote worker, which has a slot on its machine too."""
         self.cap = cap
         self.queue: OrderedDict[Record, None] = OrderedDict()
         """Workers that have yet to start."""
@@ -18,6 +21,7 @@ class Seats:
         """Answers to joins and spawns, kept until the worker that asked can have a seat again."""
         self._seated: dict[Record, None] = {}
         self._start = start
+        self._follow = follow
         self._is_filling = False
 
     @property
@@ -44,6 +48,8 @@ class Seats:
             self._seated[record] = None
         else:
             self._seated.pop(record, None)
+        if record.cluster and record.state == "running":
+            self._follow(record)
 
     def fill(self) -> None:
         """Give out the free seats. Workers whose wait is over come before new ones."""

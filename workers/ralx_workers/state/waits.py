@@ -67,8 +67,8 @@ class Waits:
         if entry.delivery.is_repeat:  # Its cards would lose the mark, so it stays for a boundary (D18).
             return
         batch, claim = wait.waiter.batch, Claim(wait.claim)
-        # A confined worker cannot reach the flags. What it has no room for stays with the boundary.
-        if wait.waiter.confined and batch.reserve(entry.items):
+        # A confined or remote worker has no flags. What a confined one has no room for stays due.
+        if batch.reserve(entry.items) if wait.waiter.confined else wait.waiter.cluster:
             self._inbox.set_flag(claim, entry)
         self._inbox.lend_if_won(claim, entry)
         if claim.entries:

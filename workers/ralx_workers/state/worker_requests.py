@@ -35,7 +35,13 @@ class WorkerRequests(Requests):
             self._attachments, task = dict(enumerate(task.attachments)), task.body
         start = messages.Start(
             *(record.slot, request.path, request.handles, [*record.grants]),
-            *(bool(self._attachments), record.options.surroundings, record.front_end.process_settings),
+            *(
+                bool(self._attachments),
+                record.options.surroundings,
+                b"" if record.cluster else record.front_end.process_settings,
+            ),
+            has_cluster=record.front_end.cluster is not None,
+            is_remote=record.cluster is not None,
         )
         self._send(start, task)
 

@@ -2,7 +2,7 @@
 
 The pickle only numbers each attachment. While the worker loads it, and so before anything else uses the
 connection, it asks for each in turn. The answer is bare bytes, or one byte with a descriptor to map. So each
-worker has at most one descriptor in flight, and holds none.
+worker has at most one descriptor in flight, and holds none. A remote worker is always sent the bytes.
 """
 
 import os
@@ -20,8 +20,8 @@ from ralx_workers.wire.pickling import describe_fault, pack
 
 _attached: ContextVar[list["Attachment"]] = ContextVar("attached")
 
-source: ContextVar[int] = ContextVar("source")
-"""In a worker whose task has attachments: the descriptor of its connection."""
+source: ContextVar[tuple[int, bool]] = ContextVar("source")
+"""In a worker whose task has attachments: the descriptor of its connection, and whether it is remote."""
 
 
 class Attachment:
@@ -65,11 +65,12 @@ def is_packing_task() -> bool:
 
 
 def _fetch(index: int, size: int, is_file: bool) -> Bytes:
-    host = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, source.get())
+    fd, is_remote = source.get()
+    host = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
     try:
         host.setblocking(True)  # A preloaded module may have set a default timeout.
         host.sendall(b"".join(control_frame(Fetch(index))))
-        return _map(host, size) if is_file else _read(host, size)
+        return _map(host, size) if is_file and not is_remote else _read(host, size)
     except (OSError, MemoryError) as fault:
         raise TaskFailed(1, f"cannot receive {size:,} bytes of arguments: {describe_fault(fault)}") from None
     finally:

@@ -38,6 +38,12 @@ class Signal(NamedTuple):
     number: int
 
 
+class Lease(NamedTuple):
+    """The launcher is to end at this time of `monotonic`, unless a later lease comes (D20)."""
+
+    until: float
+
+
 class Forked(NamedTuple):
     """It comes with the host's ends of the worker's connection, stdout and stderr."""
 
@@ -63,7 +69,7 @@ class Exited(NamedTuple):
 
 
 LauncherMessage: TypeAlias = (
-    Settings | Share | Shared | Fork | Signal | Forked | NotForked | Exceeded | Exited
+    Settings | Share | Shared | Fork | Signal | Lease | Forked | NotForked | Exceeded | Exited
 )
 
 _KINDS = get_args(LauncherMessage)

@@ -165,6 +165,8 @@ class Start(NamedTuple):
     has_attachments: bool = False
     surroundings: bytes = b""
     process_settings: bytes = b""
+    has_cluster: bool = False
+    is_remote: bool = False
 
 
 class Spawned(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers import events
+from ralx_workers.cluster import Cluster
 from ralx_workers.data import Data
 from ralx_workers.limits import Limits
 from ralx_workers.port import Delivery, SpawnOptions, WorkerInfo
@@ -28,6 +29,13 @@ class Attach(NamedTuple):
     """Whether `Attend` also waits for the workers of front ends that have left."""
     last_seen: Sequence[int] = ()
     """The workers that an earlier server said were unsettled. It is told how they ended."""
+    cluster: Cluster | None = None
+
+
+class ReachCluster(NamedTuple):
+    """The answer is `Done`, once the front end's cluster has been reached."""
+
+    ask: int
 
 
 class StartJob(NamedTuple):
@@ -161,6 +169,7 @@ ToServer: TypeAlias = (
     messages.Request
     | messages.Command
     | Attach
+    | ReachCluster
     | StartJob
     | Restart
     | Await

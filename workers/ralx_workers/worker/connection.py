@@ -58,7 +58,7 @@ class HostConnection:
                 (_, *fields), end = decode(body)
                 start = messages.Start(*fields)
                 if start.has_attachments:
-                    attachments.source.set(self._fd)
+                    attachments.source.set((self._fd, start.is_remote))
                 return start, Pickled(memoryview(body)[end:], self._handles(start.handles))
         os._exit(1)
 

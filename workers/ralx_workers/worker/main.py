@@ -52,11 +52,13 @@ class Worker:
                 process_settings.adopt(start.process_settings)
             if grants:
                 _confine(grants, fd, flags)
-            sys.path[:] = start.path
+            sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.is_remote else start.path
             if start.surroundings:
                 ImportWatch(host.send, start.surroundings)
+            port = WorkerPort(host, None if grants or start.is_remote else flags)
+            port.confined, port.has_cluster, port.is_remote = bool(grants), start.has_cluster, start.is_remote
             # Popped, so that a large pickle is freed as soon as it has been read.
-            value = cast(Task, pickles.pop().open())(WorkerPort(host, None if grants else flags), scope)
+            value = cast(Task, pickles.pop().open())(port, scope)
         except BaseException as fault:
             outcome, result = _failure(fault), _NOTHING
         else:

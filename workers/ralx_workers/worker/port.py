@@ -29,10 +29,10 @@ from ralx_workers.worker.connection import HostConnection, Received
 
 class WorkerPort:
     def __init__(self, host: HostConnection, flags: JoinedFlags | None) -> None:
-        """A confined worker has no `flags`, and the host claims for it."""
+        """A confined or remote worker has no `flags`, and the host claims for it."""
         self._host = host
         self._flags = flags
-        self.confined = flags is None
+        self.confined = self.has_cluster = self.is_remote = False
 
     def spawn(
         self,

@@ -1,0 +1,32 @@
+"""The Dask task's first steps on a machine, which may have no ralx, or another ralx or Python.
+
+Each task carries this file's text, so it holds nothing that a different version could not run.
+"""
+
+import importlib
+import socket
+import sys
+
+from distributed import get_worker
+
+
+def arrive(version: str, python: str, relay: str, lost_after: float, ticket: int) -> None:
+    """If it ends unclaimed it raises, with why, and the worker's address if no task of ours can run there."""
+    worker = get_worker()
+    name = f"{worker.name}@{socket.gethostname()}"
+    if str(worker.name) == worker.address:
+        name = f"{socket.gethostname()}:{worker.address.rpartition(':')[2].rpartition('/')[2]}"
+    if lack := _lack(version, python):
+        raise RuntimeError([f"the machine {name} has {lack}", worker.address])
+    if why := importlib.import_module("ralx_workers.machine.task").serve(name, relay, lost_after, ticket):
+        raise RuntimeError([f"the machine {name} {why}", ""])
+
+
+def _lack(version: str, python: str) -> str:
+    if (own := ".".join(map(str, sys.version_info[:2]))) != python:
+        return f"Python {own}, and the host has Python {python}"
+    try:
+        found = importlib.import_module("ralx").__version__
+    except (ImportError, AttributeError):
+        return f"no ralx: install ralx {version} for {sys.executable} there"
+    return "" if found == version else f"ralx {found}, and the host has ralx {version}"

@@ -1,0 +1,275 @@
+"""The backend for a Dask cluster: it grants claims, and gives up on machines (D20). Host, on the loop.
+
+Each remote worker has a socket and two pipes here too, so the collector treats it as any other.
+"""
+
+import os
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from signal import SIGKILL
+from time import monotonic
+
+from ralx_workers.cancellation import Cause
+from ralx_workers.cluster import Cluster
+from ralx_workers.host.backend import CollectorEvents
+from ralx_workers.host.dask_process import DaskProcess
+from ralx_workers.host.event_loop import EventLoop
+from ralx_workers.host.local_backend import make_room_for_files
+from ralx_workers.host.tickets import Ticket, Tickets
+from ralx_workers.host.tunnel import Tunnel
+from ralx_workers.limits import Limits
+from ralx_workers.state.record import Record
+from ralx_workers.wire import cluster_messages as messages
+from ralx_workers.wire.pickling import describe_fault, search_path
+
+_KILLS_AT_THE_CLOSE = 3
+"""A closing session gives up on a machine after so many, one a second, have had no effect."""
+
+
+@dataclass(eq=False)
+class _Machine:
+    link: int
+    name: str
+    heard: float
+    runs: dict[int, "_Run"] = field(default_factory=dict)
+    unsent: list[messages.ClusterMessage] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class _Run:
+    record: Record
+    ticket: Ticket
+    machine: _Machine
+    number: int
+    tunnel: Tunnel | None = None
+    is_waiting: bool = False
+    kills: int = 0
+
+
+class ClusterBackend:
+    def __init__(self, loop: EventLoop, events: CollectorEvents, cluster: Cluster) -> None:
+        self._loop = loop
+        self._events = events
+        self._cluster = cluster
+        self._ledger = events.ledger
+        self._silence = messages.SILENCE * cluster.lost_after
+        self._tickets = Tickets(self._tell_dask, partial(events.warn, cluster), self._fail)
+        self._dask: DaskProcess | None = None
+        self._is_reached = False
+        self._on_reached: list[Callable[[str], None]] = []
+        self._machines: dict[int, _Machine] = {}
+        self._runs: dict[int, _Run] = {}
+        """By the worker's id."""
+        self._unsent: list[messages.ClusterMessage] = []
+        self._with_unsent: dict[_Machine, None] = {}
+        self._next_check = 0.0
+
+    def reach(self, then: Callable[[str], None]) -> None:
+        """Call `then` with the reason why the scheduler cannot be reached, or with none once it is."""
+        if self._is_reached:
+            then("")
+        else:
+            self._on_reached.append(then)
+            self.warm_up()
+
+    # As a backend
+
+    def warm_up(self) -> None:
+        try:
+            self._dask = self._dask or DaskProcess(self._loop, self._cluster, self._hear)
+        except OSError as fault:
+            self._loop.post(self._unreachable, f"cannot start a Dask client: {describe_fault(fault)}")
+
+    def start(self, id: int, limits: Limits) -> None:
+        self.warm_up()
+        self._tickets.issue(Ticket(self._ledger.live[id]))
+
+    def signal(self, id: int, number: int) -> None:
+        if run := self._runs.get(id):
+            self._send(
+                run.machine,
+                messages.Signal(run.number, int(number), int(run.record.cause or Cause.TERMINATED)),
+            )
+            run.kills += number == SIGKILL
+            if run.kills >= _KILLS_AT_THE_CLOSE and self._ledger.is_closed:
+                self._loop.post(self._lose, run.machine, "its machine stopped answering")
+
+    def hang_up(self) -> None:
+        """Each machine kills our workers when it hears of this, or else when its lease ends."""
+        if dask := self._dask:
+            dask.close(waits=True)
+        for run in self._runs.values():
+            if run.tunnel is not None:
+                run.tunnel.close()
+        self._dask, self._machines, self._runs, self._with_unsent = None, {}, {}, {}
+
+    def follow(self, record: Record) -> None:
+        """Call this whenever a worker is told to stop, or begins or ends a wait."""
+        if (run := self._runs.get(record.id)) is None:
+            if record.cause is not None:
+                self._tickets.withdraw(record, "")
+        elif run.tunnel is not None and run.is_waiting != record.is_blocked:
+            run.is_waiting = record.is_blocked
+            self._send(run.machine, messages.Waiting(run.number, run.is_waiting))
+
+    def advance(self) -> float | None:
+        """A step of the collector's."""
+        if (now := monotonic()) >= self._next_check:
+            for machine in [each for each in self._machines.values() if each.heard + self._silence <= now]:
+                self._loop.post(self._lose, machine, "its machine stopped answering")
+            self._next_check = (
+                min((each.heard for each in self._machines.values()), default=now) + self._silence
+            )
+        for machine in self._with_unsent:
+            self._unsent.append(messages.Relay(machine.link, messages.to_batch(machine.unsent)))
+            machine.unsent = []
+        if self._unsent and self._dask is not None:
+            self._dask.send(self._unsent)
+        self._unsent, self._with_unsent = [], {}
+        return max(self._next_check - now, 0) if self._machines else None
+
+    # What the Dask client says
+
+    def _hear(self, message: messages.ClusterMessage) -> None:
+        match message:
+            case messages.Relay(link, batch) if batch:
+                for each in messages.from_batch(batch):
+                    self._hear_machine(link, each)
+            case messages.Relay(link) if link in self._machines:
+                self._lose(self._machines[link], "its machine stopped answering")
+            case messages.Machines():
+                self._is_reached = True
+                self._tickets.see(message)
+                self._ledger.line.resize(self._cluster, self._tickets.slots)
+                self._tell_reached("")
+            case messages.TaskEnded():
+                self._tickets.task_ended(message)
+            case messages.Unreachable(why):
+                self._unreachable(why)
+
+    def _unreachable(self, why: str) -> None:
+        """A scheduler that was reached may have been restarted, so what waits gets one more try."""
+        was_reached, self._is_reached = self._is_reached, False
+        if dask := self._dask:
+            self._dask = None
+            dask.close(waits=False)
+        self._tickets.see(None)
+        for machine in [*self._machines.values()]:
+            self._lose(machine, why)
+        self._unsent, self._with_unsent = [], {}
+        if not was_reached:
+            self._tickets.withdraw_all(why)
+            self._tell_reached(why)
+        elif self._tickets:
+            self.warm_up()
+
+    def _tell_reached(self, why_not: str) -> None:
+        waiting, self._on_reached = self._on_reached, []
+        for then in waiting:
+            then(why_not)
+
+    # What a machine says
+
+    def _hear_machine(self, link: int, message: messages.ClusterMessage) -> None:
+        if isinstance(message, messages.Hello):
+            self._machines[link] = machine = _Machine(link, message.name, monotonic())
+            self._send(
+                machine, messages.Welcome([*self._cluster.preload], search_path(), self._ledger.rules.grace)
+            )
+        elif link in self._machines:
+            machine = self._machines[link]
+            machine.heard = monotonic()
+            if isinstance(message, messages.Ping):
+                self._send(machine, message)
+            elif isinstance(message, messages.Claim):
+                self._judge(machine, message)
+            elif run := machine.runs.get(getattr(message, "run", 0)):
+                self._hear_of_run(run, message)
+
+    def _judge(self, machine: _Machine, claim: messages.Claim) -> None:
+        if (ticket := self._tickets.redeem(claim.ticket)) is None:
+            self._send(machine, messages.Deny(claim.run))
+            return
+        record = ticket.record
+        assert record.slot is not None
+        self._runs[record.id] = machine.runs[claim.run] = _Run(record, ticket, machine, claim.run)
+        self._send(machine, messages.Grant(claim.run, record.slot, *record.limits))
+
+    def _hear_of_run(self, run: _Run, message: messages.ClusterMessage) -> None:
+        id = run.record.id
+        match message:
+            case messages.Carry() | messages.Carried() if run.tunnel:
+                run.tunnel.handle(message)
+            case messages.Forked(_, pid):
+                self._born(run, pid)
+            case messages.NotForked(_, why):
+                self._forget(run)
+                self._events.failed(id, f"on {run.machine.name}, {why}")
+            case messages.Exceeded(_, why):
+                self._events.exceeded(id, why)
+            case messages.TimedOut():
+                self._ledger.reaper.stop(run.record, Cause.TIMED_OUT)
+            case messages.Exited(_, code):
+                self._forget(run)
+                self._events.exited(id, code)
+
+    def _born(self, run: _Run, pid: int) -> None:
+        try:
+            with ExitStack() as undo:
+
+                def kept(*fds: int) -> tuple[int, ...]:
+                    for fd in fds:
+                        undo.callback(os.close, fd)
+                    return fds
+
+                near, far = kept(*(end.detach() for end in socket.socketpair()))
+                (far_copy,), stdout, stderr = kept(os.dup(far)), kept(*os.pipe()), kept(*os.pipe())
+                undo.pop_all()
+        except OSError as fault:
+            self._send(run.machine, messages.Signal(run.number, int(SIGKILL), 0))  # It has been sent no task.
+            self._forget(run)
+            self._events.failed(
+                run.record.id, f"{describe_fault(fault)}: await some workers, or raise the limit"
+            )
+            return
+        make_room_for_files(stderr[1])
+        send = partial(self._send, run.machine)
+        run.tunnel = Tunnel(self._loop, run.number, send, {0: far}, {0: far_copy, 1: stdout[1], 2: stderr[1]})
+        run.record.machine = run.machine.name
+        self._events.born(run.record.id, pid, [near, stdout[0], stderr[0]])
+
+    def _forget(self, run: _Run) -> None:
+        """The collector is given all that has arrived."""
+        del self._runs[run.record.id], run.machine.runs[run.number]
+        if run.tunnel is not None:
+            while not run.tunnel.flush():
+                self._events.drain(run.record.id)
+            run.tunnel.close()
+
+    def _lose(self, machine: _Machine, why: str) -> None:
+        if self._machines.get(machine.link) is not machine:
+            return
+        del self._machines[machine.link]
+        self._with_unsent.pop(machine, None)
+        self._unsent.append(messages.Relay(machine.link, b""))
+        for run in [*machine.runs.values()]:
+            self._forget(run)
+            if run.tunnel is not None:
+                # A connection may break at this end alone, and the workers then live until the lease ends.
+                self._events.lost(run.record.id, why, max(machine.heard + self._silence - monotonic(), 0))
+            else:  # It has been sent no task, so another machine may have it.
+                self._tickets.issue(run.ticket, f"on {machine.name}, {why}")
+
+    def _fail(self, record: Record, why: str) -> None:
+        self._loop.post(self._events.failed, record.id, why)
+
+    def _tell_dask(self, message: messages.ClusterMessage) -> None:
+        self._unsent.append(message)
+
+    def _send(self, machine: _Machine, message: messages.ClusterMessage) -> None:
+        if self._machines.get(machine.link) is machine:
+            machine.unsent.append(message)
+            self._with_unsent[machine] = None
