@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import ralx
+from ralx.cli.cluster_flags import with_cluster_flags
 from ralx.cli.script_run import ScriptRun
 from ralx.cli.session_flags import with_recursion_limit, with_session_flags, with_session_name
 from ralx.cli.subcommands import SUBCOMMANDS, invoke
@@ -27,6 +28,7 @@ _LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in SUBCO
 @click.option("-s", "from_stdin", is_flag=True, help="Read the script from standard input.")
 @click.option("--wait", is_flag=True, help="When the script ends, wait for its workers; don't cancel them.")
 @with_session_name
+@with_cluster_flags
 @with_session_flags
 @click.option(
     "-n", "--check", is_flag=True, help="Check the script, any more *.ral and their modules; run nothing."
@@ -76,7 +78,9 @@ def _command(
     if not words and (script_run.check or script_run.dump_ast or script_run.dump_ir or script_run.audit):
         raise click.UsageError("--check, --dump-ast, --dump-ir and --audit need a script or -c")
     if script_run.check or script_run.dump_ast or script_run.dump_ir:
-        script_run = script_run._replace(session_flags=script_run.session_flags._replace(session=None))
+        script_run = script_run._replace(
+            session_flags=script_run.session_flags._replace(session=None, cluster=None)
+        )
     if not words and not from_stdin and (interactive or os.isatty(0)):
         from ralx.cli.shell.loop import run_shell
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import click
 
 from ralx.cli.flag_values import DURATION, SIZE, UNCONFINED, load_grant
+from ralx.host.cluster import cluster_at
 from ralx.host.config import Attachment, SessionConfig, starting_shell
 from ralx.host.dispatch import Observer
 from ralx.host.display import Display
@@ -14,7 +15,7 @@ from ralx.host.session import HostSession
 from ralx.library.families import FAMILIES
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
-from ralx_workers import CEILING, Limits, Rules
+from ralx_workers import CEILING, LOST_AFTER, Limits, Rules
 
 
 class SessionFlags(NamedTuple):
@@ -29,6 +30,9 @@ class SessionFlags(NamedTuple):
     verbose: bool
     session: str | None
     """From `with_session_name`, which not every command has."""
+    cluster: str | None
+    lost_after: float | None
+    """These two are from `with_cluster_flags`, likewise."""
 
     def confined_by_default(self) -> "SessionFlags":
         """Use the `workspace` profile unless the user chose. If it cannot be enforced, say so and exit."""
@@ -63,6 +67,10 @@ class SessionFlags(NamedTuple):
                 shell["grant"] = grant
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
+            if self.cluster is not None:
+                rules = rules._replace(
+                    cluster=cluster_at(self.cluster, self.lost_after or LOST_AFTER, preload)
+                )
             config = SessionConfig(starting_shell(**shell), rules, self.events, preload, attachment)
             return HostSession(display, config, observers)
         except OSError as error:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from ralx.host.cards import Card, Io, decode
 from ralx.host.display import BoundaryTurn, Display
 from ralx.host.notices import boundary_turn
-from ralx_workers import Delivery, Event, Output, Surfaced, Via
+from ralx_workers import ClusterTrouble, Delivery, Event, Output, Surfaced, Via
 
 
 class Entered(NamedTuple):
@@ -41,6 +41,8 @@ class EventDispatcher:
         self._observers = observers
 
     def publish(self, event: SessionEvent) -> None:
+        if isinstance(event, ClusterTrouble):
+            self._display.warn(event.text)
         if isinstance(event, Output) and not event.worker.is_current:
             return  # D10
         for observe in self._observers:

@@ -86,7 +86,7 @@ class HostSession:
         observers: Sequence[Observer] = (),
         boundary: BoundaryPort | None = None,
     ) -> None:
-        """It raises `OSError` if the event log cannot be opened, and `Refused` if it cannot attach.
+        """It raises `OSError` if the event log cannot be opened, and `Refused` if it cannot connect.
 
         In a sub-agent's worker, `boundary` replaces the supervisor, and the host's rules and log apply. The
         display is then given only boundary turns, and their cards go into the worker's batch.
@@ -108,11 +108,7 @@ class HostSession:
         """Set while the display cannot write, so that a prompt is not woken for the same turn for ever."""
         self.named = None if boundary else self._attach(display)
         """The named session, if it is attached to one. Any call may then raise `Refused`."""
-        self._boundary = (
-            boundary
-            or self.named
-            or Supervisor(self._dispatcher.publish, config.rules, (*RUNTIME_MODULES, *config.preload))
-        )
+        self._boundary: BoundaryPort = boundary or self.named or self._supervise()
 
     def compile(self, source: Source) -> CompiledProgram:
         """Check a program against the bindings so far. It raises `StaticError`."""
@@ -257,6 +253,16 @@ class HostSession:
             orphans.close_helpers()
             if self._log is not None:
                 self._log.close()
+
+    def _supervise(self) -> BoundaryPort:
+        preload = (*RUNTIME_MODULES, *self.config.preload)
+        self._boundary = supervisor = Supervisor(self._dispatcher.publish, self.config.rules, preload)
+        try:
+            supervisor.reach_cluster()
+        except BaseException:
+            self.close(deliver=False)
+            raise
+        return supervisor
 
     def _attach(self, display: Display) -> "NamedSession | None":
         if self.config.attachment is None:
