@@ -14,7 +14,8 @@ from ralx_workers.cluster import LOCAL, Cluster
 from ralx_workers.port import Refused
 from ralx_workers.wire.cluster_messages import LEASE
 
-_PATIENCE = 5.0
+_PATIENCE = 3.0
+"""For a scheduler that is just starting to listen."""
 _LEAVING = 1.0
 
 
@@ -36,10 +37,11 @@ async def connect(cluster: Cluster, name: str, relay_text: str, stack: AsyncExit
         address = _address_in(cluster)
         security = pickle.loads(cluster.security) if cluster.security else distributed.Security()
     try:
-        arguments = security.get_connection_args("client")
-        relay = await comm.connect(address, _PATIENCE, deserialize=False, **arguments)
+        arguments = _connection_arguments(address, security)
+        async with asyncio.timeout(2 * _PATIENCE):  # Dask's own limit leaves out its handshake.
+            relay = await comm.connect(address, _PATIENCE, deserialize=False, **arguments)
         stack.callback(relay.abort)
-        async with asyncio.timeout(4 * _PATIENCE):
+        async with asyncio.timeout(10 * _PATIENCE):
             client = distributed.Client(
                 address, security=security, name=name, asynchronous=True, set_as_default=False
             )
@@ -50,6 +52,18 @@ async def connect(cluster: Cluster, name: str, relay_text: str, stack: AsyncExit
     except Exception as fault:
         raise Refused(f"cannot reach the scheduler at {address}: {_cause(fault)}") from None
     return client, relay
+
+
+def _connection_arguments(address: str, security: Any) -> dict[str, Any]:
+    try:
+        arguments: dict[str, Any] = security.get_connection_args("client")
+    except OSError as error:
+        raise Refused(f"the files in Dask's TLS settings cannot be used ({_cause(error)})") from None
+    if address.startswith("tls://") and arguments.get("ssl_context") is None:
+        raise Refused(
+            "it needs TLS settings: give Dask's `ca-file` and `client.cert`, under distributed.comm.tls"
+        )
+    return arguments
 
 
 async def _close(client: Any) -> None:
@@ -74,8 +88,10 @@ def _address_in(cluster: Cluster) -> str:
 
 
 def _cause(fault: BaseException) -> str:
-    while fault.__cause__ is not None:
+    while fault.__cause__ is not None and not isinstance(fault, TimeoutError):
         fault = fault.__cause__
     if isinstance(fault, TimeoutError):
-        return "it does not answer"
+        return "nothing there answers as a Dask scheduler would"
+    if isinstance(fault, ConnectionResetError) or "Stream is closed" in str(fault):
+        return "it closed the connection; check that it is a Dask scheduler, and whether it wants tls://"
     return getattr(fault, "strerror", None) or str(fault) or type(fault).__name__

@@ -4,6 +4,10 @@ Their throwaway keys stay in this process, which no confined command can look in
 """
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -31,16 +35,36 @@ async def start_local_cluster() -> tuple[str, Any]:
     for name in [name for name in os.environ if not name.startswith(_KEPT_VARIABLES)]:
         del os.environ[name]
     security = _throwaway_security()
-    # Dask always listens for HTTP, and that is not under TLS. With no routes it answers nothing.
     no_routes = {f"distributed.{role}.http.routes": () for role in ("scheduler", "worker")}
     dask.config.set({**no_routes, "distributed.worker.profile.enabled": False})
-    place = {"host": "127.0.0.1", "port": 0, "protocol": "tls", "security": security}
-    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    scheduler = await distributed.Scheduler(**place, **quiet)
-    await distributed.Worker(
-        scheduler.address, name="local", nthreads=system.cpu_count(), memory_limit=0, **place, **quiet
-    )
+    settings = {
+        "host": "127.0.0.1",
+        "port": 0,
+        "protocol": "tls",
+        "security": security,
+        "needs_workdir": False,
+    }
+    settings |= {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with _no_scratch_space():
+        scheduler = await distributed.Scheduler(**settings)
+        worker = await distributed.Worker(
+            scheduler.address, name="local", nthreads=system.cpu_count(), memory_limit=0, data={}, **settings
+        )
+    for server in (scheduler, worker):
+        server.http_server.stop()  # Dask always listens for HTTP, and not under TLS.
     return scheduler.address, security
+
+
+@contextmanager
+def _no_scratch_space() -> Iterator[None]:
+    """Dask wants a folder, and puts it on `sys.path`, where a confined command could leave a module."""
+    with (
+        TemporaryDirectory(prefix="dask-scratch-space-") as folder,
+        dask.config.set(temporary_directory=folder),
+    ):
+        sys.path_importer_cache[folder] = None
+        yield
+        sys.path.remove(folder)
 
 
 def _throwaway_security() -> Any:
