@@ -21,6 +21,8 @@ HOME = tempfile.TemporaryDirectory(prefix="ralx-bench-")
 """It holds no configuration, and lasts for the whole run so that a peer may keep caches there."""
 ENVIRONMENT = {"PATH": PATH, "HOME": HOME.name, "LANG": "C.UTF-8", "TERM": "dumb"}
 
+PACKAGES = {"pebble": ["pebble"], "data_tools": ["loky", "pandas", "sklearn"], "cluster": ["distributed"]}
+
 SHELLS = {
     "ralx": ["ralx", "-c"],
     "attached": ["ralx", "--session", "bench", "-c"],
@@ -90,7 +92,7 @@ def gnu_parallel(count, width, *command):
 
 def trial(contender, name, *arguments):
     """The figures of one function of `trials`."""
-    for package in {"pebble": ["pebble"], "data_tools": ["loky", "pandas", "sklearn"]}.get(contender, ()):
+    for package in PACKAGES.get(contender, ()):
         if find_spec(package) is None:
             raise Missing(package)
     if "pueue" in arguments and shutil.which("pueue", path=PATH) is None:

@@ -29,7 +29,8 @@ def measure(row, rounds, skipped):
 
 def shown(line, value):
     if line.rate_of:
-        return f"{line.rate_of / value:,.0f} a second"
+        rate = line.rate_of / value
+        return f"{rate:,.{0 if rate >= 100 else 2}f} a second"
     if line.figure == "memory":
         return f"{value:.2f} MiB"
     return f"{value * 1000:,.{2 if value < 0.01 else 1 if value < 0.1 else 0}f} ms"

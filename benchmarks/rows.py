@@ -68,6 +68,7 @@ def beside_loky(work, name, *arguments):
 
 
 ralx = partial(partial, trial, "ralx")
+cluster = partial(partial, trial, "cluster")
 commands = partial(partial, trial, "job_commands")
 pebble = partial(partial, trial, "pebble")
 stdlib = partial(partial, trial, "multiprocessing")
@@ -289,6 +290,45 @@ ROWS = {
             Line("Spawn and await, journalled in a named session", "attached", "embedded", 2),
             Line("bash's hook, with nothing due", "hook", ceiling=0.001),
             Line("CPU time of an idle session, in 5 s", "idle", ceiling=0.00001),
+        ],
+    ),
+    "cluster-trip": Row(
+        3,
+        {"ralx": cluster("round_trips", "ralx", 200), "`client.submit`": cluster("round_trips", "dask", 200)},
+        [Line("A trivial task's round trip on a cluster", "ralx", "`client.submit`", 2)],
+    ),
+    "cluster-sleeps": Row(
+        1,
+        {
+            "ralx": cluster("sleeps", "ralx", 4, 0.2, 25),
+            "`client.submit`": cluster("sleeps", "dask", 4, 0.2, 25),
+        },
+        [
+            Line(
+                "100 sleeps of 200 ms, on 4 Dask workers",
+                "ralx",
+                "`client.submit`",
+                rate_of=100,
+                at_least=0.85,
+            )
+        ],
+    ),
+    "cluster-growth": Row(
+        1,
+        {"on 8": cluster("sleeps", "ralx", 8, 1, 10), "on 1": cluster("sleeps", "ralx", 1, 1, 10)},
+        [Line("Sleeps of 1 s, for each of 8 Dask workers", "on 8", "on 1", rate_of=10, at_least=0.85)],
+    ),
+    "cluster-values": Row(
+        3,
+        {"remote": cluster("values", 50_000, True), "local": cluster("values", 50_000, False)},
+        [Line("50,000 values from another machine, as cards", "remote", "local", 3)],
+    ),
+    "cluster-items": Row(
+        1,
+        {"of 20,000": cluster("items", 20_000), "of 2,000": cluster("items", 2000)},
+        [
+            Line("The host's peak in a remote `par` of 20,000", "of 20,000", "of 2,000", SAME, "memory"),
+            Line("The host's CPU time for each of those items", "of 20,000"),
         ],
     ),
     "live": Row(
