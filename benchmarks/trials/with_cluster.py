@@ -68,13 +68,15 @@ def sleeps(contender, workers, seconds, each):
 
 def values(count, is_remote):
     """From the spawn until the program has them as cards."""
-    with _cluster(1) if is_remote else ExitStack() as address:
-        with ralx.Session(cluster=address if is_remote else None, preload=[tasks.__name__]) as session:
-            session.spawn(tasks.echo, 0).result()
-            began = time.perf_counter()
-            session.spawn(tasks.report, ralx.surface, count)
-            [turn] = session.boundary(tasks.PATIENCE)
-            elapsed = time.perf_counter() - began
+    with (
+        _cluster(1) if is_remote else ExitStack() as address,
+        ralx.Session(cluster=address if is_remote else None, preload=[tasks.__name__]) as session,
+    ):
+        session.spawn(tasks.echo, 0).result()
+        began = time.perf_counter()
+        session.spawn(tasks.report, ralx.surface, count)
+        [turn] = session.boundary(tasks.PATIENCE)
+        elapsed = time.perf_counter() - began
     assert turn.cards == [tasks.reading(step) for step in range(count)]
     return {"time": elapsed}
 
@@ -82,15 +84,17 @@ def values(count, is_remote):
 def items(count):
     """The peak memory of a `par`'s host, with its Dask client, and their CPU time for each item."""
     code = f"echo !{{length !{{par {{ |n| $n }} !{{range 0 {count}}} [retries: 0]}}}}"
-    with _cluster(2) as address:
-        with psutil.Popen(["ralx", "--cluster", address, "-c", code], stdout=subprocess.PIPE) as host:
-            peaks, pid = {}, 0
-            while not pid:
-                with suppress(psutil.Error, OSError):
-                    peaks |= {each.pid: _peak(each.pid) for each in (host, *host.children())}
-                time.sleep(0.1)
-                pid, _, usage = os.wait4(host.pid, os.WNOHANG)
-            assert host.stdout.read() == b"%d\n" % count
+    with (
+        _cluster(2) as address,
+        psutil.Popen(["ralx", "--cluster", address, "-c", code], stdout=subprocess.PIPE) as host,
+    ):
+        peaks, pid = {}, 0
+        while not pid:
+            with suppress(psutil.Error, OSError):
+                peaks |= {each.pid: _peak(each.pid) for each in (host, *host.children())}
+            time.sleep(0.1)
+            pid, _, usage = os.wait4(host.pid, os.WNOHANG)
+        assert host.stdout.read() == b"%d\n" % count
     return {"memory": sum(peaks.values()), "time": (usage.ru_utime + usage.ru_stime) / count}
 
 

@@ -91,6 +91,8 @@ def test_the_local_cluster_listens_only_under_tls_and_its_keys_are_in_no_file(tm
         stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
         for address in addresses:
-            with stranger.wrap_socket(socket.create_connection(address)) as peer:
-                with pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"):
-                    peer.recv(1)
+            with (
+                stranger.wrap_socket(socket.create_connection(address)) as peer,
+                pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"),
+            ):
+                peer.recv(1)
