@@ -172,6 +172,8 @@ class SpawnOptions(NamedTuple):
     """It runs on the host's machine, even if there is a cluster."""
     resources: Data = None
     """For Dask: how much of each named resource an attempt holds. Without a cluster it has no effect."""
+    host_environment: bytes = b""
+    """It stays in the host, and is given to those of its descendants that run on the host's machine."""
 
     @property
     def stays_here(self) -> bool:
@@ -297,6 +299,8 @@ class Port(Protocol):
 
     has_cluster: bool
     """Whether what is spawned here runs on a cluster, unless it `stays_here`."""
+    host_environment: bytes
+    """In a worker on the host's machine, the `SpawnOptions.host_environment` of its nearest ancestor."""
 
     def spawn(
         self,

@@ -34,7 +34,7 @@ class FrontEndBoundary(BoundaryPort, Protocol):
 class FrontEndPort(WorkerPort):
     def __init__(self, boundary: FrontEndBoundary, server: ServerConnection, show: Show) -> None:
         super().__init__(server, None)
-        self.has_cluster = boundary.has_cluster
+        self.has_cluster, self.host_environment = boundary.has_cluster, b""
         self._boundary = boundary
         self._server = server
         self._show = show

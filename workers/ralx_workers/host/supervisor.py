@@ -196,6 +196,8 @@ class Supervisor(BoundaryPort):
 
 
 class _HostPort:
+    host_environment = b""
+
     def __init__(
         self,
         boundary: BoundaryPort,

@@ -52,7 +52,7 @@ class Record:
         generation grants has_handle held held_children holds id in_service is_expected is_observed is_ready
         last_output limit_exceeded limits log log_given log_of_attempt machine needs options outcome output
         own_boundary parent parent_attempt pid predecessor queued references reported request sender slot
-        state successor tails task_handles value value_handles waiters waits was_ready
+        state successor tails task_handles value value_handles waiters waits was_ready host_environment
     """.split()  # noqa: SIM905
 
     def __init__(
@@ -74,6 +74,7 @@ class Record:
         front_end = parent.front_end if parent else request.front_end or host
         self.cluster: Cluster | None = None if options.stays_here else front_end.cluster
         self.machine = ""
+        self.host_environment: bytes = options.host_environment or (parent.host_environment if parent else b"")
         self.depth: int = parent.depth + 1 if parent else 0
         self.limits: Limits = _limits(options, parent, front_end)
         self.grants: tuple[bytes, ...] = (*(parent.grants if parent else ()), *filter(None, [options.grant]))

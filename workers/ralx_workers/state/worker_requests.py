@@ -42,6 +42,7 @@ class WorkerRequests(Requests):
             ),
             has_cluster=record.front_end.cluster is not None,
             is_remote=record.cluster is not None,
+            host_environment=b"" if record.cluster else record.host_environment,
         )
         self._send(start, task)
 

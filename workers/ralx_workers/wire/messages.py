@@ -167,6 +167,7 @@ class Start(NamedTuple):
     process_settings: bytes = b""
     has_cluster: bool = False
     is_remote: bool = False
+    host_environment: bytes = b""
 
 
 class Spawned(NamedTuple):

@@ -57,6 +57,7 @@ class Worker:
                 ImportWatch(host.send, start.surroundings)
             port = WorkerPort(host, None if grants or start.is_remote else flags)
             port.confined, port.has_cluster, port.is_remote = bool(grants), start.has_cluster, start.is_remote
+            port.host_environment = start.host_environment
             # Popped, so that a large pickle is freed as soon as it has been read.
             value = cast(Task, pickles.pop().open())(port, scope)
         except BaseException as fault:

@@ -33,6 +33,7 @@ class WorkerPort:
         self._host = host
         self._flags = flags
         self.confined = self.has_cluster = self.is_remote = False
+        self.host_environment = b""
 
     def spawn(
         self,
