@@ -69,6 +69,7 @@ class ClusterBackend:
 
     def reach(self, then: Callable[[str], None]) -> None:
         """Call `then` with the reason why the scheduler cannot be reached, or with none once it is."""
+        self._tickets.forget_warnings()  # This front end has heard none of them.
         if self._is_reached:
             then("")
         else:

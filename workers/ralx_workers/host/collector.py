@@ -192,7 +192,8 @@ class Collector:
         self.exited(id, Loss(why, dead_in))
 
     def warn(self, cluster: Cluster, text: str) -> None:
-        self._observe_aside(ClusterTrouble(cluster, text))
+        """A server has a gate. It must hear at once, or the front end that is the cause may have left."""
+        (self._observe_aside if self._gate is None else self.observe)(ClusterTrouble(cluster, text))
 
     def exited(self, id: int, code: int | Loss) -> None:
         self._exited.add(id)

@@ -71,6 +71,9 @@ class Tickets:
         for record in [*self._by_record]:
             self.withdraw(record, why)
 
+    def forget_warnings(self) -> None:
+        self._said.clear()
+
     def task_ended(self, ending: messages.TaskEnded) -> None:
         if ending.unfit and ending.unfit not in self._unfit and self._machines:
             self._unfit[ending.unfit] = ending.why

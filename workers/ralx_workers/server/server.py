@@ -89,9 +89,9 @@ class Server:
 
     def _observe(self, event: Event) -> None:
         if isinstance(event, Output) and event.worker.output != "kept":
-            self.loop.post(self._pass_on, event)  # It comes on another thread, as the next does.
+            self.loop.post(self._pass_on, event)  # It comes on another thread.
         elif isinstance(event, ClusterTrouble):
-            self.loop.post(self._warn, event)
+            self._warn(event)
         elif not self._has_ended:
             self._pass_on(event)
 
