@@ -7,11 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from ralx_workers import parse_duration, parse_size
+from ralx_workers import Variant, parse_duration, parse_size
 
-_EACH_ATTEMPT = ("timeout", "retries", "backoff", "memory", "max-processes")
+_EACH_ATTEMPT = ("timeout", "retries", "backoff", "memory", "max-processes", "on", "resources")
 SPAWN_OPTIONS: Final = ("label", *_EACH_ATTEMPT, "needs", "service", "ready", "ready-timeout")
 PAR_OPTIONS: Final = ("jobs", *_EACH_ATTEMPT, "resume")
+PLACES: Final = "write on: `here to stay on the host's machine, or choose machines by their `resources`"
+RESOURCES: Final = 'write how much of each it holds, as in resources: ["GPU": 1]'
 
 
 def _count(least: int, most: int, value: object) -> int:
@@ -33,6 +35,23 @@ def _flag(value: object) -> bool:
     return value
 
 
+def _place(value: object) -> object:
+    if not isinstance(value, Variant) or value.tag != "here":
+        raise ValueError(f"there is no such place; {PLACES}")
+    return value
+
+
+def _resources(value: object) -> dict[str, float] | None:
+    if not isinstance(value, dict):
+        raise ValueError(f"it must be a map; {RESOURCES}")
+    for name, amount in value.items():
+        if not name:
+            raise ValueError(f"a resource's name cannot be empty; {RESOURCES}")
+        if type(amount) not in (int, float) or not 0 < amount < 1e18:
+            raise ValueError(f"the amount of '{name}' must be a number above 0; {RESOURCES}")
+    return value or None
+
+
 def _measure(parse: Callable[[str], object], value: object) -> object:
     """A bare number is seconds, or bytes."""
     return parse(f"{value:f}".rstrip("0").removesuffix(".") if isinstance(value, float) else str(value))
@@ -48,6 +67,8 @@ _READERS: Final[dict[str, Callable[[object], Any]]] = {
     "retries": partial(_count, 0, 1 << 62),
     "jobs": partial(_count, 0, 1 << 62),
     "service": _flag,
+    "on": _place,
+    "resources": _resources,
     "resume": partial(_text, "the name of a file"),
 }
 

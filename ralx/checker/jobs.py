@@ -8,7 +8,7 @@ from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import argument
 from ralx.checker.expressions import spread_list
-from ralx.checker.job_options import PAR_OPTIONS, SPAWN_OPTIONS, read_option
+from ralx.checker.job_options import PAR_OPTIONS, PLACES, RESOURCES, SPAWN_OPTIONS, read_option
 from ralx.checker.types import Type, find
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ _ELSEWHERE = {
     **dict.fromkeys(("delay", "pause", "retry-delay"), "backoff"),
     **dict.fromkeys(("j", "max-workers", "width", "workers"), "jobs"),
     **dict.fromkeys(("name", "title"), "label"),
+    **dict.fromkeys(("host", "local", "machine", "runs-on", "where"), "on"),
+    **dict.fromkeys(("gpu", "gpus", "gres"), "resources"),
     "ceiling": "timeout",
     "healthcheck": "ready",
     "joblog": "resume",
@@ -49,6 +51,11 @@ def options(inference: Inference, owner: str, record: core.RecordOf) -> None:
             complaints.add("T0076", f"`{owner}` has no option `{name}`", value.span, hint)
         elif name == "needs":
             value = _needs(inference, value)
+        elif name == "on":
+            value, found = inference.value(value)
+            inference.expect(inference.declared("<here>", value.span), found, value.span, why, PLACES)
+        elif name == "resources":
+            value = _resources(inference, value, why)
         elif name in _TYPES:
             value = argument(inference, value, inference.declared(_TYPES[name], value.span), why)
         else:
@@ -56,11 +63,7 @@ def options(inference: Inference, owner: str, record: core.RecordOf) -> None:
             inference.expect_kind(t.COMPARABLE, found, value.span, f"{why} is text, such as {_example(name)}")
         record.fields[position] = name, value
         if isinstance(value, core.Const) and len(complaints.errors) == errors:
-            try:
-                read_option(name, value.value)
-            except ValueError as error:
-                message, _, hint = str(error).partition("; ")
-                complaints.add("T0077", message, value.span, hint or None)
+            _read(inference, name, value.value, value)
     given = dict(record.fields)
     if "ready-timeout" in given and "ready" not in given and owner == "spawn":
         message, hint = (
@@ -68,6 +71,39 @@ def options(inference: Inference, owner: str, record: core.RecordOf) -> None:
             "add one: ready: { pg_isready -q }",
         )
         complaints.add("T0077", message, given["ready-timeout"].span, hint)
+
+
+def _read(inference: Inference, name: str, literal: object, term: core.Term) -> None:
+    try:
+        read_option(name, literal)
+    except ValueError as error:
+        message, _, hint = str(error).partition("; ")
+        inference.complaints.add("T0077", message, term.span, hint or None)
+
+
+def _resources(inference: Inference, term: core.Term, why: str) -> core.Term:
+    """Each amount of a written map has its own type, so that whole numbers and fractions can be mixed."""
+
+    def amount(name: object, value: core.Term) -> core.Term:
+        value, found = inference.value(value)
+        is_number = inference.expect_kind(t.NUMBER, found, value.span, f"{why} gives amounts")
+        if is_number and isinstance(value, core.Const) and isinstance(name, str):
+            _read(inference, "resources", {name: value.value}, value)
+        return value
+
+    if isinstance(term, core.RecordOf) and term.base is None:
+        term.fields[:] = [(name, amount(name, value)) for name, value in term.fields]
+    elif isinstance(term, core.MapOf) and not any(isinstance(entry, core.Spread) for entry in term.entries):
+        for position, entry in enumerate(term.entries):
+            assert not isinstance(entry, core.Spread)
+            key = inference.check(entry[0], t.STRING, "a map's keys are text")
+            term.entries[position] = key, amount(isinstance(key, core.Const) and key.value, entry[1])
+    else:
+        term, found = inference.value(term)
+        if find(found).head != t.RECORD:
+            each = inference.inside(t.MAP, found, term.span, why, RESOURCES)
+            inference.expect_kind(t.NUMBER, each, term.span, f"{why} gives amounts")
+    return term
 
 
 def _example(name: str) -> str:

@@ -54,6 +54,8 @@ class Case(NamedTuple):
     """The attempts that were followed by another, or would have been. Each has its own output."""
     attempts: int = 0
     """How many began."""
+    machine: str = ""
+    """Where it last ran, if that was on a cluster."""
 
     @property
     def has_failed(self) -> bool:

@@ -60,12 +60,18 @@ class Unwanted(NamedTuple):
     services: list[int]
 
 
+class Warned(NamedTuple):
+    """Why workers wait for the cluster. In the script's own output this would be seen only at its end."""
+
+    text: str
+
+
 class AllSettled(NamedTuple):
     """The script and all its workers have ended by themselves, but for services and unselected jobs."""
 
 
 WorkerNews: TypeAlias = Queued | Born | Ready | Retrying | Died | Output | Progressed | Observed | Abandoned
-ScriptNews: TypeAlias = WorkerNews | Logged | ForegroundEnded | Unwanted | AllSettled
+ScriptNews: TypeAlias = WorkerNews | Logged | ForegroundEnded | Unwanted | Warned | AllSettled
 
 
 @dataclass
@@ -78,7 +84,7 @@ class ScriptTask:
 
     def __call__(self, port: Port, scope: Cancellation) -> None:
         orphans.adopt()
-        session = HostSession(_NoDisplay(), self.config, [partial(self._observe, port)])
+        session = HostSession(_NoDisplay(port), self.config, [partial(self._observe, port)])
         try:
             program = session.compile(Source(self.text, self.path, is_file=True))
             with session.turn(self.text):
@@ -127,6 +133,13 @@ class ScriptTask:
 
 class _NoDisplay(Terminal):
     """This shows nothing, because the CI run is sent the cards and the output, and shows them."""
+
+    def __init__(self, port: Port) -> None:
+        super().__init__()
+        self._port = port
+
+    def warn(self, message: str) -> None:
+        _send(self._port, Warned(message))
 
     def show(self, item: Card | Io) -> None: ...
 

@@ -12,7 +12,7 @@ from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
 from ralx.ci.merged_log import ScriptLog
 from ralx.ci.results import Case, ScriptResult, Verdict
-from ralx.ci.script_process import AllSettled, ForegroundEnded, Logged, ScriptNews, Unwanted
+from ralx.ci.script_process import AllSettled, ForegroundEnded, Logged, ScriptNews, Unwanted, Warned
 from ralx.ci.selection import Selection
 from ralx.host import cards
 from ralx.host.config import SessionConfig
@@ -67,6 +67,7 @@ class CiContext(NamedTuple):
     verbose: bool
     selection: Selection
     listener: Listener | None
+    warn: Callable[[str], None]
 
 
 class Stop(NamedTuple):
@@ -155,6 +156,8 @@ class ScriptState:
                 )
             case Unwanted(services):
                 self._observed.unwanted.update(id for id in services if id in self.unsettled)
+            case Warned(text):
+                self._context.warn(text)
             case AllSettled():
                 self._is_finished = True
 
@@ -229,6 +232,7 @@ class ScriptState:
             elapsed=max(at - case.started, 0) if case.started else 0.0,
             message=mask(case.message),
             hint=mask(case.hint),
+            machine=mask(outcome.machine or worker.machine),
             location=mask(case.location),
         )
         return attempt.output.sealed(case) if (attempt := self.running.pop(worker.id, None)) else case

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
+from contextlib import closing, suppress
+from functools import cache, partial
 from itertools import count
 from math import inf
 from pathlib import Path
@@ -20,12 +20,14 @@ from ralx.ci.results import Case, ScriptResult
 from ralx.ci.run import CiRun, Plan, result_without_running
 from ralx.ci.script_state import CiContext
 from ralx.ci.selection import Selection, is_selected
+from ralx.cli.cluster_flags import with_cluster_flags
 from ralx.cli.flag_values import DURATION
 from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cause, system
+from ralx_workers import Cancellation, Cause, Cluster, Refused, Rules, system
+from ralx_workers.host.supervisor import Supervisor
 
 _SAME_SIGNAL = 0.25
 """`timeout` and some runners signal the process, then its group. Signals this many seconds apart are one."""
@@ -62,6 +64,7 @@ _HEARTBEAT = 30.0
     metavar="TIME",
     help="In a log, say what still runs after this much silence (default 30s, and never with --quiet).",
 )
+@with_cluster_flags
 @with_session_flags
 @with_recursion_limit
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
@@ -97,14 +100,16 @@ def ci(
     def warn(message: str) -> None:
         terminal.warn(github.escape_commands(mask(message)) if github.is_active() else mask(message))
 
-    checker = session_flags._replace(events=None).open(terminal, recursion_limit=recursion_limit, args=args)
+    checking = session_flags._replace(events=None, cluster=None)
+    checker = checking.open(terminal, recursion_limit=recursion_limit, args=args)
     try:
         found = discovery.find(paths)
         _refuse_clashes(found, junit_path, session_flags.events)
         if junit_path is not None:
             _truncate(junit_path)
+        cluster = _reached(session_flags.chosen_cluster())
         log = None if session_flags.events is None else EventLog(session_flags.events, warn)
-    except discovery.NotFound as error:
+    except (discovery.NotFound, Refused) as error:
         warn(str(error))
         return 2
     except OSError as error:
@@ -133,10 +138,20 @@ def ci(
                 output.finished(result)
     else:
         plan = Plan(jobs or system.cpu_count(), timeout, fail_fast)
-        rules = checker.config.rules._replace(selects=partial(is_selected, only) if only else None)
+        rules = checker.config.rules._replace(
+            cluster=cluster, selects=partial(is_selected, only) if only else None
+        )
         config, selection = checker.config._replace(rules=rules), Selection(only)
         listener = LineStream(output.paint, mask, names_scripts=len(scripts) > 1) if stream else None
-        context = CiContext(mask, log, count(1).__next__, config, session_flags.verbose, selection, listener)
+
+        @cache  # Each script has a session of its own, and they all meet the same cluster.
+        def warn_once(message: str) -> None:
+            output.write("")  # This takes any live lines away.
+            warn(message)
+
+        context = CiContext(
+            mask, log, count(1).__next__, config, session_flags.verbose, selection, listener, warn_once
+        )
         run = CiRun(plan, context, output)
         results, fault = run.run(scripts, scope, second_signal), run.fault
         if all(result.own.verdict not in ("cancelled", "not run") for result in results):
@@ -153,6 +168,13 @@ def ci(
     if scope.cause is not None:
         return scope.cause.status
     return int(bool(problems) or any(result.verdict != "passed" for result in results))
+
+
+def _reached(cluster: Cluster | None) -> Cluster | None:
+    """Raises `Refused`, once, where every script would otherwise fail with it."""
+    with closing(Supervisor(lambda _: None, Rules(cluster=cluster))) as supervisor:
+        supervisor.reach_cluster()
+    return cluster
 
 
 def _failure_of_only(message: str) -> ScriptResult:

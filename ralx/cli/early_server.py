@@ -18,7 +18,7 @@ def start_early(argv: Sequence[str]) -> None:
     """`argv` is what follows `job`."""
     words = [part for word in takewhile("--".__ne__, argv) for part in word.split("=", 1)]
     names = [name for flag, name in pairwise(words) if flag == "--session"]
-    command = words[2:3] if words[:1] == ["--session"] else words[:1]
+    command = [word for word in words[::2] if word not in ("--session", "--cluster", "--lost-after")][:1]
     with suppress(Refused, RuntimeError):  # The command itself will say what is wrong.
         folder = SessionFolder.named(names[-1] if names else os.environ.get("RALX_SESSION") or "default")
         asks = (

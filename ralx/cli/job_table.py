@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ralx.ui.job_states import attempts_text, ending_text, state_text
 from ralx.ui.layout import Line, clipped, elapsed_text, outcome_role, visible, width
-from ralx_workers import WorkerInfo, system
+from ralx_workers import WorkerInfo, machine_name, system
 
 FINISHED_SHOWN = 10
 _HEADINGS = ["ID", "LABEL", "STATE", "AGE", "LEFT", "CPU", "MEM"]
@@ -70,13 +70,19 @@ def _row(worker: WorkerInfo, now: float) -> list[str]:
         state = (
             visible(outcome.message) if outcome.is_skipped else ending_text(outcome) + attempts_text(outcome)
         )
+        state += _where(outcome.machine)
         took = elapsed_text(worker.ended - worker.born) if worker.attempt else ""
         return [*names, state.expandtabs(1), took, "", "", ""]
     state = state_text(worker).expandtabs(1)
     state = f"running, {state}" if state.startswith("attempt") else state or "running"
+    state += "" if worker.waits_for else _where(worker.machine)
     left = time_left(worker, now)
     times = [elapsed_text(now - worker.born), "" if left is None else elapsed_text(left)]
-    return [*names, state, *times, *(_usage(worker.pid) if worker.pid else ("", ""))]
+    return [*names, state, *times, *(_usage(worker.pid) if worker.pid and not worker.machine else ("", ""))]
+
+
+def _where(machine: str) -> str:
+    return f" on {machine_name(machine)}" if machine else ""
 
 
 def _usage(root: int) -> tuple[str, str]:

@@ -59,9 +59,10 @@ def _run() -> int:
 
 def _with_subcommand_first(argv: list[str]) -> list[str]:
     """`ralx --session work mcp` is `ralx mcp --session work`, and not a script named `mcp`."""
-    flag, has_value, _ = argv[0].partition("=") if argv else ("", "", "")
-    at = 1 if has_value else 2
-    if flag == "--session" and argv[at:] and argv[at] in ("agent", "job", "mcp"):
+    at = 0
+    while argv[at:] and argv[at].partition("=")[0] in ("--session", "--cluster", "--lost-after"):
+        at += 1 if "=" in argv[at] else 2
+    if argv[at:] and argv[at] in ("agent", "ci", "job", "mcp"):
         return [argv[at], *argv[:at], *argv[at + 1 :]]
     return argv
 

@@ -15,7 +15,7 @@ from ralx.host.session import HostSession
 from ralx.library.families import FAMILIES
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
-from ralx_workers import CEILING, LOST_AFTER, Limits, Rules
+from ralx_workers import CEILING, LOST_AFTER, Cluster, Limits, Rules
 
 
 class SessionFlags(NamedTuple):
@@ -51,6 +51,10 @@ class SessionFlags(NamedTuple):
             raise click.exceptions.Exit(2) from None
         return self._replace(capabilities=("workspace",))
 
+    def chosen_cluster(self, preload: tuple[str, ...] = FAMILIES) -> Cluster | None:
+        """Raises `OSError`."""
+        return cluster_at(self.cluster, self.lost_after or LOST_AFTER, preload) if self.cluster else None
+
     def open(
         self,
         display: Display,
@@ -67,10 +71,7 @@ class SessionFlags(NamedTuple):
                 shell["grant"] = grant
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
-            if self.cluster is not None:
-                rules = rules._replace(
-                    cluster=cluster_at(self.cluster, self.lost_after or LOST_AFTER, preload)
-                )
+            rules = rules._replace(cluster=self.chosen_cluster(preload))
             config = SessionConfig(starting_shell(**shell), rules, self.events, preload, attachment)
             return HostSession(display, config, observers)
         except OSError as error:

@@ -21,7 +21,11 @@ def start_job(
     replaces: int | None = None,
 ) -> WorkerInfo:
     options = recipe._replace(needs=tuple(need.label for need in needs)).options()
-    task = pickle.dumps(CommandTask(recipe, dict(env)))
+    if recipe.code is not None and not options.stays_here:
+        from ralx.runtime import environment, placement
+
+        options = placement.leaving_behind(environment.seed(env), options)
+    task = pickle.dumps(CommandTask(recipe, dict(env) if options.stays_here else None))
     return session.start(task, options, [need.id for need in needs], replaces)
 
 
@@ -36,7 +40,8 @@ def compile_code(code: str) -> "CompiledProgram":
 
 
 class CommandTask:
-    def __init__(self, recipe: Recipe, env: dict[str, str]) -> None:
+    def __init__(self, recipe: Recipe, env: dict[str, str] | None) -> None:
+        """A job that goes to a cluster is given no `env`."""
         self.recipe, self.env = recipe, env
 
     def __call__(self, port: Port, scope: Cancellation) -> object:
@@ -45,11 +50,13 @@ class CommandTask:
         from ralx.runtime.spawning import BlockTask
 
         recipe = self.recipe
-        if recipe.code is None:
-            shell = ShellState(recipe.cwd, environment.Exact(self.env), grant=recipe.grant)
-        else:
-            env = environment.seed(self.env)
-            shell = ShellState(recipe.cwd, env, recipe.argv, loading=("",), grant=recipe.grant, run="job")
+        shell = ShellState(recipe.cwd, {}, grant=recipe.grant, is_remote=self.env is None)
+        if self.env is not None:
+            shell = shell._replace(
+                env=(environment.Exact if recipe.code is None else environment.seed)(self.env)
+            )
+        if recipe.code is not None:
+            shell = shell._replace(args=recipe.argv, loading=("",), run="job")
 
         def block(cx: "Context", depth: int) -> None:
             if recipe.code is None:

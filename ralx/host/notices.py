@@ -2,7 +2,7 @@
 
 from ralx.host.cards import decode
 from ralx.host.display import BoundaryTurn
-from ralx_workers import Cause, Delivery, Outcome, show_duration
+from ralx_workers import Cause, Delivery, Outcome, on_machine, show_duration
 
 
 def boundary_turn(delivery: Delivery) -> BoundaryTurn:
@@ -10,6 +10,8 @@ def boundary_turn(delivery: Delivery) -> BoundaryTurn:
     worker, label, outcome, values, elapsed, stderr_tail, stdout_tail, ceiling, is_agent, *_ = delivery
     kind = "agent" if is_agent else "spawn"
     text = f"[{kind} '{label}' is ready]" if delivery.is_ready else notice(label, outcome, ceiling, kind)
+    if outcome is not None and outcome.kind != "ok" and not outcome.is_quiet:
+        text += on_machine(outcome.machine)
     text += " (repeat)" * delivery.is_repeat
     reply = outcome.message if is_agent and outcome is not None and outcome.kind == "ok" else ""
     items = [decode(surfaced) for surfaced in values]

@@ -6,9 +6,12 @@ That data is part of the journal's format 1. Anyone who can write the journal ma
 import os
 from typing import NamedTuple
 
-from ralx_workers import CEILING, LONGEST, Data, Limits, Rules, SpawnOptions
+from ralx.host.cluster import cluster_at
+from ralx.library.families import FAMILIES
+from ralx_workers import CEILING, LONGEST, LOST_AFTER, Data, Limits, Rules, SpawnOptions
 from ralx_workers.sandbox.policy import Files, Grant, Layer, Programs
 
+_PRELOAD = (*FAMILIES, "ralx.host.command_job")
 _NUMBER, _NONE = (int, float), type(None)
 
 
@@ -28,10 +31,16 @@ class Recipe(NamedTuple):
     retries: int = 0
     service: bool = False
     grant: Grant = ()
+    cluster: str | None = None
+    """An address, or the absolute path of a scheduler file. Older journals lack this field and the next."""
+    lost_after: float | None = None
 
     def rules(self) -> Rules:
         """For a front end that has no limits of its own."""
-        return Rules(Limits(self.ceiling or CEILING), binds_services=self.ceiling is not None)
+        cluster = cluster_at(self.cluster, self.lost_after or LOST_AFTER, _PRELOAD) if self.cluster else None
+        return Rules(
+            Limits(self.ceiling or CEILING), binds_services=self.ceiling is not None, cluster=cluster
+        )
 
     def options(self) -> SpawnOptions:
         return SpawnOptions(
@@ -42,6 +51,7 @@ class Recipe(NamedTuple):
             retries=self.retries,
             service=self.service,
             recipe=self.to_data(),
+            is_local=self.cluster is None,
         )
 
     def to_data(self) -> Data:
@@ -62,6 +72,8 @@ class Recipe(NamedTuple):
             retries=_field(data, "retries", int),
             service=_field(data, "service", bool),
             grant=tuple(map(_layer, _field(data, "grant", list))),
+            cluster=None if data.get("cluster") is None else _word("cluster", data["cluster"]),
+            lost_after=_seconds(data, "lost_after") if "lost_after" in data else None,
         )
         if not os.path.isabs(recipe.cwd):
             raise ValueError("its `cwd` is not an absolute path")

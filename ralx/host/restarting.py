@@ -44,6 +44,8 @@ def restart_job(
     needs = [_need(session, jobs, old, label) for label in dict.fromkeys(recipe.needs)]
     words = recipe.argv if recipe.code is None else ("ralx", "-c", recipe.code, *recipe.argv)
     say(visible(f"restarting '{recipe.label}': {' '.join(map(_quoted, words))}"))
+    if recipe.cluster is not None:
+        say(f"  on the cluster {_quoted(recipe.cluster)}")
     say(f"  in {_quoted(recipe.cwd)}, {'under this grant:' if recipe.grant else 'with no grant'}")
     for layer in recipe.grant:
         say(visible(f"  {layer.origin}: {summary(layer)}"))

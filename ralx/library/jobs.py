@@ -9,7 +9,7 @@ from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, IllTyped
 from ralx.runtime.spawning import start
-from ralx.runtime.values import HandleValue, List, Map, Value
+from ralx.runtime.values import MAPS, HandleValue, List, Map, Value
 from ralx.runtime.values.text import block_opening
 from ralx_workers import BACKOFF, READY_TIMEOUT, Limits, SpawnOptions, WorkerRef
 
@@ -50,7 +50,10 @@ def read_options(who: str, written: Map, known: Sequence[str]) -> dict[str, Any]
     if unknown := [name for name in written if name not in known]:
         raise Failure(f"{who} has no option `{unknown[0]}`")
     try:
-        return {name: read_option(name, value) for name, value in written.items()}
+        return {
+            name: read_option(name, dict(value.items()) if isinstance(value, MAPS) else value)
+            for name, value in written.items()
+        }
     except ValueError as error:
         raise Failure(f"{who}: {error}") from None
 
@@ -64,6 +67,8 @@ def job_options(label: str, given: dict[str, Any]) -> SpawnOptions:
         is_job=True,
         retries=given.get("retries", 0),
         backoff=given.get("backoff", BACKOFF),
+        is_local="on" in given,
+        resources=given.get("resources"),
     )
 
 

@@ -9,7 +9,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.environment import lookup
 from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.files import permits, readable
-from ralx.runtime.paths import absolute, resolve
+from ralx.runtime.paths import absolute, require_directory, resolve
 from ralx.runtime.values import Map
 from ralx.runtime.values.type_check import check_exports
 from ralx.syntax.diagnostics import Diagnostic, StaticError
@@ -89,6 +89,8 @@ def find(cx: Context, path: str, containing_file: str) -> str:
         raise NoSuchModule(f"{path}: no such file", hint=f"write the whole name: `{path}.ral`")
     if any(map(os.path.exists, candidates)):
         raise Failure(f"{path}: not a regular file")
+    if not (os.path.isabs(path) or os.path.isdir(beside)):
+        require_directory(cx, path)
     elsewhere = (
         f", and in RAL_PATH ({':'.join(search)})" if search else "; RAL_PATH can name other directories"
     )

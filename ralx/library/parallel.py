@@ -61,7 +61,8 @@ class _Par:
         self._block: Value = None
         """`f`, on its way to every item."""
         self._keeps_going = who == "par-settled"
-        self._team = Team.new(given.get("jobs", system.cpu_count()), fail_fast=not self._keeps_going)
+        width = given.get("jobs", system.cpu_count())
+        self._team = Team.new(width, fail_fast=not self._keeps_going, follows_cluster="jobs" not in given)
         self._options = job_options("", given)._replace(held=True, team=self._team)
         self._file: ResumeFile | None = None
         self._results: dict[int, Value] = {}

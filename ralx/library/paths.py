@@ -8,7 +8,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.environment import has_prefix
 from ralx.runtime.errors import Failure
 from ralx.runtime.files import readable
-from ralx.runtime.paths import absolute, folded, followed, names_place, resolve
+from ralx.runtime.paths import absolute, folded, followed, names_place, require_directory, resolve
 from ralx.runtime.values import List, Variant, option
 
 
@@ -73,6 +73,7 @@ def glob(cx: Context, pattern: str) -> List:
         root = resolve(cx, head or "/")
         found = expand(tree, root, root, slash + rest, cx.scope.check)
     else:
+        require_directory(cx, pattern)
         found = expand(tree, cx.cwd, "", pattern, cx.scope.check)
     # With `./`, no command takes a name for an option, and no builtin takes it for the home directory.
     return List(

@@ -32,6 +32,10 @@ class ShellState(NamedTuple):
     grant: Grant = ()
     run: str = ""
     """A random name for the run. Each worker adds one for its job and one for its attempt, after slashes."""
+    env_set: Mapping[str, str] = {}
+    """The part of `env` that the script has set. Only this goes to another machine."""
+    is_remote: bool = False
+    """This is one of a cluster's machines, where `cwd` may not exist."""
 
 
 class Context:
@@ -62,7 +66,7 @@ class Context:
         stderr: Sink,
     ) -> None:
         self.cwd, self.env, self.args, self.recursion_limit, self.handlers = shell[:5]
-        self.loading, self.grant, self.run = shell[5:]
+        self.loading, self.grant, self.run, self.env_set, self.is_remote = shell[5:]
         self.port = port
         self.scope = scope
         self.stdin = stdin
@@ -91,6 +95,8 @@ class Context:
             self.loading,
             self.grant,
             self.run,
+            self.env_set,
+            self.is_remote,
         )
 
     def set_limit(self, limit: int) -> None:

@@ -75,19 +75,21 @@ def capture(cx: Context, depth: int, body: Value) -> str:
 
 
 def within(cx: Context, depth: int, options: Map, body: Value) -> Value:
-    cwd, env = cx.cwd, cx.env
+    cwd, env, env_set = cx.cwd, cx.env, cx.env_set
     inner_cwd = (
         directory_to_enter(cx, to_text(options["dir"], cx.scope), "within") if "dir" in options else cwd
     )
-    inner_env = {**env, **_overrides(options["env"])} if "env" in options else env
+    overrides = _overrides(options["env"]) if "env" in options else None
     handler_set = _handler_set(options)
-    cx.cwd, cx.env = inner_cwd, inner_env
+    cx.cwd = inner_cwd
+    if overrides:
+        cx.env, cx.env_set = {**env, **overrides}, {**env_set, **overrides}
     if handler_set is not None:
         cx.handlers += (handler_set,)
     try:
         return apply(cx, depth, body)
     finally:
-        cx.env = env
+        cx.env, cx.env_set = env, env_set
         if "dir" in options:
             cx.cwd = cwd
         if handler_set is not None:

@@ -14,7 +14,7 @@ from ralx.checker.signatures import AS_WRITTEN
 from ralx.runtime.values import Map, Variant, option
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location, Source
-from ralx_workers import Cancelled, Cause, Refused, last_lines, shortage, visible
+from ralx_workers import Cancelled, Cause, Refused, last_lines, on_machine, shortage, visible
 
 SOURCE: Final = "__path__"
 """The global under which generated code keeps its `Source`. cloudpickle ships this one with any function."""
@@ -57,6 +57,8 @@ class Failure(Exception):
         """The job or item whose failure this is. People are told, but the error record is unchanged."""
         self.last_output = b""
         """The end of what the worker wrote."""
+        self.machine: str | None = None
+        """If it came from a worker, where that ran, or "" for the host's machine. Only people are told."""
 
     @property
     def headline(self) -> str:
@@ -65,7 +67,7 @@ class Failure(Exception):
     def described(self, prefix: str = "") -> str:
         """As lines for a stream, on which no worker's output can act."""
         quoted = [f"  │ {line}" for line in last_lines(self.last_output)]
-        return "\n".join([visible(prefix + self.headline), *quoted])
+        return "\n".join([visible(prefix + self.headline + on_machine(self.machine)), *quoted])
 
     @property
     def cause(self) -> Cause | None:
@@ -86,7 +88,8 @@ class Failure(Exception):
 
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         output = tuple(last_lines(self.last_output))
-        own = Diagnostic("R0001", self.headline, self.location, self.hint, self.related, output=output)
+        message = self.headline + on_machine(self.machine)
+        own = Diagnostic("R0001", message, self.location, self.hint, self.related, output=output)
         return (*self.causes, own)
 
 

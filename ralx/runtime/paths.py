@@ -20,8 +20,20 @@ def resolve(cx: Context, path: str, start: str | None = None) -> str:
 def absolute(cx: Context, path: str, start: str | None = None) -> str:
     """The path joined to `start`, or to the working directory, with nothing folded away."""
     environment.refuse_nul(path)
-    start = start or cx.cwd
-    return os.path.join(start, environment.expand(path, cx.env) if names_place(path, start) else path)
+    if names_place(path, start or cx.cwd):
+        path = environment.expand(path, cx.env)
+    if cx.is_remote and not start and not path.startswith("/"):
+        require_directory(cx, path)
+    return os.path.join(start or cx.cwd, path)
+
+
+def require_directory(cx: Context, subject: str) -> None:
+    """A cluster's machine may lack the working directory, and "no such file" would blame the wrong one."""
+    if cx.is_remote and not os.path.isdir(cx.cwd):
+        raise Failure(
+            f"{subject}: the working directory {cx.cwd} does not exist on this machine",
+            hint="ralx copies no files: share it with the cluster, `cd` elsewhere, or spawn with [on: `here]",
+        )
 
 
 def names_place(path: str, start: str) -> bool:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ralx.runtime import audit
+from ralx.runtime import audit, placement
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
@@ -54,9 +54,8 @@ class BlockTask:
 
     def __call__(self, port: Port, scope: Cancellation) -> Value:
         orphans.adopt()
-        cx = Context(
-            self._shell, port, scope, None, FileSink(1), FileSink(2) if self._is_watched else KeptSink(2)
-        )
+        shell = placement.arrived(self._shell, port)
+        cx = Context(shell, port, scope, None, FileSink(1), FileSink(2) if self._is_watched else KeptSink(2))
         cx.run += f"/{self._job}/{os.urandom(6).hex()}"
         try:
             value = self._evaluate(cx)
@@ -74,6 +73,8 @@ class BlockTask:
                     cx.stderr.write(failure.last_output, scope)
             place = failure.location and list(failure.location)
             detail = [failure.cmd, failure.reason, failure.hint, place, failure.subject]
+            if failure.machine is not None and port.has_cluster:
+                detail.append(failure.machine)
             raise TaskFailed(failure.status, failure.headline, detail, scope.cause) from None
         return value
 
@@ -99,7 +100,8 @@ def start(
 ) -> HandleValue:
     cx.scope.check()
     began, place = audit.now(), here()
-    task = BlockTask(block, args, cx.shell(), options, audited, ready)
+    shell, options = placement.departing(cx, options)
+    task = BlockTask(block, args, shell, options, audited, ready)
     worker = cx.port.spawn(task, options._replace(site=place and [*place]), cx.scope, needs)
     lifetime = Variant("durable" if options.service else "worker")
     audit.observe(cx, began, "worker", id=worker.id, cmd=options.label, **{"class": lifetime})
@@ -118,6 +120,13 @@ def is_same_run(one: str, other: str) -> bool:
 
 def failure_of(outcome: Outcome) -> Failure:
     """What awaiting a worker that did not succeed raises."""
+    failure = _failure_of(outcome)
+    if failure.machine is None:
+        failure.machine = outcome.machine
+    return failure
+
+
+def _failure_of(outcome: Outcome) -> Failure:
     if outcome.is_lost:
         return Failure(f"the worker was lost: {outcome.message}", status=outcome.status)
     if outcome.signal is not None:
@@ -127,13 +136,14 @@ def failure_of(outcome: Outcome) -> Failure:
             reason=Variant("signaled", outcome.signal),
         )
     match outcome.detail:
-        case [cmd, Variant() as reason, hint, place, str(subject)]:
+        case [cmd, Variant() as reason, hint, place, str(subject), *further]:
             message = outcome.message.removeprefix(f"{subject}: ") if subject else outcome.message
             location = place and Location(*place)
             failure = Failure(
                 message, status=outcome.status, hint=hint, reason=reason, cmd=cmd, location=location
             )
             failure.subject = subject
+            failure.machine = str(further[0]) if further else None  # That of a worker which it awaited.
             return failure
     if outcome.cause is not None:
         return cancellation(outcome.cause)

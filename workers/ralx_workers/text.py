@@ -118,3 +118,13 @@ class HeadTail:
         lost = min(self.lost, -into_tail)
         with memoryview(self.head) as head, memoryview(self.tail) as tail:
             return b"".join((head[start:], marker % lost if lost > 0 else b"", tail[max(into_tail, 0) :]))
+
+
+def machine_name(machine: str) -> str:
+    """A cluster's machine chooses its own name."""
+    return one_line(machine, 200)
+
+
+def on_machine(machine: str | None) -> str:
+    """What follows a notice or an error. It is empty for the host's own machine."""
+    return f" (on {machine_name(machine)})" if machine else ""

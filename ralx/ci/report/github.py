@@ -10,7 +10,7 @@ from ralx.ci.report.text import cards_text, case_name, failure_text, flaky_reaso
 from ralx.ci.results import ScriptResult
 from ralx.syntax.source import Location
 from ralx.ui.layout import elapsed_text, visible
-from ralx_workers import abridged
+from ralx_workers import abridged, on_machine
 
 _SUMMARY_MOST = 2**20
 """GitHub drops a step's whole summary if it has more bytes."""
@@ -50,7 +50,11 @@ def annotations(result: ScriptResult) -> str:
             message = found.message + (f"\nhint: {found.hint}" if found.hint else "")
             commands.append(_annotation(level, f"{level}[{found.code}]", message, result, found.location))
     for case in () if result.errors else result.failures:
-        parts = case.message or case.verdict, case.hint and f"hint: {case.hint}", last_output(case)
+        parts = (
+            (case.message or case.verdict) + on_machine(case.machine),
+            case.hint and f"hint: {case.hint}",
+            last_output(case),
+        )
         title = f"{case_name(case)} {case.verdict}"
         commands.append(_annotation("error", title, "\n".join(filter(None, parts)), result, case.location))
     for case in result.workers:

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ralx.ci.report.text import cards_text, case_name, failure_text, flaky_text
 from ralx.ci.results import Case, ScriptResult, Verdict
 from ralx.ui.layout import visible
-from ralx_workers import abridged, readable
+from ralx_workers import abridged, machine_name, readable
 
 _FILE_MOST = 25_000_000
 """GitLab reads no report of 30 MB."""
@@ -96,7 +96,10 @@ def _fill(element: Element, result: ScriptResult, case: Case, most: int) -> None
         )
         _add_output(rerun, attempt, "", most)
     note = f"[handled by the script: {message}]" if case.verdict == "handled" else ""
-    _add_output(element, case, f"[flaky: {flaky_text(case)}]" if case.is_flaky else note, most)
+    note = f"[flaky: {flaky_text(case)}]" if case.is_flaky else note
+    # Jenkins's schema has no place on a case for a host or a property.
+    where = case.machine and f"[ran on {machine_name(case.machine)}]"
+    _add_output(element, case, "\n".join(filter(None, [note, where])), most)
 
 
 def _message(case: Case) -> str:

@@ -14,7 +14,7 @@ from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import Line, card_lines, clipped, elapsed_text, visible
 from ralx.ui.progress import progress_text
-from ralx_workers import Progress
+from ralx_workers import Progress, machine_name
 
 _NAMED = 5
 """How many workers a line names."""
@@ -81,11 +81,20 @@ def case_line(case: Case) -> Line:
         ending += f": {entry(case.message)}"
     elif case.has_failed and case.retried and not case.ended_in_pause:
         ending += f" on attempt {case.attempts}"
-    return [("", f"{case_name(case)} "), (role, ending), _took(case)]
+    return [("", f"{case_name(case)} "), (role, ending), _took(case), ("muted", _where(case))]
+
+
+def _where(case: Case) -> str:
+    return f" on {machine_name(case.machine)}" if case.machine else ""
 
 
 def attempt_line(attempt: Case, number: int) -> Line:
-    return [("warn", f"attempt {number}"), _took(attempt), ("", f": {entry(attempt.message)}")]
+    return [
+        ("warn", f"attempt {number}"),
+        _took(attempt),
+        ("muted", _where(attempt)),
+        ("", f": {entry(attempt.message)}"),
+    ]
 
 
 def activity(state: ScriptState, now: float) -> Line:

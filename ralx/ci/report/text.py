@@ -7,7 +7,7 @@ from ralx.ci.results import Case, ScriptResult
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import Line, card_lines, unstyled, visible
-from ralx_workers import readable
+from ralx_workers import on_machine, readable
 
 
 def case_name(case: Case) -> str:
@@ -34,7 +34,8 @@ def failure_text(result: ScriptResult, case: Case) -> str:
     """The message, the source line and the last lines of output; or every static error."""
     if result.errors:
         return plain_text(line for error in result.errors for line in diagnostic_lines(error))
-    lines = diagnostic_lines(Diagnostic("", case.message or case.verdict, case.location, case.hint))
+    message = (case.message or case.verdict) + on_machine(case.machine)
+    lines = diagnostic_lines(Diagnostic("", message, case.location, case.hint))
     lines[0][0] = ("", "")
     return "\n\n".join(filter(None, [plain_text(lines), last_output(case)]))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ralx.cli.cluster_flags import with_cluster_flags
 from ralx.cli.flag_values import DURATION, SIZE, load_grant
 from ralx.cli.job.output import Unwritable, say, write_out
 from ralx.cli.job.target import Target
@@ -36,6 +37,9 @@ def _with_target(command: Callable[..., int]) -> Callable[..., int]:
     def run(session: str | None, max_workers: int | None = None, **given: Any) -> int:
         group = click.get_current_context().find_root().params
         session = group["session"] if session is None else session
+        for name in ("cluster", "lost_after"):
+            if name in given and given[name] is None:
+                given[name] = group[name]
         try:
             return command(Target(session, max_workers or group["max_workers"]), **given)
         except Refused as refusal:
@@ -50,7 +54,8 @@ def _with_target(command: Callable[..., int]) -> Callable[..., int]:
 @click.group(no_args_is_help=True)
 @_SESSION
 @_MAX_WORKERS
-def job(session: str | None, max_workers: int | None) -> None:
+@with_cluster_flags
+def job(**_: Any) -> None:
     """Run jobs that outlive the terminal, and hear once of how each ended, in any shell.
 
     \b
@@ -88,6 +93,7 @@ def job(session: str | None, max_workers: int | None) -> None:
     metavar="PROFILE,...",
     help="Confine it by these profiles: read-only, workspace, offline, or .ral files.",
 )
+@with_cluster_flags
 @_MAX_WORKERS
 @_with_target
 @click.argument("argv", nargs=-1, type=click.UNPROCESSED, metavar="[--] COMMAND [ARG]...")
@@ -123,17 +129,18 @@ def start(
 
 @job.command(short_help="Run a job again, and print the new id.")
 @_CEILING
+@with_cluster_flags
 @_MAX_WORKERS
 @_with_target
 @click.argument("name")
-def restart(target: Target, name: str, ceiling: float | None) -> int:
+def restart(target: Target, name: str, **changes: Any) -> int:
     """Run a job from `ralx job start` again, as a new job. If the old one still runs, it is cancelled.
 
-    It keeps its directory, options and grant, and takes the present environment.
+    It keeps its directory, options, cluster and grant, and takes the present environment.
     """
     from ralx.cli.job import starting
 
-    return starting.restart(target, name, ceiling)
+    return starting.restart(target, name, **changes)
 
 
 @job.command("list")

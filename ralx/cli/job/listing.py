@@ -47,6 +47,7 @@ def _job_row(job: WorkerInfo, now: float) -> Data:
         "service": job.is_service,
         "parent": job.parent,
         "pid": None if outcome else job.pid or None,
+        "machine": (outcome.machine if outcome else job.machine) or None,
         "elapsed": round(max((job.ended if outcome else now) - job.born, 0), 3) if job.attempt else None,
         "time_left": None if left is None else round(left, 3),
     }

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from ralx.cli.job.output import say, write_out
 from ralx.cli.job.target import Target
@@ -23,28 +24,37 @@ def start(target: Target, recipe: Recipe) -> int:
     """The recipe's needs are still as the user named them."""
     if recipe.code is not None and (status := _check(recipe.code, recipe.argv)):
         return status
+    recipe = _with_full_address(recipe)
     rules = recipe.rules()
     with target.holding(recipe.needs[0], rules) if recipe.needs else target.attached(rules) as session:
         needs = [target.find(session, name) for name in recipe.needs]
         job = start_job(session, recipe, os.environ, needs)
     # This is no error, since a job that is ahead of this one may yet make the program.
-    if recipe.code is None and not needs and not _exists(recipe.argv[0]):
+    if recipe.code is None and not needs and recipe.options().stays_here and not _exists(recipe.argv[0]):
         say(f"warning: {recipe.argv[0]}: command not found{_hint(recipe.argv[0])}")
     if recipe.label.isascii() and recipe.label.isdigit() and recipe.label != str(job.id):
         say(f"warning: as a name, {recipe.label} means the job with that id, if any; call this one {job.id}")
     return _report(job, recipe)
 
 
-def restart(target: Target, name: str, ceiling: float | None) -> int:
+def restart(target: Target, name: str, **changes: Any) -> int:
+    """`changes` are to fields of the recipe. None keeps what it has."""
     from ralx.host.restarting import recipe_of, restart_job
 
     with target.holding(name) as reading:
         recipe = recipe_of(reading, old := target.find(reading, name))
-        recipe = recipe._replace(ceiling=ceiling or recipe.ceiling)
+        recipe = recipe._replace(**{field: value for field, value in changes.items() if value is not None})
+        recipe = _with_full_address(recipe)
         # A front end gives its limits as it attaches, and these were not known until now.
         with target.attached(recipe.rules()) as session:
             job = restart_job(session, old, recipe, os.environ, say)
     return _report(job, recipe)
+
+
+def _with_full_address(recipe: Recipe) -> Recipe:
+    """A scheduler file must be found again from any directory."""
+    cluster = recipe.rules().cluster
+    return recipe._replace(cluster=cluster.address if cluster else None)
 
 
 def _report(job: WorkerInfo, recipe: Recipe) -> int:

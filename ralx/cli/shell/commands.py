@@ -160,7 +160,13 @@ class Commands:
 
         named, shell = self.session.named, self.session.shell
         assert named is not None
-        return restart_job(named, old, recipe_of(named, old), shell.env, self._say, shell.grant)
+        recipe, cluster = recipe_of(named, old), self.session.config.rules.cluster
+        if recipe.cluster not in (None, cluster and cluster.address):
+            raise CommandError(
+                f"'{old.label}' ran on the cluster {recipe.cluster}, which is not this shell's: "
+                "use `ralx job restart`"
+            )
+        return restart_job(named, old, recipe, shell.env, self._say, shell.grant)
 
     def _cancel(self, name: str) -> None:
         running = self.session.running()

@@ -18,9 +18,13 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
             names: dict[str, Data] = {"worker": info.id, "label": info.label}
             yield "queued", {**names, "parent": info.parent, "needs": needs, "service": info.is_service}
         case Born(info) if info.attempt > 1:
-            yield "attempt", {"worker": info.id, "attempt": info.attempt, "pid": info.pid}
+            yield (
+                "attempt",
+                {"worker": info.id, "attempt": info.attempt, "pid": info.pid, **_on(info.machine)},
+            )
         case Born(info):
             names = {"worker": info.id, "label": info.label, "pid": info.pid, "parent": info.parent}
+            names |= _on(info.machine)
             yield "born", names if info.team is None else {**names, "par": info.team}
         case Ready(info):
             yield "ready", {"worker": info.id}
@@ -58,7 +62,11 @@ def ending(outcome: Outcome) -> dict[str, Data]:
         fields["skipped"] = outcome.message.removeprefix("skipped: ")
     if outcome.is_lost:
         fields["lost"] = True
-    return fields
+    return fields | _on(outcome.machine)
+
+
+def _on(machine: str) -> dict[str, Data]:
+    return {"machine": machine} if machine else {}
 
 
 def _shown(surfaced: Surfaced, item: Card | Io, via: Via) -> tuple[str, dict[str, Data]]:

@@ -8,6 +8,7 @@ from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, not_runnable, recovered
 from ralx.runtime.handlers import HandlerSet, find_catch_all, find_named, without
+from ralx.runtime.paths import require_directory
 from ralx.runtime.polling import polled
 from ralx.runtime.process.redirects import Redirects, before_opening, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
@@ -171,6 +172,10 @@ def find_program(cx: Context, name: str) -> str | None:
 
 
 def _locate(cx: Context, name: str) -> str:
+    try:
+        require_directory(cx, name)
+    except Failure as missing:
+        raise not_runnable(missing.message, missing.hint) from None
     path = None if "\0" in name else find_program(cx, name)
     if path is None:
         raise Failure(f"{name}: command not found", status=127, reason=Variant("not-found"))

@@ -74,7 +74,9 @@ class Record:
         front_end = parent.front_end if parent else request.front_end or host
         self.cluster: Cluster | None = None if options.stays_here else front_end.cluster
         self.machine = ""
-        self.host_environment: bytes = options.host_environment or (parent.host_environment if parent else b"")
+        self.host_environment: bytes = options.host_environment or (
+            parent.host_environment if parent else b""
+        )
         self.depth: int = parent.depth + 1 if parent else 0
         self.limits: Limits = _limits(options, parent, front_end)
         self.grants: tuple[bytes, ...] = (*(parent.grants if parent else ()), *filter(None, [options.grant]))
