@@ -16,7 +16,7 @@ DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/ag
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test shells test-newest test-oldest stress lint bench bench-more bench-install clean
+.PHONY: demo test test-cluster shells test-newest test-oldest stress lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
@@ -24,6 +24,10 @@ demo: .venv/has-ralx
 test: .venv/has-test
 	@$(MAKE) --no-print-directory shells || echo "The tests of the missing shells' hooks will be skipped."
 	$(BIN)/pytest -q -n auto
+
+# The tests of the contract again, on a Dask cluster, and the tests that kill or stop parts of a cluster.
+test-cluster: .venv/has-test
+	$(BIN)/pytest -q -n auto -m cluster tests/workers tests/cluster
 
 # zsh and fish, for the tests of `ralx job hook`. One that is not on PATH comes from conda-forge.
 shells:

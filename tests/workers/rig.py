@@ -20,13 +20,16 @@ PATIENCE = 30
 class Host:
     """A supervisor, with all that it observed and showed, and a clock that can skip ahead."""
 
-    def __init__(self, observe=None, *, grace=PATIENCE, max_workers=None, ceiling=3600, **options):
+    def __init__(
+        self, observe=None, *, grace=PATIENCE, max_workers=None, ceiling=3600, cluster=None, **options
+    ):
         self.events = []
         self.shown = []
         self.skipped = 0
         self._also = observe
         self._changed = threading.Condition()
-        rules = Rules(Limits(ceiling), max_workers, grace, self._clock)
+        rules = Rules(Limits(ceiling), max_workers, grace, self._clock, cluster=cluster)
+        self.cluster = cluster
         self.supervisor = Supervisor(self._observe, rules, **{"preload": [__name__], **options})
         self.new_turn()
 
@@ -52,7 +55,20 @@ class Host:
         self.supervisor.fileno()
 
     def spawn(self, task, label="task", scope=None, **options):
-        return self.port.spawn(task, SpawnOptions(label, **options), scope)
+        """On a cluster a worker has its handle before its process. This returns once it has both."""
+        handle = self.port.spawn(task, SpawnOptions(label, **options), scope)
+        if self.cluster:
+            id = handle.id
+            self.supervisor._collector.until(lambda: self._has_started(id), scope, PATIENCE)
+        return handle
+
+    def _has_started(self, id):
+        record = self.supervisor._collector.ledger.live.get(id)
+        return record is None or record.attempt > 0
+
+    def placed(self, outcome):
+        """That outcome, as a worker has it on this host's backend."""
+        return outcome._replace(machine=f"wide@{os.uname().nodename}" if self.cluster else "")
 
     def join(self, handle):
         return self.port.join([handle], Cancellation())[1]

@@ -9,6 +9,8 @@ from ralx_workers.events import Dropped
 from ralx_workers.port import SpawnOptions, Surfaced
 from workers.rig import PATIENCE, forged, idle, say, summary, surfacing, wait_readable
 
+pytestmark = pytest.mark.contract
+
 
 def test_d1_the_foreground_renders_now_on_the_calling_thread(host):
     seen = []

@@ -8,12 +8,16 @@ import subprocess
 import threading
 import tracemalloc
 
+import pytest
+
 from ralx_workers.data import Variant
 from ralx_workers.events import Died, Output
 from ralx_workers.port import SpawnOptions
 from ralx_workers.state.buffers import MAX_BYTES, MAX_VALUES
 from ralx_workers.wire.messages import Poll, control_frame
 from workers.rig import PATIENCE, idle, say, summary, surfacing
+
+pytestmark = pytest.mark.contract
 
 MEGABYTE = bytes(1_000_000)
 
@@ -184,4 +188,4 @@ def test_d15_an_observer_that_raises_is_reported_and_loses_no_delivery(make_host
     host = make_host(observe=lambda event: 1 / 0)
     host.spawn(surfacing("card"))
     assert summary(host.drain()) == [("task", ["card"])]
-    assert faults == [ZeroDivisionError] * 2
+    assert faults == [ZeroDivisionError] * (3 if host.cluster else 2)  # There it is also queued.

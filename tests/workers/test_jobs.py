@@ -10,6 +10,8 @@ from ralx_workers.limits import Limits
 from ralx_workers.port import SpawnOptions, TaskFailed
 from workers.rig import idle, say, summary, surfacing
 
+pytestmark = pytest.mark.contract
+
 
 def job(host, task, label="job", needs=(), **options):
     return host.port.spawn(task, SpawnOptions(label, is_job=True, **options), None, needs)

@@ -14,6 +14,8 @@ from ralx_workers.port import Refused, SpawnOptions, Surfaced
 from ralx_workers.wire.joined_flags import JoinedFlags
 from workers.rig import forged, idle, say, summary, surfacing, wait_stopped
 
+pytestmark = pytest.mark.contract
+
 
 def test_d6_await_shows_the_cards_once_and_there_is_no_notice(host):
     handle = host.spawn(surfacing(1, 2, result="value"))
@@ -162,6 +164,9 @@ def stopping_awaiter(target, step):
     return task
 
 
+by_its_own_flag = pytest.mark.local_only("a remote worker has no flags: the host claims and adopts for it")
+
+
 def stopped_at(host, step):
     target = host.spawn(surfacing("card", result=1), "target")
     host.died("target")
@@ -170,6 +175,7 @@ def stopped_at(host, step):
     return target, pid
 
 
+@by_its_own_flag
 @pytest.mark.parametrize("step", ["answered", "lock held", "flag set, lock held", "claimed"])
 @pytest.mark.parametrize("then", ["boundary", "await"])
 def test_d9_a_claimant_killed_before_adoption_gives_the_batch_back(host, step, then):
@@ -190,6 +196,7 @@ def test_d9_a_claimant_killed_after_adoption_delivers_the_batch_as_its_own(host)
     assert summary(host.drain()) == [("awaiter", ["card"])]
 
 
+@by_its_own_flag
 @pytest.mark.parametrize("step", ["answered", "lock held", "flag set, lock held", "claimed"])
 def test_d6_a_stopped_claimant_blocks_nobody_and_the_flag_decides(host, step):
     target, pid = stopped_at(host, step)

@@ -9,11 +9,13 @@ import threading
 import pytest
 
 from ralx_workers.data import Variant
-from ralx_workers.events import Born, Died, Observed, Output
+from ralx_workers.events import Born, Died, Observed, Output, Queued
 from ralx_workers.port import Outcome, Refused, SpawnOptions, Surfaced, TaskFailed
 from ralx_workers.wire.frames import CARD, CONTROL, HEADER, value_frame
 from ralx_workers.wire.messages import Finished, Join, Start, control_frame
 from workers.rig import idle, say, summary, surfacing, wait_gone
+
+pytestmark = pytest.mark.contract
 
 
 def test_d4_ok_keeps_the_value_with_the_handle(host):
@@ -23,7 +25,7 @@ def test_d4_ok_keeps_the_value_with_the_handle(host):
     assert delivery[:4] == (
         handle.id,
         "build",
-        Outcome("ok", 0),
+        host.placed(Outcome("ok", 0)),
         [Surfaced(handle.id, card), Surfaced(handle.id, 2)],
     )
     assert host.join(handle).value() == {1, 2}
@@ -53,14 +55,16 @@ def test_d3_d4_any_ending_delivers_what_came_before(host, fault, outcome):
 
     handle = host.spawn(task)
     [delivery] = host.drain()
-    assert (delivery.outcome, delivery.stderr_tail) == (outcome, b"err")
+    assert (delivery.outcome, delivery.stderr_tail) == (host.placed(outcome), b"err")
     assert summary([delivery]) == [("task", ["half way"])]
     report = host.join(handle)
-    assert (report.outcome, report.stdout, report.stderr) == (outcome, b"out", b"err")
+    assert (report.outcome, report.stdout, report.stderr) == (host.placed(outcome), b"out", b"err")
     with pytest.raises(Refused, match="no value"):
         report.value()
-    assert [kind for kind in map(type, host.events) if kind is not Output] == [Born, Died, Observed]
-    assert [type(event) for event in (host.events[0], *host.events[-2:])] == [Born, Died, Observed]
+    first = [Queued, Born] if host.cluster else [Born]
+    kinds = [*map(type, host.events)]
+    assert [kind for kind in kinds if kind is not Output] == [*first, Died, Observed]
+    assert kinds[: len(first)] + kinds[-2:] == [*first, Died, Observed]
 
 
 def test_d4_one_crash_in_ten_harms_no_other(host):

@@ -13,6 +13,8 @@ from ralx_workers.sandbox.policy import Layer
 from ralx_workers.wire.pickling import pack_grant
 from workers.rig import forged, idle, say, summary, surfacing, take_all
 
+pytestmark = pytest.mark.contract
+
 
 def keeper(host, task, label="keeper", **options):
     return host.spawn(lambda port, scope: task(port, port.boundary(), scope), label, **options)

@@ -12,6 +12,11 @@ from ralx_workers.events import Born, Died
 from ralx_workers.port import Refused, SpawnOptions, Team
 from workers.rig import forged, idle, say, summary, surfacing
 
+pytestmark = pytest.mark.contract
+spawn_waits = pytest.mark.local_only(
+    "a spawn to a cluster returns at once, and its worker waits for the seat"
+)
+
 
 def par(tasks):
     def task(port, scope):
@@ -52,6 +57,7 @@ def test_nested_par_keeps_within_the_cap_and_does_not_deadlock(make_host, cap):
     assert host.boundary(None) == []
 
 
+@spawn_waits
 def test_a_spawner_that_gave_up_its_seat_runs_again_only_when_it_has_one(make_host, gate):
     host = make_host(max_workers=1)
 
@@ -65,6 +71,7 @@ def test_a_spawner_that_gave_up_its_seat_runs_again_only_when_it_has_one(make_ho
     assert host.join(outer).value() is True
 
 
+@spawn_waits
 @pytest.mark.parametrize("stop", ["cancel", "kill"])
 def test_a_spawner_can_be_stopped_while_it_waits_for_its_seat(make_host, gate, stop):
     host = make_host(max_workers=1)
@@ -82,6 +89,7 @@ def test_a_spawner_can_be_stopped_while_it_waits_for_its_seat(make_host, gate, s
     assert host.run(lambda port, scope: "a free seat") == "a free seat"
 
 
+@spawn_waits
 def test_the_wait_for_a_seat_can_be_cancelled_and_then_nothing_starts(make_host, gate):
     host = make_host(max_workers=2)
 
@@ -107,6 +115,7 @@ def test_the_wait_for_a_seat_can_be_cancelled_and_then_nothing_starts(make_host,
     assert [born.worker.label for born in host.of(Born)] == ["task", "blocker"]
 
 
+@spawn_waits
 def test_d16_closing_refuses_a_spawn_that_waits_for_a_seat(make_host):
     host = make_host(max_workers=1)
     host.spawn(idle)

@@ -13,6 +13,8 @@ from ralx_workers.events import Dropped
 from ralx_workers.port import Outcome, Refused, SpawnOptions, TaskFailed
 from workers.rig import PATIENCE, idle, say, summary, surfacing, wait_readable, wait_stopped
 
+pytestmark = pytest.mark.contract
+
 TIMED_OUT = Outcome("err", 124, "timed out", Cause.TIMED_OUT, stopped=Cause.TIMED_OUT)
 CANCELLED = Outcome("err", 143, "cancelled", Cause.CANCELLED, stopped=Cause.CANCELLED)
 
@@ -40,7 +42,10 @@ def test_d11_the_ceiling_is_an_hour_and_cleanups_run(host):
     assert host.boundary(0.05) == []
     host.skip(100)
     [delivery] = host.drain()
-    assert (delivery.outcome, summary([delivery])) == (TIMED_OUT, [("task", ["started", "cleaned"])])
+    assert (delivery.outcome, summary([delivery])) == (
+        host.placed(TIMED_OUT),
+        [("task", ["started", "cleaned"])],
+    )
     assert 3600 <= delivery.elapsed < 3700
     assert not host.port.info(handle).cancelled
 
@@ -48,13 +53,13 @@ def test_d11_the_ceiling_is_an_hour_and_cleanups_run(host):
 def test_d11_a_short_ceiling_needs_no_call_to_fire(make_host):
     host = make_host(ceiling=0.05)
     host.spawn(idle)
-    assert host.died("task") == TIMED_OUT
+    assert host.died("task") == host.placed(TIMED_OUT)
 
 
 def test_d11_a_value_returned_after_the_ceiling_is_still_a_timeout(host):
     handle = host.spawn(lambda port, scope: wait_readable(scope.fileno()))
     host.skip(3600)
-    assert host.join(handle).outcome == TIMED_OUT
+    assert host.join(handle).outcome == host.placed(TIMED_OUT)
 
 
 @pytest.mark.parametrize("how", ["spinning", "ignoring SIGTERM", "stopping again and again"])
@@ -71,7 +76,7 @@ def test_d11_a_worker_that_will_not_stop_is_killed_after_the_grace(make_host, ho
     handle = host.spawn(task)
     [command] = host.said("task")
     host.skip(3600)
-    assert host.join(handle).outcome == TIMED_OUT
+    assert host.join(handle).outcome == host.placed(TIMED_OUT)
     assert not alive(int(command))
 
 
@@ -133,7 +138,10 @@ def test_d12_a_cancelled_worker_delivers_once_with_its_cause(host):
     assert host.run(lambda port, scope: (port.cancel(handle), port.info(handle).cancelled)[1])
     assert host.port.info(handle).cancelled
     [delivery] = host.drain()
-    assert (delivery.outcome, summary([delivery])) == (CANCELLED, [("task", ["started", "cleaned"])])
+    assert (delivery.outcome, summary([delivery])) == (
+        host.placed(CANCELLED),
+        [("task", ["started", "cleaned"])],
+    )
 
 
 def test_d12_cancelling_an_awaiter_ends_its_wait_and_not_its_target(host):
@@ -141,7 +149,7 @@ def test_d12_cancelling_an_awaiter_ends_its_wait_and_not_its_target(host):
     awaiter = host.spawn(lambda port, scope: (say("waiting"), port.join([target], scope)), "awaiter")
     host.said("awaiter")
     host.port.cancel(awaiter)
-    assert host.join(awaiter).outcome == CANCELLED
+    assert host.join(awaiter).outcome == host.placed(CANCELLED)
     assert host.port.poll(target).outcome is None
 
 
@@ -158,7 +166,9 @@ def test_d12_a_cleanup_that_fails_is_reported_as_itself(host):
         raise TaskFailed(9, "could not unmount")
 
     host.port.cancel(handle := host.spawn(guarded(cleanup)))
-    assert host.join(handle).outcome == Outcome("err", 9, "could not unmount", stopped=Cause.CANCELLED)
+    assert host.join(handle).outcome == host.placed(
+        Outcome("err", 9, "could not unmount", stopped=Cause.CANCELLED)
+    )
 
 
 def test_d12_d16_closing_does_not_cut_short_the_cleanups_of_a_cancelled_worker(host):
@@ -174,7 +184,10 @@ def test_d12_d16_closing_does_not_cut_short_the_cleanups_of_a_cancelled_worker(h
     host.said("task", 2)
     deliveries = []
     host.supervisor.close(deliveries.append)
-    assert (deliveries[-1].outcome, summary(deliveries)[-1]) == (CANCELLED, ("task", ["started", False]))
+    assert (deliveries[-1].outcome, summary(deliveries)[-1]) == (
+        host.placed(CANCELLED),
+        ("task", ["started", False]),
+    )
 
 
 def test_d16_close_refuses_cancels_settles_and_delivers(host):
@@ -190,8 +203,8 @@ def test_d16_close_refuses_cancels_settles_and_delivers(host):
     deliveries = []
     host.supervisor.close(deliveries.append)
     assert summary(deliveries) == [("held", ["held"]), ("task", ["started", True])]
-    assert deliveries[1].outcome == Outcome(
-        "err", 143, "terminated", Cause.TERMINATED, stopped=Cause.TERMINATED
+    assert deliveries[1].outcome == host.placed(
+        Outcome("err", 143, "terminated", Cause.TERMINATED, stopped=Cause.TERMINATED)
     )
     host.supervisor.close(pytest.fail)
     assert host.join(held).value() == 1
