@@ -23,7 +23,7 @@ from ralx_workers.host.tunnel import Tunnel
 from ralx_workers.limits import Limits
 from ralx_workers.state.record import Record
 from ralx_workers.wire import cluster_messages as messages
-from ralx_workers.wire.pickling import describe_fault, search_path
+from ralx_workers.wire.pickling import describe_fault, is_installed, search_path
 
 _KILLS_AT_THE_CLOSE = 3
 """A closing session gives up on a machine after so many, one a second, have had no effect."""
@@ -177,9 +177,8 @@ class ClusterBackend:
     def _hear_machine(self, link: int, message: messages.ClusterMessage) -> None:
         if isinstance(message, messages.Hello):
             self._machines[link] = machine = _Machine(link, message.name, monotonic())
-            self._send(
-                machine, messages.Welcome([*self._cluster.preload], search_path(), self._ledger.rules.grace)
-            )
+            path = [entry for entry in search_path() if not is_installed(entry)]
+            self._send(machine, messages.Welcome([*self._cluster.preload], path, self._ledger.rules.grace))
         elif link in self._machines:
             machine = self._machines[link]
             machine.heard = monotonic()
@@ -191,7 +190,9 @@ class ClusterBackend:
                 self._hear_of_run(run, message)
 
     def _judge(self, machine: _Machine, claim: messages.Claim) -> None:
-        if (ticket := self._tickets.redeem(claim.ticket)) is None:
+        if (ticket := self._tickets.redeem(claim.ticket)) is None or not self._ledger.fetch_task(
+            ticket.record
+        ):
             self._send(machine, messages.Deny(claim.run))
             return
         record = ticket.record

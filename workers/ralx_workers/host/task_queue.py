@@ -97,6 +97,11 @@ class TaskQueue:
         if fault := self._collector.fault:
             self._fail(fault)
 
+    @property
+    def cluster_slots(self) -> int:
+        """How many workers the cluster can run at once, as last heard."""
+        return sum(self._collector.ledger.teams.slots.copy().values())
+
     def tasks(self) -> list[QueuedTask]:
         """Those that have not ended, oldest first."""
         return list(self._members)

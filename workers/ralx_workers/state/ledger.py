@@ -148,23 +148,34 @@ class Ledger:
     # From there to a birth
 
     def _start(self, record: Record) -> None:
-        assert record.request is not None
         self.needs.remove(record)
+        # On a cluster the task is fetched at the claim, so its spawner can withdraw it until then.
+        if not (record.cluster or self.fetch_task(record)):
+            return
         try:
-            task = record.request.task() if callable(record.request.task) else record.request.task
             if record.slot is None:
                 self.give_slot(record)
         except Refused as refusal:
             self.refuse(record, str(refusal))
             return
-        if task is None:
-            self.refuse(record, None)
-            return
-        record.request = record.request._replace(task=task)
         record.move("starting")
         self.live[record.id] = record
         self.seats.review(record)
         self.effects.start(record)
+
+    def fetch_task(self, record: Record) -> bool:
+        """Ask for the pickle of a task that came as a function. If none is given, the worker is refused."""
+        assert record.request is not None
+        try:
+            task = record.request.task() if callable(record.request.task) else record.request.task
+        except Refused as refusal:
+            self.refuse(record, str(refusal))
+            return False
+        if task is None:
+            self.refuse(record, None)
+            return False
+        record.request = record.request._replace(task=task)
+        return True
 
     def _follow(self, record: Record) -> None:
         self.effects.follow(record)

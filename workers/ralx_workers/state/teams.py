@@ -78,7 +78,7 @@ class Teams:
     """Each front end and each attempt of a worker is a process that numbers its teams from the start."""
 
     def __init__(self) -> None:
-        self._widths: dict[Cluster, int] = {}
+        self.slots: dict[Cluster, int] = {}
         self._rosters: dict[tuple[int | None, int, Team | None], Roster] = {}
 
     def find(self, spawner: Record | FrontEnd | None, team: Team | None) -> Roster | None:
@@ -94,11 +94,11 @@ class Teams:
         roster.records += 1
         roster.cluster = member.cluster
         if member.cluster and team.follows_cluster:
-            roster.size = self._widths.get(member.cluster, _width(0))
+            roster.size = _width(self.slots.get(member.cluster, 0))
 
     def resize(self, cluster: Cluster, slots: int) -> list[Roster]:
         """Returns the teams that follow it."""
-        self._widths[cluster] = _width(slots)
+        self.slots[cluster] = slots
         following = [
             each for each in self._rosters.values() if each.cluster == cluster and each.team.follows_cluster
         ]

@@ -35,6 +35,15 @@ def search_path() -> list[str]:
     return sorted(entries, key=lambda entry: not entry.startswith(os.sep))
 
 
+def is_installed(entry: str) -> bool:
+    """Whether this entry of `sys.path` is Python's or its packages'. Another machine has its own of those."""
+    library = os.path.dirname(os.__file__)
+    archive = os.path.join(os.path.dirname(library), "python{}{}".format(*sys.version_info))
+    parts = entry.split(os.sep)
+    is_standard = entry == library or entry.startswith(archive) or parts[-1] == "lib-dynload"
+    return is_standard or "site-packages" in parts or "dist-packages" in parts
+
+
 class Pickled(NamedTuple):
     """A pickle, which keeps the handles inside it alive."""
 

@@ -52,7 +52,7 @@ class Worker:
                 process_settings.adopt(start.process_settings)
             if grants:
                 _confine(grants, fd, flags)
-            sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.is_remote else start.path
+            sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.has_cluster else start.path
             if start.surroundings:
                 ImportWatch(host.send, start.surroundings)
             port = WorkerPort(host, None if grants or start.is_remote else flags)
