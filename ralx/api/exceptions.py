@@ -6,6 +6,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
+from ralx.api import missing_directory
 from ralx_workers import Data, TaskFailed
 from ralx_workers.wire.pickling import pack
 
@@ -37,6 +38,15 @@ def failure_of(fault: BaseException, is_confined: bool, stage: str = "call") -> 
     code = fault.code if isinstance(fault, SystemExit) else 1
     status = code if type(code) is int and 0 < code < 256 else 1
     return TaskFailed(status, f"{name}: {text}".removesuffix(": ").partition("\n")[0], detail)
+
+
+def explain_distance(fault: BaseException) -> None:
+    """Add to the text of an error that may come only of running on another machine than the caller."""
+    if type(fault) is ModuleNotFoundError and fault.name and "ralx copies" not in str(fault):
+        fault.msg = f"{fault} on this machine: ralx copies no files, so install it on each machine"
+        fault.args = (fault.msg,)
+    elif type(fault) is FileNotFoundError and (cause := missing_directory.cause_of(fault)):
+        fault.strerror, fault.args = cause, (fault.errno, cause)
 
 
 def initializer_failure(fault: BaseException, is_confined: bool) -> TaskFailed:

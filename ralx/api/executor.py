@@ -14,20 +14,25 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 from ralx.api.futures import Pool
 from ralx.api.mapping import map_in_order
 from ralx.api.options import (
+    Place,
     Profiles,
+    Resources,
     check_process_arguments,
     grant_of,
     modules_of,
     packed_grant,
+    placed,
     seats_of,
     size_of,
 )
 from ralx.api.overrides import Overrides, Path, Variables
-from ralx_workers import CEILING, Limits, SpawnOptions
+from ralx_workers import CEILING, LOST_AFTER, Limits, SpawnOptions
 from ralx_workers.sandbox.policy import Grant
 
 if TYPE_CHECKING:
     from multiprocessing.context import BaseContext
+
+    from ralx.api.clusters import ClusterLike
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,22 +55,35 @@ class Executor(concurrent.futures.Executor):
         capabilities: Profiles = (),
         preload: Sequence[str] = (),
         warm: bool = True,
+        cluster: "ClusterLike | None" = None,
+        lost_after: float = LOST_AFTER,
     ) -> None:
         """The first five arguments are `ProcessPoolExecutor`'s. The rest are as in `Session`.
 
-        `max_workers` tasks run at once, by default one for each CPU. `initializer(*initargs)` runs in each
-        task's process. `mp_context` and `max_tasks_per_child` are only checked, since no process is reused.
+        `max_workers` tasks run at once, by default one for each CPU, or for each slot of the `cluster`.
+        `initializer(*initargs)` runs in each task's process.
+        `mp_context` and `max_tasks_per_child` are only checked, since no process is reused.
         If `warm`, the installed packages that tasks import are imported once, where a fork does them no harm.
         """
-        self._max_workers = seats_of(max_workers)
-        """dask and others read this attribute of the standard library's executors."""
+        seats, modules = seats_of(max_workers), modules_of(preload)
+        self._has_cluster = cluster is not None
         check_process_arguments(mp_context, initializer, max_tasks_per_child)
         limits = Limits(ceiling, size_of(memory), max_processes)
         self._options = SpawnOptions("", output="redrawn", limits=limits, delivers=False).checked()
         self._confine(grant_of(capabilities))
         setup = None if initializer is None else partial(initializer, *initargs)
-        self._pools = _Pools(partial(Pool, self._max_workers, modules_of(preload), setup, bool(warm)))
+        make_pool = partial(Pool, seats, modules, setup, bool(warm))
+        if cluster is not None:
+            from ralx.api.clusters import cluster_of
+
+            # Tasks run no ral, and so its launchers need none of ral's modules.
+            spec = cluster_of(cluster, lost_after, ())._replace(preload=modules)
+            make_pool = partial(make_pool, spec, follows_cluster=max_workers is None, keeps=cluster)
+        self._pools = _Pools(make_pool)
         self._overrides = Overrides()
+        # An asynchronous object's scheduler may be on the event loop that this wait would block.
+        if cluster is not None and not getattr(cluster, "asynchronous", False):
+            self._pool.reach_cluster()
 
     def with_options(
         self,
@@ -78,14 +96,16 @@ class Executor(concurrent.futures.Executor):
         backoff: float | None = None,
         env: Variables | None = None,
         cwd: Path | None = None,
+        on: Place | None = None,
+        resources: Resources | None = None,
     ) -> Self:
         """A view of this executor that shares its queue and its `shutdown`, but gives tasks other options.
 
         The limits replace the executor's, and `timeout` counts from an attempt's start. `capabilities` can
-        only narrow the executor's. `retries` and `backoff` are as in `Session.spawn`.
+        only narrow the executor's. `retries`, `backoff`, `on` and `resources` are as in `Session.spawn`.
         `env` is laid over the caller's environment, and a value of None removes a variable.
         """
-        view, options = copy.copy(self), self._options
+        view, options = copy.copy(self), placed(self._options, on, resources)
         view._options = options._replace(
             limits=Limits(timeout, size_of(memory), max_processes).checked().over(options.limits),
             retries=options.retries if retries is None else retries,
@@ -172,9 +192,14 @@ class Executor(concurrent.futures.Executor):
     def _pool(self) -> Pool:
         return self._pools.own()
 
+    @property
+    def _max_workers(self) -> int:
+        """dask and others read this attribute of the standard library's executors."""
+        return self._pool.width
+
     def _confine(self, grant: Grant) -> None:
         self._grant = grant
-        self._options = self._options._replace(grant=packed_grant(grant))
+        self._options = self._options._replace(grant=packed_grant(grant, self._has_cluster))
 
 
 class _Pools:

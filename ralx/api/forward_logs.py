@@ -18,10 +18,11 @@ from ralx.api.lending import Line, Ticket
 from ralx_workers.wire.pickling import Pickled
 
 _PLAIN = (str, int, float, bool, bytes, type(None))
+_NO_WAY: Ticket = "", b""
 
 
-def loggers(ticket: Callable[[], Ticket]) -> list[tuple[Any, ...]]:
-    """In the program: each logger that is not as a new one would be."""
+def loggers(ticket: Callable[[], Ticket] | None) -> list[tuple[Any, ...]]:
+    """In the program: each logger that is not as a new one would be. Another machine gets no `ticket`."""
     found = []
     for name, logger in (("", logging.root), *logging.root.manager.loggerDict.copy().items()):
         if not isinstance(logger, logging.Logger):
@@ -31,11 +32,12 @@ def loggers(ticket: Callable[[], Ticket]) -> list[tuple[Any, ...]]:
         ]
         usual = logging.NOTSET if name else logging.WARNING
         if handlers or logger.level != usual or logger.disabled or not logger.propagate:
-            if len(handlers) == 1 and isinstance(handlers[0], _Forwarder):
+            if ticket and len(handlers) == 1 and isinstance(handlers[0], _Forwarder):
                 # So the records of a task's task do not depend on the first.
                 route: object = handlers[0].route
             else:
-                route = (ticket(), [type(each).__qualname__ for each in handlers]) if handlers else None
+                kinds = [type(each).__qualname__ for each in handlers]
+                route = (ticket() if ticket else _NO_WAY, kinds) if handlers else None
             found.append((name, int(logger.level), bool(logger.propagate), bool(logger.disabled), route))
     return found
 
@@ -82,6 +84,9 @@ class _Forwarder(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
+            if self.route[0] == _NO_WAY:
+                _print_once(record)
+                return
             fields = vars(record) | {"msg": record.getMessage(), "args": None, "exc_info": None}
             if type(record.msg) is dict and not record.args:  # A structured formatter reads its items.
                 fields["msg"] = record.msg
@@ -98,11 +103,15 @@ class _Forwarder(logging.Handler):
             try:
                 self._line.ask(pickle.dumps((self._logger, fields, pickled, fault)))
             except ConnectionError:  # The program has left its named session, so the job's log takes it.
-                if not vars(record).get("_ralx_is_printed"):
-                    vars(record)["_ralx_is_printed"] = True
-                    print(logging.Formatter(logging.BASIC_FORMAT).format(record), file=sys.stderr)
+                _print_once(record)
         except Exception:
             self.handleError(record)
+
+
+def _print_once(record: logging.LogRecord) -> None:
+    if not vars(record).get("_ralx_is_printed"):
+        vars(record)["_ralx_is_printed"] = True
+        print(logging.Formatter(logging.BASIC_FORMAT).format(record), file=sys.stderr)
 
 
 def adopt(described: list[tuple[Any, ...]]) -> None:

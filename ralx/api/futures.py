@@ -11,8 +11,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ralx.api import handle, pool_errors, warming
 from ralx.api.in_worker import CallableTask, CallerEnvironment
@@ -20,7 +21,7 @@ from ralx.api.large_pickles import LargePickles
 from ralx.api.options import label_of
 from ralx.api.overrides import Overrides
 from ralx.api.packing import Packer
-from ralx_workers import ExecutorFault, Port, Refused, Report, SpawnOptions, system
+from ralx_workers import Cluster, ExecutorFault, Port, Refused, Report, Rules, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
 from ralx_workers.wire.shared import Shared
@@ -35,7 +36,7 @@ class _Future(Future[T]):
     _task: "_Task | None" = None
 
     def cancel(self) -> bool:
-        """As for any future, this succeeds only while the task is queued."""
+        """As for any future, this succeeds only while the task is queued, or waits for a machine."""
         task = self._task
         if not super().cancel():
             return False
@@ -83,6 +84,13 @@ class _Task:
 _Results = SimpleQueue[tuple[Future[Any], Report | Exception] | None]
 
 
+class _Caller(NamedTuple):
+    here: CallerEnvironment
+    is_distant: bool
+    sent: CallerEnvironment
+    surroundings: bytes
+
+
 def _failed(fault: BaseException) -> Future[Any]:
     """If `submit` had it in a variable, the fault's traceback would keep it and the arguments in a cycle."""
     future: Future[Any] = _Future()
@@ -94,20 +102,48 @@ class Pool:
     """Any thread may use it. Nothing is started until the first task."""
 
     def __init__(
-        self, seats: int, preload: list[str], initializer: Callable[[], object] | None, warm: bool
+        self,
+        seats: int,
+        preload: list[str],
+        initializer: Callable[[], object] | None,
+        warm: bool,
+        cluster: Cluster | None = None,
+        *,
+        follows_cluster: bool = False,
+        keeps: object = None,
     ) -> None:
+        """If it `follows_cluster`, the `seats` are only for tasks that stay here.
+
+        It `keeps` the program's cluster object, which would close once it is garbage.
+        """
+        self._has_cluster, self._follows_cluster, self._kept = cluster is not None, follows_cluster, keeps
         self._seats = seats
-        self._supervisor = Supervisor(warming.observe, preload=preload, warms=warm)
+        self._supervisor = Supervisor(warming.observe, Rules(cluster=cluster), preload=preload, warms=warm)
         self._pid = os.getpid()
         self._lock = threading.RLock()
-        self._queue: TaskQueue | None = None
+        self._queues: list[TaskQueue] = []
+        """The last takes the tasks that stay here, and the first the others. There may be only one."""
         self._results: _Results = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._ended = threading.Event()
         self.is_shut = False
-        self._caller: tuple[CallerEnvironment, bytes] | None = None
-        """The latest, with its packed surroundings. Tasks in a row share one copy of each."""
+        self._caller: _Caller | None = None
         self._packer = Packer(initializer, LargePickles().pack)
+
+    def reach_cluster(self) -> None:
+        try:
+            self._open()
+            self._supervisor.reach_cluster()
+        except BaseException as fault:
+            self.shutdown(wait=True, cancel_futures=False)
+            if isinstance(fault, Refused):
+                raise RuntimeError(str(fault)) from None
+            raise
+
+    @property
+    def width(self) -> int:
+        """How many tasks can run at once. While a cluster has no workers, it is as if there were none."""
+        return (self._follows_cluster and self._queues and self._queues[0].cluster_slots) or self._seats
 
     def submit(
         self,
@@ -117,21 +153,33 @@ class Pool:
         options: SpawnOptions,
         overrides: Overrides,
     ) -> Future[T]:
-        queue = self._open()
+        is_distant = self._has_cluster and not options.is_local
+        queue = self._open()[0 if is_distant else -1]
         try:
             here = overrides.over(CallerEnvironment.here())
-            call, loans = self._packer.pack(function, args, kwargs, options, bool(options.grant))
+            call, loans = self._packer.pack(function, args, kwargs, options, bool(options.grant), is_distant)
         except (TypeError, FileNotFoundError) as fault:
             return _failed(pool_errors.of_submit(fault))
-        if (latest := self._caller) is None or latest[0] != here:
-            latest = self._caller = here, Surroundings.pack(*here)
-        caller, where = latest
-        task = _Task(queue, self._results, CallableTask(call, caller), loans.end if loans else None)
+        caller = self._shared(here, is_distant)
+        options = options._replace(
+            label=label_of(function),
+            surroundings=caller.surroundings,
+            host_environment=caller.here.environment if is_distant else b"",
+        )
+        task = _Task(queue, self._results, CallableTask(call, caller.sent), loans.end if loans else None)
         with self._lock:
-            self._open().add(
-                task, options._replace(label=label_of(function), surroundings=where), call.handles
-            )
+            self._open()
+            queue.add(task, options, call.handles)
         return task.future
+
+    def _shared(self, here: CallerEnvironment, is_distant: bool) -> _Caller:
+        """Tasks in a row share one copy."""
+        if (latest := self._caller) is None or (latest.here, latest.is_distant) != (here, is_distant):
+            # Nothing is warmed with a cluster, and the surroundings would carry the host's variables to it.
+            where = b"" if self._has_cluster else Surroundings.pack(*here[:4])
+            sent = here.for_another_machine() if is_distant else here
+            latest = self._caller = _Caller(here, is_distant, sent, where)
+        return latest
 
     def share(self, value: object) -> Shared:
         if self.is_shut:
@@ -145,7 +193,7 @@ class Pool:
 
     @property
     def is_used(self) -> bool:
-        return self._queue is not None
+        return bool(self._queues)
 
     def kill(self, future: Future[Any]) -> None:
         if not isinstance(future, _Future):
@@ -157,7 +205,9 @@ class Pool:
         if os.getpid() != self._pid:
             return
         try:
-            self._shut(spared=self._seats if cancel_futures else None)
+            # Nothing is spared for a cluster, where a task may wait for a machine for ever.
+            spared = 0 if self._has_cluster else self._seats
+            self._shut(spared if cancel_futures else None)
             if wait:
                 self._wait()
         except BaseException:
@@ -169,22 +219,24 @@ class Pool:
         """Cancel what is queued, and stop what runs."""
         if os.getpid() == self._pid:
             self._shut(spared=0)
-            if self._queue is not None:
-                self._queue.stop(at_once=at_once)
+            for queue in self._queues:
+                queue.stop(at_once=at_once)
 
     def end_when_idle(self) -> None:
         """End after the last task. A finaliser may call this."""
-        if self._queue is not None and os.getpid() == self._pid:
-            results = self._results
-            self._queue.finish(lambda: results.put(None))
+        if self._queues and os.getpid() == self._pid:
+            then: Callable[[], None] = partial(self._results.put, None)
+            for queue in self._queues:
+                then = partial(queue.finish, then)
+            then()
 
     def _shut(self, spared: int | None) -> None:
         """Cancel all but the first `spared` tasks. One with a seat may not have its process yet."""
         with self._lock:
             self.is_shut = True
         self.end_when_idle()
-        if spared is not None and self._queue is not None:
-            futures = (cast(_Task, task).future for task in self._queue.tasks())
+        if spared is not None:
+            futures = (cast(_Task, task).future for queue in self._queues for task in queue.tasks())
             wanted = [future for future in futures if not future.cancelled()]
             # Cancel from the back, so that a seat which comes free meanwhile starts only one task.
             for future in reversed(wanted[spared:]):
@@ -192,7 +244,7 @@ class Pool:
 
     def _wait(self) -> None:
         # A callback cannot wait for its own thread.
-        if self._queue is not None and self._thread not in (None, threading.current_thread()):
+        if self._queues and self._thread not in (None, threading.current_thread()):
             self._ended.wait()
 
     def _at_exit(self) -> None:
@@ -202,23 +254,25 @@ class Pool:
                 self.abort()
             self.shutdown(wait=True, cancel_futures=False)
 
-    def _open(self) -> TaskQueue:
+    def _open(self) -> list[TaskQueue]:
         if os.getpid() != self._pid:
             raise RuntimeError("this executor was used by another process: make a new one after a fork")
         with self._lock:
             if self.is_shut:
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            if self._queue is None:
+            if not self._queues:
                 try:
-                    queue = self._supervisor.task_queue(self._seats)
+                    queues = [self._supervisor.task_queue(self._seats)]
+                    if self._follows_cluster:
+                        queues.insert(0, self._supervisor.task_queue(self._seats, follows_cluster=True))
                     thread = threading.Thread(target=self._serve, name="ralx-results", daemon=True)
                     # The thread exits unless it is `self._thread`, so an interrupt cannot leave two running.
                     system.start_thread(thread)
                 except (Refused, OSError) as fault:
                     raise pool_errors.of_start(fault) from None
-                self._thread, self._queue = thread, queue
+                self._thread, self._queues = thread, queues
                 atexit.register(self._at_exit)
-            return self._queue
+            return self._queues
 
     def _serve(self) -> None:
         with self._lock:

@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 from ralx.api import forward_output
-from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, own_port
-from ralx.api.options import Profiles, grant_of, label_of, packed_grant, size_of
+from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, is_remote, own_port
+from ralx.api.options import Place, Profiles, Resources, grant_of, label_of, packed_grant, placed, size_of
 from ralx.api.packing import Packer, own_packer
 from ralx_workers import (
     BACKOFF,
@@ -39,11 +39,14 @@ class WorkerError(Exception):
     The worker crashed, was stopped, passed a limit or was skipped. Or it raised, but it was confined or its
     exception cannot be unpickled. `type_name` and `traceback` are set only if it raised. `signal` is set only
     if it was killed by a signal that the session did not send. `timed_out` says that it passed its time
-    limit, which `status` cannot, since a worker may exit with any.
+    limit, which `status` cannot, since a worker may exit with any. `machine` is where it ran, if that was on
+    a cluster. It is `lost` if that machine or the way to it failed, so nobody knows how far it got.
     """
 
     __module__ = "ralx"
     timed_out: bool = False
+    lost: bool = False
+    machine: str | None = None
 
     def __init__(
         self,
@@ -63,7 +66,10 @@ class WorkerError(Exception):
             self.add_note(f"In the worker:\n{traceback.rstrip()}")
 
     def __str__(self) -> str:
-        return f"{self.type_name}: {self.message}".removesuffix(": ") if self.type_name else self.message
+        text = f"{self.type_name}: {self.message}".removesuffix(": ") if self.type_name else self.message
+        if self.machine is None:
+            return text
+        return f"lost on {self.machine}: {text}" if self.lost else f"{text} (on {self.machine})"
 
 
 class Handle(Generic[T]):
@@ -78,9 +84,15 @@ class Handle(Generic[T]):
 
     @property
     def pid(self) -> int | None:
-        """Of its latest attempt. None while it waits for its needs, a seat or its next attempt."""
+        """Of its latest attempt, on its `machine`. None while it waits for its needs, a seat or the like."""
         with self._port() as port:
             return port.info(self._worker).pid or None
+
+    @property
+    def machine(self) -> str | None:
+        """Where its latest attempt has run, if that is on a cluster."""
+        with self._port() as port:
+            return port.info(self._worker).machine or None
 
     def poll(self) -> Literal["ok", "err", "panic"] | None:
         """The outcome, or None while it runs. The worker still gets its turn at the boundary."""
@@ -159,9 +171,11 @@ def _exception(outcome: Outcome) -> BaseException:
     match outcome.detail:
         case {"type": str(name), "message": str(message), "traceback": str(trace)}:
             stand_in = WorkerError(message, outcome.status, name, trace)
+            stand_in.machine = outcome.machine or None
         case _:
             ended = WorkerError(outcome.message, outcome.status, signal=outcome.signal)
             ended.timed_out = outcome.stopped is Cause.TIMED_OUT
+            ended.machine, ended.lost = outcome.machine or None, outcome.is_lost
             return ended
     # The host keeps only the text in a confined worker's detail, so this pickle never comes from one.
     if isinstance(body := outcome.detail.get("pickle"), bytes):
@@ -184,10 +198,13 @@ def spawn(
     retries: int = 0,
     backoff: float = BACKOFF,
     needs: Needs | None = None,
+    on: Place | None = None,
+    resources: Resources | None = None,
 ) -> Handle[T]:
     """`Session.spawn` from inside a callable. The limits and capabilities can only narrow its own."""
     limits = Limits(timeout, size_of(memory), max_processes)
     options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
+    options = placed(options, on, resources)
     return start(_from_worker, own_packer(), function, args, options, grant_of(capabilities), needs)
 
 
@@ -204,11 +221,14 @@ def start(
     is_kept = connect is _from_worker and is_confined()
     options = options._replace(
         output="kept" if is_kept else "printed",
-        grant=packed_grant(grant),
+        grant=packed_grant(grant, port.has_cluster),
         is_job=bool(options.retries) or needs is not None,
     )
-    caller = CallerEnvironment.here()
-    call, loans = packer.pack(function, args, {}, options, bool(options.grant) or is_confined())
+    caller, is_away = CallerEnvironment.here(), connect is _from_worker and is_remote()
+    if is_distant := is_away or (port.has_cluster and not options.is_local):
+        options = options._replace(host_environment=b"" if is_away else caller.environment)
+        caller = caller.for_another_machine()
+    call, loans = packer.pack(function, args, {}, options, bool(options.grant) or is_confined(), is_distant)
     try:
         worker = port.spawn(CallableTask(call, caller), options, needs=needed)
     except Refused as refusal:

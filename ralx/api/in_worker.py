@@ -11,17 +11,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from ralx.api import settings, spawned_children, task_end, warning_filters
-from ralx.api.exceptions import failure_of, initializer_failure
+from ralx.api import missing_directory, settings, spawned_children, task_end, warning_filters
+from ralx.api.exceptions import explain_distance, failure_of, initializer_failure
 from ralx.api.packing import PackedCall
 from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, system
 from ralx_workers.rehearsals import rehearsals
 from ralx_workers.wire import namespaces
-from ralx_workers.wire.pickling import Pickled
+from ralx_workers.wire.pickling import Pickled, is_installed
 from ralx_workers.wire.surroundings import variables_of
 
 _port: Port | None = None
 """A worker runs only one task, so the port can be a global."""
+
+_entered: "CallerEnvironment | None" = None
+"""That of this worker's task."""
 
 _forking = threading.local()
 
@@ -45,18 +48,45 @@ class CallerEnvironment(NamedTuple):
     environment: bytes
     path: list[str]
     argv: list[str]
+    chosen: tuple[bytes, ...] = ()
+    """The variables that `env=` has set or removed. Only these go to another machine."""
+    installation_at: int | None = None
+    """For another machine: where its own installation goes in `path`."""
 
     @staticmethod
     def here() -> "CallerEnvironment":
         try:
-            cwd = os.getcwd()
+            cwd = missing_directory.wanted() or os.getcwd()
         except FileNotFoundError:
             raise FileNotFoundError(2, "it has been removed", "the working directory") from None
         path = [entry for entry in sys.path if isinstance(entry, str)]
-        return CallerEnvironment(cwd, _environment(), path, [*sys.argv])
+        return CallerEnvironment(cwd, _environment(), path, [*sys.argv], _entered.chosen if _entered else ())
 
-    def enter(self) -> None:
-        os.chdir(self.cwd)
+    def for_another_machine(self) -> "CallerEnvironment":
+        """Without this machine's variables and installation. What a remote task has changed goes too."""
+        variables, chosen = variables_of(self.environment), {*self.chosen}
+        if is_remote():
+            chosen |= {name for name, _ in variables.items() ^ variables_of(_INHERITED).items()}
+        environment = b"\0".join(name + b"=" + value for name, value in variables.items() if name in chosen)
+        installed = {*filter(is_installed, self.path)}
+        if _entered and _entered.installation_at is not None:
+            installed |= {*_INHERITED_PATH} - {*_entered.path}
+        path = [entry for entry in self.path if entry not in installed]
+        place = next((at for at, entry in enumerate(self.path) if entry in installed), len(path))
+        return CallerEnvironment(self.cwd, environment, path, self.argv, tuple(sorted(chosen)), place)
+
+    def enter(self, host_environment: bytes) -> None:
+        """A task that has come back to the host's machine has the `host_environment` of its ancestor."""
+        global _entered
+        _entered = self
+        if (place := self.installation_at) is None:
+            os.chdir(self.cwd)
+        else:
+            missing_directory.enter(self.cwd)
+            base = variables_of(host_environment or _INHERITED)
+            kept = [name + b"=" + value for name, value in base.items() if name not in self.chosen]
+            path = dict.fromkeys([*self.path[:place], *_INHERITED_PATH, *self.path[place:]])
+            self = self._replace(environment=b"\0".join([*kept, self.environment]), path=[*path])
         sys.path[:], sys.argv[:] = self.path, self.argv
         for entry in self.path:
             # The launcher's cached finder may be for another directory, or older than this directory.
@@ -77,6 +107,7 @@ def _environment() -> bytes:
 
 _INHERITED = _environment()
 """The launcher imports this module last, so every worker starts with exactly this environment."""
+_INHERITED_PATH = [*sys.path]
 
 
 @dataclass(slots=True)
@@ -109,7 +140,7 @@ class CallableTask:
             try:
                 scope.subscribe(raise_stopped)
                 try:
-                    value = self._run()
+                    value = self._run(port)
                 finally:
                     system.fit_to_stack()  # The result may be nested deeper than the caller's limit allows.
                     task_end.finish(is_stopped=scope.cause is not None)
@@ -120,6 +151,10 @@ class CallableTask:
         except BaseException as fault:
             if isinstance(fault, Stopped) and scope.cause is not None:
                 raise Cancelled(scope.cause) from None
+            if self.caller.installation_at is not None:
+                explain_distance(
+                    fault.args[0] if isinstance(fault, _InitializerFailed | _NotLoaded) else fault
+                )
             if isinstance(fault, _InitializerFailed):
                 raise initializer_failure(fault.args[0], is_confined()) from None
             if isinstance(fault, _NotLoaded):
@@ -128,15 +163,15 @@ class CallableTask:
         scope.check()
         return value
 
-    def _run(self) -> object:
-        self.caller.enter()
+    def _run(self, port: Port) -> object:
+        self.caller.enter(port.host_environment)
         # Unlike `random`, these would give the same numbers in every task that has them preloaded.
         if generator := sys.modules.get("numpy.random"):
             generator.seed()
         if torch := sys.modules.get("torch"):
             torch.default_generator.seed()
         work, initializer, chosen = self.call
-        settings.adopt(chosen, is_confined())
+        settings.adopt(chosen, may_lack_locale=is_confined() or self.caller.installation_at is not None)
         spawned_children.pass_on_modules()
         if initializer is not None:
             _initialize(initializer)
@@ -226,3 +261,7 @@ def _send(send: Callable[[Data], None], value: Data) -> None:
 
 def is_confined() -> bool:
     return bool(getattr(_port, "confined", False))
+
+
+def is_remote() -> bool:
+    return bool(getattr(_port, "is_remote", False))

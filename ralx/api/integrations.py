@@ -4,7 +4,7 @@
 def register_joblib() -> None:
     """Let `joblib.parallel_config(backend="ralx")` run joblib's calls as tasks of an executor.
 
-    Its further keywords are `preload`, `warm` and those of `Executor.with_options`, such as `timeout`.
+    Its further keywords are `preload`, `warm`, `cluster`, `lost_after` and those of `Executor.with_options`.
     """
     try:
         import joblib

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import joblib
@@ -12,12 +12,13 @@ from joblib.parallel import AutoBatchingMixin, ParallelBackendBase
 from ralx.api.executor import Executor
 from ralx.api.joblib_batch import TimedBatch, by_file
 from ralx.api.options import label_of, modules_of
+from ralx_workers import LOST_AFTER
 
 
 @lru_cache(maxsize=4)
-def _executor(pid: int, seats: int, preload: tuple[str, ...], warm: bool) -> Executor:
+def _executor(pid: int, seats: int | None, **arguments: Any) -> Executor:
     """It outlives a `Parallel` call, so that the next one finds its imports warm."""
-    return Executor(seats, preload=preload, warm=warm)
+    return Executor(seats, **arguments)
 
 
 class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
@@ -33,12 +34,18 @@ class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         inner_max_num_threads: int | None = None,
         preload: Sequence[str] = (),
         warm: bool = True,
+        cluster: Any = None,
+        lost_after: float = LOST_AFTER,
         **options: Any,
     ) -> None:
         """`options` are those of `Executor.with_options`."""
         super().__init__(nesting_level=nesting_level, inner_max_num_threads=inner_max_num_threads)
         modules_of(preload)
-        self._preload, self._warm, self._options = tuple(preload), bool(warm), options
+        self._executor = partial(
+            _executor, preload=tuple(preload), warm=bool(warm), cluster=cluster, lost_after=lost_after
+        )
+        self._options = options
+        self._is_distant = cluster is not None and options.get("on") != "here"
         self._unfinished: dict[Future[Any], joblib.Parallel] = {}
         self._seconds_in_calls = 0.0
         """Of the batch that was retrieved last."""
@@ -46,7 +53,7 @@ class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         """Never 1, since joblib would then make the calls itself, with no isolation or time limit."""
-        return max(_seats(n_jobs), 2)
+        return max(self._seats(n_jobs), 2)
 
     def configure(self, n_jobs: int | None = 1, parallel: Any = None, **_: object) -> int:
         self.parallel, self._view = parallel, self._view_for(n_jobs)
@@ -58,8 +65,9 @@ class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         return 1 if is_single else int(super().compute_batch_size())
 
     def submit(self, func: Any, callback: Any = None) -> Future[Any]:
+        send = partial(by_file, is_distant=self._is_distant)
         func.items = [
-            (function, [*map(by_file, args)], {name: by_file(value) for name, value in kwargs.items()})
+            (function, [*map(send, args)], {name: send(value) for name, value in kwargs.items()})
             for function, args, kwargs in func.items
         ]
         future: Future[Any] = self._view.submit(TimedBatch(func, label_of(func.items[0][0])))
@@ -89,15 +97,19 @@ class RalxBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         self.reset_batch_stats()
 
     def _view_for(self, n_jobs: int | None) -> Executor:
-        seats = _seats(n_jobs)
-        view = _executor(os.getpid(), seats, self._preload, self._warm).with_options(
-            env=self._prepare_worker_env(seats)
-        )
-        return view.with_options(**self._options)
+        seats: int | None = self._seats(n_jobs)
+        # This machine's CPUs and variables say nothing of how many threads suit another.
+        has_threads = not self._is_distant or self.inner_max_num_threads
+        env = self._prepare_worker_env(seats) if has_threads else None
+        if self._is_distant and n_jobs in (None, -1):
+            seats = None
+        return self._executor(os.getpid(), seats).with_options(env=env).with_options(**self._options)
 
-
-def _seats(n_jobs: int | None) -> int:
-    if n_jobs == 0:
-        raise ValueError("n_jobs == 0 in Parallel has no meaning")
-    n_jobs = RalxBackend.default_n_jobs if n_jobs is None else n_jobs
-    return n_jobs if n_jobs > 0 else max(int(joblib.cpu_count()) + 1 + n_jobs, 1)
+    def _seats(self, n_jobs: int | None) -> int:
+        if n_jobs == 0:
+            raise ValueError("n_jobs == 0 in Parallel has no meaning")
+        n_jobs = self.default_n_jobs if n_jobs is None else n_jobs
+        if n_jobs > 0:
+            return n_jobs
+        every = self._executor(os.getpid(), None)._max_workers if self._is_distant else joblib.cpu_count()
+        return max(int(every) + 1 + n_jobs, 1)

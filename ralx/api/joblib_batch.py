@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from ralx.api.mapped_arrays import read_only
+from ralx_workers.wire.by_value import Call
+
 
 class TimedBatch:
     """Gives the batch's results, and the seconds that its calls took."""
@@ -20,8 +23,11 @@ class TimedBatch:
         return self._batch(), time.perf_counter() - start
 
 
-def by_file(value: Any) -> object:
-    """A view of a `numpy.memmap` travels as its place in the file, since calls write results into one."""
+def by_file(value: Any, is_distant: bool = False) -> object:
+    """A view of a `numpy.memmap` travels as its place in the file, since calls write results into one.
+
+    Another machine gets a copy, which refuses the writes that would be lost.
+    """
     numpy = sys.modules.get("numpy")
     if numpy is None or type(value) not in (numpy.ndarray, numpy.memmap) or not value.size:
         return value
@@ -32,6 +38,8 @@ def by_file(value: Any) -> object:
         return value
     if whole.mode == "c" or not whole.filename or not os.path.exists(whole.filename):
         return value
+    if is_distant:
+        return Call(read_only, numpy.array(value))
     offset = whole.offset + value.ctypes.data - whole.ctypes.data
     mode = "r+" if value.flags.writeable else "r"
     return _Place(whole.filename, mode, offset, value.shape, value.dtype, value.strides)

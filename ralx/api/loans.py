@@ -2,12 +2,13 @@
 
 import io
 import os
+import socket
 import sys
 import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from multiprocessing import context, reduction
 from multiprocessing.connection import Connection
 from pickle import PicklingError
@@ -23,6 +24,16 @@ T = TypeVar("T")
 _LAYERS = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 _ARRAYS = {("numpy", "ndarray"), ("numpy", "memmap")}
 _WATCHED = _ARRAYS | {("random", "Random"), ("numpy", "Generator"), ("numpy", "RandomState")}
+_OF_ONE_MACHINE = {
+    "connection": ("Connection",),
+    "heap": ("BufferWrapper",),
+    "managers": ("BaseProxy",),
+    "queues": ("Queue", "SimpleQueue"),
+    "shared_memory": ("SharedMemory", "ShareableList"),
+    "sharedctypes": ("SynchronizedBase",),
+    "synchronize": ("SemLock", "Condition", "Event", "Barrier"),
+}
+"""Classes, by their module in `multiprocessing`."""
 _writers: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 """One `QueueWriter` for each queue that is lent, so that items keep their order from task to task."""
 
@@ -142,6 +153,37 @@ class Loans:
         file.flush()
         place = file.tell() if file.seekable() and not file.writable() else None
         return _borrowed_file, (self.DupFd(raw.fileno()), raw.name, raw.mode, file is raw, text, place)
+
+
+class DistantLoans(Loans):
+    """For a task on another machine, which is trusted but can borrow nothing."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+        self.is_trusted = True
+
+    def reduce(self, value: Any, is_inherited: bool) -> Reduced | None:
+        kind = type(value)
+        if is_inherited and (str(kind.__module__).partition(".")[0], kind.__name__) in _ARRAYS:
+            from ralx.api import mapped_arrays
+
+            return mapped_arrays.reduce(value, None, self._kept.append)
+        if issubclass(kind, _of_one_machine(len(sys.modules))):
+            raise PicklingError(
+                f"its {kind.__name__} works on one machine only, and this task may run on another; "
+                "on='here' keeps a task on the host"
+            )
+        return super().reduce(value, is_inherited)
+
+
+@lru_cache(maxsize=1)
+def _of_one_machine(module_count: int) -> tuple[Any, ...]:
+    """The answer stands until more modules are imported."""
+    return socket.socket, *(
+        getattr(sys.modules.get(f"multiprocessing.{module}"), name, ())
+        for module, names in _OF_ONE_MACHINE.items()
+        for name in names
+    )
 
 
 def _is_a(kind: type, module: str, name: str) -> bool:

@@ -11,17 +11,17 @@ from ralx_workers.wire.inherited import Reduced
 
 
 def reduce(
-    array: Any, lend: Callable[[int], LentDescriptor], keep: Callable[[object], None]
+    array: Any, lend: Callable[[int], LentDescriptor] | None, keep: Callable[[object], None]
 ) -> Reduced | None:
-    """None if a copy will do."""
+    """None if a copy will do. A task on another machine has no `lend`."""
     if not (array.size and array.flags.writeable and _may_be_mapped(array)):
         return None
     address = array.__array_interface__["data"][0]
     if (mapping := system.mapping_at(address)) is None:
         return None
     start, size, offset, fd = mapping
-    if fd is None:
-        return _read_only, (array.view(type(array).__mro__[-2]).copy(),)  # No other process can map it.
+    if fd is None or lend is None:
+        return read_only, (array.view(type(array).__mro__[-2]).copy(),)  # The task cannot map it.
     keep(array)  # `multiprocessing` would give its memory to another.
     facts = {name: held for name, held in getattr(array, "__dict__", {}).items() if name != "_mmap"}
     layout = address - start, array.strides
@@ -35,7 +35,7 @@ def _may_be_mapped(array: Any) -> bool:
     return isinstance(owner, mmap.mmap) or hasattr(owner, "_wrapper")  # As `multiprocessing.Array` has.
 
 
-def _read_only(array: Any) -> object:
+def read_only(array: Any) -> object:
     array.flags.writeable = False
     return array
 

@@ -4,16 +4,29 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import ralx
 import ralx_workers
 from ralx.api.in_worker import call_each
-from ralx_workers import parse_size, system
+from ralx_workers import SpawnOptions, parse_size, system
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.pickling import pack_grant
 
 Profiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Place: TypeAlias = Literal["here", "cluster"]
+Resources: TypeAlias = Mapping[str, float]
+
+
+def placed(options: SpawnOptions, on: Place | None, resources: Resources | None) -> SpawnOptions:
+    """None leaves an option as it is."""
+    if on not in (None, "here", "cluster"):
+        raise ValueError(f"on takes 'here' or 'cluster', not {on!r}")
+    if not isinstance(resources, Mapping | None):
+        raise TypeError(f"resources takes a dict such as {{'GPU': 1}}, not {resources!r}")
+    if on is not None:
+        options = options._replace(is_local=on == "here")
+    return options if resources is None else options._replace(resources=dict(resources)).checked()
 
 
 def label_of(function: object, label: str | None = None) -> str:
@@ -86,16 +99,26 @@ def _profile_names(capabilities: object) -> list[str]:
     return [os.fsdecode(name) for name in names]
 
 
-def packed_grant(grant: Grant) -> bytes:
+def packed_grant(grant: Grant, has_cluster: bool) -> bytes:
     """The grant for a callable's worker, widened so that it can still import."""
+    widen = _WidenedOnArrival if has_cluster else _widened
     return pack_grant(
         tuple(
-            layer._replace(fs=layer.fs._replace(read=(*layer.fs.read, *_installation())))
-            if layer.fs
-            else layer
+            layer._replace(fs=layer.fs._replace(read=widen(layer.fs.read))) if layer.fs else layer
             for layer in grant
         )
     )
+
+
+def _widened(readable: Iterable[str]) -> tuple[str, ...]:
+    return *readable, *_installation()
+
+
+class _WidenedOnArrival(tuple[str, ...]):
+    """Each machine has its installation in a place of its own."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _widened, (tuple(self),)
 
 
 @cache

@@ -36,7 +36,9 @@ class Overrides(NamedTuple):
         if self.variables:
             merged = {**variables_of(caller.environment), **self.variables}
             entries = [name + b"=" + value for name, value in merged.items() if value is not None]
-            caller = caller._replace(environment=b"\0".join(entries))
+            caller = caller._replace(
+                environment=b"\0".join(entries), chosen=(*caller.chosen, *self.variables)
+            )
         if self.cwd:
             # The task must still find the modules that the caller found through a relative entry.
             path = [os.path.join(caller.cwd, entry) for entry in caller.path]

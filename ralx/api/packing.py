@@ -36,8 +36,8 @@ class Packer:
         self._initializer = initializer
         self._pack = pack
         self._lock = threading.RLock()
-        self._initializers: dict[bool, tuple[Pickled, Loans]] = {}
-        """For confined tasks and for others. Each is pickled for the first task, when a pool would fork."""
+        self._initializers: dict[tuple[bool, bool], tuple[Pickled, Loans]] = {}
+        """For each kind of task. Each is pickled for the first such task, when a pool would fork."""
         self._tickets: dict[Serve, Ticket] = {}
         self._settings = b""
 
@@ -48,18 +48,24 @@ class Packer:
         kwargs: dict[str, Any],
         options: SpawnOptions,
         is_confined: bool,
+        is_distant: bool,
     ) -> tuple[PackedCall, "Loans"]:
-        """The loans are to be ended with the task."""
+        """The loans are to be ended with the task. One that `is_distant` may run on another machine."""
         if not callable(function):
             raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
-        now = settings.read() if is_confined else settings.read(**self._trusted_settings())
+        now = settings.read(
+            is_distant=is_distant, **{} if is_confined else self._trusted_settings(is_distant)
+        )
         if now != self._settings:  # So that the tasks in a long queue share one copy.
             self._settings = now
         else:
             now = self._settings
-        loans, initializer = self._loans(is_confined, is_for_one_process=not options.retries), None
+        loans, initializer = (
+            self._loans(is_confined, is_distant, is_for_one_process=not options.retries),
+            None,
+        )
         if self._initializer is not None:
-            initializer, first = self._packed_initializer(is_confined)
+            initializer, first = self._packed_initializer(is_confined, is_distant)
             loans.sent = first.sending
         work = self._pickled((function, args, kwargs), "the callable or one of its arguments", loans)
         return PackedCall(work, initializer, now), loans
@@ -68,26 +74,29 @@ class Packer:
         self._initializers.clear()
         self.lender.close()
 
-    def _loans(self, is_confined: bool, *, is_for_one_process: bool) -> "Loans":
-        from ralx.api.loans import Loans
+    def _loans(self, is_confined: bool, is_distant: bool, *, is_for_one_process: bool) -> "Loans":
+        from ralx.api.loans import DistantLoans, Loans
 
-        loans = Loans(None if is_confined else self.lender, is_for_one_process=is_for_one_process)
+        if is_distant and not is_confined:
+            loans: Loans = DistantLoans()
+        else:
+            loans = Loans(None if is_confined else self.lender, is_for_one_process=is_for_one_process)
         if self._initializer is not None:
             from ralx.api.initializers import function_of
 
             loans.shared = getattr(function_of(self._initializer), "__globals__", None)
         return loans
 
-    def _packed_initializer(self, is_confined: bool) -> tuple[Pickled, "Loans"]:
+    def _packed_initializer(self, is_confined: bool, is_distant: bool) -> tuple[Pickled, "Loans"]:
         from ralx.api.initializers import to_send
 
         with self._lock:
-            if is_confined not in self._initializers:
-                loans = self._loans(is_confined, is_for_one_process=False)
+            if (key := (is_confined, is_distant)) not in self._initializers:
+                loans = self._loans(is_confined, is_distant, is_for_one_process=False)
                 call = to_send(self._initializer)
                 pickled = self._pickled(call, "the initializer or one of its arguments", loans)
-                self._initializers[is_confined] = pickled, loans
-            return self._initializers[is_confined]
+                self._initializers[key] = pickled, loans
+            return self._initializers[key]
 
     def _pickled(self, value: object, what: str, loans: "Loans") -> Pickled:
         try:
@@ -95,7 +104,9 @@ class Packer:
         except Refused as refusal:
             raise TypeError(str(refusal)) from refusal.__cause__
 
-    def _trusted_settings(self) -> dict[str, object]:
+    def _trusted_settings(self, is_distant: bool) -> dict[str, object]:
+        if is_distant:
+            return {"loggers": forward_logs.loggers(None)}
         return {
             "authkey": bytes(process.current_process().authkey),
             "loggers": forward_logs.loggers(partial(self._ticket, forward_logs.serve)),

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import RLock
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from ralx.api import convert, forward_output
 from ralx.api.handle import Handle, Needs, start
-from ralx.api.options import Profiles, grant_of, label_of, modules_of, size_of
+from ralx.api.options import Place, Profiles, Resources, grant_of, label_of, modules_of, placed, size_of
 from ralx.api.packing import Packer
 from ralx.api.turn_thread import TurnThread
 from ralx.host.cards import Card, Io
@@ -26,6 +26,7 @@ from ralx.syntax.source import Source
 from ralx_workers import (
     BACKOFF,
     CEILING,
+    LOST_AFTER,
     Cancellation,
     Cancelled,
     Cause,
@@ -35,6 +36,9 @@ from ralx_workers import (
     Rules,
     SpawnOptions,
 )
+
+if TYPE_CHECKING:
+    from ralx.api.clusters import ClusterLike
 
 T = TypeVar("T")
 
@@ -78,15 +82,18 @@ class Session:
         max_processes: int | None = None,
         capabilities: Profiles = (),
         preload: Sequence[str] = (),
+        cluster: "ClusterLike | None" = None,
+        lost_after: float = LOST_AFTER,
     ) -> None:
         """`memory`, in bytes or like "512M", and `max_processes` bound each worker's whole tree.
 
         `capabilities` names the profiles that confine every run and worker, as `--capabilities` does.
         `preload` names modules to import once, in the process that workers are forked from.
         With a `name` it attaches to that named session, whose workers go on after the program has left.
+        With a `cluster`, workers run on its machines. One that is silent for `lost_after` seconds is lost.
         """
         attachment = None if name is None else _attachment(name, preload)
-        self._display = _BufferedDisplay()
+        self._display = _BufferedDisplay(logs_warnings=cluster is not None)
         self._packer = Packer()
         self._turn_lock = RLock()
         self._turn_thread = TurnThread()
@@ -96,8 +103,15 @@ class Session:
         limits = Limits(ceiling, size_of(memory), max_processes)
         # Only the default itself, and not an equal number, leaves services with no ceiling.
         rules = Rules(limits, max_workers, binds_services=ceiling is not CEILING).checked()
+        modules = (*FAMILIES, *modules_of(preload))
+        self._dask_object = cluster
+        """A cluster object closes once it is garbage."""
+        if cluster is not None:
+            from ralx.api.clusters import cluster_of
+
+            rules = rules._replace(cluster=cluster_of(cluster, lost_after, modules))
         shell = starting_shell(grant=grant_of(capabilities))
-        config = SessionConfig(shell, rules, events, (*FAMILIES, *modules_of(preload)), attachment)
+        config = SessionConfig(shell, rules, events, modules, attachment)
         with _refusing():
             self._session = HostSession(self._display, config, [forward_output.observe])
         if self._session.named:
@@ -131,6 +145,8 @@ class Session:
         retries: int = 0,
         backoff: float = BACKOFF,
         needs: Needs | None = None,
+        on: Place | None = None,
+        resources: Resources | None = None,
     ) -> Handle[T]:
         """Call `function(*args)` in a process of its own, in the present directory and environment.
 
@@ -138,11 +154,14 @@ class Session:
         `capabilities` can only narrow the session's.
         After a failure, a crash or a timeout it is called again, up to `retries` times. The first pause is
         `backoff` seconds, and each later one twice as long. It starts once all of `needs` have succeeded.
+        With a cluster it goes to a machine that has the `resources`, unless `on` is "here".
         """
         limits = Limits(timeout, size_of(memory), max_processes)
         options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
         grant = self._session.config.shell.grant + grant_of(capabilities)
-        return start(self._connect, self._packer, function, args, options, grant, needs)
+        return start(
+            self._connect, self._packer, function, args, placed(options, on, resources), grant, needs
+        )
 
     def boundary(self, timeout: float | None = 0) -> list[Turn]:
         """The turns that are due. If none is and a worker is live, wait up to `timeout` for the first."""
@@ -236,7 +255,9 @@ class Session:
 class _BufferedDisplay:
     """A display that keeps cards and turns until the program asks for them."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, logs_warnings: bool) -> None:
+        """`warnings` would not say for a second time why workers wait for a cluster, but a logger does."""
+        self._logs_warnings = logs_warnings
         self.cards: list[Any] = []
         self.turns: list[Turn] = []
         self.lock = RLock()
@@ -253,7 +274,10 @@ class _BufferedDisplay:
         forward_output.write("stdout", lines)
 
     def warn(self, message: str) -> None:
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        if self._logs_warnings:
+            logging.getLogger("ralx").warning("ralx: %s", message)
+        else:
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _attachment(name: str, preload: Sequence[str]) -> Attachment:

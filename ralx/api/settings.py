@@ -32,7 +32,7 @@ _USUAL_DECIMAL = (
 )
 
 
-def read(**more: object) -> bytes:
+def read(*, is_distant: bool = False, **more: object) -> bytes:
     """`more` has those that only a trusted task may have. Most are left out if they are as usual."""
     basics = (
         system.umask(),
@@ -62,12 +62,13 @@ def read(**more: object) -> bytes:
         if (limit := sys.modules["_csv"].field_size_limit()) != USUAL_CSV_LIMIT:
             more["csv_limit"] = limit
     with suppress(KeyError, AttributeError):
-        if (folder := sys.modules["tempfile"].tempdir) not in (None, "/tmp", os.environ.get("TMPDIR")):
+        folder = None if is_distant else sys.modules["tempfile"].tempdir
+        if folder not in (None, "/tmp", os.environ.get("TMPDIR")):
             more["tempdir"] = os.fspath(folder)
     return marshal.dumps((basics, {name: value for name, value in more.items() if value}), 2)
 
 
-def adopt(settings: bytes, is_confined: bool) -> None:
+def adopt(settings: bytes, *, may_lack_locale: bool) -> None:
     (umask, depth, digits, spares_bytecode, timeout, collects, locale, filters), more = marshal.loads(
         settings
     )
@@ -80,7 +81,7 @@ def adopt(settings: bytes, is_confined: bool) -> None:
     if not collects:
         gc.disable()
     if locale != _locale.setlocale(_locale.LC_ALL):
-        with suppress(*[Exception] if is_confined else []):  # Its grant may not let it read the locale.
+        with suppress(*[Exception] if may_lack_locale else []):  # Under its grant, or on its machine.
             _locale.setlocale(_locale.LC_ALL, locale)
     if filters != _FILTERS:
         warning_filters.adopt(marshal.loads(filters))
@@ -92,7 +93,7 @@ def rehearse() -> None:
     """In the launcher: set the usual ones to what they are."""
     basics = marshal.loads(read())[0]
     key = bytes(process.current_process().authkey)
-    adopt(marshal.dumps(((*basics[:-1], _FILTERS), {"authkey": key})), is_confined=False)
+    adopt(marshal.dumps(((*basics[:-1], _FILTERS), {"authkey": key})), may_lack_locale=False)
 
 
 def _set_decimal(state: tuple[Any, ...]) -> None:
