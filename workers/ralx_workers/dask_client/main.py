@@ -153,8 +153,10 @@ class _Client:
     async def _end(self, ticket: int, future: Any) -> None:
         if self._futures.get(ticket, self) is not future:
             return
-        ending = messages.TaskEnded(ticket, "" if future.status == "finished" else "Dask cancelled its task")
-        if future.status == "error":
+        ending = messages.TaskEnded(ticket, "Dask cancelled its task")
+        if future.status == "finished":  # Dask tells a result's type unasked, so none need be fetched.
+            ending = ending._replace(why="its machines cannot hear the host" if future.type is bool else "")
+        elif future.status == "error":
             with suppress(Exception):
                 match (fault := await future.exception()).args:
                     case [[str(why), str(unfit)]]:

@@ -12,6 +12,9 @@ from distributed import SchedulerPlugin
 from distributed.comm import CommClosedError
 from distributed.core import Status
 
+_STRAGGLERS = 5.0
+"""For so long a machine may yet connect for a host that has left. Dask would log an unknown operation."""
+
 
 class Relay(SchedulerPlugin):  # type: ignore[misc]
     """For one host, until its connection ends. `name` is also the operation by which both sides connect."""
@@ -24,6 +27,7 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
         self._machines: dict[int, Any] = {}
         self._numbers = count(1)
         self._told: object = None
+        self._is_ended = False
         scheduler.handlers[name] = self._serve
         scheduler.add_plugin(self, name=name)
 
@@ -65,7 +69,7 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
     async def _serve_machine(self, comm: Any) -> None:
         self._machines[link := next(self._numbers)] = comm
         try:
-            while self._host is not None:
+            while not self._is_ended:
                 await _write(self._host, ["batch", link, await comm.read()])
         finally:
             del self._machines[link]
@@ -86,7 +90,9 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
             await _write(self._host, told)
 
     def _end(self) -> None:
-        if self._scheduler.handlers.pop(self.name, None):
+        if not self._is_ended:
+            self._is_ended = True
+            self._scheduler.loop.call_later(_STRAGGLERS, self._scheduler.handlers.pop, self.name)
             # Later, since the scheduler may be going through its plugins.
             self._scheduler.loop.add_callback(self._scheduler.remove_plugin, self.name)
         for comm in filter(None, [self._host, *self._machines.values()]):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from signal import SIGKILL
 from time import monotonic
 
@@ -18,7 +19,7 @@ from ralx_workers.host.backend import CollectorEvents
 from ralx_workers.host.dask_process import DaskProcess
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.local_backend import make_room_for_files
-from ralx_workers.host.tickets import Ticket, Tickets
+from ralx_workers.host.tickets import Load, Ticket, Tickets
 from ralx_workers.host.tunnel import Tunnel
 from ralx_workers.limits import Limits
 from ralx_workers.state.record import Record
@@ -27,12 +28,14 @@ from ralx_workers.wire.pickling import describe_fault, is_installed, search_path
 
 _KILLS_AT_THE_CLOSE = 3
 """A closing session gives up on a machine after so many, one a second, have had no effect."""
+_LOAD_PAUSE = 0.5
 
 
 @dataclass(eq=False)
 class _Machine:
     link: int
     name: str
+    address: str
     heard: float
     runs: dict[int, "_Run"] = field(default_factory=dict)
     unsent: list[messages.ClusterMessage] = field(default_factory=list)
@@ -46,6 +49,8 @@ class _Run:
     number: int
     tunnel: Tunnel | None = None
     is_waiting: bool = False
+    since: float = inf
+    """When it last began or ended a wait."""
     kills: int = 0
 
 
@@ -65,7 +70,7 @@ class ClusterBackend:
         """By the worker's id."""
         self._unsent: list[messages.ClusterMessage] = []
         self._with_unsent: dict[_Machine, None] = {}
-        self._next_check = 0.0
+        self._next_check = self._next_load = 0.0
 
     def reach(self, then: Callable[[str], None]) -> None:
         """Call `then` with the reason why the scheduler cannot be reached, or with none once it is."""
@@ -113,7 +118,7 @@ class ClusterBackend:
             if record.cause is not None:
                 self._tickets.withdraw(record, "")
         elif run.tunnel is not None and run.is_waiting != record.is_blocked:
-            run.is_waiting = record.is_blocked
+            run.is_waiting, run.since = record.is_blocked, monotonic()
             self._send(run.machine, messages.Waiting(run.number, run.is_waiting))
 
     def advance(self) -> float | None:
@@ -124,13 +129,31 @@ class ClusterBackend:
             self._next_check = (
                 min((each.heard for each in self._machines.values()), default=now) + self._silence
             )
+        if now >= self._next_load:
+            self._next_load = now + _LOAD_PAUSE
+            self._tickets.see_load(self._load(now - _LOAD_PAUSE))
         for machine in self._with_unsent:
             self._unsent.append(messages.Relay(machine.link, messages.to_batch(machine.unsent)))
             machine.unsent = []
         if self._unsent and self._dask is not None:
             self._dask.send(self._unsent)
         self._unsent, self._with_unsent = [], {}
-        return max(self._next_check - now, 0) if self._machines else None
+        due = min(self._next_check if self._machines else inf, self._next_load if self._tickets else inf)
+        return max(due - now, 0) if due < inf else None
+
+    def _load(self, before: float) -> Load:
+        """A wait, or a run after one, counts only if it has lasted since `before`."""
+        load = Load(set(), {})
+        for machine in self._machines.values():
+            busy = [run for run in machine.runs.values() if not run.is_waiting]
+            if len(busy) >= self._tickets.slots_of(machine.address) and any(
+                run.since < before for run in busy
+            ):
+                load.full.add(machine.address)
+            for run in machine.runs.values():
+                if run.is_waiting and run.since < before and run.record.options.resources:
+                    load.holders.setdefault(machine.address, []).append(run.record)
+        return load
 
     # What the Dask client says
 
@@ -144,6 +167,10 @@ class ClusterBackend:
             case messages.Machines():
                 self._is_reached = True
                 self._tickets.see(message)
+                # A Dask worker that shuts down waits for its tasks, and ours end only with their workers.
+                present = {*message.answering, *message.silent}
+                for machine in [each for each in self._machines.values() if each.address not in present]:
+                    self._lose(machine, "its machine stopped answering")
                 self._ledger.line.resize(self._cluster, self._tickets.slots)
                 self._tell_reached("")
             case messages.TaskEnded():
@@ -176,7 +203,7 @@ class ClusterBackend:
 
     def _hear_machine(self, link: int, message: messages.ClusterMessage) -> None:
         if isinstance(message, messages.Hello):
-            self._machines[link] = machine = _Machine(link, message.name, monotonic())
+            self._machines[link] = machine = _Machine(link, message.name, message.address, monotonic())
             path = [entry for entry in search_path() if not is_installed(entry)]
             self._send(machine, messages.Welcome([*self._cluster.preload], path, self._ledger.rules.grace))
         elif link in self._machines:
@@ -259,6 +286,7 @@ class ClusterBackend:
         self._unsent.append(messages.Relay(machine.link, b""))
         for run in [*machine.runs.values()]:
             self._forget(run)
+            self._tell_dask(messages.Withdraw(run.ticket.number))
             if run.tunnel is not None:
                 # A connection may break at this end alone, and the workers then live until the lease ends.
                 self._events.lost(run.record.id, why, max(machine.heard + self._silence - monotonic(), 0))

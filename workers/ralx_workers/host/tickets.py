@@ -6,6 +6,7 @@ Dask may run a task twice, or on two machines. So a task carries only a ticket, 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from ralx_workers.state.record import Record
 from ralx_workers.text import one_line
@@ -13,6 +14,7 @@ from ralx_workers.wire import cluster_messages as messages
 
 _MOST_TRIES = 5
 _LONGEST_LABEL = 100
+_MOST_NAMES = 100
 _PER_DEPTH = 1 << 40
 
 
@@ -20,6 +22,18 @@ _PER_DEPTH = 1 << 40
 class Ticket:
     record: Record
     tries: int = 0
+    number: int = 0
+    only_on: list[str] | None = None
+    """As it was last submitted."""
+
+
+class Load(NamedTuple):
+    """What Dask leaves out when it chooses a machine, since it takes a task that has waited once for idle."""
+
+    full: set[str]
+    """The addresses of machines that seem to have a free slot and have none."""
+    holders: dict[str, list[Record]]
+    """By address, the workers that hold resources while they wait for others."""
 
 
 class Tickets:
@@ -37,10 +51,12 @@ class Tickets:
         self._unfit: dict[str, str] = {}
         """Why no task of ours can run on each of these, by address."""
         self._only_on: list[str] = []
+        self._load = Load(set(), {})
         self._said: set[str] = set()
+        self._names: set[str] = set()
 
-    def __bool__(self) -> bool:
-        return bool(self._tickets)
+    def __len__(self) -> int:
+        return len(self._tickets)
 
     @property
     def slots(self) -> int:
@@ -48,7 +64,7 @@ class Tickets:
 
     def issue(self, ticket: Ticket, after_failure: str = "") -> None:
         """`after_failure` is why the ticket came to nothing before, which may happen only so often."""
-        self._by_record[ticket.record] = number = next(self._numbers)
+        self._by_record[ticket.record] = ticket.number = number = next(self._numbers)
         self._tickets[number] = ticket
         if after_failure:
             self._try_again(number, after_failure)
@@ -90,15 +106,57 @@ class Tickets:
             return
         present = {*machines.answering, *machines.silent}
         self._unfit = {address: why for address, why in self._unfit.items() if address in present}
-        only_on = sorted(self._usable()) if machines.silent or self._unfit else []
-        submits_all, self._only_on = submits_all or only_on != self._only_on, only_on
+        self._only_on = sorted(self._usable()) if machines.silent or self._unfit else []
         if self._usable():
             self._said.discard("")
-        for number, ticket in [*self._tickets.items()]:
-            if submits_all:
+        self._review(submits_all=submits_all)
+
+    def see_load(self, load: Load) -> None:
+        # With a long line no other machine is idle, and moving the tasks would cost more than it saves.
+        if len(self._tickets) > self.slots:
+            load.full.clear()
+        if load != self._load:
+            self._load = load
+            self._review(submits_all=False)
+
+    def slots_of(self, address: str) -> int:
+        return self._usable().get(address, (0, {}))[0]
+
+    def _review(self, *, submits_all: bool) -> None:
+        for number, ticket in [*self._tickets.items()] if self._machines else ():
+            if submits_all or ticket.only_on != self._places(ticket.record):
                 self._submit(number)
             else:
                 self._explain_wait(ticket.record)
+
+    def _places(self, record: Record) -> list[str]:
+        wanted = record.options.resources or {}
+        if not (self._load.full or (wanted and self._load.holders)):
+            return self._only_on
+        enough = self._with_unheld(wanted)
+        return [address for address in enough if address not in self._load.full] or enough or self._only_on
+
+    def _with_unheld(self, wanted: dict[str, float]) -> list[str]:
+        """The machines that have these resources, apart from what waiting workers hold."""
+
+        def held(address: str, name: str) -> float:
+            holders = self._load.holders.get(address, ())
+            return float(sum(holder.options.resources.get(name, 0) for holder in holders))
+
+        return sorted(
+            address
+            for address, (_, has) in self._usable().items()
+            if all(has.get(name, 0) - held(address, name) >= amount for name, amount in wanted.items())
+        )
+
+    def _key(self, record: Record) -> tuple[str, ...]:
+        """The dashboard and Dask's estimates go by its first part, of which the scheduler forgets none."""
+        label = one_line(record.options.label, _LONGEST_LABEL) or "spawn"
+        if record.options.team is not None and record.options.held:
+            return "par", label
+        if len(self._names) < _MOST_NAMES:
+            self._names.add(label)
+        return (label,) if label in self._names else ("spawn", label)
 
     def _try_again(self, number: int, why: str) -> None:
         ticket = self._tickets[number]
@@ -117,31 +175,39 @@ class Tickets:
         )
 
     def _submit(self, number: int) -> None:
-        record = self._tickets[number].record
+        record = (ticket := self._tickets[number]).record
         if self._machines is None:
             return
         if self._unfit and not self._usable():
             self.withdraw(record, next(iter(self._unfit.values())))
             return
         self._explain_wait(record)
-        # The dashboard and Dask's estimates go by a key's first part, of which the scheduler forgets none.
-        label = one_line(record.options.label, _LONGEST_LABEL) or "spawn"
-        key = (label,) if record.options.team is None or not record.options.held else ("par", label)
+        key, ticket.only_on = self._key(record), self._places(record)
         # What a worker waits for goes ahead of new work, and otherwise the oldest goes first.
         priority = record.depth * _PER_DEPTH - record.id
-        self._send(messages.Submit(number, key, priority, record.options.resources or {}, self._only_on))
+        self._send(messages.Submit(number, key, priority, record.options.resources or {}, ticket.only_on))
 
     def _explain_wait(self, record: Record) -> None:
-        usable, wanted = self._usable().values(), record.options.resources or {}
-        if not usable:
+        wanted = record.options.resources or {}
+        if not self._usable():
             lack = "no worker of the cluster answers" if self._machines and self._machines.silent else ""
             self._say("", f"{lack or 'the cluster has no workers yet'}; waiting for one")
-        elif not any(all(has.get(name, 0) >= amount for name, amount in wanted.items()) for _, has in usable):
+        elif wanted and not self._with_unheld(wanted):
             listed = one_line(", ".join(f"{name}: {amount:g}" for name, amount in wanted.items()), 200)
-            label = one_line(record.options.label, _LONGEST_LABEL)
-            self._say(
-                listed, f"no machine has the resources that '{label}' needs ({listed}); waiting for one"
-            )
+            needs = f"the resources that '{one_line(record.options.label, _LONGEST_LABEL)}' needs ({listed})"
+            holders = [
+                holder
+                for address, (_, has) in self._usable().items()
+                if all(has.get(name, 0) >= amount for name, amount in wanted.items())
+                for holder in self._load.holders.get(address, ())
+                if holder.options.resources.keys() & wanted.keys()
+            ]
+            if holders:
+                holder = one_line(holders[0].options.label, _LONGEST_LABEL)
+                text = f"'{holder}' holds {needs} while it waits for others; waiting for a machine with more"
+                self._say(f"held {listed}", text)
+            else:
+                self._say(listed, f"no machine has {needs}; waiting for one")
 
     def _say(self, topic: str, text: str) -> None:
         if topic not in self._said:

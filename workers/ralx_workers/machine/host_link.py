@@ -21,10 +21,9 @@ from ralx_workers.limits import Limits
 from ralx_workers.machine.relay_comm import RelayComm
 from ralx_workers.wire import cluster_messages as messages
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.pickling import describe_fault
 
-Order: TypeAlias = tuple[Literal["leave the slot", "take a slot", "end"], str]
-"""For the thread of a Dask task. With `end` comes the reason, if it never got an answer to its claim."""
+Order: TypeAlias = Literal["leave the slot", "take a slot", "end", "end unanswered"]
+"""For the thread of a Dask task."""
 
 
 @dataclass
@@ -50,7 +49,7 @@ class HostLink:
         self._backend: LocalBackend | None = None
         self._runs: dict[int, _Run] = {}
         self._numbers = count(1)
-        self._unsent: list[messages.ClusterMessage] = [messages.Hello(name)]
+        self._unsent: list[messages.ClusterMessage] = [messages.Hello(name, worker.contact_address)]
         self._grace = self._next_ping = 0.0
         self._lease = monotonic() + messages.LEASE * lost_after
         self._is_ended = False
@@ -58,7 +57,7 @@ class HostLink:
             worker,
             relay,
             lambda batch: self._loop.post(self._receive, batch),
-            lambda: self._loop.post(self._end, "lost its connection to the host"),
+            lambda: self._loop.post(self._end),
         )
         self._loop.start()
 
@@ -84,7 +83,7 @@ class HostLink:
 
     def failed(self, id: int, why: str) -> None:
         self._send(messages.NotForked(id, why))
-        self._runs.pop(id).order(("end", ""))
+        self._runs.pop(id).order("end")
 
     def exceeded(self, id: int, why: str) -> None:
         self._send(messages.Exceeded(id, why))
@@ -97,7 +96,7 @@ class HostLink:
         run.tunnel.read_to_end()
         run.tunnel.close()
         self._send(messages.Exited(id, code))
-        run.order(("end", ""))
+        run.order("end")
 
     # The rest, which also runs on the loop
 
@@ -124,19 +123,19 @@ class HostLink:
                 run.grant = message
                 self._backend.start(number, Limits(None, memory, processes))
             case messages.Deny(number):
-                self._runs.pop(number).order(("end", ""))
+                self._runs.pop(number).order("end")
             case messages.Signal(number, signal, cause):
                 if signal == SIGTERM:
                     self._stop(number, run, Cause(cause))
                 else:
                     self._backend.signal(number, signal)
             case messages.Waiting(_, True):
-                run.order(("leave the slot", ""))
+                run.order("leave the slot")
             case messages.Waiting() if run.tunnel:
                 # The answer that ends its wait is next. One that must stop gets it with no slot.
                 run.slots_awaited += 1
                 run.tunnel.hold(0, not run.is_stopping)
-                run.order(("take a slot", ""))
+                run.order("take a slot")
             case messages.Carry() | messages.Carried() if run.tunnel:
                 run.tunnel.handle(message)
 
@@ -157,7 +156,7 @@ class HostLink:
 
     def _between(self) -> float | None:
         if (now := monotonic()) >= self._lease:
-            self._end("got no answer from the host")
+            self._end()
         if self._is_ended:
             return None
         runs = self._runs.copy()
@@ -176,7 +175,7 @@ class HostLink:
             self._unsent = []
         return min(self._next_ping, self._lease, *(run.deadline for run in runs.values())) - now
 
-    def _end(self, why: str) -> None:
+    def _end(self) -> None:
         if self._is_ended:
             return
         self._is_ended = True
@@ -188,12 +187,12 @@ class HostLink:
             self._comm.close()
             while self._runs:
                 run = self._runs.popitem()[1]
-                run.order(("end", "" if run.grant else why))
+                run.order("end" if run.grant else "end unanswered")
                 if run.tunnel is not None:
                     run.tunnel.close()
             self._flags.close()
             self._loop.stop()
 
-    def _fail(self, fault: BaseException) -> None:
+    def _fail(self, _: BaseException) -> None:
         report_exception()
-        self._end(f"met an internal error, please report it: {describe_fault(fault)}")
+        self._end()

@@ -13,8 +13,8 @@ _links: dict[tuple[str, str], HostLink] = {}
 _lock = threading.Lock()
 
 
-def serve(name: str, relay: str, lost_after: float, ticket: int) -> str:
-    """Claim the ticket and, if the host grants that, outlast its worker. Returns why it could not ask."""
+def serve(name: str, relay: str, lost_after: float, ticket: int) -> bool:
+    """Claim the ticket and, if the host grants that, outlast its worker. False if it got no answer."""
     worker, orders = distributed.get_worker(), SimpleQueue[Order]()
     with _lock:
         if (key := (worker.address, relay)) not in _links:
@@ -24,15 +24,15 @@ def serve(name: str, relay: str, lost_after: float, ticket: int) -> str:
     has_seceded = False
     while True:
         match orders.get():
-            case "leave the slot", _:
+            case "leave the slot":
                 # The scheduler is told once. From then on, only the pool of threads counts this task.
                 (threadpoolexecutor.secede if has_seceded else distributed.secede)()
                 has_seceded = True
-            case "take a slot", _:
+            case "take a slot":
                 distributed.rejoin()
                 link.seated(run)
-            case "end", why:
-                return why
+            case ending:
+                return ending == "end"
 
 
 def _forget(key: tuple[str, str]) -> None:

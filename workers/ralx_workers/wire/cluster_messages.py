@@ -71,6 +71,8 @@ class Hello(NamedTuple):
     """The first message. The answer is `Welcome`."""
 
     name: str
+    address: str
+    """Its Dask worker's, as in `Machines`."""
 
 
 class Ping(NamedTuple):
