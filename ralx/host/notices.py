@@ -10,9 +10,7 @@ def boundary_turn(delivery: Delivery) -> BoundaryTurn:
     worker, label, outcome, values, elapsed, stderr_tail, stdout_tail, ceiling, is_agent, *_ = delivery
     kind = "agent" if is_agent else "spawn"
     text = f"[{kind} '{label}' is ready]" if delivery.is_ready else notice(label, outcome, ceiling, kind)
-    if outcome is not None and outcome.kind != "ok" and not outcome.is_quiet:
-        text += on_machine(outcome.machine)
-    text += " (repeat)" * delivery.is_repeat
+    text += afterword(outcome, delivery.is_repeat)
     reply = outcome.message if is_agent and outcome is not None and outcome.kind == "ok" else ""
     items = [decode(surfaced) for surfaced in values]
     return BoundaryTurn(
@@ -23,6 +21,13 @@ def boundary_turn(delivery: Delivery) -> BoundaryTurn:
 def notice(label: str, outcome: Outcome | None, ceiling: float | None, kind: str = "spawn") -> str:
     """An outcome of None is a `notify`."""
     return f"[{kind} '{label}' {'notified' if outcome is None else ending(outcome, ceiling)}]"
+
+
+def afterword(outcome: Outcome | None, is_repeat: bool) -> str:
+    """What follows the ending, outside a notice's brackets. Only a failure names its machine."""
+    if outcome is None or outcome.kind == "ok" or outcome.is_quiet:
+        return " (repeat)" * is_repeat
+    return on_machine(outcome.machine) + " (repeat)" * is_repeat
 
 
 def ending(outcome: Outcome, ceiling: float | None) -> str:

@@ -12,6 +12,8 @@ from ralx_workers import CEILING, LONGEST, LOST_AFTER, Data, Limits, Rules, Spaw
 from ralx_workers.sandbox.policy import Files, Grant, Layer, Programs
 
 _PRELOAD = (*FAMILIES, "ralx.host.command_job")
+_OPTIONAL = ("cluster", "lost_after")
+"""These fields are stored only if they are set."""
 _NUMBER, _NONE = (int, float), type(None)
 
 
@@ -32,7 +34,7 @@ class Recipe(NamedTuple):
     service: bool = False
     grant: Grant = ()
     cluster: str | None = None
-    """An address, or the absolute path of a scheduler file. Older journals lack this field and the next."""
+    """An address, or the absolute path of a scheduler file."""
     lost_after: float | None = None
 
     def rules(self) -> Rules:
@@ -55,7 +57,9 @@ class Recipe(NamedTuple):
         )
 
     def to_data(self) -> Data:
-        return _plain(self)
+        return {
+            name: part for name, part in _plain(self).items() if part is not None or name not in _OPTIONAL
+        }
 
     @staticmethod
     def from_data(data: Data) -> "Recipe":

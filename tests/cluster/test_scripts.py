@@ -142,6 +142,8 @@ def test_a_job_goes_to_its_cluster_again_and_comes_back_to_its_own_environment(s
     assert f"  on the cluster {file}\n" in again.stderr
     first, back = ralx("job", "log", "-f", again.stdout.strip()).stdout.split()
     assert first in ("one,", "two,") and back == "host,new"
+    ralx("job", "start", "--cluster", file, "--label=bad", "false")
+    assert "false: exited with status 1 (on " in ralx("job", "wait", "bad").stderr
     rows = json.loads(ralx("job", "list", "--json").stdout)
     assert [bool(row["machine"]) for row in rows] == [row["parent"] is None for row in rows]
 

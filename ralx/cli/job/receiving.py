@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ralx.cli.job.output import end_interrupted_line, say
 from ralx.cli.job.page import Page
 from ralx.cli.job.target import Target
-from ralx.host.notices import boundary_turn, ending
+from ralx.host.notices import afterword, boundary_turn, ending
 from ralx_workers import Cancellation, Cancelled, Cause, Delivery, WorkerInfo, last_lines
 from ralx_workers.client.named_session import NotRunning
 
@@ -34,7 +34,7 @@ def wait(target: Target, names: Sequence[str]) -> int:
             page.show(item)
         has_failed, is_repeat = outcome.kind != "ok", delivery is not None and delivery.is_repeat
         if has_failed or is_repeat:
-            say(f"'{job.label}' {ending(outcome, job.ceiling)}{' (repeat)' if is_repeat else ''}")
+            say(f"'{job.label}' {ending(outcome, job.ceiling)}{afterword(outcome, is_repeat)}")
         if has_failed:
             statuses.append(min(max(outcome.status, 1), 255))
             if delivery is not None and not outcome.is_quiet:
