@@ -1,6 +1,7 @@
 import pytest
 
 from cluster.dask_processes import Dask
+from cluster.scene import scene  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -54,10 +54,10 @@ class Host:
         """Make the collector go round once, taking nothing from the inbox."""
         self.supervisor.fileno()
 
-    def spawn(self, task, label="task", scope=None, **options):
-        """On a cluster a worker has its handle before its process. This returns once it has both."""
+    def spawn(self, task, label="task", scope=None, waits=True, **options):
+        """On a cluster a worker has its handle before its process. If this `waits`, it has both."""
         handle = self.port.spawn(task, SpawnOptions(label, **options), scope)
-        if self.cluster:
+        if self.cluster and waits:
             id = handle.id
             self.supervisor._collector.until(lambda: self._has_started(id), scope, PATIENCE)
         return handle

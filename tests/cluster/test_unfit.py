@@ -1,0 +1,81 @@
+"""D20: what keeps work from a machine gets one line with the cause, and labels are safe as Dask's keys."""
+
+import pytest
+
+import ralx
+from cluster.scene import Scene, troubles
+from ralx_workers.events import ClusterTrouble
+from workers.rig import surfacing
+
+pytestmark = pytest.mark.cluster
+
+NO_RALX = "import sys; sys.modules['ralx'] = sys.modules['ralx_workers'] = None"
+FLAWS = {
+    "has no ralx: install ralx": NO_RALX,
+    f"has ralx 0.0.1, and the host has ralx {ralx.__version__}": "import ralx; ralx.__version__ = '0.0.1'",
+}
+
+
+@pytest.mark.parametrize("cause", FLAWS, ids=["none", "another"])
+def test_a_machine_without_this_ralx_fails_the_work_if_alone_and_gets_none_beside_a_good_one(tmp_path, cause):
+    with Scene(tmp_path, f"--preload={NO_RALX}") as scene:
+        scene.add_worker("bad", f"--preload={FLAWS[cause]}", threads=4)
+        alone = scene.host()
+        for _ in range(2):
+            message = alone.join(alone.spawn(surfacing())).outcome.message
+            assert "the machine bad@" in message and cause in message and "\n" not in message
+        scene.add_worker("good", threads=1)
+        beside = scene.host()
+        for host in (beside, alone):
+            handles = [host.spawn(surfacing(), waits=False) for _ in range(8)]
+            outcomes = [host.join(handle).outcome for handle in handles]
+            assert {(each.kind, each.machine.split("@")[0]) for each in outcomes} == {("ok", "good")}
+        [line] = troubles(beside)
+        assert "the machine bad@" in line and cause in line and line.endswith("it gets no work")
+
+
+def test_a_wait_for_a_first_machine_and_then_for_resources_is_explained_once(scene):
+    host = scene.host()
+    plain = [host.spawn(surfacing(), waits=False) for _ in range(2)]
+    needy = [host.spawn(surfacing(), "train", waits=False, resources={"GPU": 2}) for _ in range(2)]
+    troubles(host)
+    scene.add_worker("small", "--resources=GPU=1")
+    assert [host.join(handle).outcome.kind for handle in plain] == ["ok", "ok"]
+    host.port.cancel(needy[0])
+    assert host.join(needy[0]).outcome.is_quiet
+    scene.add_worker("large", "--resources=GPU=2")
+    assert host.join(needy[1]).outcome.machine.startswith("large@")
+    assert [each.text for each in host.of(ClusterTrouble)] == [
+        "the cluster has no workers yet; waiting for one",
+        "no machine has the resources that 'train' needs (GPU: 2); waiting for one",
+    ]
+
+
+def test_any_label_is_in_its_key_and_many_labels_leave_few_names_in_the_scheduler(scene):
+    host = scene.host()
+    odd = [
+        "",
+        " ",
+        "-",
+        "<",
+        "<b>x</b>",
+        "(a, b)",
+        "a\nb\x1b[2J",
+        "\udcff",
+        "é" * 5000,
+        "0" * 32,
+        "eval",
+        "'",
+    ]
+    handles = [
+        host.spawn(surfacing(), label, waits=False) for label in [*odd, *(f"n{n}" for n in range(200))]
+    ]
+    troubles(host)
+    keys = scene.ask("client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))")
+    assert {"<b>x</b>", "n0", "n199"} <= {key[-2] for key in keys}
+    scene.add_worker("first")
+    assert {host.join(handle).outcome.kind for handle in handles} == {"ok"}
+    assert (
+        scene.ask("client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.task_prefixes))") <= 101
+    )
+    assert "Traceback" not in scene.log("scheduler") + scene.log("first")
