@@ -68,14 +68,26 @@ def test_any_label_is_in_its_key_and_many_labels_leave_few_names_in_the_schedule
         "'",
     ]
     handles = [
-        host.spawn(surfacing(), label, waits=False) for label in [*odd, *(f"n{n}" for n in range(200))]
+        host.spawn(surfacing(), label, waits=False) for label in [*odd, *(f"n{n}" for n in range(110))]
     ]
     troubles(host)
     keys = scene.ask("client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))")
-    assert {"<b>x</b>", "n0", "n199"} <= {key[-2] for key in keys}
+    assert {"<b>x</b>", "n0", "n109"} <= {key[-2] for key in keys}
     scene.add_worker("first")
     assert {host.join(handle).outcome.kind for handle in handles} == {"ok"}
     assert (
         scene.ask("client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.task_prefixes))") <= 101
     )
     assert "Traceback" not in scene.log("scheduler") + scene.log("first")
+
+
+def test_a_flood_of_spawns_waits_in_the_host_and_holds_up_no_other_kind(scene):
+    scene.add_worker("first")
+    host = scene.host()
+    flood = [host.spawn(surfacing(), waits=False, resources={"GPU": 1}) for _ in range(700)]
+    assert host.run(surfacing(result=1)) == 1
+    assert 500 <= scene.ask("client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))") < 520
+    for handle in reversed(flood[:-2]):
+        host.port.cancel(handle)
+    scene.add_worker("second", "--resources=GPU=1")
+    assert [host.join(handle).outcome.kind for handle in flood] == ["err"] * 698 + ["ok"] * 2

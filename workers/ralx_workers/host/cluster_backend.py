@@ -91,7 +91,7 @@ class ClusterBackend:
 
     def start(self, id: int, limits: Limits) -> None:
         self.warm_up()
-        self._tickets.issue(Ticket(self._ledger.live[id]))
+        self._tickets.request(self._ledger.live[id])
 
     def signal(self, id: int, number: int) -> None:
         if run := self._runs.get(id):
@@ -129,6 +129,7 @@ class ClusterBackend:
             self._next_check = (
                 min((each.heard for each in self._machines.values()), default=now) + self._silence
             )
+        self._tickets.issue_due()
         if now >= self._next_load:
             self._next_load = now + _LOAD_PAUSE
             self._tickets.see_load(self._load(now - _LOAD_PAUSE))

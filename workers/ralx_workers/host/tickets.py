@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
+from ralx_workers.host.backlog import Backlog
 from ralx_workers.state.record import Record
 from ralx_workers.text import one_line
 from ralx_workers.wire import cluster_messages as messages
@@ -15,6 +16,8 @@ from ralx_workers.wire import cluster_messages as messages
 _MOST_TRIES = 5
 _LONGEST_LABEL = 100
 _MOST_NAMES = 100
+_SPARE_TASKS = 500
+"""Dask gets so many waiting tasks of a kind, and four for each slot, so an adaptive cluster grows."""
 _PER_DEPTH = 1 << 40
 
 
@@ -46,7 +49,9 @@ class Tickets:
         self._send, self._warn, self._fail = send, warn, fail
         self._tickets: dict[int, Ticket] = {}
         self._by_record: dict[Record, int] = {}
+        self._backlog = Backlog()
         self._numbers = count(1)
+        self.slots = 0
         self._machines: messages.Machines | None = None
         self._unfit: dict[str, str] = {}
         """Why no task of ours can run on each of these, by address."""
@@ -56,16 +61,20 @@ class Tickets:
         self._names: set[str] = set()
 
     def __len__(self) -> int:
-        return len(self._tickets)
+        return len(self._tickets) + len(self._backlog)
 
-    @property
-    def slots(self) -> int:
-        return sum(slots for slots, _ in self._usable().values())
+    def request(self, record: Record) -> None:
+        self._backlog.add(record)
+
+    def issue_due(self) -> None:
+        for record in self._backlog.due(_SPARE_TASKS + 4 * self.slots):
+            self.issue(Ticket(record))
 
     def issue(self, ticket: Ticket, after_failure: str = "") -> None:
         """`after_failure` is why the ticket came to nothing before, which may happen only so often."""
         self._by_record[ticket.record] = ticket.number = number = next(self._numbers)
         self._tickets[number] = ticket
+        self._backlog.count(ticket.record, 1)
         if after_failure:
             self._try_again(number, after_failure)
         else:
@@ -75,6 +84,7 @@ class Tickets:
         """None if that has been done, or the ticket is withdrawn."""
         if ticket := self._tickets.pop(number, None):
             del self._by_record[ticket.record]
+            self._backlog.count(ticket.record, -1)
         return ticket
 
     def withdraw(self, record: Record, why: str) -> None:
@@ -82,9 +92,11 @@ class Tickets:
             self.redeem(number)
             self._send(messages.Withdraw(number))
             self._fail(record, why)
+        elif self._backlog.remove(record):
+            self._fail(record, why)
 
     def withdraw_all(self, why: str) -> None:
-        for record in [*self._by_record]:
+        for record in [*self._by_record, *self._backlog]:
             self.withdraw(record, why)
 
     def forget_warnings(self) -> None:
@@ -106,6 +118,7 @@ class Tickets:
             return
         present = {*machines.answering, *machines.silent}
         self._unfit = {address: why for address, why in self._unfit.items() if address in present}
+        self.slots = sum(slots for slots, _ in self._usable().values())
         self._only_on = sorted(self._usable()) if machines.silent or self._unfit else []
         if self._usable():
             self._said.discard("")
