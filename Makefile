@@ -58,7 +58,7 @@ test-oldest: .venv/has-lint
 
 # Each process gets at most 2 GiB of data, the model checker 30 minutes, and the real processes 15.
 stress: .venv/has-test
-	ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 900 tests/model/stress.py tests/proof/stress.py tests/sessions/stress.py
+	ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 900 tests/model/stress.py tests/proof/stress.py tests/sessions/stress.py tests/cluster/stress.py
 
 lint: .venv/has-lint
 	$(BIN)/ralx ci --timeout 10m .ci/checks.ral
