@@ -13,7 +13,7 @@ from model.world import FAULTS
 from ralx_workers.limits import Limits
 from ralx_workers.port import SpawnOptions, Team
 
-KILL, INTERRUPT, NO_START, DEATH, CRASH = FAULTS
+KILL, INTERRUPT, NO_START, DEATH, CRASH, RERUN, CUT, NO_SCHEDULER = FAULTS
 
 
 class Role(NamedTuple):

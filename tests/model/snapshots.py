@@ -3,7 +3,7 @@
 import marshal
 import pickle
 import zlib
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from enum import Enum
 from functools import cache, partial
 from hashlib import blake2b
@@ -50,11 +50,11 @@ def _shape(kind):
         return name, False, _name_of_function
     if kind is partial:
         return name, False, lambda call: [call.func, call.args, *call.keywords.items()]
-    if kind in (dict, OrderedDict):
+    if kind in (dict, OrderedDict, Counter):
         return name, True, lambda table: [*table, *table.values()]
     if kind in (list, set):
         return name, True, list
-    if any(base.__module__ in ("builtins", "collections") for base in kind.__mro__[:-1]):
+    if any(base.__module__ in ("builtins", "collections", "itertools") for base in kind.__mro__[:-1]):
         raise TypeError(f"the fingerprint cannot see into a {kind.__name__}")
     slots = [slot for base in kind.__mro__ for slot in vars(base).get("__slots__", ())]
 

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from model import named_scenarios
+from model import cluster_scenarios, named_scenarios
+from model.cluster_world import ClusterWorld
 from model.named_world import NamedWorld
 from model.scenarios import LONG
 from model.search import explore
@@ -21,6 +22,10 @@ def test_no_interleaving_of_a_million_states_breaks_an_invariant():
 
 def test_no_interleaving_of_a_named_session_breaks_an_invariant():
     assert search(NamedWorld, named_scenarios.LONG) >= 500_000
+
+
+def test_no_interleaving_on_a_cluster_breaks_an_invariant():
+    assert search(ClusterWorld, cluster_scenarios.LONG) >= 100_000
 
 
 def search(world, scenarios):

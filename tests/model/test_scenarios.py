@@ -65,7 +65,7 @@ def test_the_fingerprint_sees_a_change(change):
     assert fingerprint(one) != fingerprint(other)
 
 
-@pytest.mark.parametrize("opaque", [lambda: None, deque(), iter(())])
+@pytest.mark.parametrize("opaque", [lambda: None, deque(), iter(()), cycle(())])
 def test_the_fingerprint_refuses_what_it_cannot_see_into(opaque):
     with pytest.raises(TypeError, match="cannot see into"):
         fingerprint([opaque])

@@ -7,7 +7,10 @@ from model.invariants import check_collector, require
 from model.processes import HostThread, Worker, step
 from model.snapshots import Snapshots
 
-FAULTS = ("is_killed", "is_interrupted", "fails_to_start", "dies", "loses_its_server")
+FAULTS = (
+    *("is_killed", "is_interrupted", "fails_to_start", "dies", "loses_its_server"),
+    *("runs_an_old_task", "is_cut", "loses_its_scheduler"),
+)
 """Steps that may happen, but that nobody can count on."""
 
 
