@@ -26,8 +26,9 @@ test: .venv/has-test
 	$(BIN)/pytest -q -n auto
 
 # The tests of the contract again, on a Dask cluster, and the tests that kill or stop parts of a cluster.
+# Those mostly wait, so even two cores have room for four.
 test-cluster: .venv/has-test
-	$(BIN)/pytest -q -n auto -m cluster tests/workers tests/cluster
+	$(BIN)/pytest -q -n 4 -m cluster tests/workers tests/cluster
 
 # zsh and fish, for the tests of `ralx job hook`. One that is not on PATH comes from conda-forge.
 shells:

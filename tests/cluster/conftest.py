@@ -1,6 +1,7 @@
 import pytest
 
 from cluster.dask_processes import Dask
+from cluster.ready_clients import ReadyClients
 from cluster.scene import scene  # noqa: F401
 
 
@@ -12,3 +13,9 @@ def shared(tmp_path_factory):
         dask.add_worker("two", env={"PLACE": "two"}, waits=False)
         dask.wait_for("one", "two")
         yield dask
+
+
+@pytest.fixture(scope="session")
+def ready_clients():
+    with ReadyClients() as clients:
+        yield clients

@@ -74,7 +74,8 @@ class Dask:
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
             **(env or {}),
         }
-        command = [*command, f"--host={host}", "--no-dashboard", f"--dashboard-address={host}:0"]
+        place = [f"--host={host}"] if host else []  # Otherwise the command has its own --listen-address.
+        command = [*command, *place, "--no-dashboard", f"--dashboard-address={host or '127.0.0.1'}:0"]
         with open(self.folder / f"{name}.log", "w") as log:
             process = subprocess.Popen(
                 command, cwd=self.folder, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log

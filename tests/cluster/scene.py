@@ -78,7 +78,8 @@ class Scene(Dask):
 
 
 @pytest.fixture
-def scene(tmp_path):
+def scene(tmp_path, ready_clients, monkeypatch):
+    monkeypatch.setattr("ralx_workers.host.dask_process._process", ready_clients.start)
     with Scene(tmp_path) as made:
         yield made
 

@@ -73,7 +73,7 @@ def test_a_dask_worker_that_goes_loses_its_workers_and_dask_runs_none_again(scen
 def test_a_killed_dask_client_is_replaced(scene):
     scene.add_worker("first")
     start_two(scene, host := scene.host(LOST_AFTER))
-    host.supervisor._collector.cluster_backend(host.cluster)._dask._client.kill()
+    os.kill(host.supervisor._collector.cluster_backend(host.cluster)._dask._client.pid, signal.SIGKILL)
     assert check_two(scene, host, "Dask client has died").kind == "ok"
 
 

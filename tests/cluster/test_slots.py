@@ -115,10 +115,10 @@ def test_a_child_that_needs_what_its_waiting_parent_holds_is_explained_and_goes_
 
 def test_a_team_follows_the_cluster_from_nothing_as_it_grows_and_shrinks(scene):
     host, gate, team = scene.host(), scene.gate(), Team.new(1, fail_fast=False, follows_cluster=True)
-    queue = host.supervisor._collector.ledger
+    ledger = host.supervisor._collector.ledger
 
     def asked():
-        return sum(record.state in ("starting", "running") for record in [*queue.live.values()])
+        return sum(record.state in ("starting", "running") for record in [*ledger.live.values()])
 
     handles = [host.spawn(surfacing(gate=gate), waits=False, is_job=True, team=team) for _ in range(80)]
     assert troubles(host) == ["the cluster has no workers yet; waiting for one"]
@@ -132,7 +132,12 @@ def test_a_team_follows_the_cluster_from_nothing_as_it_grows_and_shrinks(scene):
     lost = []
     while len(lost) < 3:
         lost += host.boundary(30)
-    eventually(lambda: asked() <= narrowest + 5)
+    # It takes no place away, but gives none out until it is narrow enough.
+    eventually(lambda: ledger.teams.find(None, team).size == narrowest + 2)
+    for record in [record for record in [*ledger.live.values()] if record.state == "starting"][-8:]:
+        host.port.cancel(handle := next(each for each in handles if each.id == record.id))
+        host.join(handle)
+    assert asked() == narrowest + 2
     gate.open()
     outcomes = [host.join(handle).outcome for handle in handles]
     assert sorted(outcome.is_lost for outcome in outcomes) == [False] * 77 + [True] * 3

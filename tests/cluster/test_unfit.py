@@ -1,9 +1,13 @@
 """D20: what keeps work from a machine gets one line with the cause, and labels are safe as Dask's keys."""
 
+import socket
+import sys
+
 import pytest
 
 import ralx
 from cluster.scene import Scene, troubles
+from ralx_workers.dask_client import arrival
 from ralx_workers.events import ClusterTrouble
 from workers.rig import surfacing
 
@@ -91,3 +95,22 @@ def test_a_flood_of_spawns_waits_in_the_host_and_holds_up_no_other_kind(scene):
         host.port.cancel(handle)
     scene.add_worker("second", "--resources=GPU=1")
     assert [host.join(handle).outcome.kind for handle in flood] == ["err"] * 698 + ["ok"] * 2
+
+
+def test_a_machine_that_the_scheduler_knows_by_another_address_keeps_its_workers(scene):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    addresses = f"--listen-address=tcp://127.0.0.1:{port}", f"--contact-address=tcp://localhost:{port}"
+    scene.add_worker("first", *addresses, host=None)
+    host, gate = scene.host(), scene.gate()
+    handle = host.spawn(surfacing(gate=gate, result=1))
+    scene.add_worker("second", "--resources=GPU=1")
+    host.spawn(surfacing(), resources={"GPU": 1})
+    gate.open()
+    assert host.join(handle).value() == 1
+
+
+def test_another_python_is_named_ahead_of_all_else():
+    own = "{}.{}".format(*sys.version_info)
+    assert arrival._lack("0.0.1", "3.0") == f"Python {own}, and the host has Python 3.0"
+    assert arrival._lack(ralx.__version__, own) == ""

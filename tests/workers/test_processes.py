@@ -38,6 +38,7 @@ def output_of(text, **options):
     return done.stdout.splitlines()
 
 
+@pytest.mark.contract
 def test_a_worker_is_a_multiprocessing_process_alone_in_its_session(host):
     def task(port, scope):
         import multiprocessing
@@ -58,6 +59,7 @@ def test_a_worker_is_a_multiprocessing_process_alone_in_its_session(host):
     assert len({host.run(lambda port, scope: os.getpid()) for _ in range(3)}) == 3
 
 
+@pytest.mark.contract
 def test_a_worker_holds_no_descriptor_of_its_siblings_and_its_commands_only_three(host):
     def task(port, scope):
         listing = subprocess.check_output(["ls", "/proc/self/fd"], close_fds=False)
@@ -85,6 +87,7 @@ def test_commands_get_ordinary_signals_whatever_the_host_ignores_or_blocks():
     assert lines == ["0 [0, 0]"]
 
 
+@pytest.mark.contract
 def test_a_process_forked_by_a_task_cannot_write_to_the_pipe(host):
     def task(port, scope):
         if pid := os.fork():
@@ -263,6 +266,7 @@ def test_d16_a_host_that_is_killed_takes_every_tree_with_it(kill):
 
 
 @pytest.mark.parametrize("victim", ["launcher", "keeper", "both"])
+@pytest.mark.contract
 def test_the_launchers_death_settles_every_handle_and_the_next_spawn_works(host, victim):
     def task(port, scope):
         port.surface("kept")
@@ -286,6 +290,7 @@ def test_the_launchers_death_settles_every_handle_and_the_next_spawn_works(host,
     assert host.run(lambda port, scope: "again") == "again"
 
 
+@pytest.mark.contract
 def test_a_spawn_straight_after_the_launchers_death_or_stop_works(host):
     for number in (signal.SIGKILL, signal.SIGSTOP, signal.SIGKILL):
         os.kill(host.run(lambda port, scope: os.getppid()), number)

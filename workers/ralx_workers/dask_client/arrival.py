@@ -11,13 +11,13 @@ from distributed import get_worker
 
 
 def arrive(version: str, python: str, relay: str, lost_after: float, ticket: int) -> "bool | None":
-    """False if its claim got no answer. Where no task of ours can run, it raises with why and the address."""
+    """False if its claim got no answer. Where no task of ours can run, it raises with why and its id."""
     worker = get_worker()
     name = f"{worker.name}@{socket.gethostname()}"
     if str(worker.name) == worker.address:
         name = f"{socket.gethostname()}:{worker.address.rpartition(':')[2].rpartition('/')[2]}"
     if lack := _lack(version, python):
-        raise RuntimeError([f"the machine {name} has {lack}", worker.contact_address])
+        raise RuntimeError([f"the machine {name} has {lack}", worker.id])
     # A host may leave at any time, so this is no error for the machine's log.
     serve = importlib.import_module("ralx_workers.machine.task").serve
     return None if serve(name, relay, lost_after, ticket) else False

@@ -119,8 +119,8 @@ class _Client:
             match message:
                 case ["batch", link, batch]:
                     self.tell(messages.Relay(link, batch))
-                case ["workers", answering, silent]:
-                    self.tell(messages.Machines(answering, [*silent]))
+                case ["workers", answering, silent, addresses]:
+                    self.tell(messages.Machines(answering, [*silent], addresses))
 
     async def _ping(self) -> None:
         while self._dask.status == "running":

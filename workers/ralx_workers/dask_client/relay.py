@@ -84,7 +84,8 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
             for address, worker in workers.items()
             if worker.last_seen >= since
         }
-        told = ["workers", answering, sorted(workers.keys() - answering.keys())]
+        addresses = {worker.server_id: address for address, worker in workers.items()}
+        told = ["workers", answering, sorted(workers.keys() - answering.keys()), addresses]
         if told != self._told and self._host is not None:
             self._told = told
             await _write(self._host, told)

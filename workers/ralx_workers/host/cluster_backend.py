@@ -35,7 +35,7 @@ _LOAD_PAUSE = 0.5
 class _Machine:
     link: int
     name: str
-    address: str
+    id: str
     heard: float
     runs: dict[int, "_Run"] = field(default_factory=dict)
     unsent: list[messages.ClusterMessage] = field(default_factory=list)
@@ -146,14 +146,13 @@ class ClusterBackend:
         """A wait, or a run after one, counts only if it has lasted since `before`."""
         load = Load(set(), {})
         for machine in self._machines.values():
+            address = self._tickets.address_of(machine.id)
             busy = [run for run in machine.runs.values() if not run.is_waiting]
-            if len(busy) >= self._tickets.slots_of(machine.address) and any(
-                run.since < before for run in busy
-            ):
-                load.full.add(machine.address)
+            if len(busy) >= self._tickets.slots_of(address) and any(run.since < before for run in busy):
+                load.full.add(address)
             for run in machine.runs.values():
                 if run.is_waiting and run.since < before and run.record.options.resources:
-                    load.holders.setdefault(machine.address, []).append(run.record)
+                    load.holders.setdefault(address, []).append(run.record)
         return load
 
     # What the Dask client says
@@ -169,8 +168,7 @@ class ClusterBackend:
                 self._is_reached = True
                 self._tickets.see(message)
                 # A Dask worker that shuts down waits for its tasks, and ours end only with their workers.
-                present = {*message.answering, *message.silent}
-                for machine in [each for each in self._machines.values() if each.address not in present]:
+                for machine in [each for each in self._machines.values() if each.id not in message.addresses]:
                     self._lose(machine, "its machine stopped answering")
                 self._ledger.line.resize(self._cluster, self._tickets.slots)
                 self._tell_reached("")
@@ -204,7 +202,7 @@ class ClusterBackend:
 
     def _hear_machine(self, link: int, message: messages.ClusterMessage) -> None:
         if isinstance(message, messages.Hello):
-            self._machines[link] = machine = _Machine(link, message.name, message.address, monotonic())
+            self._machines[link] = machine = _Machine(link, message.name, message.id, monotonic())
             path = [entry for entry in search_path() if not is_installed(entry)]
             self._send(machine, messages.Welcome([*self._cluster.preload], path, self._ledger.rules.grace))
         elif link in self._machines:

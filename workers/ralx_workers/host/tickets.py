@@ -103,12 +103,12 @@ class Tickets:
         self._said.clear()
 
     def task_ended(self, ending: messages.TaskEnded) -> None:
-        if ending.unfit and ending.unfit not in self._unfit and self._machines:
-            self._unfit[ending.unfit] = ending.why
+        if (unfit := self.address_of(ending.unfit)) and unfit not in self._unfit:
+            self._unfit[unfit] = ending.why
             if self._usable():
                 self._warn(f"{ending.why}; it gets no work")
             self.see(self._machines, submits_all=True)
-        elif ending.ticket in self._tickets and not ending.unfit:  # If unfit, it was submitted again above.
+        elif ending.ticket in self._tickets and not unfit:  # If unfit, it was submitted again above.
             self._try_again(ending.ticket, ending.why)
 
     def see(self, machines: messages.Machines | None, *, submits_all: bool = False) -> None:
@@ -131,6 +131,10 @@ class Tickets:
         if load != self._load:
             self._load = load
             self._review(submits_all=False)
+
+    def address_of(self, id: str) -> str:
+        """Empty if the scheduler has no such Dask worker."""
+        return self._machines.addresses.get(id, "") if self._machines else ""
 
     def slots_of(self, address: str) -> int:
         return self._usable().get(address, (0, {}))[0]

@@ -49,7 +49,7 @@ class HostLink:
         self._backend: LocalBackend | None = None
         self._runs: dict[int, _Run] = {}
         self._numbers = count(1)
-        self._unsent: list[messages.ClusterMessage] = [messages.Hello(name, worker.contact_address)]
+        self._unsent: list[messages.ClusterMessage] = [messages.Hello(name, worker.id)]
         self._grace = self._next_ping = 0.0
         self._lease = monotonic() + messages.LEASE * lost_after
         self._is_ended = False

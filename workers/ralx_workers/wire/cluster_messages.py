@@ -48,6 +48,8 @@ class Machines(NamedTuple):
     """The slots and resources of each, by its address."""
     silent: list[str]
     """Those that the scheduler has not heard from of late, but would still give tasks to."""
+    addresses: dict[str, str]
+    """By each one's id. A Dask worker may not know under which address the scheduler has it."""
 
 
 class TaskEnded(NamedTuple):
@@ -55,7 +57,7 @@ class TaskEnded(NamedTuple):
     why: str
     """If it ended unclaimed."""
     unfit: str = ""
-    """The address of the Dask worker, if `why` will hold for any task there."""
+    """The id of the Dask worker, if `why` will hold for any task there."""
 
 
 class Unreachable(NamedTuple):
@@ -71,8 +73,8 @@ class Hello(NamedTuple):
     """The first message. The answer is `Welcome`."""
 
     name: str
-    address: str
-    """Its Dask worker's, as in `Machines`."""
+    id: str
+    """Its Dask worker's."""
 
 
 class Ping(NamedTuple):
