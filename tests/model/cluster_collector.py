@@ -61,7 +61,8 @@ class Tunnel:
 class DaskProcess:
     def __init__(self, events, cluster, hear):
         self._collector, events.hear = events.collector, hear
-        events.post(hear, messages.Machines({"machine1": (2, {}), "machine2": (2, {})}, []))
+        addresses = {name: name for name in ("machine1", "machine2")}
+        events.post(hear, messages.Machines(dict.fromkeys(addresses, (2, {})), [], addresses))
 
     def send(self, batch):
         for message in batch:
