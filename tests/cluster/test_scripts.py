@@ -146,6 +146,8 @@ def test_a_job_goes_to_its_cluster_again_and_comes_back_to_its_own_environment(s
     assert "false: exited with status 1 (on " in ralx("job", "wait", "bad").stderr
     rows = json.loads(ralx("job", "list", "--json").stdout)
     assert [bool(row["machine"]) for row in rows] == [row["parent"] is None for row in rows]
+    ralx("job", "stop")  # The next server has only the journal.
+    assert "false: exited with status 1 (on " in ralx("job", "wait", "bad").stderr
 
 
 @pytest.mark.usefixtures("jobs")

@@ -120,6 +120,7 @@ def revive(ledger: Ledger, info: WorkerInfo) -> Record:
         info.cancelled,
     )
     record.limits = record.limits._replace(ceiling=info.ceiling)
+    record.machine = info.outcome.machine
     record.settle(info.outcome)
     ledger.references.records[record.id] = record
     return record
