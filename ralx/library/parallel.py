@@ -195,6 +195,16 @@ class _Par:
         with suppress(Refused):  # The session may be closing, and the reason for stopping matters more.
             for _, worker, _ in reversed(self._uncollected):
                 port.cancel(worker)
+            if self._file is not None:
+                self._record_uncollected()
             for _, worker, _ in self._uncollected:
                 port.release(worker)
             port.report_progress(self._progress._replace(running=0, is_over=True))
+
+    def _record_uncollected(self) -> None:
+        """An item that succeeded just before the `par` was stopped must not run again."""
+        port = self._cx.port
+        for at, worker, _ in self._uncollected:
+            if at not in self._results and (outcome := port.info(worker).outcome) and outcome.kind == "ok":
+                with suppress(Failure, Refused):  # The reason for stopping matters more.
+                    self._succeed(at, port.poll(worker))

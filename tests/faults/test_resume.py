@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness import RALX, run
+from ralx_workers import Cause
+from ralx_workers.host.port import HostRequests
 
 
 def script(block, items, options="jobs: 1", verb="par"):
@@ -42,6 +44,21 @@ def test_every_kind_of_data_comes_back_as_it_was():
     code = f"echo !{{par {{ |_| {block} }} [a] [resume: 'db']}}"
     first = run(code)
     assert first.status == 0 and run(code) == first
+
+
+def test_an_item_that_had_succeeded_when_the_interrupt_came_is_not_run_again(monkeypatch):
+    def follow_until_interrupted(port, team, scope, wants_room):
+        news = follow(port, team, scope, wants_room)
+        if news.settled:
+            scope.cancel(Cause.INTERRUPTED)
+            scope.check()
+        return news
+
+    follow = HostRequests.follow
+    with monkeypatch.context() as patch:
+        patch.setattr(HostRequests, "follow", follow_until_interrupted)
+        assert run(script("upper $f", "[a]")).status == 130
+    assert results("upper $f", "[a, b]") == (["A", "B"], ["b"])
 
 
 def test_only_successes_are_recorded_and_they_show_no_cards_again():
