@@ -31,7 +31,7 @@ class Numbers:
 
 
 class Tunnel:
-    def __init__(self, events, run, send, sources, sinks):
+    def __init__(self, events, run, send, sources, sinks, windows):
         self._collector, self._run, self._send = events.collector, run, send
         events.newest_tunnel = self
         for fd in (*sources.values(), *sinks.values()):

@@ -20,7 +20,7 @@ from ralx_workers.host.dask_process import DaskProcess
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.local_backend import make_room_for_files
 from ralx_workers.host.tickets import Load, Ticket, Tickets
-from ralx_workers.host.tunnel import Tunnel
+from ralx_workers.host.tunnel import Tunnel, Windows
 from ralx_workers.limits import Limits
 from ralx_workers.state.record import Record
 from ralx_workers.wire import cluster_messages as messages
@@ -62,6 +62,7 @@ class ClusterBackend:
         self._ledger = events.ledger
         self._silence = messages.SILENCE * cluster.lost_after
         self._tickets = Tickets(self._tell_dask, partial(events.warn, cluster), self._fail)
+        self._windows = Windows()
         self._dask: DaskProcess | None = None
         self._is_reached = False
         self._on_reached: list[Callable[[str], None]] = []
@@ -265,7 +266,8 @@ class ClusterBackend:
             return
         make_room_for_files(stderr[1])
         send = partial(self._send, run.machine)
-        run.tunnel = Tunnel(self._loop, run.number, send, {0: far}, {0: far_copy, 1: stdout[1], 2: stderr[1]})
+        sinks = {0: far_copy, 1: stdout[1], 2: stderr[1]}
+        run.tunnel = Tunnel(self._loop, run.number, send, {0: far}, sinks, self._windows)
         run.record.machine = run.machine.name
         self._events.born(run.record.id, pid, [near, stdout[0], stderr[0]])
 

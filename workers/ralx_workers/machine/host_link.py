@@ -16,7 +16,7 @@ from typing import Any, Literal, TypeAlias
 from ralx_workers.cancellation import Cause
 from ralx_workers.host.event_loop import EventLoop, report_exception
 from ralx_workers.host.local_backend import LocalBackend
-from ralx_workers.host.tunnel import Tunnel
+from ralx_workers.host.tunnel import Tunnel, Windows
 from ralx_workers.limits import Limits
 from ralx_workers.machine.relay_comm import RelayComm
 from ralx_workers.wire import cluster_messages as messages
@@ -46,6 +46,7 @@ class HostLink:
         self._on_end = on_end
         self._loop = EventLoop(self._between, self._fail)
         self._flags = JoinedFlags()
+        self._windows = Windows()
         self._backend: LocalBackend | None = None
         self._runs: dict[int, _Run] = {}
         self._numbers = count(1)
@@ -78,7 +79,7 @@ class HostLink:
         assert run.grant is not None
         self._flags.reset(run.grant.slot)
         run.deadline = monotonic() + (run.grant.ceiling or inf)
-        run.tunnel = Tunnel(self._loop, id, self._send, dict(enumerate(fds)), {0: os.dup(fds[0])})
+        run.tunnel = Tunnel(self._loop, id, self._send, dict(enumerate(fds)), {0: os.dup(fds[0])}, self._windows)
         self._send(messages.Forked(id, pid))
 
     def failed(self, id: int, why: str) -> None:

@@ -163,11 +163,12 @@ class Carry(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """So many bytes of the stream have been passed on, and as many more may be sent."""
+    """So many bytes of the stream have been passed on, and a `window` of them may be sent beyond those."""
 
     run: int
     stream: int
     size: int
+    window: int
 
 
 ClusterMessage: TypeAlias = (
