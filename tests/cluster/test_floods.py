@@ -1,14 +1,18 @@
 """D20: much data, many machines and many attempts delay no ping for long, so no healthy machine is lost."""
 
 import socket
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
 import ralx
-from ralx_workers import Cluster
+from ralx_workers import Cluster, SpawnOptions
+from ralx_workers.host.tickets import Tickets
+from ralx_workers.wire.cluster_messages import Machines
 from workers.rig import Host
 
 
@@ -63,3 +67,22 @@ def test_data_that_takes_longer_than_a_lease_to_cross_a_slow_link_loses_no_machi
         reports = [host.join(handle) for handle in handles]
         assert {each.outcome.message for each in reports} == {""}
         assert all(each.value() == (sent, bytes(returned)) for each in reports)
+
+
+def test_a_machine_that_joins_costs_no_more_for_each_waiting_attempt_in_a_large_cluster():
+    class Waiting(SimpleNamespace):
+        __hash__ = object.__hash__
+
+    def calls(machines):
+        tickets, made = Tickets(lambda _: None, pytest.fail, pytest.fail), []
+        for id in range(500):
+            tickets.request(Waiting(id=id, depth=0, options=SpawnOptions("x", resources={"GPU": 1})))
+        tickets.issue_due()
+        sys.setprofile(lambda *_: made.append(None))
+        try:
+            tickets.see(Machines({f"tcp://{n}": (8, {"GPU": 1}) for n in range(machines)}, [], {}))
+        finally:
+            sys.setprofile(None)
+        return len(made)
+
+    assert calls(200) < 2 * calls(2)

@@ -3,7 +3,7 @@
 Dask may run a task twice, or on two machines. So a task carries only a ticket, which can be redeemed once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -55,7 +55,10 @@ class Tickets:
         self._machines: messages.Machines | None = None
         self._unfit: dict[str, str] = {}
         """Why no task of ours can run on each of these, by address."""
+        self._usable: dict[str, tuple[int, dict[str, float]]] = {}
         self._only_on: list[str] = []
+        self._known_places: dict[Hashable, list[str]] = {}
+        """By the resources wanted, until the machines or their load change."""
         self._load = Load(set(), {})
         self._said: set[str] = set()
         self._names: set[str] = set()
@@ -101,13 +104,14 @@ class Tickets:
 
     def forget_warnings(self) -> None:
         self._said.clear()
+        self._known_places.clear()
 
     def task_ended(self, ending: messages.TaskEnded) -> None:
         if (unfit := self.address_of(ending.unfit)) and unfit not in self._unfit:
             self._unfit[unfit] = ending.why
-            if self._usable():
-                self._warn(f"{ending.why}; it gets no work")
             self.see(self._machines, submits_all=True)
+            if self._usable:
+                self._warn(f"{ending.why}; it gets no work")
         elif ending.ticket in self._tickets and not unfit:  # If unfit, it was submitted again above.
             self._try_again(ending.ticket, ending.why)
 
@@ -115,12 +119,14 @@ class Tickets:
         """None means that there is no scheduler for now. The next has none of the tasks."""
         submits_all, self._machines = submits_all or self._machines is None, machines
         if machines is None:
+            self._usable = {}
             return
         present = {*machines.answering, *machines.silent}
         self._unfit = {address: why for address, why in self._unfit.items() if address in present}
-        self.slots = sum(slots for slots, _ in self._usable().values())
-        self._only_on = sorted(self._usable()) if machines.silent or self._unfit else []
-        if self._usable():
+        self._usable = {key: each for key, each in machines.answering.items() if key not in self._unfit}
+        self.slots = sum(slots for slots, _ in self._usable.values())
+        self._only_on = sorted(self._usable) if machines.silent or self._unfit else []
+        if self._usable:
             self._said.discard("")
         self._review(submits_all=submits_all)
 
@@ -137,17 +143,23 @@ class Tickets:
         return self._machines.addresses.get(id, "") if self._machines else ""
 
     def slots_of(self, address: str) -> int:
-        return self._usable().get(address, (0, {}))[0]
+        return self._usable.get(address, (0, {}))[0]
 
     def _review(self, *, submits_all: bool) -> None:
+        self._known_places.clear()
         for number, ticket in [*self._tickets.items()] if self._machines else ():
             if submits_all or ticket.only_on != self._places(ticket.record):
                 self._submit(number)
-            else:
-                self._explain_wait(ticket.record)
 
     def _places(self, record: Record) -> list[str]:
+        """It also says why such attempts must wait, if they must."""
         wanted = record.options.resources or {}
+        if (kind := (*wanted.items(),)) not in self._known_places:
+            self._explain_wait(record)
+            self._known_places[kind] = self._find_places(wanted)
+        return self._known_places[kind]
+
+    def _find_places(self, wanted: dict[str, float]) -> list[str]:
         if not (self._load.full or (wanted and self._load.holders)):
             return self._only_on
         enough = self._with_unheld(wanted)
@@ -162,7 +174,7 @@ class Tickets:
 
         return sorted(
             address
-            for address, (_, has) in self._usable().items()
+            for address, (_, has) in self._usable.items()
             if all(has.get(name, 0) - held(address, name) >= amount for name, amount in wanted.items())
         )
 
@@ -183,22 +195,13 @@ class Tickets:
         else:
             self.withdraw(ticket.record, why)
 
-    def _usable(self) -> dict[str, tuple[int, dict[str, float]]]:
-        answering = self._machines.answering if self._machines else {}
-        return (
-            {key: each for key, each in answering.items() if key not in self._unfit}
-            if self._unfit
-            else answering
-        )
-
     def _submit(self, number: int) -> None:
         record = (ticket := self._tickets[number]).record
         if self._machines is None:
             return
-        if self._unfit and not self._usable():
+        if self._unfit and not self._usable:
             self.withdraw(record, next(iter(self._unfit.values())))
             return
-        self._explain_wait(record)
         key, ticket.only_on = self._key(record), self._places(record)
         # What a worker waits for goes ahead of new work, and otherwise the oldest goes first.
         priority = record.depth * _PER_DEPTH - record.id
@@ -206,7 +209,7 @@ class Tickets:
 
     def _explain_wait(self, record: Record) -> None:
         wanted = record.options.resources or {}
-        if not self._usable():
+        if not self._usable:
             lack = "no worker of the cluster answers" if self._machines and self._machines.silent else ""
             self._say("", f"{lack or 'the cluster has no workers yet'}; waiting for one")
         elif wanted and not self._with_unheld(wanted):
@@ -214,7 +217,7 @@ class Tickets:
             needs = f"the resources that '{one_line(record.options.label, _LONGEST_LABEL)}' needs ({listed})"
             holders = [
                 holder
-                for address, (_, has) in self._usable().items()
+                for address, (_, has) in self._usable.items()
                 if all(has.get(name, 0) >= amount for name, amount in wanted.items())
                 for holder in self._load.holders.get(address, ())
                 if holder.options.resources.keys() & wanted.keys()
