@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import ralx
-from cluster.scene import Scene, troubles
+from cluster.scene import Scene, eventually, troubles
 from ralx_workers.dask_client import arrival
 from ralx_workers.events import ClusterTrouble
 from workers.rig import surfacing
@@ -53,6 +53,17 @@ def test_a_wait_for_a_first_machine_and_then_for_resources_is_explained_once(sce
         "the cluster has no workers yet; waiting for one",
         "no machine has the resources that 'train' needs (GPU: 2); waiting for one",
     ]
+
+
+def test_a_wait_for_machines_that_dask_has_paused_is_explained(scene):
+    scene.add_worker("first", "--memory-limit=10MB")
+    eventually(lambda: "Pausing worker" in scene.log("first"))
+    host = scene.host()
+    handle = host.spawn(surfacing(), "train", waits=False)
+    line = "Dask has paused every machine that could run 'train', for lack of memory; waiting for one"
+    assert troubles(host) == [line]
+    scene.add_worker("second")
+    assert host.join(handle).outcome.machine.startswith("second@")
 
 
 def test_any_label_is_in_its_key_and_many_labels_leave_few_names_in_the_scheduler(scene):

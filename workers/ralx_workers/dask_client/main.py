@@ -119,8 +119,8 @@ class _Client:
             match message:
                 case ["batch", link, batch]:
                     self.tell(messages.Relay(link, batch))
-                case ["workers", answering, silent, addresses]:
-                    self.tell(messages.Machines(answering, [*silent], addresses))
+                case ["workers", answering, silent, addresses, paused]:
+                    self.tell(messages.Machines(answering, [*silent], addresses, [*paused]))
 
     async def _ping(self) -> None:
         while self._dask.status == "running":

@@ -85,7 +85,8 @@ class Relay(SchedulerPlugin):  # type: ignore[misc]
             if worker.last_seen >= since
         }
         addresses = {worker.server_id: address for address, worker in workers.items()}
-        told = ["workers", answering, sorted(workers.keys() - answering.keys()), addresses]
+        paused = [address for address, worker in workers.items() if worker.status == Status.paused]
+        told = ["workers", answering, sorted(workers.keys() - answering.keys()), addresses, paused]
         if told != self._told and self._host is not None:
             self._told = told
             await _write(self._host, told)

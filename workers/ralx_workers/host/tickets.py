@@ -128,6 +128,8 @@ class Tickets:
         self._only_on = sorted(self._usable) if machines.silent or self._unfit else []
         if self._usable:
             self._said.discard("")
+        if not machines.paused:
+            self._said.discard("paused")
         self._review(submits_all=submits_all)
 
     def see_load(self, load: Load) -> None:
@@ -228,6 +230,9 @@ class Tickets:
                 self._say(f"held {listed}", text)
             else:
                 self._say(listed, f"no machine has {needs}; waiting for one")
+        elif self._machines and {*self._machines.paused}.issuperset(self._with_unheld(wanted)):
+            which = f"that could run '{one_line(record.options.label, _LONGEST_LABEL)}'"
+            self._say("paused", f"Dask has paused every machine {which}, for lack of memory; waiting for one")
 
     def _say(self, topic: str, text: str) -> None:
         if topic not in self._said:

@@ -4,7 +4,7 @@ They travel in batches. What a worker itself sends or is sent is inside `Carry`,
 """
 
 import marshal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias, get_args
 
 from ralx_workers.wire.codec import Bytes
@@ -50,6 +50,8 @@ class Machines(NamedTuple):
     """Those that the scheduler has not heard from of late, but would still give tasks to."""
     addresses: dict[str, str]
     """By each one's id. A Dask worker may not know under which address the scheduler has it."""
+    paused: Sequence[str] = ()
+    """Those that start no task for now, because Dask finds them short of memory."""
 
 
 class TaskEnded(NamedTuple):
