@@ -1,5 +1,6 @@
 """D20: what keeps work from a machine gets one line with the cause, and labels are safe as Dask's keys."""
 
+import os
 import socket
 import sys
 
@@ -9,6 +10,7 @@ import ralx
 from cluster.scene import Scene, eventually, troubles
 from ralx_workers.dask_client import arrival
 from ralx_workers.events import ClusterTrouble
+from ralx_workers.wire.cluster_messages import FORMAT
 from workers.rig import surfacing
 
 pytestmark = pytest.mark.cluster
@@ -17,10 +19,11 @@ NO_RALX = "import sys; sys.modules['ralx'] = sys.modules['ralx_workers'] = None"
 FLAWS = {
     "has no ralx: install ralx": NO_RALX,
     f"has ralx 0.0.1, and the host has ralx {ralx.__version__}": "import ralx; ralx.__version__ = '0.0.1'",
+    "has another build of ralx": "import ralx_workers.wire.cluster_messages as m; m.FORMAT += 1",
 }
 
 
-@pytest.mark.parametrize("cause", FLAWS, ids=["none", "another"])
+@pytest.mark.parametrize("cause", FLAWS, ids=["none", "another", "another build"])
 def test_a_machine_without_this_ralx_fails_the_work_if_alone_and_gets_none_beside_a_good_one(tmp_path, cause):
     with Scene(tmp_path, f"--preload={NO_RALX}") as scene:
         scene.add_worker("bad", f"--preload={FLAWS[cause]}", threads=4)
@@ -36,6 +39,30 @@ def test_a_machine_without_this_ralx_fails_the_work_if_alone_and_gets_none_besid
             assert {(each.kind, each.machine.split("@")[0]) for each in outcomes} == {("ok", "good")}
         [line] = troubles(beside)
         assert "the machine bad@" in line and cause in line and line.endswith("it gets no work")
+
+
+def garbling(kind):
+    """A machine's batches have one field too many in that kind of message."""
+    batch = f"marshal.dumps([(m._NUMBERS[type(x)], *x, *[0] * (type(x) is m.{kind})) for x in all])"
+    return (
+        f"--preload=import marshal, ralx_workers.wire.cluster_messages as m; m.to_batch = lambda all: {batch}"
+    )
+
+
+def test_a_message_that_cannot_be_read_costs_only_its_machine(scene):
+    scene.add_worker("late", garbling("Exited"), "--resources=LATE=1", waits=False)
+    scene.add_worker("good", "--resources=GOOD=1", waits=False)
+    scene.wait_for("late", "good")
+    host, gate = scene.host(), scene.gate()
+    innocent = host.spawn(surfacing(gate=gate, result=1), resources={"GOOD": 1})
+    outcome = host.join(host.spawn(lambda *_: os._exit(3), waits=False, resources={"LATE": 1})).outcome
+    assert outcome.is_lost and outcome.message == "its machine sent a message that cannot be read"
+    scene.add_worker("early", garbling("Hello"), "--resources=EARLY=1")
+    assert host.join(host.spawn(surfacing(), waits=False, resources={"EARLY": 1})).outcome.kind != "ok"
+    gate.open()
+    assert host.join(innocent).value() == 1
+    late, early = [line for line in troubles(host, 2) if "cannot be read" in line]
+    assert late.startswith("the machine late@") and early.startswith("a machine sent")
 
 
 def test_a_wait_for_a_first_machine_and_then_for_resources_is_explained_once(scene):
@@ -123,5 +150,5 @@ def test_a_machine_that_the_scheduler_knows_by_another_address_keeps_its_workers
 
 def test_another_python_is_named_ahead_of_all_else():
     own = "{}.{}".format(*sys.version_info)
-    assert arrival._lack("0.0.1", "3.0") == f"Python {own}, and the host has Python 3.0"
-    assert arrival._lack(ralx.__version__, own) == ""
+    assert arrival._lack("0.0.1", "3.0", 0) == f"Python {own}, and the host has Python 3.0"
+    assert arrival._lack(ralx.__version__, own, FORMAT) == ""

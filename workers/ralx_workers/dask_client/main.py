@@ -135,7 +135,7 @@ class _Client:
     def _submit(self, submit: messages.Submit) -> None:
         cluster, python = self._cluster, ".".join(map(str, sys.version_info[:2]))
         self._submitted += 1
-        arguments = [cluster.version, python, self._name, cluster.lost_after, submit.ticket]
+        arguments = [cluster.version, python, messages.FORMAT, self._name, cluster.lost_after, submit.ticket]
         self._futures[submit.ticket] = future = self._dask.submit(
             eval,
             _IN_TASK,

@@ -24,6 +24,7 @@ from ralx_workers.host.tunnel import Tunnel, Windows
 from ralx_workers.limits import Limits
 from ralx_workers.state.record import Record
 from ralx_workers.wire import cluster_messages as messages
+from ralx_workers.wire.codec import Malformed
 from ralx_workers.wire.pickling import describe_fault, is_installed, search_path
 
 _KILLS_AT_THE_CLOSE = 3
@@ -161,8 +162,13 @@ class ClusterBackend:
     def _hear(self, message: messages.ClusterMessage) -> None:
         match message:
             case messages.Relay(link, batch) if batch:
-                for each in messages.from_batch(batch):
-                    self._hear_machine(link, each)
+                try:
+                    heard = messages.from_batch(batch)
+                except Malformed:
+                    self._refuse_link(link)
+                else:
+                    for each in heard:
+                        self._hear_machine(link, each)
             case messages.Relay(link) if link in self._machines:
                 self._lose(self._machines[link], "its machine stopped answering")
             case messages.Machines():
@@ -215,6 +221,15 @@ class ClusterBackend:
                 self._judge(machine, message)
             elif run := machine.runs.get(getattr(message, "run", 0)):
                 self._hear_of_run(run, message)
+
+    def _refuse_link(self, link: int) -> None:
+        what = "sent a message that cannot be read"
+        if machine := self._machines.get(link):
+            self._tickets.shun(machine.id, f"the machine {machine.name} {what}")
+            self._lose(machine, f"its machine {what}")
+        else:
+            self._tickets.say("unreadable", f"a machine {what}; check that each has the host's ralx")
+            self._tell_dask(messages.Relay(link, b""))
 
     def _judge(self, machine: _Machine, claim: messages.Claim) -> None:
         if (ticket := self._tickets.redeem(claim.ticket)) is None or not self._ledger.fetch_task(

@@ -107,13 +107,18 @@ class Tickets:
         self._known_places.clear()
 
     def task_ended(self, ending: messages.TaskEnded) -> None:
-        if (unfit := self.address_of(ending.unfit)) and unfit not in self._unfit:
-            self._unfit[unfit] = ending.why
+        if self.address_of(ending.unfit):
+            self.shun(ending.unfit, ending.why)
+        elif ending.ticket in self._tickets:
+            self._try_again(ending.ticket, ending.why)
+
+    def shun(self, id: str, why: str) -> None:
+        """Submit every task again, for the other machines."""
+        if (address := self.address_of(id)) and address not in self._unfit:
+            self._unfit[address] = why
             self.see(self._machines, submits_all=True)
             if self._usable:
-                self._warn(f"{ending.why}; it gets no work")
-        elif ending.ticket in self._tickets and not unfit:  # If unfit, it was submitted again above.
-            self._try_again(ending.ticket, ending.why)
+                self._warn(f"{why}; it gets no work")
 
     def see(self, machines: messages.Machines | None, *, submits_all: bool = False) -> None:
         """None means that there is no scheduler for now. The next has none of the tasks."""
@@ -212,8 +217,10 @@ class Tickets:
     def _explain_wait(self, record: Record) -> None:
         wanted = record.options.resources or {}
         if not self._usable:
+            if self._unfit:
+                return  # It is about to fail, and that says why.
             lack = "no worker of the cluster answers" if self._machines and self._machines.silent else ""
-            self._say("", f"{lack or 'the cluster has no workers yet'}; waiting for one")
+            self.say("", f"{lack or 'the cluster has no workers yet'}; waiting for one")
         elif wanted and not self._with_unheld(wanted):
             listed = one_line(", ".join(f"{name}: {amount:g}" for name, amount in wanted.items()), 200)
             needs = f"the resources that '{one_line(record.options.label, _LONGEST_LABEL)}' needs ({listed})"
@@ -227,14 +234,14 @@ class Tickets:
             if holders:
                 holder = one_line(holders[0].options.label, _LONGEST_LABEL)
                 text = f"'{holder}' holds {needs} while it waits for others; waiting for a machine with more"
-                self._say(f"held {listed}", text)
+                self.say(f"held {listed}", text)
             else:
-                self._say(listed, f"no machine has {needs}; waiting for one")
+                self.say(listed, f"no machine has {needs}; waiting for one")
         elif self._machines and {*self._machines.paused}.issuperset(self._with_unheld(wanted)):
             which = f"that could run '{one_line(record.options.label, _LONGEST_LABEL)}'"
-            self._say("paused", f"Dask has paused every machine {which}, for lack of memory; waiting for one")
+            self.say("paused", f"Dask has paused every machine {which}, for lack of memory; waiting for one")
 
-    def _say(self, topic: str, text: str) -> None:
+    def say(self, topic: str, text: str) -> None:
         if topic not in self._said:
             self._said.add(topic)
             self._warn(text)

@@ -79,7 +79,9 @@ class HostLink:
         assert run.grant is not None
         self._flags.reset(run.grant.slot)
         run.deadline = monotonic() + (run.grant.ceiling or inf)
-        run.tunnel = Tunnel(self._loop, id, self._send, dict(enumerate(fds)), {0: os.dup(fds[0])}, self._windows)
+        run.tunnel = Tunnel(
+            self._loop, id, self._send, dict(enumerate(fds)), {0: os.dup(fds[0])}, self._windows
+        )
         self._send(messages.Forked(id, pid))
 
     def failed(self, id: int, why: str) -> None:

@@ -6,8 +6,9 @@ They travel in batches. What a worker itself sends or is sent is inside `Carry`,
 import marshal
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias, get_args
+from zlib import crc32
 
-from ralx_workers.wire.codec import Bytes
+from ralx_workers.wire.codec import Bytes, Malformed
 
 # In parts of `Cluster.lost_after`. A machine's lease runs from when it sent the last ping that was answered.
 # The host heard that ping later, and waits longer, so it gives up only on workers that are dead (D20).
@@ -199,6 +200,8 @@ ClusterMessage: TypeAlias = (
 
 _KINDS = get_args(ClusterMessage)
 _NUMBERS = {kind: number for number, kind in enumerate(_KINDS)}
+FORMAT = crc32(repr([(kind.__name__, kind._fields) for kind in _KINDS]).encode())
+"""It tells apart two builds that have the same version number and different messages."""
 
 
 def to_batch(messages: Iterable[ClusterMessage]) -> bytes:
@@ -206,4 +209,8 @@ def to_batch(messages: Iterable[ClusterMessage]) -> bytes:
 
 
 def from_batch(batch: Bytes) -> list[ClusterMessage]:
-    return [_KINDS[number](*fields) for number, *fields in marshal.loads(batch)]
+    """Raises `Malformed`."""
+    try:
+        return [_KINDS[number](*fields) for number, *fields in marshal.loads(batch)]
+    except (EOFError, IndexError, TypeError, ValueError) as fault:
+        raise Malformed(str(fault)) from None
