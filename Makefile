@@ -11,7 +11,7 @@ CONDA_PYTHON ?= python
 UV := $(BIN)/uv --quiet
 CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
 LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
-DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py
+DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py tests/cluster/test_backend.py tests/cluster/test_tls.py
 
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE

@@ -86,7 +86,8 @@ def test_the_local_cluster_listens_only_under_tls_and_its_keys_are_in_no_file(tm
         assert any("ralx-keys" in name for name in run(supervisor, pry))
         assert run(supervisor, pry, grant=pack_grant((Layer(offline=True),))) == ["hidden"]
         assert not [*tmp_path.iterdir()]
-        addresses = [each.laddr for each in client.net_connections() if each.status == psutil.CONN_LISTEN]
+        listening = [each for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN]
+        addresses = [each.laddr for each in listening if each.pid == client.pid]
         assert [address.ip for address in addresses] == ["127.0.0.1"] * 2
         stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
