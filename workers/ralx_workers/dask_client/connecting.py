@@ -47,6 +47,8 @@ async def connect(cluster: Cluster, name: str, relay_text: str, stack: AsyncExit
             )
             stack.push_async_callback(_close, client)
             await client
+            # Dask sends every 10 ms, so each submit would wait behind the release of the task before it.
+            client.scheduler_comm.interval = 0.001
             await client.run_on_scheduler(_InstallRelay(), relay_text, {}, [name, LEASE * cluster.lost_after])
             await relay.write({"op": name, "is_host": True})
     except Exception as fault:
