@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -177,3 +178,18 @@ def test_an_adaptive_cluster_grows_from_nothing_and_keeps_the_machine_of_a_waiti
             assert host.run(surfacing(result=8)) == 8
         finally:
             host.close()
+
+
+def test_a_worker_can_cancel_those_that_have_taken_the_only_slot(scene):
+    def race(port, scope, contenders):
+        tasks = lambda port, scope: time.sleep(0.3), idle, idle
+        runners = [port.spawn(task, SpawnOptions("runner")) for task in tasks]
+        winner = port.join(runners[:contenders], scope)[0]
+        for runner in runners:
+            port.cancel(runner)
+        return winner
+
+    scene.add_worker("first", threads=1)
+    host = scene.host()
+    for contenders in (3, 1):
+        assert host.join(host.spawn(partial(race, contenders=contenders))).value() == 0

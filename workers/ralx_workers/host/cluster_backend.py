@@ -30,6 +30,7 @@ from ralx_workers.wire.pickling import describe_fault, is_installed, search_path
 _KILLS_AT_THE_CLOSE = 3
 """A closing session gives up on a machine after so many, one a second, have had no effect."""
 _LOAD_PAUSE = 0.5
+_SLOT_PATIENCE = 2.0
 
 
 @dataclass(eq=False)
@@ -50,6 +51,7 @@ class _Run:
     number: int
     tunnel: Tunnel | None = None
     is_waiting: bool = False
+    is_racing: bool = False
     since: float = inf
     """When it last began or ended a wait."""
     kills: int = 0
@@ -121,7 +123,8 @@ class ClusterBackend:
                 self._tickets.withdraw(record, "")
         elif run.tunnel is not None and run.is_waiting != record.is_blocked:
             run.is_waiting, run.since = record.is_blocked, monotonic()
-            self._send(run.machine, messages.Waiting(run.number, run.is_waiting))
+            self._send(run.machine, messages.Waiting(run.number, run.is_waiting, self._patience(run)))
+            run.is_racing = any(len(wait.targets) > 1 for wait in record.waits)
 
     def advance(self) -> float | None:
         """A step of the collector's."""
@@ -143,6 +146,12 @@ class ClusterBackend:
         self._unsent, self._with_unsent = [], {}
         due = min(self._next_check if self._machines else inf, self._next_load if self._tickets else inf)
         return max(due - now, 0) if due < inf else None
+
+    def _patience(self, run: _Run) -> float:
+        """The slots may all be taken by workers that will end only when this one cancels them."""
+        if run.is_racing:
+            return 0.0
+        return _SLOT_PATIENCE if any(id in self._ledger.live for id in run.record.holds) else inf
 
     def _load(self, before: float) -> Load:
         """A wait, or a run after one, counts only if it has lasted since `before`."""

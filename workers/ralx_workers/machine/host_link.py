@@ -35,6 +35,8 @@ class _Run:
     """Its ceiling and then, once it is told to stop, the end of its grace."""
     is_stopping: bool = False
     slots_awaited: int = 0
+    held_until: float = inf
+    """When it gets its answer even with no slot."""
 
 
 class HostLink:
@@ -134,9 +136,9 @@ class HostLink:
                     self._backend.signal(number, signal)
             case messages.Waiting(_, True):
                 run.order("leave the slot")
-            case messages.Waiting() if run.tunnel:
+            case messages.Waiting(_, _, patience) if run.tunnel:
                 # The answer that ends its wait is next. One that must stop gets it with no slot.
-                run.slots_awaited += 1
+                run.slots_awaited, run.held_until = run.slots_awaited + 1, monotonic() + patience
                 run.tunnel.hold(0, not run.is_stopping)
                 run.order("take a slot")
             case messages.Carry() | messages.Carried() if run.tunnel:
@@ -145,7 +147,8 @@ class HostLink:
     def _seated(self, number: int) -> None:
         if (run := self._runs.get(number)) and run.tunnel:
             run.slots_awaited -= 1
-            run.tunnel.hold(0, run.slots_awaited > 0 and not run.is_stopping)
+            if not run.slots_awaited:
+                run.tunnel.hold(0, False)
 
     def _stop(self, number: int, run: _Run, cause: Cause) -> None:
         """Only once, though both the host and this machine watch the ceiling."""
@@ -164,6 +167,9 @@ class HostLink:
             return None
         runs = self._runs.copy()
         for number, run in runs.items():
+            if run.held_until <= now and run.tunnel:
+                run.held_until = inf
+                run.tunnel.hold(0, False)
             if run.deadline <= now and run.is_stopping and self._backend:
                 run.deadline = inf
                 self._backend.signal(number, SIGKILL)
@@ -176,7 +182,8 @@ class HostLink:
         if self._unsent:
             self._comm.send(messages.to_batch(self._unsent))
             self._unsent = []
-        return min(self._next_ping, self._lease, *(run.deadline for run in runs.values())) - now
+        deadlines = (min(run.deadline, run.held_until) for run in runs.values())
+        return min(self._next_ping, self._lease, *deadlines) - now
 
     def _end(self) -> None:
         if self._is_ended:

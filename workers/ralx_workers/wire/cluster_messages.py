@@ -153,6 +153,8 @@ class Waiting(NamedTuple):
 
     run: int
     is_waiting: bool
+    patience: float = 0.0
+    """For how many seconds the answer that ends the wait may be held back until there is a slot."""
 
 
 # Both ways
