@@ -67,6 +67,16 @@ def beside_loky(work, name, *arguments):
     return Row(3, runs, [Line(work, "ralx", "loky", 1.2)])
 
 
+def short_sleeps(workers):
+    runs = {"ralx": "ralx", "`client.submit`": "dask"}
+    work = f"Sleeps of 200 ms, on {workers} Dask workers"
+    return Row(
+        3,
+        {name: partial(trial, "cluster", "sleeps", who, workers, 0.2, 25) for name, who in runs.items()},
+        [Line(work, *runs, rate_of=25 * workers, at_least=0.85)],
+    )
+
+
 ralx = partial(partial, trial, "ralx")
 cluster = partial(partial, trial, "cluster")
 commands = partial(partial, trial, "job_commands")
@@ -297,22 +307,8 @@ ROWS = {
         {"ralx": cluster("round_trips", "ralx", 200), "`client.submit`": cluster("round_trips", "dask", 200)},
         [Line("A trivial task's round trip on a cluster", "ralx", "`client.submit`", 2)],
     ),
-    "cluster-sleeps": Row(
-        1,
-        {
-            "ralx": cluster("sleeps", "ralx", 4, 0.2, 25),
-            "`client.submit`": cluster("sleeps", "dask", 4, 0.2, 25),
-        },
-        [
-            Line(
-                "100 sleeps of 200 ms, on 4 Dask workers",
-                "ralx",
-                "`client.submit`",
-                rate_of=100,
-                at_least=0.85,
-            )
-        ],
-    ),
+    "cluster-sleeps": short_sleeps(4),
+    "cluster-sleeps-2": short_sleeps(2),
     "cluster-growth": Row(
         1,
         {"on 8": cluster("sleeps", "ralx", 8, 1, 10), "on 1": cluster("sleeps", "ralx", 1, 1, 10)},
