@@ -47,7 +47,7 @@ session = NamedSession(folder, VERSION, [], warn=print, observe=id, sees_all=Tru
 class Front(Host):
     def __init__(self, rules=Rules(), **options):  # noqa: B008
         self.events, self.shown, self.warnings = [], [], []
-        self._also, self._changed = None, threading.Condition()
+        self.cluster, self._also, self._changed = None, None, threading.Condition()
         self.supervisor = self.session = NamedSession(
             *(SessionFolder.named("work"), VERSION, ["workers.rig"]),
             **{"warn": self.warnings.append, "rules": rules, "observe": self._observe, **options},
