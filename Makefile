@@ -25,8 +25,8 @@ test: .venv/has-test
 	@$(MAKE) --no-print-directory shells || echo "The tests of the missing shells' hooks will be skipped."
 	$(BIN)/pytest -q -n auto
 
-# The tests of the contract again, on a Dask cluster, and the tests that kill or stop parts of a cluster.
-# Those mostly wait, so even two cores have room for four.
+# The tests of the contract again, on a Dask cluster, and the slower tests of a cluster.
+# Many of those wait, so even two cores have room for four.
 test-cluster: .venv/has-test
 	$(BIN)/pytest -q -n 4 -m cluster tests/workers tests/cluster
 

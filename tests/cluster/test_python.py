@@ -21,6 +21,8 @@ import pytest
 import ralx
 from cluster.dask_processes import PATIENCE, Dask
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.fixture(autouse=True)
 def by_value():

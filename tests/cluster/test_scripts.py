@@ -17,6 +17,8 @@ from ralx.ui.layout import plain
 from ralx_workers import Cancellation, Delivery, Outcome, SpawnOptions, WorkerInfo
 from sessions.conftest import jobs  # noqa: F401
 
+pytestmark = pytest.mark.cluster
+
 ONE = f"one@{socket.gethostname()}"
 GPU = 'resources: ["GPU": 1]'
 HOST = {"PLACE": "host", "SECRET": "hunter2", "SAME": "same"}

@@ -40,6 +40,7 @@ def tls_variables(path):
     return {f"DASK_DISTRIBUTED__COMM__TLS__{name}": str(path) for name in names}
 
 
+@pytest.mark.cluster
 def test_a_cluster_under_tls_takes_only_a_host_with_its_keys(tmp_path, monkeypatch):
     ours = tls_variables(tmp_path / "ours.pem")
     with Dask(tmp_path, "--protocol=tls", env=ours) as dask:
@@ -55,6 +56,7 @@ def test_a_cluster_under_tls_takes_only_a_host_with_its_keys(tmp_path, monkeypat
             assert dask.address.startswith("tls://") and run(supervisor, lambda *_: 7) == 7
 
 
+@pytest.mark.cluster
 def test_a_scheduler_that_cannot_be_reached_is_named_with_the_cause(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
