@@ -5,7 +5,7 @@ from cluster.ready_clients import ReadyClients
 from cluster.scene import scene  # noqa: F401
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """For tests that leave it as it was. `one` has the only GPU, and each has its name in PLACE."""
     with Dask(tmp_path_factory.mktemp("dask")) as dask:
@@ -15,7 +15,7 @@ def shared(tmp_path_factory):
         yield dask
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def ready_clients():
     with ReadyClients() as clients:
         yield clients
