@@ -45,6 +45,26 @@ class Programs(NamedTuple):
     denied_names: tuple[str, ...] = ()
 
 
+class Secrets(NamedTuple):
+    paths: tuple[str, ...] = ()
+    """Files and folders that cannot be read. Unlike a `deny`, hiding them needs no namespace."""
+    allowed_variables: tuple[str, ...] = ()
+    """These stay in the environment, whatever they look like."""
+
+
+class Tools(NamedTuple):
+    """What ordinary programs need beyond a layer's `write` list. Only commands and callables get it.
+
+    They also get shared memory and pseudo-terminals of their own, and root may work on other users' files.
+    """
+
+    cache: str | None = None
+    """A folder that is writable in place of the user's caches."""
+    git: tuple[str, ...] = ()
+    """Git directories that are writable, if all of `guarded` exist and can be mounted read-only."""
+    guarded: tuple[str, ...] = ()
+
+
 class Layer(NamedTuple):
     """One `grant` or profile. What it leaves at the default, it does not restrict."""
 
@@ -55,11 +75,24 @@ class Layer(NamedTuple):
     editor: frozenset[str] = EDITOR_VERBS
     origin: str = ""
     """For messages: `the grant at build.ral:3`, or `the profile workspace`."""
+    hosts: tuple[str, ...] | None = None
+    """Unless it is None, commands reach only each other and these hosts."""
+    network: str = ""
+    """With `hosts`, the name of the session's private network. It is filled in when the layer is used."""
+    read_only: tuple[str, ...] = ()
+    """Exceptions to what can be written. Like a `deny`, they need a namespace to hold a command."""
+    secrets: Secrets | None = None
+    sockets: tuple[str, ...] = ()
+    """With `hosts` or `secrets`, other programs' unix sockets are reached only under these paths."""
+    tools: Tools | None = None
+    is_ready: bool = False
+    """It is a ready profile, which the `--allow-…` flags widen."""
 
     @property
     def confines(self) -> bool:
         """Whether the kernel has anything to enforce."""
-        return self.exec is not None or self.fs is not None or self.offline
+        limits = self.exec, self.fs, self.hosts, self.secrets
+        return self.offline or bool(self.read_only) or any(limit is not None for limit in limits)
 
     @property
     def restricts(self) -> bool:
