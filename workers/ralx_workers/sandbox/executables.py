@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from ralx_workers.sandbox.policy import Grant, folded, is_under, judge_program
-from ralx_workers.sandbox.trees import common, may_change
+from ralx_workers.sandbox.trees import SETTLED_NS, common, may_change
 
 _LOADERS = (
     *("/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"),
@@ -17,8 +17,6 @@ _LOADERS = (
 )
 _SHEBANG = re.compile(rb"#![ \t]*(/[^\s\0]+)")
 _PT_INTERP, _HEAD = 3, 4096
-_SETTLED_NS = 2_000_000_000
-"""A folder that changed more recently could change again and keep its timestamp."""
 _SEARCH_LASTS_S = 1
 
 
@@ -73,7 +71,7 @@ def _may_hold(tree: str, names: frozenset[str], *_occasion: Grant | int | None) 
     Where a grant cannot write, its commands share a cached answer for one period. That allows nothing new,
     because the command for which it was found could still be running under the same rules.
     """
-    folders, settled = [tree], time.time_ns() - _SETTLED_NS
+    folders, settled = [tree], time.time_ns() - SETTLED_NS
     try:
         while folders:
             status = os.lstat(folder := folders.pop())

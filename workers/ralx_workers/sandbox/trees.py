@@ -4,46 +4,147 @@ The process that asks for a confined command runs this, and so does a confined w
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ralx_workers.sandbox.policy import Grant, denied_paths, is_under, readable
+from ralx_workers.sandbox.policy import Grant, Layer, denied_paths, is_under, readable
+
+SHARED_MEMORY, TERMINALS = "/dev/shm", "/dev/pts"
+SETTLED_NS = 2_000_000_000
+"""A folder that changed more recently could change again and keep its timestamp."""
+
+
+class Mounts(NamedTuple):
+    """What takes a mount namespace. Landlock cannot make an exception inside a tree."""
+
+    masked: tuple[str, ...] = ()
+    read_only: tuple[str, ...] = ()
+    pinned: tuple[str, ...] = ()
+    """The ancestors of those that could be renamed, outermost first."""
+    private: tuple[str, ...] = ()
+    """Folders of which commands get their own."""
+    shows_shared_memory: bool = False
+    """Whether the user's files in /dev/shm are readable, and so show in the private one."""
+    needed_for: str = ""
+    """What cannot be enforced without these. If it is empty, commands can start without them."""
 
 
 class Trees(NamedTuple):
+    is_limited: bool
+    """Whether any layer has `fs`. If none has, the root is read and written."""
     read: list[str]
     write: list[str]
     denied: list[str]
-    masked: list[str]
-    """The denied paths that exist inside an allowed tree."""
-    pinned: list[str]
-    """Their ancestors that could be renamed, outermost first."""
+    secrets: list[str]
+    """Those that exist and would be readable."""
+    git: list[str]
+    """These are writable too, but only under `mounts`."""
+    has_tools: bool
+    mounts: Mounts
 
 
-def fold(grant: Grant) -> Trees | None:
-    """The result is None if no layer restricts files."""
-    if (allowed := _allowed(grant)) is None:
-        return None
+def fold(grant: Grant) -> Trees:
     denied = outermost(path for layer in grant if layer.fs for path in denied_paths(layer.fs))
-    read, write = ([tree for tree in trees if not inside(tree, denied)] for trees in allowed)
-    masked = [path for path in denied if inside(path, read + write) and _may_exist(path)]
-    ancestors = {ancestor for path in masked for ancestor in _ancestors(path)}
-    pinned = sorted(path for path in ancestors if inside(os.path.dirname(path), write))
-    return Trees(read, write, denied, masked, pinned)
+    read, write, git = ([tree for tree in trees if not inside(tree, denied)] for trees in _allowed(grant))
+    guarded = [path for layer in grant if layer.tools for path in layer.tools.guarded if inside(path, git)]
+    if not all(map(os.path.lexists, guarded)):
+        git, guarded = [], []
+    secrets = [path for path in _secrets(grant) if not inside(path, denied)]
+    needed_masks = [path for path in denied if inside(path, read + write + git) and _may_exist(path)]
+    needed_read_only = _read_only((path for layer in grant for path in layer.read_only), write + git)
+    # Nothing can be removed beside a secret that Landlock hides, so in a writable tree a mount is better.
+    writable_secrets = [path for path in secrets if inside(path, write + git)]
+    links = [path for path in writable_secrets if os.path.islink(path)]
+    masked = outermost({*needed_masks, *writable_secrets} - {*links})
+    guarded = [path for path in _read_only(guarded, git) if not inside(path, write)]
+    read_only = [path for path in outermost(needed_read_only + guarded + links) if not inside(path, masked)]
+    above = {ancestor for path in masked + read_only for ancestor in ancestors(path)} - {"/"}
+    pinned = sorted(path for path in above if inside(os.path.dirname(path), write + git))
+    limits = [layer for layer in grant if layer.fs is not None]
+    has_tools = bool(limits) and all(layer.tools is not None for layer in limits)
+    needed_for = (
+        f"a `deny` inside an allowed tree ({needed_masks[0]})"
+        if needed_masks
+        else "".join(f"keeping {path} read-only" for path in needed_read_only[:1])
+    )
+    private = [path for path in _private(grant) if not inside(path, denied)] if has_tools else []
+    shows = SHARED_MEMORY in private and inside(SHARED_MEMORY, read)
+    mounts = Mounts(tuple(masked), tuple(read_only), tuple(pinned), tuple(private), shows, needed_for)
+    return Trees(bool(limits), read, write, denied, secrets, git, has_tools, mounts)
 
 
 @lru_cache(maxsize=16)
-def _allowed(grant: Grant) -> tuple[list[str], list[str]] | None:
-    reads = [readable(layer) for layer in grant if layer.fs is not None]
-    writes = [layer.fs.write for layer in grant if layer.fs is not None]
-    return (common(reads), common(writes)) if reads else None
+def _allowed(grant: Grant) -> tuple[list[str], list[str], list[str]]:
+    """What is read, what is written, and the Git directories that are written besides."""
+    if not (limits := [layer for layer in grant if layer.fs is not None]):
+        return ["/"], ["/"], []
+    write = common([_writable(layer) for layer in limits])
+    with_git = common([(*_writable(layer), *(layer.tools.git if layer.tools else ())) for layer in limits])
+    read = common([readable(layer) for layer in limits])
+    return read, write, [tree for tree in with_git if not inside(tree, write)]
+
+
+def _writable(layer: Layer) -> tuple[str, ...]:
+    assert layer.fs is not None
+    return (*layer.fs.write, layer.tools.cache) if layer.tools and layer.tools.cache else layer.fs.write
+
+
+@lru_cache(maxsize=16)
+def _private(grant: Grant) -> list[str]:
+    """A grant that names a place in one of these folders means the user's own.
+
+    The answer is kept, or a tmux that one command had started would be hidden from the next.
+    """
+    _, write, _ = _allowed(grant)
+    named = [
+        path for layer in grant if layer.fs for path in (*layer.fs.write, *layer.fs.read, *layer.fs.deny)
+    ]
+    tmux = os.path.realpath(f"{os.environ.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}")
+    folders = [path for path in (SHARED_MEMORY, TERMINALS) if not inside(path, write)]
+    folders += [tmux] if inside(tmux, write) else []
+    return [
+        folder
+        for folder in folders
+        if os.path.isdir(folder) and _is_real(folder) and not any(is_under(path, folder) for path in named)
+    ]
 
 
 def may_change(grant: Grant, tree: str) -> bool:
     """Whether the grant lets anything in a tree be written."""
-    allowed = _allowed(grant)
-    return allowed is None or any(is_under(tree, path) or is_under(path, tree) for path in allowed[1])
+    _, write, git = _allowed(grant)
+    return any(is_under(tree, path) or is_under(path, tree) for path in write + git)
+
+
+def _secrets(grant: Grant) -> list[str]:
+    """A link counts as well as its target, which would be forgotten if the link were removed."""
+    found: list[str] = []
+    for path in dict.fromkeys(path for layer in grant if layer.secrets for path in layer.secrets.paths):
+        try:
+            os.lstat(path)
+        except PermissionError:
+            # The owner of an unsearchable folder can change its mode.
+            closed = next(filter(os.path.exists, ancestors(path)))
+            found += [os.path.realpath(closed)] if os.stat(closed).st_uid == os.geteuid() else []
+        except OSError:
+            pass
+        else:
+            found += _link_and_target(path)
+    # A history that is switched off is often a link to /dev/null.
+    return outermost(path for path in found if path != os.devnull)
+
+
+def _read_only(paths: Iterable[str], write: list[str]) -> list[str]:
+    """The parts of some paths that would be writable."""
+    found = tuple(real for path in paths for real in _link_and_target(path))
+    return common([found, tuple(write)]) if found else []
+
+
+def _link_and_target(path: str) -> list[str]:
+    if _is_real(path):
+        return [path]
+    folder, name = os.path.split(path)
+    return [*filter(os.path.lexists, (os.path.join(os.path.realpath(folder), name), os.path.realpath(path)))]
 
 
 def _may_exist(path: str) -> bool:
@@ -52,12 +153,26 @@ def _may_exist(path: str) -> bool:
         os.lstat(path)
     except OSError as error:
         return isinstance(error, PermissionError)
-    return os.path.realpath(path) == path and not os.path.islink(path)
+    return _is_real(path)
 
 
-def _ancestors(path: str) -> Iterable[str]:
-    while (path := os.path.dirname(path)) != "/":
-        yield path
+def _is_real(path: str) -> bool:
+    """Whether no part of a path is a link. The kernel answers in a fifth of the time of `realpath`."""
+    try:
+        fd = os.open(path, os.O_PATH)
+    except OSError as error:
+        return isinstance(error, PermissionError) and os.path.realpath(path) == path
+    try:
+        return os.readlink(f"/proc/self/fd/{fd}") == path
+    except OSError:
+        return os.path.realpath(path) == path and not os.path.islink(path)
+    finally:
+        os.close(fd)
+
+
+def ancestors(path: str) -> Iterator[str]:
+    while path != "/":
+        yield (path := os.path.dirname(path))
 
 
 def inside(path: str, trees: Iterable[str]) -> bool:

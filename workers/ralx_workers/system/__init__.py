@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 else:
     _NAMES = {
         "files": "birth_time descriptor_named descriptor_path held_file held_name inherited_descriptors "
-        "name_file unnamed_file",
+        "is_mount_point name_file unnamed_file",
         "locks": "lock_within",
         "peers": "HIDDEN Difference compare_confinement is_server name_as_server",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "

@@ -19,23 +19,31 @@ _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _STATX_BTIME = 0x800
 _MOST_LINKS = 40
-_STATX = "=I76xq168x"
-"""`struct statx`, of which we read `stx_mask` and `stx_btime.tv_sec`."""
+_STATX_ATTR_MOUNT_ROOT = 0x2000
+_STATX = "=I4xQ64xq168x"
+"""`struct statx`, of which we read `stx_mask`, `stx_attributes` and `stx_btime.tv_sec`."""
 
 
 def birth_time(path: str) -> int:
     """Unix seconds, or 0 where the system does not record it. A link is not followed."""
+    known, _, seconds = _extended_status(path, _STATX_BTIME)
+    return seconds if known & _STATX_BTIME else 0
+
+
+def is_mount_point(path: str) -> bool:
+    """Unlike `os.path.ismount`, this sees a mount of a file, of a link, or from the same file system."""
+    return bool(_extended_status(path, 0)[1] & _STATX_ATTR_MOUNT_ROOT)
+
+
+def _extended_status(path: str, wanted: int) -> tuple[int, ...]:
     import ctypes
 
     result = ctypes.create_string_buffer(struct.calcsize(_STATX))
     try:
-        call_libc(
-            "syscall", SYS_STATX, _AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, result
-        )
+        call_libc("syscall", SYS_STATX, _AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, wanted, result)
     except OSError:
-        return 0
-    known, seconds = struct.unpack(_STATX, result.raw)
-    return int(seconds) if known & _STATX_BTIME else 0
+        return 0, 0, 0
+    return struct.unpack(_STATX, result.raw)
 
 
 def unnamed_file(directory: str) -> int:

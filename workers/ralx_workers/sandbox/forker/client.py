@@ -1,6 +1,6 @@
 """Starting confined commands through forkers. The host or worker that runs the command runs this.
 
-The forkers are global, as a process's children are. There is one for each `BaseRules` that has been needed.
+The forkers are global, as a process's children are. There is one for each recent `BaseRules`.
 """
 
 import marshal
@@ -11,21 +11,23 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from threading import Lock
 
 from ralx_workers.sandbox import trees
 from ralx_workers.sandbox.forker.request import SIZE_OR_PID
 from ralx_workers.sandbox.forker.request import CommandRequest as CommandRequest
-from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
-from ralx_workers.sandbox.policy import Unenforceable
+from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
+from ralx_workers.sandbox.policy import Files, Layer, Tools, Unenforceable
 from ralx_workers.system import open_process, reap_process, signal_process
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from ralx_workers.sandbox.forker.main import main; main()"
 _PACKAGES = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
+_MOST_FORKERS = 8
 
 
 class _Forker:
-    def __init__(self, base_rules: BaseRules) -> None:
+    def __init__(self) -> None:
         self.socket, far = socket.socketpair()
         self.socket.setblocking(True)
         # The forker may open any file, so -I and -S keep it from loading code from the environment or cwd.
@@ -34,7 +36,7 @@ class _Forker:
             os.stat(os.devnull)  # `posix_spawn` would blame the program if it is missing.
             pid = os.posix_spawn(
                 sys.executable,
-                [*python, "-c", _BOOT, _PACKAGES, *map(str, base_rules)],
+                [*python, "-c", _BOOT, _PACKAGES],
                 os.environ,
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, far.fileno(), 0),
@@ -49,6 +51,15 @@ class _Forker:
             raise
         finally:
             far.close()
+
+    def set_up(self, base_rules: BaseRules, network: Sequence[int]) -> Abilities:
+        self.send(pickle.dumps((base_rules, _terminal())), [*network])
+        if not (answer := self.socket.recv(1 << 16)):
+            raise ConnectionResetError
+        abilities: Abilities | str = pickle.loads(answer)
+        if isinstance(abilities, str):
+            raise Unenforceable(abilities)
+        return abilities
 
     def send(self, request: bytes, fds: list[int]) -> None:
         signal_process(self.pidfd, signal.SIGCONT)
@@ -67,15 +78,20 @@ class _Forker:
 
 
 _lock = Lock()
-_forkers: dict[BaseRules, _Forker] = {}
+_forkers: dict[tuple[BaseRules, tuple[int, ...]], _Forker] = {}
+"""By their rules and the inodes of their network. The one that was used last is last."""
 
 
-def start(command: CommandRequest, streams: Sequence[int]) -> int:
-    """The pid of a new child of this process. If it raises `OSError` or `Unenforceable`, nothing ran."""
+def start(command: CommandRequest, streams: Sequence[int], network: Sequence[int] = ()) -> int:
+    """The pid of a new child of this process. If it raises `OSError` or `Unenforceable`, nothing ran.
+
+    A grant with `hosts` needs `network`, the descriptors of the session's namespaces.
+    """
     files = trees.fold(command.grant)
     base_rules, request = base_rules_of(command.grant, files), pickle.dumps((command, files))
     # No report means that nothing ran. A forker that was killed while idle may have taken the request.
-    report = _ask(base_rules, request, streams) or _ask(base_rules, request, streams, anew=True)
+    asked = base_rules, network, request, streams
+    report = _ask(*asked) or _ask(*asked, anew=True)
     if not report:
         raise Unenforceable("the process that starts confined commands ended unexpectedly")
     pid: int = SIZE_OR_PID.unpack_from(report)[0]
@@ -90,19 +106,54 @@ def start(command: CommandRequest, streams: Sequence[int]) -> int:
             raise Unenforceable(why)
 
 
-def _ask(base_rules: BaseRules, request: bytes, streams: Sequence[int], *, anew: bool = False) -> bytes:
+def _ask(
+    base_rules: BaseRules,
+    network: Sequence[int],
+    request: bytes,
+    streams: Sequence[int],
+    *,
+    anew: bool = False,
+) -> bytes:
+    key = base_rules, tuple(os.fstat(fd).st_ino for fd in network)
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as pipe:
         try:
             with _lock, suppress(ProcessLookupError, ConnectionError):
-                if anew and base_rules in _forkers:
-                    _forkers.pop(base_rules).close()
-                if base_rules not in _forkers:
-                    _forkers[base_rules] = _Forker(base_rules)
-                _forkers[base_rules].send(request, [writer, *streams])
+                if anew and key in _forkers:
+                    _forkers.pop(key).close()
+                _forkers[key] = _forkers.pop(key) if key in _forkers else _new_forker(base_rules, network)[0]
+                if len(_forkers) > _MOST_FORKERS:
+                    _forkers.pop(next(iter(_forkers))).close()
+                _forkers[key].send(request, [writer, *streams])
         finally:
             os.close(writer)
         return pipe.readall()
+
+
+def _new_forker(base_rules: BaseRules, network: Sequence[int]) -> tuple[_Forker, Abilities]:
+    forker = _Forker()
+    try:
+        return forker, forker.set_up(base_rules, network)
+    except BaseException:
+        forker.close()
+        raise
+
+
+@cache
+def abilities() -> Abilities:
+    """What commands get on this machine under `workspace`. It may raise `OSError` or `Unenforceable`."""
+    grant = (Layer(fs=Files(read=("/",)), tools=Tools()),)
+    with _lock:
+        forker, found = _new_forker(base_rules_of(grant, trees.fold(grant)), ())
+        forker.close()
+    return found
+
+
+def _terminal() -> str | None:
+    for fd in range(3):
+        with suppress(OSError):
+            return os.ttyname(fd)
+    return None
 
 
 def close() -> None:

@@ -1,7 +1,8 @@
 """The forker: a long-lived process that starts confined commands. Its owner has threads, so cannot fork.
 
 Each command is made a child of the owner, so it is waited for, stopped and reaped like any other.
-A forker applies one `BaseRules` to itself, and its commands inherit them. It ends when its socket closes.
+A forker applies one `BaseRules` to itself, and its commands inherit them. It ends when its socket closes, or
+when one of its mounts has gone; the owner then starts another.
 """
 
 import gc
@@ -10,13 +11,12 @@ import os
 import pickle
 import signal
 import socket
-import sys
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ralx_workers.sandbox.forker.request import SIZE_OR_PID, CommandRequest
-from ralx_workers.sandbox.linux import seccomp
-from ralx_workers.sandbox.linux.base_rules import BaseRules
+from ralx_workers.sandbox.linux import landlock, mounts, seccomp
+from ralx_workers.sandbox.linux.base_rules import Abilities
 from ralx_workers.sandbox.linux.enforce import Confinement, apply_base_rules, close_all_but
 from ralx_workers.sandbox.policy import Unenforceable
 from ralx_workers.sandbox.trees import Trees
@@ -32,27 +32,38 @@ def main() -> NoReturn:
     _restore_signals()
     owner = socket.socket(fileno=0)
     owner.setblocking(True)
-    refusal = None
+    (base_rules, terminal), network = _receive(owner)
     try:
-        apply_base_rules(BaseRules(*(word == "True" for word in sys.argv[2:])))
-    except Unenforceable as error:
-        refusal = error
+        if has_own_group := landlock.abi() >= landlock.SCOPE_ABI:
+            os.setpgid(0, 0)  # Or a command that signalled its own group would reach the forker.
+        abilities = apply_base_rules(base_rules, network, terminal)
+    except Unenforceable as refusal:
+        owner.sendall(pickle.dumps(str(refusal)))
+        os._exit(0)
+    for fd in network:
+        os.close(fd)
+    owner.sendall(pickle.dumps(abilities))
     gc.freeze()
     while True:
-        header, fds, _, _ = socket.recv_fds(owner, SIZE_OR_PID.size, 4)
-        if not header:
+        (command, files), fds = _receive(owner)
+        if abilities.no_namespaces is None and not mounts.are_in_place(base_rules.mounts):
             os._exit(0)
-        (size,) = SIZE_OR_PID.unpack(header)
-        body = b""
-        while len(body) < size and (part := owner.recv(size - len(body))):
-            body += part
-        if refusal is None:
-            command, files = pickle.loads(body)
-            _start(command, files, *fds)
-        else:
-            _tell(fds[0], 0, refusal)
+        if command.group is None and has_own_group:
+            command = command._replace(group=os.getpgid(os.getppid()))
+        _start(command, files, abilities, *fds)
         for fd in fds:
             os.close(fd)
+
+
+def _receive(owner: socket.socket) -> tuple[Any, list[int]]:
+    header, fds, _, _ = socket.recv_fds(owner, SIZE_OR_PID.size, 4)
+    if not header:
+        os._exit(0)
+    (size,) = SIZE_OR_PID.unpack(header)
+    body = b""
+    while len(body) < size and (part := owner.recv(size - len(body))):
+        body += part
+    return pickle.loads(body), fds
 
 
 def _restore_signals() -> None:
@@ -61,14 +72,14 @@ def _restore_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with suppress(Unenforceable):  # Each request gets this refusal later.
+    with suppress(Unenforceable):  # The owner is told of this refusal later.
         for reserved in (32, 33):
             call_libc("syscall", seccomp.number("rt_sigaction") or 0, reserved, bytes(32), None, 8)
 
 
-def _start(command: CommandRequest, files: Trees | None, report: int, *streams: int) -> None:
+def _start(command: CommandRequest, files: Trees, abilities: Abilities, report: int, *streams: int) -> None:
     try:
-        confinement = Confinement(command.grant, files, command.path, streams)
+        confinement = Confinement(command.grant, files, abilities, command.path, streams)
         try:
             if (
                 call_libc("syscall", seccomp.number("clone") or 0, _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0)

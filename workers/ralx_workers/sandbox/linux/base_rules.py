@@ -1,24 +1,53 @@
-"""The rules that name no path. A forker applies them once for all its commands, or a worker to itself."""
+"""The rules that many commands share. A forker applies them once for them all, or a worker to itself."""
 
 import os
 from typing import NamedTuple
 
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.sandbox.trees import Trees
+from ralx_workers.sandbox.trees import Mounts, Trees, common
 
 
 class BaseRules(NamedTuple):
-    offline: bool
-    files: bool
+    offline: bool = False
+    files: bool = False
     """Whether files are restricted at all."""
-    writes: bool
+    writes: bool = True
     """Whether any folder is left writable."""
-    masks: bool
-    """Whether something must be hidden inside an allowed tree."""
+    mounts: Mounts = Mounts()
+    tools: bool = False
+    """Whether every layer that restricts files makes room for ordinary programs."""
+    writable: tuple[str, ...] = ()
+    """With `tools`, the trees that can be written."""
+    git: tuple[str, ...] = ()
+    """These are writable too, if `mounts` could be made."""
+    sockets: tuple[str, ...] | None = None
+    """Unless it is None, other programs' unix sockets are reached only under these paths."""
+    network: str | None = None
+    """The name of the private network, if commands are kept to one."""
 
 
-def base_rules_of(grant: Grant, files: Trees | None) -> BaseRules:
+class Abilities(NamedTuple):
+    """How a process came to be set up, which depends on the machine."""
+
+    no_namespaces: str | None = "none was asked for"
+    """Why it is in no namespace of its own. If this is None, the mounts were made."""
+    private: tuple[str, ...] = ()
+    """The folders that its commands have to themselves."""
+
+
+def base_rules_of(grant: Grant, files: Trees) -> BaseRules:
     offline = any(layer.offline for layer in grant)
-    if files is None:
-        return BaseRules(offline, files=False, writes=True, masks=False)
-    return BaseRules(offline, True, any(map(os.path.isdir, files.write)), bool(files.masked))
+    lists = [layer.sockets for layer in grant if layer.hosts is not None or layer.secrets is not None]
+    return BaseRules(
+        offline=offline,
+        files=files.is_limited,
+        writes=files.has_tools or any(map(os.path.isdir, files.write)),
+        mounts=files.mounts,
+        tools=files.has_tools,
+        writable=tuple(files.write) if files.has_tools else (),
+        git=tuple(files.git),
+        sockets=tuple(common([*lists, tuple(files.write)])) if lists else None,
+        network=None
+        if offline
+        else next((layer.network for layer in grant if layer.hosts is not None), None),
+    )

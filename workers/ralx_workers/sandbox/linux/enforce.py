@@ -3,6 +3,7 @@
 The forker, its children and confined workers run this.
 """
 
+import ctypes
 import fcntl
 import os
 import resource
@@ -12,49 +13,92 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ralx_workers.sandbox import executables, trees
-from ralx_workers.sandbox.linux import filters, landlock, namespaces, seccomp
-from ralx_workers.sandbox.linux.base_rules import BaseRules, base_rules_of
+from ralx_workers.sandbox.linux import carving, filters, landlock, mounts, namespaces, seccomp
+from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Grant, Unenforceable
 from ralx_workers.system import Unsupported, call_libc, require_own_proc, require_proc
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
 _PR_SET_NO_NEW_PRIVS, _CLOSE_RANGE = 38, 436
-_CAPABILITIES_OF_SELF, _NO_CAPABILITIES = struct.pack("Ii", 0x20080522, 0), bytes(24)
+_CAPABILITIES_OF_SELF = struct.pack("Ii", 0x20080522, 0)
+_DAC_OVERRIDE = 1 << 1
+"""With this, root passes a file's mode. Landlock still decides, and it cannot change modes or owners."""
 _GENERATIONS = 8
 
 
-def confine(grant: Grant, *, keep: Iterable[int] = (), again: bool = False) -> None:
+def confine(
+    grant: Grant, *, keep: Iterable[int] = (), again: bool = False, network: Sequence[int] = ()
+) -> None:
     """Confine this process, which must have one thread, and close every descriptor but 0-2 and `keep`.
 
-    `again` says that it is confined already, and so can mount nothing.
-    After `Unenforceable` the process is partly confined, and should only report that and exit.
+    `again` says that it is confined already, and so can mount nothing. `network` is what `namespaces.create`
+    gave. After `Unenforceable` the process is partly confined, and should only report that and exit.
     """
     with _or_unenforceable():
         require_proc()
     if len(os.listdir("/proc/self/task")) > 1:
         raise Unenforceable("a process with several threads cannot be confined: confine it before they start")
     files = trees.fold(grant)
-    if again and files and files.masked:
+    if again and files.mounts.needed_for:
         raise Unenforceable(
-            f"a confined callable cannot add a `deny` inside an allowed tree ({files.masked[0]}): "
+            f"a confined callable cannot add what needs a mount, such as {files.mounts.needed_for}: "
             "put it in the outermost spawn's capabilities, or allow only the folders beside it"
         )
-    apply_base_rules(base_rules_of(grant, files))
-    Confinement(grant, files).enter(keep)
+    abilities = apply_base_rules(base_rules_of(grant, files), network, is_forker=False)
+    Confinement(grant, files, abilities, is_scoped=True).enter(keep)
 
 
-def apply_base_rules(base_rules: BaseRules) -> None:
+def apply_base_rules(
+    base_rules: BaseRules, network: Sequence[int], terminal: str | None = None, *, is_forker: bool = True
+) -> Abilities:
     """Apply the rules that forks inherit. Installing a filter costs about as much as running a program."""
     with _or_unenforceable():
         require_proc()
         abi = landlock.abi()
-        program = filters.program(base_rules, abi, _ancestry() if abi < landlock.SCOPE_ABI else ())
-        if base_rules.masks:
-            namespaces.gain_right_to_mount()
+        is_in_scope = is_forker and abi >= landlock.SCOPE_ABI
+        guarded = _ancestry() if abi < landlock.SCOPE_ABI else (os.getpid(),) if is_in_scope else ()
+        abilities = _enter_namespaces(base_rules, network, terminal)
         # Without new privileges, not even root regains a capability by running a program.
         call_libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        seccomp.install(program)
+        if is_in_scope or (base_rules.sockets is not None and abi >= landlock.UNIX_ABI):
+            _enter_shared_domain(base_rules.sockets)
+        seccomp.install(filters.program(base_rules, abi, guarded))
+        return abilities
+
+
+def _enter_namespaces(base_rules: BaseRules, network: Sequence[int], terminal: str | None) -> Abilities:
+    wanted = base_rules.mounts
+    if base_rules.network is not None:
+        if not network:
+            raise Unenforceable("the session's private network cannot be joined from here")
+        namespaces.join(network)
+    elif any(wanted) or (not base_rules.files and landlock.abi() < landlock.REFER_ABI):
+        try:
+            (user,) = namespaces.create(network=False)
+        except namespaces.NoNamespaces as refusal:
+            if wanted.needed_for:
+                raise namespaces.NoNamespaces(refusal.reason, wanted.needed_for) from None
+            return Abilities(refusal.reason, mounts.inherited(wanted.private))
+        namespaces.join([user])
+        os.close(user)
+    else:
+        return Abilities()
+    mounts.make(wanted, terminal)
+    return Abilities(None, wanted.private)
+
+
+def _enter_shared_domain(sockets: tuple[str, ...] | None) -> None:
+    """Each command's domain lies inside this one, so commands reach each other's processes and sockets."""
+    # Before Linux 6.14, a layer that does not allow REFER refuses it, whatever it handles.
+    shared = landlock.Ruleset(
+        landlock.REFER | (0 if sockets is None else landlock.RESOLVE_UNIX), is_scoped=True
+    )
+    shared.allow("/", landlock.REFER)
+    for path in sockets or ():
+        shared.allow(path, landlock.RESOLVE_UNIX)
+    shared.enforce()
+    os.close(shared.fd)
 
 
 class Confinement:
@@ -63,55 +107,98 @@ class Confinement:
     def __init__(
         self,
         grant: Grant,
-        files: trees.Trees | None,
+        files: trees.Trees,
+        abilities: Abilities,
         program: str | None = None,
         streams: Sequence[int] = (0, 1, 2),
+        *,
+        is_scoped: bool = False,
     ) -> None:
-        self._masks = (files.masked, files.pinned) if files and files.masked else None
-        self._needs_own_process = files is not None and not trees.inside("/proc", files.read + files.denied)
+        has_mounts = abilities.no_namespaces is None
+        self._mounts = (
+            files.mounts if has_mounts and (files.mounts.masked or files.mounts.read_only) else None
+        )
+        self._needs_own_process = not trees.inside("/proc", files.read + files.denied)
         with _or_unenforceable():
-            programs = executables.runnable(grant, program)
+            self._capabilities = _capabilities(_DAC_OVERRIDE if files.has_tools and not os.geteuid() else 0)
+            programs, hidden = executables.runnable(grant, program), _hidden(files, abilities)
+            self._carved = carving.ruleset(hidden, files.read + files.write) if hidden else None
             # Even with no rule on files, a domain keeps ptrace and /proc/PID/mem away from other processes.
+            # At ABI 1 it also refuses renames between folders, so a user namespace does the job instead.
+            self._needs_domain = (
+                landlock.abi() >= landlock.REFER_ABI
+                or not has_mounts
+                or any(layer.fs or layer.exec or layer.secrets or layer.hosts is not None for layer in grant)
+            )
             handled = landlock.MAKE_DEVICE | landlock.REFER | (0 if programs is None else landlock.EXECUTE)
             self._ruleset = landlock.Ruleset(
-                handled if files is None else handled | landlock.READ | landlock.WRITE
+                handled | landlock.READ | landlock.WRITE if files.is_limited else handled, is_scoped=is_scoped
             )
             try:
                 for path in programs or ():
                     self._ruleset.allow(path, landlock.EXECUTE)
-                if files is None:
-                    self._ruleset.allow("/", landlock.REFER)
+                if files.is_limited:
+                    self._allow_files(files, abilities)
                 else:
-                    self._allow_files(files, streams)
+                    self._ruleset.allow("/", landlock.REFER)
+                for fd in streams if files.is_limited or self._carved else ():
+                    if rights := _reopening(fd):
+                        for ruleset in filter(None, (self._ruleset, self._carved)):
+                            ruleset.allow_open(fd, rights)
             except BaseException:
                 self.close()
                 raise
 
-    def _allow_files(self, files: trees.Trees, streams: Sequence[int]) -> None:
+    def _allow_files(self, files: trees.Trees, abilities: Abilities) -> None:
         for path in files.read:
             self._ruleset.allow(path, landlock.READ)
-        for path in files.write:
+        for path in files.write + (files.git if abilities.no_namespaces is None else []):
             self._ruleset.allow(path, landlock.WRITE)
+        for path in abilities.private:
+            self._ruleset.allow(path, landlock.READ | landlock.WRITE)
         for path in _DEVICES:
             if path == os.devnull or not trees.inside(path, files.denied):
                 self._ruleset.allow(path, landlock.READ_OPEN | landlock.WRITE_FILE)
-        for fd in streams:
-            if rights := _reopening(fd):
-                self._ruleset.allow_open(fd, rights)
 
     def enter(self, keep: Iterable[int] = ()) -> None:
         with _or_unenforceable():
-            if self._masks:
-                namespaces.hide(*self._masks)
+            if self._mounts:
+                if trees.inside(cwd := os.getcwd(), self._mounts.masked):
+                    raise Unenforceable(
+                        f"the working directory {cwd} is denied: run the command from another"
+                    )
+                for fd in range(3):
+                    mounts.bring_in(fd, self._mounts)
             if self._needs_own_process:
                 self._ruleset.allow_own_process()
-            call_libc("capset", _CAPABILITIES_OF_SELF, _NO_CAPABILITIES)
-            self._ruleset.enforce()
+            call_libc("capset", _CAPABILITIES_OF_SELF, self._capabilities)
+            if self._carved:
+                self._carved.enforce()
+            if self._needs_domain:
+                self._ruleset.enforce()
             close_all_but(keep)
 
     def close(self) -> None:
         """A process that does not call `enter` calls this."""
         os.close(self._ruleset.fd)
+
+
+def _hidden(files: trees.Trees, abilities: Abilities) -> list[str]:
+    """What must not be read, and is under no mask: secrets, and the user's other terminals."""
+    masked = files.write + files.git if abilities.no_namespaces is None else []
+    hidden = [path for path in files.secrets if not trees.inside(path, masked)]
+    if trees.TERMINALS in files.mounts.private:
+        hidden += carving.consoles() + ([] if trees.TERMINALS in abilities.private else [trees.TERMINALS])
+    return hidden
+
+
+def _capabilities(wanted: int) -> bytes:
+    """The argument of `capset` that keeps those of some capabilities that this process has."""
+    held = ctypes.create_string_buffer(24)
+    if wanted:
+        call_libc("capget", _CAPABILITIES_OF_SELF, held)
+    kept = wanted & struct.unpack_from("I", held)[0]
+    return struct.pack("II16x", kept, kept)
 
 
 def close_all_but(keep: Iterable[int]) -> None:

@@ -26,16 +26,18 @@ _ATTRIBUTES = (
 
 
 def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...]) -> bytes:
-    offline, files, writes, _ = base_rules
+    offline, files, writes = base_rules[:3]
     rules = [*_always()]
     if files:
         rules += _metadata(writes)
     if files and abi < landlock.TRUNCATE_ABI:
         rules += _truncation()
-    if offline or (files and abi < landlock.UNIX_ABI):
+    if offline or ((files or base_rules.sockets is not None) and abi < landlock.UNIX_ABI):
         rules += _sockets(offline)
     if abi < landlock.SCOPE_ABI:
         rules += _signals(guarded)
+    elif guarded:
+        rules += _signals_to_forker(*guarded)
     return seccomp.assemble(rules)
 
 
@@ -86,3 +88,10 @@ def _signals(guarded: tuple[int, ...]) -> Iterator[Rule]:
     yield Rule("pidfd_send_signal", ENOSYS)
     yield Rule("fcntl", EPERM, 1, (_F_SETOWN, _F_SETOWN_EX))
     yield Rule("ioctl", EPERM, 1, (_FIOSETOWN, _SIOCSPGRP))
+
+
+def _signals_to_forker(forker: int) -> Iterator[Rule]:
+    """Landlock lets commands signal all in the domain that they share, and their forker is in it."""
+    yield Rule("kill", EPERM, 0, (-1, forker, -forker))
+    for name in ("tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_open"):
+        yield Rule(name, EPERM, 0, (forker,))

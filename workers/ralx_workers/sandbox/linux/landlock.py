@@ -15,11 +15,11 @@ from ralx_workers.system import call_libc
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR = 1 << 0, 1 << 1, 1 << 2, 1 << 3
 MAKE_DEVICE = 1 << 6 | 1 << 11
 REFER, TRUNCATE, IOCTL_DEV, RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 15, 1 << 16
-_REMOVE = 1 << 4 | 1 << 5
+REMOVE = 1 << 4 | 1 << 5
 _MAKE = 1 << 7 | 1 << 8 | 1 << 9 | 1 << 10 | 1 << 12
 
 READ = READ_FILE | READ_DIR
-WRITE = WRITE_FILE | _REMOVE | _MAKE | REFER | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX
+WRITE = WRITE_FILE | REMOVE | _MAKE | REFER | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX
 READ_OPEN, WRITE_OPEN = READ_FILE | IOCTL_DEV, WRITE_FILE | TRUNCATE | IOCTL_DEV
 """What a descriptor that is open for reading, or for writing, can already do."""
 
@@ -57,9 +57,10 @@ class Ruleset:
     Rights that this ABI lacks are left out: `filters` refuses the calls that they would have checked.
     """
 
-    def __init__(self, handled: int) -> None:
+    def __init__(self, handled: int, *, is_scoped: bool = False) -> None:
+        """With `is_scoped`, no signal or abstract socket leads out of the domain."""
         self._handled = handled & ~sum(right for right, since in _SINCE.items() if abi() < since)
-        scoped = _SIGNALS_AND_ABSTRACT_SOCKETS if abi() >= SCOPE_ABI else 0
+        scoped = _SIGNALS_AND_ABSTRACT_SOCKETS if is_scoped and abi() >= SCOPE_ABI else 0
         attributes = struct.pack("QQQ", self._handled, 0, scoped)
         self.fd = call_libc("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
 

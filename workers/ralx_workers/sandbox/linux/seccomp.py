@@ -25,6 +25,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "ioctl": (16, 29), "keyctl": (250, 219), "kill": (62, 129), "lchown": (94, None),
     "lremovexattr": (198, 15), "lsetxattr": (189, 6), "open": (2, None), "open_by_handle_at": (304, 265),
     "openat": (257, 56), "openat2": (437, 437), "perf_event_open": (298, 241),
+    "pidfd_open": (434, 434),
     "pidfd_send_signal": (424, 424), "prlimit64": (302, 261), "removexattr": (197, 14),
     "removexattrat": (466, 466), "request_key": (249, 218), "rt_sigqueueinfo": (129, 138),
     "rt_sigaction": (13, 134),

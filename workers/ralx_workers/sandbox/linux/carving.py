@@ -1,0 +1,81 @@
+"""Hiding files with no namespace: a Landlock layer that allows everything beside them. The forker runs this.
+
+The folders above a hidden path get no rights, which would reach it too. So nothing directly in them can be
+removed or renamed, and what is made there can be read only by the next command.
+"""
+
+import os
+import re
+import stat
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+from ralx_workers.sandbox.linux import landlock
+from ralx_workers.sandbox.trees import SETTLED_NS, ancestors, inside
+
+_RIGHTS = landlock.READ_FILE | landlock.REMOVE | landlock.REFER
+
+_last: tuple[object, landlock.Ruleset] | None = None
+
+
+def ruleset(hidden: Sequence[str], known: Sequence[str]) -> landlock.Ruleset:
+    """It stays open, to be used until a folder changes. `known` are found even in an unlistable one."""
+    global _last
+    folders = sorted({folder for path in hidden for folder in ancestors(path)})
+    changes, settled = [*map(_last_change, folders)], time.time_ns() - SETTLED_NS
+    occasion = (hidden, known, changes) if max(changes) < settled else None
+    if _last is None or occasion is None or _last[0] != occasion:
+        if _last is not None:
+            os.close(_last[1].fd)
+            _last = None
+        _last = occasion, _beside(hidden, folders, known)
+    return _last[1]
+
+
+@cache
+def consoles() -> list[str]:
+    """The machine's own screens and keyboards, where this user can read them."""
+    with suppress(OSError):
+        paths = (f"/dev/{name}" for name in os.listdir("/dev") if re.fullmatch(r"tty\d+|vcs.*", name))
+        return [path for path in paths if os.access(path, os.R_OK)]
+    return []
+
+
+def _last_change(folder: str) -> int:
+    try:
+        return os.stat(folder).st_ctime_ns
+    except OSError:
+        return 0
+
+
+def _beside(hidden: Sequence[str], folders: Sequence[str], known: Sequence[str]) -> landlock.Ruleset:
+    # A rule belongs to a file and not to its name, so a hard link beside a hidden file must not get one.
+    files = set()
+    for path in hidden:
+        with suppress(OSError):
+            files.add(os.lstat(path)[stat.ST_INO : stat.ST_DEV + 1])
+    left_out, rules = {*hidden, *folders}, landlock.Ruleset(_RIGHTS)
+    try:
+        for entry in (entry for folder in folders for entry in _listing(folder)):
+            if entry.path in left_out or entry.is_symlink():
+                continue
+            with suppress(FileNotFoundError, PermissionError):
+                if entry.is_dir() or entry.stat()[stat.ST_INO : stat.ST_DEV + 1] not in files:
+                    rules.allow(entry.path, _RIGHTS)
+        for path in known:
+            if path not in left_out and os.path.isdir(path) and not inside(path, hidden):
+                rules.allow(path, _RIGHTS)
+    except BaseException:
+        os.close(rules.fd)
+        raise
+    return rules
+
+
+def _listing(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []

@@ -1,0 +1,143 @@
+"""The mounts that hide paths, keep them read-only, and give commands folders of their own.
+
+A forker or a confined worker makes them in its own namespace, before Landlock forbids mounting.
+"""
+
+import fcntl
+import os
+import stat
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ralx_workers.sandbox.policy import Unenforceable
+from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, Mounts, inside
+from ralx_workers.system import call_libc, is_mount_point
+
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_AT_FDCWD, _NO_FOLLOW, _EMPTY_PATH, _RECURSIVE = -100, 0x100, 0x1000, 0x8000
+_CLONE, _FROM_DESCRIPTOR = 1, 4
+_READ_ONLY, _NO_SETUID, _NO_DEVICES, _NO_PROGRAMS = 1, 2, 4, 8
+_INERT = _READ_ONLY | _NO_SETUID | _NO_DEVICES | _NO_PROGRAMS
+_SOURCE = b"ralx-private"
+_MOST_SHARED_FILES = 256
+_SSH_SETTINGS = "/etc/ssh/ssh_config.d"
+
+
+def make(mounts: Mounts, terminal: str | None) -> None:
+    """`terminal` is the owner's. A mount point cannot be renamed or removed."""
+    cwd = os.getcwd()
+    for path in mounts.pinned:
+        _attach(_copy(path), path)
+    for path in mounts.read_only:
+        _attach(_copy(path, _READ_ONLY), path)
+    for path in mounts.private:
+        if path == TERMINALS:
+            _own_terminals(terminal)
+        elif path == SHARED_MEMORY and mounts.shows_shared_memory:
+            _own_shared_memory()
+        elif os.path.isdir(path):
+            _empty_folder(path)
+    if os.geteuid():
+        _own_ssh_settings()
+    for path in mounts.masked:
+        if os.path.isdir(path):
+            call_libc("mount", b"tmpfs", os.fsencode(path), b"tmpfs", _INERT, b"mode=000")
+        else:
+            _attach(_copy(os.devnull, _INERT), path)
+    # The old working directory is beneath the new mounts, and would lead around them.
+    os.chdir(cwd)
+
+
+def are_in_place(mounts: Mounts) -> bool:
+    """A mount goes away when a process outside replaces its file, as `git config` does."""
+    return all(map(is_mount_point, (*mounts.masked, *mounts.read_only, *mounts.pinned)))
+
+
+def inherited(private: Sequence[str]) -> tuple[str, ...]:
+    """Those of some folders that are private already, because this process is in another sandbox of ours."""
+    try:
+        with open("/proc/self/mountinfo", "rb") as table:
+            sources = {os.fsdecode(row.split()[4]): row.partition(b" - ")[2].split()[1] for row in table}
+    except OSError:
+        return ()
+    return tuple(path for path in private if sources.get(path) == _SOURCE)
+
+
+def bring_in(fd: int, mounts: Mounts) -> None:
+    """Open a stream again if it would lead around the mounts, as one that was opened outside them can."""
+    try:
+        status, flags = os.fstat(fd), fcntl.fcntl(fd, fcntl.F_GETFL)
+    except OSError:
+        return
+    is_folder, is_for_reading = stat.S_ISDIR(status.st_mode), flags & os.O_ACCMODE == os.O_RDONLY
+    if not is_folder and not (is_for_reading and stat.S_ISREG(status.st_mode) and mounts.read_only):
+        return
+    path = os.readlink(f"/proc/self/fd/{fd}")
+    if is_folder or inside(path, mounts.read_only):
+        again = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        if not os.path.samestat(os.fstat(again), status):
+            raise Unenforceable(f"{path} is hidden or was replaced, so it cannot be a stream")
+        os.lseek(again, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
+        os.dup2(again, fd)
+        os.close(again)
+
+
+def _own_terminals(terminal: str | None) -> None:
+    """`ttyname` looks in /dev for a terminal that is not in /dev/pts."""
+    if terminal is not None and os.path.exists("/dev/console"):
+        _attach(_copy(terminal), "/dev/console")
+    options = b"newinstance,mode=620,ptmxmode=666"
+    call_libc("mount", _SOURCE, TERMINALS.encode(), b"devpts", _NO_SETUID | _NO_PROGRAMS, options)
+    if is_mount_point("/dev/ptmx"):  # Such a node does not find the /dev/pts beside it.
+        _attach(_copy(f"{TERMINALS}/ptmx"), "/dev/ptmx")
+
+
+def _own_shared_memory() -> None:
+    """What the user has there stays readable."""
+    users = os.open(SHARED_MEMORY, os.O_RDONLY)
+    try:
+        _empty_folder(SHARED_MEMORY)
+        for name in os.listdir(users)[:_MOST_SHARED_FILES]:
+            with suppress(OSError):  # It has gone.
+                path = f"{SHARED_MEMORY}/{name}"
+                mode = os.lstat(name, dir_fd=users).st_mode
+                if stat.S_ISDIR(mode) or stat.S_ISREG(mode):
+                    (os.mkdir if stat.S_ISDIR(mode) else os.mknod)(path)
+                    _attach(_copy(f"/proc/self/fd/{users}/{name}", _READ_ONLY), path)
+    finally:
+        os.close(users)
+
+
+def _own_ssh_settings() -> None:
+    """Here root's files seem to be nobody's, and ssh refuses to include such a file. It gets copies."""
+    with suppress(OSError):
+        texts = {}
+        for entry in os.scandir(_SSH_SETTINGS):
+            with suppress(OSError), open(entry, "rb") as file:
+                texts[entry.path] = file.read()
+        if texts:
+            _empty_folder(_SSH_SETTINGS)
+        for path, text in texts.items():
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o444), "wb") as copy:
+                copy.write(text)
+
+
+def _empty_folder(path: str) -> None:
+    call_libc("mount", _SOURCE, os.fsencode(path), b"tmpfs", _NO_SETUID | _NO_DEVICES, b"mode=700")
+
+
+def _copy(path: str, attributes: int = 0) -> int:
+    """A mount of a path and all under it, attached nowhere yet. A link is mounted itself, not followed."""
+    flags = _CLONE | os.O_CLOEXEC | _RECURSIVE | _NO_FOLLOW
+    fd = call_libc("syscall", _OPEN_TREE, _AT_FDCWD, os.fsencode(path), flags)
+    change = struct.pack("QQQQ", attributes, 0, 0, 0)
+    call_libc("syscall", _MOUNT_SETATTR, fd, b"", _EMPTY_PATH | _RECURSIVE, change, len(change))
+    return fd
+
+
+def _attach(mount: int, path: str) -> None:
+    try:
+        call_libc("syscall", _MOVE_MOUNT, mount, b"", _AT_FDCWD, os.fsencode(path), _FROM_DESCRIPTOR)
+    finally:
+        os.close(mount)
