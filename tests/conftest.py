@@ -1,11 +1,18 @@
+import atexit
 import os
+import shutil
 import signal
+import tempfile
 
 from leaks import no_leaks  # noqa: F401
 
 # On a runner, `ralx ci` under test would print workflow commands and add to the real step's summary.
 for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
     os.environ.pop(name, None)
+
+# Each project that runs a command under `workspace` gets a folder in here.
+os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="ralx-cache-")
+atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 
 # A suite started with `&` or `nohup` would pass these on, ignored, to every process that it tests.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):

@@ -38,6 +38,8 @@ def end_descendants() -> None:
     A named session's server falls to this process when a command starts it, and its jobs must go on.
     """
     system.sweep(os.getpid(), but_servers=True)
+    for remove in orphans.after_helpers:
+        remove()
 
 
 def continue_in_child(relay: Callable[[int], int], blocked: Iterable[int]) -> None:

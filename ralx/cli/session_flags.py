@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from ralx.cli.flag_values import DURATION, SIZE, UNCONFINED, load_grant
+from ralx.cli.flag_values import DURATION, SIZE, UNCONFINED, load_grant, with_confinement_flags
 from ralx.host.cluster import cluster_at
 from ralx.host.config import Attachment, SessionConfig, starting_shell
 from ralx.host.dispatch import Observer
@@ -27,6 +27,9 @@ class SessionFlags(NamedTuple):
     memory: int | None
     max_processes: int | None
     capabilities: tuple[str, ...]
+    allow_write: tuple[str, ...]
+    allow_host: tuple[str, ...]
+    allow_env: tuple[str, ...]
     verbose: bool
     session: str | None
     """From `with_session_name`, which not every command has."""
@@ -67,7 +70,7 @@ class SessionFlags(NamedTuple):
         """Open a session with these flags and these fields of its shell. If that fails, say why and exit."""
         attachment = None if self.session is None else Attachment(self.session, sees_all)
         try:
-            if grant := load_grant(self.capabilities):
+            if grant := load_grant(self.capabilities, self.allow_write, self.allow_host, self.allow_env):
                 shell["grant"] = grant
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
@@ -79,7 +82,7 @@ class SessionFlags(NamedTuple):
             raise click.exceptions.Exit(1) from None
 
 
-_OPTIONS = (
+_OPTIONS: tuple[Callable[[Any], Any], ...] = (
     click.option("--events", metavar="FILE", help="Append the event log, as JSON Lines, to FILE."),
     click.option(
         "--ceiling",
@@ -100,13 +103,7 @@ _OPTIONS = (
         metavar="N",
         help="Kill a worker whose tree, itself included, has more than N processes.",
     ),
-    click.option(
-        "--capabilities",
-        multiple=True,
-        metavar="PROFILE,...",
-        help="Confine everything by these profiles: read-only, workspace, offline, or .ral files. "
-        f"`{UNCONFINED}` is none at all.",
-    ),
+    with_confinement_flags,
     click.option(
         "--verbose", is_flag=True, help="Also show each command that runs and each file redirected."
     ),

@@ -1,5 +1,6 @@
 """The task of a job from `ralx job start`. The runtime is imported only in its worker."""
 
+import os
 import pickle
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -21,6 +22,10 @@ def start_job(
     replaces: int | None = None,
 ) -> WorkerInfo:
     options = recipe._replace(needs=tuple(need.label for need in needs)).options()
+    if recipe.grant:
+        from ralx.runtime.environment import under
+
+        env = under(recipe.grant, env)
     if recipe.code is not None and not options.stays_here:
         from ralx.runtime import environment, placement
 
@@ -64,7 +69,21 @@ class CommandTask:
             else:
                 _run_code(cx, depth, recipe.code)
 
-        return BlockTask(block, (), shell, SpawnOptions(recipe.label), False, None)(port, scope)
+        try:
+            return BlockTask(block, (), shell, SpawnOptions(recipe.label), False, None)(port, scope)
+        finally:
+            if any(layer.placeholders for layer in recipe.grant):
+                _remove_placeholders()
+
+
+def _remove_placeholders() -> None:
+    """No front end is left to do it. The job's descendants would be killed in a moment anyway."""
+    from ralx.runtime.process import orphans
+    from ralx_workers import system
+
+    orphans.close_helpers()
+    system.sweep(os.getpid(), but_servers=True)
+    orphans.close_helpers()
 
 
 def _run_command(cx: "Context", name: str, *args: str) -> None:

@@ -37,4 +37,4 @@ def starting_shell(**fields: Any) -> ShellState:
         cwd = os.getcwd()
     except FileNotFoundError:
         raise FileNotFoundError(2, "it has been removed", "the working directory") from None
-    return ShellState(cwd, environment.seed(os.environ), **fields)
+    return ShellState(cwd, environment.seed(environment.under(fields.get("grant", ()), os.environ)), **fields)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from ralx.host.cluster import cluster_at
 from ralx.library.families import FAMILIES
 from ralx_workers import CEILING, LONGEST, LOST_AFTER, Data, Limits, Rules, SpawnOptions
-from ralx_workers.sandbox.policy import Files, Grant, Layer, Programs
+from ralx_workers.sandbox.policy import Files, Grant, Layer, Programs, Secrets, Tools
 
 _PRELOAD = (*FAMILIES, "ralx.host.command_job")
 _OPTIONAL = ("cluster", "lost_after")
 """These fields are stored only if they are set."""
+_OPTIONAL_IN_A_LAYER = ("hosts", "read_only", "secrets", "sockets", "tools", "is_ready", "placeholders")
 _NUMBER, _NONE = (int, float), type(None)
 
 
@@ -88,7 +89,13 @@ class Recipe(NamedTuple):
 
 
 def _plain(value: object) -> Data:
-    if isinstance(value, Recipe | Layer | Files | Programs):
+    if isinstance(value, Layer):
+        unset = {name for name in _OPTIONAL_IN_A_LAYER if getattr(value, name) == getattr(Layer(), name)}
+        # The network is the session's, and a restart gets another.
+        return {
+            name: _plain(part) for name, part in value._asdict().items() if name not in {*unset, "network"}
+        }
+    if isinstance(value, Recipe | Files | Programs | Secrets | Tools):
         return {name: _plain(part) for name, part in value._asdict().items()}
     if isinstance(value, frozenset):
         return sorted(value)
@@ -96,7 +103,7 @@ def _plain(value: object) -> Data:
 
 
 def _layer(data: Data) -> Layer:
-    """A field that is missing is an error, since its default would restrict nothing."""
+    """A field that is always stored must be there, since its default would restrict nothing."""
     programs, files = _field(data, "exec", dict, _NONE), _field(data, "fs", dict, _NONE)
     return Layer(
         None if programs is None else Programs(*(_words(programs, name) for name in Programs._fields)),
@@ -105,6 +112,34 @@ def _layer(data: Data) -> Layer:
         frozenset(_words(data, "shell")),
         frozenset(_words(data, "editor")),
         _field(data, "origin", str),
+        hosts=_hosts(data) if "hosts" in data else None,
+        read_only=_paths(data, "read_only") if "read_only" in data else (),
+        secrets=_secrets(_field(data, "secrets", dict)) if "secrets" in data else None,
+        sockets=_paths(data, "sockets") if "sockets" in data else (),
+        tools=_tools(_field(data, "tools", dict)) if "tools" in data else None,
+        is_ready="is_ready" in data and _field(data, "is_ready", bool),
+        placeholders=_paths(data, "placeholders") if "placeholders" in data else (),
+    )
+
+
+def _hosts(data: Data) -> tuple[str, ...]:
+    from ralx_workers.sandbox.network.hosts import normalised
+
+    hosts = _words(data, "hosts")
+    try:
+        return tuple(map(normalised, hosts))
+    except ValueError as error:
+        raise ValueError(f"its `hosts` has a wrong entry: {error}") from None
+
+
+def _secrets(data: Data) -> Secrets:
+    return Secrets(_paths(data, "paths"), _words(data, "allowed_variables"))
+
+
+def _tools(data: Data) -> Tools:
+    cache = _field(data, "cache", str, _NONE)
+    return Tools(
+        None if cache is None else _path("cache", cache), _paths(data, "git"), _paths(data, "guarded")
     )
 
 
@@ -125,6 +160,16 @@ def _seconds(data: Data, name: str) -> float | None:
 
 def _words(data: Data, name: str) -> tuple[str, ...]:
     return tuple(_word(name, word) for word in _field(data, name, list))
+
+
+def _paths(data: Data, name: str) -> tuple[str, ...]:
+    return tuple(_path(name, word) for word in _field(data, name, list))
+
+
+def _path(name: str, word: Data) -> str:
+    if not os.path.isabs(path := _word(name, word)):
+        raise ValueError(f"its `{name}` holds a path that is not absolute")
+    return path
 
 
 def _word(name: str, word: Data) -> str:

@@ -2,8 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from ralx.runtime.errors import Failure
+
+if TYPE_CHECKING:
+    from ralx_workers.sandbox.policy import Grant
 
 _DEFAULTS = {
     "PATH": "/usr/local/bin:/usr/bin:/bin",
@@ -34,6 +38,15 @@ def seed(inherited: Mapping[str, str]) -> dict[str, str]:
         "OS_FAMILY": "unix",
     }
     return {name: value for name, value in env.items() if name not in ("PWD", "OLDPWD")}
+
+
+def under(grant: "Grant", inherited: Mapping[str, str]) -> Mapping[str, str]:
+    """What a session or a job with this grant may inherit."""
+    if all(layer.secrets is None for layer in grant):
+        return inherited
+    from ralx_workers.sandbox.secret_variables import without_secrets
+
+    return without_secrets(grant, inherited)
 
 
 class Exact(dict[str, str]):

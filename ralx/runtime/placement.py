@@ -29,7 +29,12 @@ def leaving_behind(env: Mapping[str, str], options: SpawnOptions) -> SpawnOption
 def arrived(shell: ShellState, port: Port) -> ShellState:
     if shell.env or isinstance(shell.env, environment.Exact):
         return shell
-    left = port.host_environment
+    if left := port.host_environment:
+        return shell._replace(env={**marshal.loads(left), **shell.env_set})
+    if any(layer.secrets is not None for layer in shell.grant):
+        from ralx_workers.sandbox.secret_files import with_this_machines
+
+        shell = shell._replace(grant=with_this_machines(shell.grant))
     return shell._replace(
-        env={**(marshal.loads(left) if left else environment.seed(os.environ)), **shell.env_set}
+        env={**environment.seed(environment.under(shell.grant, os.environ)), **shell.env_set}
     )

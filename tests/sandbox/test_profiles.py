@@ -19,7 +19,7 @@ def project(tmp_path, monkeypatch):
 
 
 def test_ready_profiles_combine_and_need_no_deny(project):
-    reading, working, offline = load(READY, str(project))
+    reading, working, offline = load(READY[:3], str(project))
     assert reading.fs == (("/",), (), ())
     assert working.fs == (("/",), (str(project), os.environ["TMPDIR"]), ())
     assert (offline.fs, offline.offline, offline.origin) == (None, True, "the profile offline")

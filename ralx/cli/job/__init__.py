@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ralx.cli.cluster_flags import with_cluster_flags
-from ralx.cli.flag_values import DURATION, SIZE, load_grant
+from ralx.cli.flag_values import DURATION, SIZE, load_grant, with_confinement_flags
 from ralx.cli.job.output import Unwritable, say, write_out
 from ralx.cli.job.target import Target
 from ralx_workers import Refused
@@ -87,12 +87,7 @@ def job(**_: Any) -> None:
 @click.option("--service", is_flag=True, help="It is meant to keep running, and takes no seat.")
 @_CEILING
 @click.option("--memory", type=SIZE, metavar="SIZE", help="Kill it if its tree uses more: 512M, 2G.")
-@click.option(
-    "--capabilities",
-    multiple=True,
-    metavar="PROFILE,...",
-    help="Confine it by these profiles: read-only, workspace, offline, or .ral files.",
-)
+@with_confinement_flags
 @with_cluster_flags
 @_MAX_WORKERS
 @_with_target
@@ -103,7 +98,6 @@ def start(
     code: str | None,
     label: str | None,
     needs: tuple[str, ...],
-    capabilities: tuple[str, ...],
     **options: Any,
 ) -> int:
     """Start a job in this directory and environment, print its id, and return.
@@ -122,9 +116,8 @@ def start(
     except FileNotFoundError:
         raise Refused("cannot start a job here: the working directory has been removed") from None
     label = label or starting.default_label(argv if code is None else [code])
-    return starting.start(
-        target, Recipe(label, cwd, argv, code, needs, grant=load_grant(capabilities), **options)
-    )
+    grant = load_grant(*map(options.pop, ("capabilities", "allow_write", "allow_host", "allow_env")))
+    return starting.start(target, Recipe(label, cwd, argv, code, needs, grant=grant, **options))
 
 
 @job.command(short_help="Run a job again, and print the new id.")

@@ -16,7 +16,7 @@ _PLACES_SHOWN = 4
 
 
 def of_file(cx: Context, access: Access, denial: Denial) -> Failure:
-    layer, path, entry = denial
+    layer, path, entry, _ = denial
     audit.check(cx, "fs", "denied", op=access, path=path)
     if entry is None:
         hint = f"to allow it, add {_place(path)} to `fs: [{access}: […]]` in {layer.origin}"
@@ -29,7 +29,7 @@ def check_program(cx: Context, path: str, argv: list[str]) -> Failure | None:
     """The failure to report if the grant does not allow this command."""
     if (denial := judge_program(cx.grant, path)) is None:
         return None
-    (layer, real, entry), name = denial, argv[0]
+    (layer, real, entry, _), name = denial, argv[0]
     audit.check(cx, "exec", "denied", name=name, resolved=real, args=shlex.join(argv[1:]))
     if entry is None:
         is_named = "/" not in name and on_host_path(name) == real

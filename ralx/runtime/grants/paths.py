@@ -104,29 +104,44 @@ def _base(anchor: str, cwd: str, env: Mapping[str, str]) -> str:
 
 
 def _git_directory(cwd: str) -> str:
-    tree = os.path.realpath(cwd)
-    while not os.path.exists(marker := os.path.join(tree, ".git")):
-        if tree == "/":
-            return cwd
-        tree = os.path.dirname(tree)
-    if os.path.isdir(marker):
+    if (tree := working_tree(cwd)) is None:
+        return cwd
+    if os.path.isdir(marker := os.path.join(tree, ".git")):
         return marker
-    # The pointer lies in the tree that is being confined, so it counts only if its target points back.
-    if pointer := re.match(r"gitdir: ([^\0\r\n]+)", _text_of(marker)):
-        target = os.path.realpath(os.path.join(tree, pointer[1]))
-        linked = re.findall(r"\A[^\0\r\n]+", _text_of(f"{target}/gitdir"))
-        core = "".join(re.findall(r"(?ims)^\s*\[core\](.*?)(?=^\s*\[|\Z)", _text_of(f"{target}/config")))
-        separate = re.findall(r'(?im)^\s*worktree\s*=\s*"?([^\0\r\n]+?)"?\s*$', core)
-        for claims, expected in ((linked, marker), (separate[-1:], tree)):
-            if any(os.path.realpath(os.path.join(target, claim)) == expected for claim in claims):
-                return target
+    if target := pointed_to(tree):
+        return target
     raise Failure(
         f"`gitdir: {marker} does not lead to a Git directory that names this working tree",
         hint="run `git worktree repair`, set core.worktree, or name the directory with `absolute",
     )
 
 
-def _text_of(path: str) -> str:
+def working_tree(cwd: str) -> str | None:
+    """The real path of the nearest directory, from this one up, that has a `.git`."""
+    tree = os.path.realpath(cwd)
+    while not os.path.exists(os.path.join(tree, ".git")):
+        if tree == "/":
+            return None
+        tree = os.path.dirname(tree)
+    return tree
+
+
+def pointed_to(tree: str) -> str | None:
+    """Where a `.git` file leads. It lies in what is being confined, so its target must point back."""
+    marker = os.path.join(tree, ".git")
+    if pointer := re.match(r"gitdir: ([^\0\r\n]+)", text_of(marker)):
+        target = os.path.realpath(os.path.join(tree, pointer[1]))
+        linked = re.findall(r"\A[^\0\r\n]+", text_of(f"{target}/gitdir"))
+        core = "".join(re.findall(r"(?ims)^\s*\[core\](.*?)(?=^\s*\[|\Z)", text_of(f"{target}/config")))
+        separate = re.findall(r'(?im)^\s*worktree\s*=\s*"?([^\0\r\n]+?)"?\s*$', core)
+        for claims, expected in ((linked, marker), (separate[-1:], tree)):
+            if any(os.path.realpath(os.path.join(target, claim)) == expected for claim in claims):
+                return target
+    return None
+
+
+def text_of(path: str) -> str:
+    """The start of one of Git's small files, or nothing."""
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             return os.fsdecode(file.read(_LONGEST_GIT_FILE))

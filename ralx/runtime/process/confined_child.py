@@ -5,10 +5,12 @@ import os
 from ralx.runtime.context import Context
 from ralx.runtime.errors import not_runnable
 from ralx.runtime.process import orphans
+from ralx_workers.sandbox import caches, placeholders
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.policy import Unenforceable
 
 orphans.helper_closers.append(client.close)
+orphans.after_helpers.add(placeholders.release)
 
 
 class ConfinedCommand:
@@ -24,11 +26,13 @@ class ConfinedCommand:
         stderr: int,
         group: int | None,
     ) -> None:
+        env = env | caches.variables(cx.grant, env)
         stdin = os.open(os.devnull, os.O_RDWR) if cx.stdin is None else cx.stdin
         try:
-            self.pid = client.start(
-                client.CommandRequest(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
-            )
+            with placeholders.held(cx.grant):
+                self.pid = client.start(
+                    client.CommandRequest(cx.grant, path, argv, env, cx.cwd, group), (stdin, stdout, stderr)
+                )
         except Unenforceable as error:
             raise not_runnable(
                 f"{argv[0]}: not started, because the grant cannot be enforced: {error}",

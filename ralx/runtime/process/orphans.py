@@ -17,6 +17,8 @@ _is_subreaper = False
 
 helper_closers: list[Callable[[], None]] = []
 """A function to end each child that outlives a command, such as a forker. It restarts when next needed."""
+after_helpers: set[Callable[[], None]] = set()
+"""Functions that remove what helpers and commands needed, if nothing needs it now."""
 
 
 def adopt() -> None:
@@ -32,7 +34,7 @@ def are_statuses_lost() -> bool:
 
 
 def close_helpers() -> None:
-    for end in helper_closers:
+    for end in (*helper_closers, *after_helpers):
         end()
 
 

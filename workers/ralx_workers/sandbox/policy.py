@@ -4,12 +4,14 @@ Any process uses this. Every path is absolute, and its links were resolved when 
 """
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 Access: TypeAlias = Literal["read", "write"]
+Reason: TypeAlias = Literal["listed", "secret", "process", "read-only"]
 
 SHELL_VERBS = frozenset({"chdir", "detach"})
 EDITOR_VERBS = frozenset({"read", "write", "tui"})
@@ -24,6 +26,8 @@ _SYSTEM_FILES = (
     *(f"/etc/{name}" for name in ("gitconfig", "mime.types", "locale.alias")),
     *("/sbin", "/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo"),
 )
+
+_INSIDE_A_PROCESS = r"/proc/\d+(/task/\d+)?/(environ|mem|fd|map_files|root|cwd)(?=/|\Z)|/proc/kcore\Z"
 
 
 class Unenforceable(Exception):
@@ -87,6 +91,8 @@ class Layer(NamedTuple):
     tools: Tools | None = None
     is_ready: bool = False
     """It is a ready profile, which the `--allow-…` flags widen."""
+    placeholders: tuple[str, ...] = ()
+    """Read-only or guarded paths that are made while commands run, if missing. A folder's ends in a slash."""
 
     @property
     def confines(self) -> bool:
@@ -108,7 +114,9 @@ class Denial(NamedTuple):
     path: str
     """The real path that was judged."""
     entry: str | None
-    """The `deny` entry that holds it, or None if it is only missing from what the layer allows."""
+    """The entry that holds it, or None if it is only missing from what the layer allows."""
+    reason: Reason = "listed"
+    """`listed` is for the lists of `fs` and `exec`. `process` is for what `secrets` hides under /proc."""
 
 
 @cache
@@ -136,6 +144,7 @@ class FileRules:
 
     def __init__(self, grant: Grant) -> None:
         self._layers = [(layer, layer.fs, denied_paths(layer.fs)) for layer in grant if layer.fs is not None]
+        self._with_exceptions = [layer for layer in grant if layer.secrets is not None or layer.read_only]
 
     def judge(self, access: Access, real: str) -> Denial | None:
         """Check exactly this path. Resolving it again could follow a link that was swapped meanwhile."""
@@ -144,10 +153,25 @@ class FileRules:
         for layer, _, denied in self._layers:
             if (entry := _deepest(real, denied)) is not None:
                 return Denial(layer, real, entry)
+        for layer in self._with_exceptions:
+            if denial := _judge_exceptions(layer, access, real):
+                return denial
         for layer, files, _ in self._layers:
             if _deepest(real, files.write if access == "write" else readable(layer)) is None:
                 return Denial(layer, real, None)
         return None
+
+
+def _judge_exceptions(layer: Layer, access: Access, real: str) -> Denial | None:
+    """A secret cannot be written either: a file that replaces it could be a way to read it."""
+    if layer.secrets is not None:
+        if inside := re.match(_INSIDE_A_PROCESS, real):
+            return Denial(layer, real, inside[0], "process")
+        if real.startswith(layer.secrets.paths) and (entry := _deepest(real, layer.secrets.paths)):
+            return Denial(layer, real, entry, "secret")
+    if access == "write" and (entry := _deepest(real, layer.read_only)):
+        return Denial(layer, real, entry, "read-only")
+    return None
 
 
 def judge_program(grant: Grant, path: str) -> Denial | None:

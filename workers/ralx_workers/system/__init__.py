@@ -24,8 +24,8 @@ else:
         "locks": "lock_within",
         "peers": "HIDDEN Difference compare_confinement is_server name_as_server",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
-        "mapping_at offer_to_oom_killer open_files open_status pending_in pending_signals resident_size "
-        "shared_mappings thread_names",
+        "mapping_at mount_points_elsewhere offer_to_oom_killer open_files open_status pending_in "
+        "pending_signals resident_size shared_mappings thread_names",
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
         "sealed_files": "map_privately sealed_file",

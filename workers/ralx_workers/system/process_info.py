@@ -103,6 +103,23 @@ def erase_initial_variables(names: Container[bytes]) -> None:
             address += len(entry) + 1
 
 
+def mount_points_elsewhere() -> set[str]:
+    """Those of every other mount namespace that has a process which this one can see."""
+    seen, points = {os.readlink("/proc/self/ns/mnt")}, set[bytes]()
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
+        namespace = pid  # The link is closed to us in more cases than the table is.
+        with suppress(OSError):
+            namespace = os.readlink(f"/proc/{pid}/ns/mnt")
+        with suppress(OSError):
+            if namespace not in seen and os.geteuid() in (0, os.stat(f"/proc/{pid}").st_uid):
+                with open(f"/proc/{pid}/mountinfo", "rb") as table:
+                    points.update(line.split(b" ")[4] for line in table)
+                seen.add(namespace)
+    for escaped in (b"\\040", b"\\011", b"\\012", b"\\134"):
+        points = {point.replace(escaped, bytes([int(escaped[1:], 8)])) for point in points}
+    return {*map(os.fsdecode, points)}
+
+
 def thread_names() -> list[str]:
     """Of this process's threads, each after its id."""
     names = []
