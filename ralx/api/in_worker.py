@@ -165,6 +165,12 @@ class CallableTask:
 
     def _run(self, port: Port) -> object:
         self.caller.enter(port.host_environment)
+        if (proxy := getattr(port, "proxy_variables", None)) is not None:
+            from ralx_workers.sandbox.network.variables import is_for_a_proxy
+
+            for name in [*filter(is_for_a_proxy, os.environ)]:
+                del os.environ[name]
+            os.environ.update(proxy)
         # Unlike `random`, these would give the same numbers in every task that has them preloaded.
         if generator := sys.modules.get("numpy.random"):
             generator.seed()

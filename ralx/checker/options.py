@@ -21,7 +21,7 @@ _TARGETS = f"[<name String, dir <{_PLACES}, path, system>, {_PLACES}>]"
 _GRANT: dict[str, str | dict[str, str]] = {
     "exec": dict.fromkeys(("allow", "deny"), _TARGETS),
     "fs": dict.fromkeys(("read", "write", "deny"), f"[<{_PLACES}>]"),
-    "net": "<offline>",
+    "net": "<offline, loopback, hosts [String]>",
     "editor": "[<read, write, tui>]",
     "shell": "[<chdir, detach>]",
 }
@@ -92,7 +92,7 @@ def _field(inference: Inference, owner: str, name: str, found: Type, value: core
     if expected is None:
         _unknown(inference, owner, name, list(_GRANT), value.span)
     elif isinstance(expected, str):
-        _ascribe(inference, expected, found, value.span, name)
+        _ascribe(inference, expected, found, value, name)
     else:
         _table(inference, name, expected, find(found), value)
 
@@ -108,20 +108,32 @@ def _table(inference: Inference, name: str, table: dict[str, str], found: Type, 
         return
     written = dict(value.fields) if isinstance(value, core.RecordOf) else {}
     for label, field in list(found.fields.items()):
-        span = written.get(label, value).span
+        term = written.get(label, value)
         if label in table:
-            _ascribe(inference, table[label], field, span, f"{name}: {label}")
+            _ascribe(inference, table[label], field, term, f"{name}: {label}")
         else:
-            _unknown(inference, f"a grant's `{name}`", label, list(table), span)
+            _unknown(inference, f"a grant's `{name}`", label, list(table), term.span)
 
 
-def _ascribe(inference: Inference, notation: str, found: Type, span: Span, option: str) -> None:
+def _ascribe(inference: Inference, notation: str, found: Type, term: core.Term, option: str) -> None:
     """Hold a tag, or a list of tags, to its vocabulary. A value of undecided type is left to the run."""
     expected, found, why = read_value(notation), find(found), f"`{option}` in a grant"
     if expected.head == t.LIST and found.head != t.VAR:
-        expected, found = expected.args[0], find(inference.inside(t.LIST, found, span, why))
-    if found.head != t.VAR:
-        _hold(inference, expected, found, span, why)
+        expected, found = expected.args[0], find(inference.inside(t.LIST, found, term.span, why))
+    if found.head != t.VAR and _hold(inference, expected, found, term.span, why):
+        for item in term.items if isinstance(term, core.ListOf) else [term]:
+            _refuse_payload(inference, expected, item, why)
+
+
+def _refuse_payload(inference: Inference, expected: Type, term: core.Term, why: str) -> None:
+    """A tag has the same type with `()` as with nothing, so only the way it is written tells them apart."""
+    if not isinstance(term, core.Tagged) or term.payload is None or term.tag not in expected.fields:
+        return
+    if (payload := find(expected.fields[term.tag])).head == "Unit":
+        message = f"`{term.tag} in {why} takes nothing, but is given ()"
+        inference.complaints.add("T0010", message, term.span, f"write `{term.tag} alone")
+    elif payload.head == t.VARIANT:
+        _refuse_payload(inference, payload, term.payload, why)
 
 
 def _hold(inference: Inference, expected: Type, found: Type, span: Span, why: str) -> bool:

@@ -97,6 +97,7 @@ class HostSession:
         self.bindings = Bindings()
         self._turn_lock = RLock()
         self._port: Port | None = None
+        self._network = ""
         self._log = None
         if config.events is not None:
             from ralx.host.log.writer import EventLog
@@ -109,6 +110,7 @@ class HostSession:
         self.named = None if boundary else self._attach(display)
         """The named session, if it is attached to one. Any call may then raise `Refused`."""
         self._boundary: BoundaryPort = boundary or self.named or self._supervise()
+        self._network = self._boundary.port(self._dispatcher.show).network
 
     def compile(self, source: Source) -> CompiledProgram:
         """Check a program against the bindings so far. It raises `StaticError`."""
@@ -250,7 +252,7 @@ class HostSession:
         try:
             self._boundary.close(self._dispatcher.announce if deliver else None)
         finally:
-            orphans.close_helpers()
+            orphans.close_helpers(self._network)
             if self._log is not None:
                 self._log.close()
 

@@ -16,7 +16,7 @@ def cd(cx: Context, path: str) -> None:
         from ralx.runtime.grants.denials import check_chdir
 
         check_chdir(cx)
-    cx.cwd = directory_to_enter(cx, path, "cd")
+    cx.cwd = directory_to_enter(cx, path, "cd", is_read=False)
 
 
 @builtin("cwd", "String", "The working directory, by the path that led to it.")

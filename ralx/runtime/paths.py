@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from contextlib import nullcontext
 
 from ralx.runtime import environment
 from ralx.runtime.context import Context
@@ -68,24 +69,25 @@ def followed(path: str, cx: Context | None = None) -> str:
     return done
 
 
-def directory_to_enter(cx: Context, path: str, who: str) -> str:
+def directory_to_enter(cx: Context, path: str, who: str, *, is_read: bool = True) -> str:
     """Resolve a path that is to become the working directory.
 
     As in bash, `..` goes back through a link. Only if that leads nowhere does it leave the link's target.
+    Unless it `is_read`, the grant is not asked. Every later use of a relative path is judged all the same.
     """
     if not path:
         raise Failure(f"{who}: the directory is an empty string")
     try:
         try:
-            return _directory(cx, folded(absolute(cx, path)))
+            return _directory(cx, folded(absolute(cx, path)), is_read)
         except FileNotFoundError:
-            return _directory(cx, resolve(cx, path))
+            return _directory(cx, resolve(cx, path), is_read)
     except OSError as error:
         raise Failure(f"{who}: {path}: {error.strerror}") from None
 
 
-def _directory(cx: Context, path: str) -> str:
-    with readable(cx, path) as held:
+def _directory(cx: Context, path: str, is_read: bool) -> str:
+    with readable(cx, path) if is_read or not cx.grant else nullcontext(path) as held:
         if not stat.S_ISDIR(os.stat(held).st_mode):
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
     return folded(path)

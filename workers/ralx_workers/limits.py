@@ -71,6 +71,8 @@ class Rules(NamedTuple):
     """How many settled workers keep their log and their task. As many failed members of teams do too."""
     cluster: Cluster | None = None
     """Where workers run, unless `SpawnOptions.stays_here` says otherwise."""
+    network: str = ""
+    """The name of the session's private network. A supervisor that is given none makes one up."""
 
     def checked(self) -> "Rules":
         """Raises `ValueError`."""

@@ -299,6 +299,8 @@ class Port(Protocol):
 
     has_cluster: bool
     """Whether what is spawned here runs on a cluster, unless it `stays_here`."""
+    network: str
+    """The name of the session's private network, for commands under a grant with `hosts`."""
     host_environment: bytes
     """In a worker on the host's machine, the `SpawnOptions.host_environment` of its nearest ancestor."""
 

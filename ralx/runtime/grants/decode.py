@@ -16,16 +16,38 @@ from ralx_workers.sandbox.policy import EDITOR_VERBS, SHELL_VERBS, Files, Layer,
 def decode(record: Value, origin: str, cwd: str, env: Mapping[str, str]) -> Layer:
     """Raises `Failure` for any configuration error."""
     fields = _table(record, "a grant", ("exec", "fs", "net", "editor", "shell"))
-    if "net" in fields:
-        _bare(_tag(fields["net"], "`net`", ("offline",)), "`net`")
+    hosts = _hosts(fields["net"]) if "net" in fields else None
     return Layer(
         exec=_programs(fields["exec"], cwd, env) if "exec" in fields else None,
         fs=_files(fields["fs"], cwd, env) if "fs" in fields else None,
-        offline="net" in fields,
+        offline="net" in fields and hosts is None,
+        hosts=hosts,
         shell=_verbs(fields, "shell", SHELL_VERBS),
         editor=_verbs(fields, "editor", EDITOR_VERBS),
         origin=origin,
     )
+
+
+def _hosts(value: Value) -> tuple[str, ...] | None:
+    """None for `offline."""
+    net = _tag(value, "`net`", ("offline", "loopback", "hosts"))
+    if net.tag != "hosts":
+        return () if _bare(net, "`net`") == "loopback" else None
+    from ralx_workers.sandbox.network.hosts import normalised
+
+    hint = "as in net: `hosts ['example.org', '*.example.net:8443', '127.0.0.1:8080']"
+    if not isinstance(net.payload, List):
+        given = "nothing" if net.payload is BARE else describe(net.payload)
+        raise Failure(f"`net`: `hosts takes a list, but is given {given}", hint=hint)
+    entries = []
+    for entry in net.payload:
+        if not isinstance(entry, str):
+            raise Failure(f"`net`: a host is text, but this is {describe(entry)}", hint=hint)
+        try:
+            entries.append(normalised(entry))
+        except ValueError as error:
+            raise Failure(f"`net`: {error}", hint=hint) from None
+    return tuple(dict.fromkeys(entries))
 
 
 def _files(value: Value, cwd: str, env: Mapping[str, str]) -> Files:
@@ -143,7 +165,7 @@ def _tag(value: Value, where: str, tags: Collection[str]) -> Variant:
 
 
 def _bare(variant: Variant, where: str) -> str:
-    if variant.payload is not BARE and variant.payload is not None:
+    if variant.payload is not BARE:
         raise Failure(f"{where}: `{variant.tag} takes nothing, but is given {describe(variant.payload)}")
     return variant.tag
 

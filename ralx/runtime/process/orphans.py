@@ -17,6 +17,8 @@ _is_subreaper = False
 
 helper_closers: list[Callable[[], None]] = []
 """A function to end each child that outlives a command, such as a forker. It restarts when next needed."""
+network_closers: list[Callable[[str], None]] = []
+"""The same for a gateway, by its network's name, since another session's commands may be using theirs."""
 after_helpers: set[Callable[[], None]] = set()
 """Functions that remove what helpers and commands needed, if nothing needs it now."""
 
@@ -33,9 +35,11 @@ def are_statuses_lost() -> bool:
     return not _is_adopting and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
 
 
-def close_helpers() -> None:
+def close_helpers(network: str = "") -> None:
     for end in (*helper_closers, *after_helpers):
         end()
+    for leave in network_closers:
+        leave(network)
 
 
 class Launch:

@@ -53,7 +53,7 @@ class NamedSession(RemoteBoundary):
         With `waits_for_all`, `wait` also waits for the workers of front ends that have left.
         """
         rules = rules.checked()
-        self.name = folder.name
+        self.name, self.network = folder.name, folder.network()
         self.generation = 0
         self.has_cluster = rules.cluster is not None
         self.observe: Callable[[Event], None] = observe or (lambda _: None)

@@ -28,13 +28,14 @@ from ralx_workers.worker.port import WorkerPort, report_of
 class FrontEndBoundary(BoundaryPort, Protocol):
     generation: int
     has_cluster: bool
+    network: str
     observe: Callable[[Event], None]
 
 
 class FrontEndPort(WorkerPort):
     def __init__(self, boundary: FrontEndBoundary, server: ServerConnection, show: Show) -> None:
         super().__init__(server, None)
-        self.has_cluster, self.host_environment = boundary.has_cluster, b""
+        self.has_cluster, self.network = boundary.has_cluster, boundary.network
         self._boundary = boundary
         self._server = server
         self._show = show

@@ -61,7 +61,7 @@ class Supervisor(BoundaryPort):
         Unless `warms` is None, the supervisor follows the imports of tasks that have `surroundings`.
         """
         self._observe = observe
-        self._rules = rules.checked()
+        self._rules = rules.checked()._replace(network=rules.network or os.urandom(16).hex())
         self._preload = tuple(preload)
         self._backend = backend
         self._warms = warms
@@ -73,7 +73,7 @@ class Supervisor(BoundaryPort):
 
     def port(self, show: Show) -> Port:
         generation = self._collector.ledger.inbox.generation if self._collector else 0
-        return _HostPort(self, self._open, show, generation, self._rules.cluster is not None)
+        return _HostPort(self, self._open, show, generation, self._rules)
 
     def reach_cluster(self) -> None:
         """Wait until the scheduler of any `Rules.cluster` has answered, or raise `Refused`."""
@@ -204,9 +204,9 @@ class _HostPort:
         open: Callable[[], "HostRequests"],
         show: Show,
         generation: int,
-        has_cluster: bool,
+        rules: Rules,
     ) -> None:
-        self.has_cluster = has_cluster
+        self.has_cluster, self.network = rules.cluster is not None, rules.network
         self._boundary = boundary
         self._open = open
         self._show = show

@@ -39,7 +39,8 @@ class Server:
         self._logs = LogFiles(folder.logs)
         self._link = StatusLink(folder.status)
         backend = partial(LocalBackend, preload=[*preload, process_settings.__name__])
-        self._collector = Collector(self._observe, Rules(history=_RESTARTABLE), backend, self._gate)
+        rules = Rules(history=_RESTARTABLE, network=folder.network())
+        self._collector = Collector(self._observe, rules, backend, self._gate)
         self._ledger, self.loop = self._collector.ledger, self._collector.loop
         self._journal = Journal(self._ledger, lambda: time.time() - time.monotonic(), self._logs.forget)
         self._saver = Saver(self.loop, self._journal, self._file)

@@ -43,6 +43,7 @@ class WorkerRequests(Requests):
             has_cluster=record.front_end.cluster is not None,
             is_remote=record.cluster is not None,
             host_environment=b"" if record.cluster else record.host_environment,
+            network=self._ledger.rules.network,
         )
         self._send(start, task)
 

@@ -168,6 +168,7 @@ class Start(NamedTuple):
     has_cluster: bool = False
     is_remote: bool = False
     host_environment: bytes = b""
+    network: str = ""
 
 
 class Spawned(NamedTuple):

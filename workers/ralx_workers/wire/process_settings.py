@@ -13,22 +13,24 @@ _LIMITS = [
     getattr(resource, f"RLIMIT_{name}")
     for name in ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
 ]
+_PROXIES = (b"http_proxy", b"https_proxy", b"all_proxy", b"no_proxy")
+_VARIABLES = (b"PATH", *_PROXIES, *map(bytes.upper, _PROXIES))
+"""A grant finds the programs that it names, and the way out to its hosts, by ralx's own variables."""
 
 
 def read() -> bytes:
-    """`PATH` is among them, since a grant finds the programs that it names by ralx's own."""
-    return marshal.dumps(
-        (system.umask(), os.environb.get(b"PATH"), [resource.getrlimit(n)[0] for n in _LIMITS])
-    )
+    variables = [*map(os.environb.get, _VARIABLES)]
+    return marshal.dumps((system.umask(), variables, [resource.getrlimit(n)[0] for n in _LIMITS]))
 
 
 def adopt(packed: bytes) -> None:
-    umask, path, soft_limits = marshal.loads(packed)
+    umask, variables, soft_limits = marshal.loads(packed)
     os.umask(umask)
-    if path is None:
-        os.environb.pop(b"PATH", None)
-    else:
-        os.environb[b"PATH"] = path
+    for name, value in zip(_VARIABLES, variables, strict=True):
+        if value is not None:
+            os.environb[name] = value
+        elif name in os.environb:
+            del os.environb[name]
     for limit, wanted in zip(_LIMITS, soft_limits, strict=True):
         soft, hard = resource.getrlimit(limit)
         if wanted != soft:

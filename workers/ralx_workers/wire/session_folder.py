@@ -42,6 +42,10 @@ class SessionFolder:
         folders = (cls(f"{parent}/{name}") for name in names if not _fault_in(name))
         return [folder for folder in folders if folder.exists()]
 
+    def network(self) -> str:
+        """The name of its private network, which is the same for the server and for every front end."""
+        return os.fsencode(os.path.realpath(self.path)).hex()
+
     def exists(self) -> bool:
         return os.path.isdir(self.path)
 

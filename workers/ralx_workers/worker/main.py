@@ -50,14 +50,14 @@ class Worker:
                 from ralx_workers.wire import process_settings
 
                 process_settings.adopt(start.process_settings)
-            if grants:
-                _confine(grants, fd, flags)
+            proxy = _confine(grants, fd, flags, start.network) if grants else None
             sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.has_cluster else start.path
             if start.surroundings:
                 ImportWatch(host.send, start.surroundings)
             port = WorkerPort(host, None if grants or start.is_remote else flags)
             port.confined, port.has_cluster, port.is_remote = bool(grants), start.has_cluster, start.is_remote
-            port.host_environment = start.host_environment
+            port.host_environment, port.network = start.host_environment, start.network
+            port.proxy_variables = proxy
             # Popped, so that a large pickle is freed as soon as it has been read.
             value = cast(Task, pickles.pop().open())(port, scope)
         except BaseException as fault:
@@ -84,18 +84,31 @@ class Worker:
         os._exit(0)
 
 
-def _confine(grants: list[bytes], fd: int, flags: JoinedFlags) -> None:
-    """A confined worker may have made any grant but the first, so each is opened under those before it."""
+def _confine(grants: list[bytes], fd: int, flags: JoinedFlags, network_name: str) -> dict[str, str] | None:
+    """A confined worker may have made any grant but the first, so each is opened under those before it.
+
+    The result is for `WorkerPort.proxy_variables`.
+    """
     from ralx_workers.sandbox.linux.enforce import confine
     from ralx_workers.sandbox.policy import Unenforceable
 
     flags.close()
     os.chdir("/")
-    for depth, grant in enumerate(grants):
+    network, is_offline = None, False
+    for depth, packed in enumerate(grants):
+        grant = cast(Grant, Pickled(packed, {}).open())
+        namespaces: tuple[int, ...] = ()
+        is_offline |= any(layer.offline for layer in grant)
         try:
-            confine(cast(Grant, Pickled(grant, {}).open()), keep=(fd,), again=depth > 0)
+            if any(layer.hosts is not None for layer in grant):
+                from ralx_workers.sandbox.network.callables import CallableNetwork
+
+                network = network or CallableNetwork(network_name)
+                grant, namespaces = network.route(grant, again=depth > 0, is_offline=is_offline)[:2]
+            confine(grant, keep=(fd, *(network.keep if network else ())), again=depth > 0, network=namespaces)
         except Unenforceable as refusal:
             raise TaskFailed(126, str(refusal)) from None
+    return network.proxy if network else None
 
 
 def _plain(value: object) -> Pickled:

@@ -33,7 +33,9 @@ class WorkerPort:
         self._host = host
         self._flags = flags
         self.confined = self.has_cluster = self.is_remote = False
-        self.host_environment = b""
+        self.host_environment, self.network = b"", ""
+        self.proxy_variables: dict[str, str] | None = None
+        """In a worker that is in the session's private network, they replace any that name a proxy."""
 
     def spawn(
         self,

@@ -8,7 +8,6 @@ import os
 import pickle
 import signal
 import socket
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -19,38 +18,15 @@ from ralx_workers.sandbox.forker.request import SIZE_OR_PID
 from ralx_workers.sandbox.forker.request import CommandRequest as CommandRequest
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Files, Layer, Tools, Unenforceable
-from ralx_workers.system import open_process, reap_process, signal_process
+from ralx_workers.sandbox.side_process import start_side_process
+from ralx_workers.system import reap_process, signal_process
 
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from ralx_workers.sandbox.forker.main import main; main()"
-_PACKAGES = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
 _MOST_FORKERS = 8
 
 
 class _Forker:
     def __init__(self) -> None:
-        self.socket, far = socket.socketpair()
-        self.socket.setblocking(True)
-        # The forker may open any file, so -I and -S keep it from loading code from the environment or cwd.
-        python = [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
-        try:
-            os.stat(os.devnull)  # `posix_spawn` would blame the program if it is missing.
-            pid = os.posix_spawn(
-                sys.executable,
-                [*python, "-c", _BOOT, _PACKAGES],
-                os.environ,
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, far.fileno(), 0),
-                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-                    (os.POSIX_SPAWN_DUP2, 1, 2),
-                ],
-                setsigmask=signal.valid_signals(),
-            )
-            self.pidfd = open_process(pid)
-        except BaseException:
-            self.socket.close()
-            raise
-        finally:
-            far.close()
+        self.socket, self.pidfd = start_side_process("ralx_workers.sandbox.forker.main")
 
     def set_up(self, base_rules: BaseRules, network: Sequence[int]) -> Abilities:
         self.send(pickle.dumps((base_rules, _terminal())), [*network])

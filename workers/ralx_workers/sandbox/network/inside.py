@@ -1,0 +1,55 @@
+"""Making sockets in the private network for the gateway, which stays outside it.
+
+A process cannot go back to a network that it has left. So a fork of the gateway joins, and hands sockets out.
+"""
+
+import errno
+import os
+import signal
+import socket
+from contextlib import suppress
+from threading import Lock
+from typing import NoReturn
+
+from ralx_workers.sandbox.linux import namespaces
+
+
+class Inside:
+    def __init__(self, fds: list[int]) -> None:
+        """The caller must have one thread."""
+        self._lock = Lock()
+        self._link, far = socket.socketpair()
+        with far:
+            self._pid = os.fork()
+            if self._pid == 0:
+                _serve(far, fds)
+
+    def socket(self, family: int) -> socket.socket:
+        with self._lock:
+            self._link.send(bytes([family]))
+            answer, fds, _, _ = socket.recv_fds(self._link, 1, 1)
+        if not fds:
+            number = answer[0] if answer else errno.ENETDOWN
+            raise OSError(number, os.strerror(number))
+        return socket.socket(fileno=fds[0])
+
+    def close(self) -> None:
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+
+
+def _serve(link: socket.socket, fds: list[int]) -> NoReturn:
+    try:
+        namespaces.join(fds)
+        for fd in map(int, os.listdir("/proc/self/fd")):
+            if fd != link.fileno():
+                with suppress(OSError):
+                    os.close(fd)
+        while family := link.recv(1):
+            try:
+                with socket.socket(family[0]) as made:
+                    socket.send_fds(link, [b"\0"], [made.fileno()])
+            except OSError as error:
+                link.send(bytes([error.errno or errno.EIO]))
+    finally:
+        os._exit(0)
