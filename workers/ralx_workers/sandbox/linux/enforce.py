@@ -56,7 +56,7 @@ def apply_base_rules(
         require_proc()
         abi = landlock.abi()
         is_in_scope = is_forker and abi >= landlock.SCOPE_ABI
-        guarded = _ancestry() if abi < landlock.SCOPE_ABI else (os.getpid(),) if is_in_scope else ()
+        guarded = ((os.getpid(),) if is_forker else ()) + (_ancestry() if abi < landlock.SCOPE_ABI else ())
         abilities = _enter_namespaces(base_rules, network, terminal)
         # Without new privileges, not even root regains a capability by running a program.
         call_libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

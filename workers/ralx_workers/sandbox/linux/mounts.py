@@ -23,6 +23,9 @@ _SOURCE = b"ralx-private"
 _MOST_SHARED_FILES = 256
 _SSH_SETTINGS = "/etc/ssh/ssh_config.d"
 
+_shown: dict[str, int] = {}
+"""The user's files that show in this process's private /dev/shm: a way to each, and its inode."""
+
 
 def make(mounts: Mounts, terminal: str | None) -> None:
     """`terminal` is the owner's. A mount point cannot be renamed or removed."""
@@ -50,7 +53,11 @@ def make(mounts: Mounts, terminal: str | None) -> None:
 
 
 def are_in_place(mounts: Mounts) -> bool:
-    """A mount goes away when a process outside replaces its file, as `git config` does."""
+    """If a process outside replaces a file, as `git config` does, a mount on it goes; one of it is stale."""
+    for path, inode in _shown.items():
+        with suppress(OSError):
+            if os.lstat(path).st_ino != inode:
+                return False
     return all(map(is_mount_point, (*mounts.masked, *mounts.read_only, *mounts.pinned)))
 
 
@@ -65,19 +72,17 @@ def inherited(private: Sequence[str]) -> tuple[str, ...]:
 
 
 def bring_in(fd: int, mounts: Mounts) -> None:
-    """Open a stream again if it would lead around the mounts, as one that was opened outside them can."""
+    """Open a read-only file again if it is a stream. Otherwise it could be written as /dev/stdin."""
     try:
         status, flags = os.fstat(fd), fcntl.fcntl(fd, fcntl.F_GETFL)
     except OSError:
         return
-    is_folder, is_for_reading = stat.S_ISDIR(status.st_mode), flags & os.O_ACCMODE == os.O_RDONLY
-    if not is_folder and not (is_for_reading and stat.S_ISREG(status.st_mode) and mounts.read_only):
+    if flags & os.O_ACCMODE != os.O_RDONLY or not stat.S_ISREG(status.st_mode):
         return
-    path = os.readlink(f"/proc/self/fd/{fd}")
-    if is_folder or inside(path, mounts.read_only):
+    if inside(path := os.readlink(f"/proc/self/fd/{fd}"), mounts.read_only):
         again = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         if not os.path.samestat(os.fstat(again), status):
-            raise Unenforceable(f"{path} is hidden or was replaced, so it cannot be a stream")
+            raise Unenforceable(f"{path} was replaced after it had been opened")
         os.lseek(again, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
         os.dup2(again, fd)
         os.close(again)
@@ -95,18 +100,16 @@ def _own_terminals(terminal: str | None) -> None:
 
 def _own_shared_memory() -> None:
     """What the user has there stays readable."""
-    users = os.open(SHARED_MEMORY, os.O_RDONLY)
-    try:
-        _empty_folder(SHARED_MEMORY)
-        for name in os.listdir(users)[:_MOST_SHARED_FILES]:
-            with suppress(OSError):  # It has gone.
-                path = f"{SHARED_MEMORY}/{name}"
-                mode = os.lstat(name, dir_fd=users).st_mode
-                if stat.S_ISDIR(mode) or stat.S_ISREG(mode):
-                    (os.mkdir if stat.S_ISDIR(mode) else os.mknod)(path)
-                    _attach(_copy(f"/proc/self/fd/{users}/{name}", _READ_ONLY), path)
-    finally:
-        os.close(users)
+    users = f"/proc/self/fd/{os.open(SHARED_MEMORY, os.O_RDONLY)}"
+    _empty_folder(SHARED_MEMORY)
+    for name in os.listdir(users)[:_MOST_SHARED_FILES]:
+        with suppress(OSError):  # It has gone.
+            status, path = os.lstat(real := f"{users}/{name}"), f"{SHARED_MEMORY}/{name}"
+            if stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
+                copy = _copy(real, _READ_ONLY)
+                (os.mkdir if stat.S_ISDIR(status.st_mode) else os.mknod)(path)
+                _attach(copy, path)
+                _shown[real] = status.st_ino
 
 
 def _own_ssh_settings() -> None:
