@@ -3,6 +3,7 @@
 import concurrent.futures
 import copy
 import os
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -70,9 +71,10 @@ class Executor(concurrent.futures.Executor):
         check_process_arguments(mp_context, initializer, max_tasks_per_child)
         limits = Limits(ceiling, size_of(memory), max_processes)
         self._options = SpawnOptions("", output="redrawn", limits=limits, delivers=False).checked()
+        self._overrides = Overrides()
         self._confine(grant_of(capabilities))
         setup = None if initializer is None else partial(initializer, *initargs)
-        make_pool = partial(Pool, seats, modules, setup, bool(warm))
+        make_pool = partial(Pool, seats, modules, setup, bool(warm), grant=self._grant)
         if cluster is not None:
             from ralx.api.clusters import cluster_of
 
@@ -80,7 +82,6 @@ class Executor(concurrent.futures.Executor):
             spec = cluster_of(cluster, lost_after, ())._replace(preload=modules)
             make_pool = partial(make_pool, spec, follows_cluster=max_workers is None, keeps=cluster)
         self._pools = _Pools(make_pool)
-        self._overrides = Overrides()
         # An asynchronous object's scheduler may be on the event loop that this wait would block.
         if cluster is not None and not getattr(cluster, "asynchronous", False):
             self._pool.reach_cluster()
@@ -178,6 +179,9 @@ class Executor(concurrent.futures.Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks. If the wait is interrupted, every task is stopped."""
         self._pool.shutdown(wait, cancel_futures)
+        # It is loaded only if some profile has any.
+        if wait and (placeholders := sys.modules.get("ralx_workers.sandbox.placeholders")):
+            placeholders.release()
 
     def __exit__(
         self, kind: type[BaseException] | None, fault: BaseException | None, frames: TracebackType | None
@@ -199,6 +203,7 @@ class Executor(concurrent.futures.Executor):
 
     def _confine(self, grant: Grant) -> None:
         self._grant = grant
+        self._overrides = self._overrides._replace(grant=grant)
         self._options = self._options._replace(grant=packed_grant(grant, self._has_cluster))
 
 

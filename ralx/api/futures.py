@@ -24,6 +24,7 @@ from ralx.api.packing import Packer
 from ralx_workers import Cluster, ExecutorFault, Port, Refused, Report, Rules, SpawnOptions, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
+from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.shared import Shared
 from ralx_workers.wire.surroundings import Surroundings
 
@@ -111,6 +112,7 @@ class Pool:
         *,
         follows_cluster: bool = False,
         keeps: object = None,
+        grant: Grant = (),
     ) -> None:
         """If it `follows_cluster`, the `seats` are only for tasks that stay here.
 
@@ -118,7 +120,9 @@ class Pool:
         """
         self._has_cluster, self._follows_cluster, self._kept = cluster is not None, follows_cluster, keeps
         self._seats = seats
-        self._supervisor = Supervisor(warming.observe, Rules(cluster=cluster), preload=preload, warms=warm)
+        self._supervisor = Supervisor(
+            warming.observe, Rules(cluster=cluster), preload=preload, warms=warm, grant=grant
+        )
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._queues: list[TaskQueue] = []

@@ -224,7 +224,7 @@ def start(
         grant=packed_grant(grant, port.has_cluster),
         is_job=bool(options.retries) or needs is not None,
     )
-    caller, is_away = CallerEnvironment.here(), connect is _from_worker and is_remote()
+    caller, is_away = CallerEnvironment.here().under(grant), connect is _from_worker and is_remote()
     if is_distant := is_away or (port.has_cluster and not options.is_local):
         options = options._replace(host_environment=b"" if is_away else caller.environment)
         caller = caller.for_another_machine()

@@ -16,6 +16,7 @@ from ralx.api.exceptions import explain_distance, failure_of, initializer_failur
 from ralx.api.packing import PackedCall
 from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, system
 from ralx_workers.rehearsals import rehearsals
+from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire import namespaces
 from ralx_workers.wire.pickling import Pickled, is_installed
 from ralx_workers.wire.surroundings import variables_of
@@ -61,6 +62,14 @@ class CallerEnvironment(NamedTuple):
             raise FileNotFoundError(2, "it has been removed", "the working directory") from None
         path = [entry for entry in sys.path if isinstance(entry, str)]
         return CallerEnvironment(cwd, _environment(), path, [*sys.argv], _entered.chosen if _entered else ())
+
+    def under(self, grant: Grant) -> "CallerEnvironment":
+        """Without the variables that the grant hides."""
+        if all(layer.secrets is None for layer in grant):
+            return self
+        from ralx.api.confined_environment import to_send
+
+        return self._replace(environment=to_send(grant, self.environment))
 
     def for_another_machine(self) -> "CallerEnvironment":
         """Without this machine's variables and installation. What a remote task has changed goes too."""
@@ -165,6 +174,10 @@ class CallableTask:
 
     def _run(self, port: Port) -> object:
         self.caller.enter(port.host_environment)
+        if any(layer.secrets is not None or layer.tools for layer in getattr(port, "grant", ())):
+            from ralx.api import confined_environment
+
+            confined_environment.adopt(getattr(port, "grant", ()), self.caller)
         if (proxy := getattr(port, "proxy_variables", None)) is not None:
             from ralx_workers.sandbox.network.variables import is_for_a_proxy
 

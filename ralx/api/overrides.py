@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from ralx.api.in_worker import CallerEnvironment
+from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.surroundings import variables_of
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -16,6 +17,8 @@ class Overrides(NamedTuple):
     """None removes one."""
     cwd: str = ""
     """Relative to the caller's directory at the `submit`."""
+    grant: Grant = ()
+    """It hides some of the caller's variables, but none of `variables`."""
 
     def changed(self, env: Variables | None, cwd: Path | None) -> "Overrides":
         if not isinstance(env, Mapping | None):
@@ -27,12 +30,14 @@ class Overrides(NamedTuple):
                 raise ValueError(f"{name!r} cannot be the name of an environment variable")
             variables[key] = None if value is None else _encoded(value, f"env[{name!r}]")
         if cwd is None:
-            return Overrides(variables, self.cwd)
+            return self._replace(variables=variables)
         if not (directory := os.fsdecode(_encoded(cwd, "cwd"))):
             raise ValueError("cwd cannot be empty: write '.' for the present directory")
-        return Overrides(variables, os.path.join(self.cwd, directory))
+        return self._replace(variables=variables, cwd=os.path.join(self.cwd, directory))
 
     def over(self, caller: CallerEnvironment) -> CallerEnvironment:
+        if self.grant:
+            caller = caller.under(self.grant)
         if self.variables:
             merged = {**variables_of(caller.environment), **self.variables}
             entries = [name + b"=" + value for name, value in merged.items() if value is not None]

@@ -54,6 +54,8 @@ def run_later(cwd: str, env: Mapping[str, str]) -> list[str]:
     for linked in _entries(f"{common}/worktrees"):
         found += _in_worktree(linked, common) if linked == own else [linked]
         found += _present([text_of(f"{linked}/gitdir").rstrip("\r\n")])
+    if not _entries(f"{own}/modules"):
+        found.append(f"{own}/modules/")
     for module in _modules(own):
         found += _in_directory(module)
         for place in _settings(text_of(f"{module}/config"), "core", "worktree"):
@@ -82,8 +84,8 @@ def _in_directory(directory: str) -> list[str]:
 def _in_worktree(own: str, common: str) -> list[str]:
     if own == common:
         return []
-    wanted = [f"{own}/{name}" for name in ("commondir", "gitdir", *_worktree_settings(common))]
-    return [*wanted, *_present(f"{own}/{name}" for name in ("info", "modules", "config.worktree"))]
+    wanted = [f"{own}/{name}" for name in ("commondir", "gitdir", "modules/", *_worktree_settings(common))]
+    return [*wanted, *_present(f"{own}/{name}" for name in ("info", "config.worktree"))]
 
 
 def _worktree_settings(common: str) -> list[str]:

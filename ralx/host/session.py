@@ -258,7 +258,9 @@ class HostSession:
 
     def _supervise(self) -> BoundaryPort:
         preload = (*RUNTIME_MODULES, *self.config.preload)
-        self._boundary = supervisor = Supervisor(self._dispatcher.publish, self.config.rules, preload)
+        self._boundary = supervisor = Supervisor(
+            self._dispatcher.publish, self.config.rules, preload, grant=self.shell.grant
+        )
         try:
             supervisor.reach_cluster()
         except BaseException:

@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from signal import SIGCONT, SIGKILL
+from typing import TYPE_CHECKING
 
 from ralx_workers import system
 from ralx_workers.host.backend import BackendEvents
@@ -19,6 +20,9 @@ from ralx_workers.wire import launcher_messages as messages
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import from_packet, to_packet
 from ralx_workers.wire.pickling import describe_fault, search_path
+
+if TYPE_CHECKING:
+    from ralx_workers.sandbox.policy import Grant
 
 _BOOT = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "  # Imports make little garbage.
@@ -54,9 +58,10 @@ class LocalBackend:
         surroundings: bytes = b"",
         on_shared: Callable[[messages.Shared | None], None] | None = None,
         more_path: Sequence[str] = (),
+        grant: "Grant" = (),
     ) -> None:
         """`on_shared` is given the answer to each `share`, and None when the launcher dies."""
-        self._more_path = more_path
+        self._more_path, self._grant = more_path, grant
         self._lease: messages.Lease | None = None
         self._surroundings = surroundings
         self._on_shared = on_shared or (lambda _: None)
@@ -153,7 +158,7 @@ class LocalBackend:
             # -P keeps the cwd off the path. -u is there because a worker that is killed flushes nothing.
             self._keeper = subprocess.Popen(
                 [sys.executable, *_interpreter_flags(), "-P", "-u", "-c", boot, *path],
-                env=os.environ | seed,
+                env=self._environment() | seed,
                 stdin=far.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -165,6 +170,17 @@ class LocalBackend:
         if self._lease is not None:
             self._send(self._launcher, self._lease)
         return self._launcher
+
+    def _environment(self) -> dict[str, str]:
+        """A worker is a fork, so its memory has whatever the launcher was given."""
+        if all(layer.secrets is None for layer in self._grant):
+            return {**os.environ}
+        from ralx_workers.sandbox.secret_variables import without_secrets
+
+        # ralx's own proxy goes out by the user's, whose address may have a password.
+        has_proxy = not any(layer.offline or layer.hosts == () for layer in self._grant)
+        proxies = {name: url for name, url in os.environ.items() if name.lower().endswith("_proxy")}
+        return without_secrets(self._grant, os.environ) | (proxies if has_proxy else {})
 
     def _read(self) -> None:
         fds = array("i")

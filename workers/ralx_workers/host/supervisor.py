@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from ralx_workers.host.collector import Collector
     from ralx_workers.host.port import HostRequests
     from ralx_workers.host.task_queue import TaskQueue
+    from ralx_workers.sandbox.policy import Grant
 
 
 class Supervisor(BoundaryPort):
@@ -52,6 +53,7 @@ class Supervisor(BoundaryPort):
         preload: Sequence[str] = (),
         backend: "MakeBackend | None" = None,
         warms: bool | None = None,
+        grant: "Grant" = (),
     ) -> None:
         """`observe` must be quick and may call only `running`, since it runs on the collector's thread.
 
@@ -59,12 +61,14 @@ class Supervisor(BoundaryPort):
         thread, where they may take their time. `Awaited` is observed on the thread that awaited.
         The local launcher imports the modules in `preload` once. Another `backend` takes its place.
         Unless `warms` is None, the supervisor follows the imports of tasks that have `surroundings`.
+        `grant` is one that every task will have. The launcher starts without the variables that it hides.
         """
         self._observe = observe
         self._rules = rules.checked()._replace(network=rules.network or os.urandom(16).hex())
         self._preload = tuple(preload)
         self._backend = backend
         self._warms = warms
+        self._grant = grant
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._requests: HostRequests | None = None
@@ -179,11 +183,15 @@ class Supervisor(BoundaryPort):
                 try:
                     from ralx_workers.host import collector, local_backend, port
 
-                    backend = self._backend or partial(local_backend.LocalBackend, preload=self._preload)
+                    backend = self._backend or partial(
+                        local_backend.LocalBackend, preload=self._preload, grant=self._grant
+                    )
                     if self._warms is not None and not self._rules.cluster:
                         from ralx_workers.host.warming import WarmingBackend
 
-                        backend = partial(WarmingBackend, preload=self._preload, warms=self._warms)
+                        backend = partial(
+                            WarmingBackend, preload=self._preload, warms=self._warms, grant=self._grant
+                        )
                 except OSError as fault:
                     raise Refused(f"cannot load the executor: {fault.strerror}") from None
                 made = collector.Collector(self._observe, self._rules, backend)

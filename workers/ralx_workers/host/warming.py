@@ -16,6 +16,7 @@ from ralx_workers.host.backend import CollectorEvents, LearningBackend
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.local_backend import LocalBackend
 from ralx_workers.limits import Limits
+from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import Shared
 from ralx_workers.wire.messages import Imported, Importing
@@ -90,12 +91,15 @@ class WarmingBackend(LearningBackend):
         flags: JoinedFlags,
         preload: Sequence[str],
         warms: bool,
+        grant: Grant = (),
     ) -> None:
         """If it never `warms`, it still says which imports are slow."""
         self._ledger = events.ledger
         self._events = events
         self._warms = warms
-        self._new_backend: Callable[..., LocalBackend] = partial(LocalBackend, loop, self, flags, preload)
+        self._new_backend: Callable[..., LocalBackend] = partial(
+            LocalBackend, loop, self, flags, preload, grant=grant
+        )
         self._cold = self._new_backend()
         self._warmths: OrderedDict[bytes, _Warmth] = OrderedDict()
         self._tasks: dict[int, _Task] = {}

@@ -66,22 +66,32 @@ def folder_for(project: str, env: Mapping[str, str]) -> str | None:
     return folder if os.path.realpath(folder) == folder else None
 
 
-def variables(grant: Grant, env: Mapping[str, str]) -> dict[str, str]:
-    """What to set so that tools use the grant's cache, which exists once this has returned any."""
-    for cache in dict.fromkeys(layer.tools.cache for layer in grant if layer.tools and layer.tools.cache):
+def make(grant: Grant) -> str | None:
+    """The cache that the whole grant lets be written, if there is one and it exists by now."""
+    for cache in (layer.tools.cache for layer in grant if layer.tools and layer.tools.cache):
         if _may_write(grant, cache):
             if not os.path.isdir(cache):
-                _prepared.cache_clear()
-            changes = _prepared(grant, cache, tuple(map(env.get, _READ)))
-            if not any(layer.offline or layer.hosts == () for layer in grant):
-                return changes
-            empty = [name for name, place in _DOWNLOADS.items() if not os.access(f"{cache}/{place}", os.F_OK)]
-            return {name: value for name, value in changes.items() if name not in empty}
-    return {}
+                _changes.cache_clear()
+                with suppress(OSError), _made(cache):
+                    return cache
+                return None
+            return cache
+    return None
+
+
+def variables(grant: Grant, env: Mapping[str, str]) -> dict[str, str]:
+    """What to set so that tools use the grant's cache."""
+    if (cache := make(grant)) is None:
+        return {}
+    changes = _changes(grant, cache, tuple(map(env.get, _READ)))
+    if not any(layer.offline or layer.hosts == () for layer in grant):
+        return changes
+    empty = [name for name, place in _DOWNLOADS.items() if not os.access(f"{cache}/{place}", os.F_OK)]
+    return {name: value for name, value in changes.items() if name not in empty}
 
 
 @lru_cache(maxsize=16)
-def _prepared(grant: Grant, cache: str, values: tuple[str | None, ...]) -> dict[str, str]:
+def _changes(grant: Grant, cache: str, values: tuple[str | None, ...]) -> dict[str, str]:
     env = {name: value for name, value in zip(_READ, values, strict=True) if value}
     home = env.get("HOME", "/nonexistent")
     bases = {"~": home, "xdg": env.get("XDG_CACHE_HOME", f"{home}/.cache")}

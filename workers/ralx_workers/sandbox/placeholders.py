@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from ralx_workers import system
-from ralx_workers.sandbox.policy import Grant
+from ralx_workers.sandbox.policy import Grant, Unenforceable
 
 _MARK = 1_000_000_002
 """A placeholder's modification time. Once the user has changed it, it is the user's."""
@@ -34,7 +34,7 @@ def is_placeholder(path: str) -> bool:
 
 @contextmanager
 def held(grant: Grant) -> Iterator[None]:
-    """Start a command inside this. Where a placeholder cannot be made, the path stays missing."""
+    """Start a command inside this. It raises `Unenforceable`."""
     expected.update(wanted := [path for layer in grant for path in layer.placeholders])
     with ExitStack() as stack:
         for folder, paths in _by_folder(wanted).items():
@@ -47,7 +47,21 @@ def held(grant: Grant) -> Iterator[None]:
                     if not os.path.lexists(path.rstrip("/")):
                         with suppress(FileExistsError):
                             _make(path, fd)
+        for layer in grant:
+            for path in (path.rstrip("/") for path in layer.placeholders):
+                if path in layer.read_only and not os.path.lexists(path) and _could_be_made(path):
+                    raise Unenforceable(
+                        f"{path} is missing, and could not be made in order to be kept read-only: "
+                        "see that its folder is writable and its disk is not full"
+                    )
         yield
+
+
+def hold_until_closed(grant: Grant) -> None:
+    """For a worker that is about to mount them, and then to close all its descriptors."""
+    with held(grant):
+        _locks.clear()
+        expected.clear()
 
 
 def release() -> None:
@@ -62,6 +76,16 @@ def release() -> None:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for path in {*present} - system.mount_points_elsewhere():
                 (os.rmdir if os.path.isdir(path) else os.unlink)(os.path.basename(path), dir_fd=fd)
+
+
+def _could_be_made(path: str) -> bool:
+    """By a command, which may change the mode of the user's own folder."""
+    try:
+        folder = os.path.dirname(path)
+        is_mine = os.geteuid() in (0, os.stat(folder).st_uid) or os.access(folder, os.W_OK)
+        return is_mine and not os.statvfs(folder).f_flag & os.ST_RDONLY
+    except OSError:
+        return False
 
 
 def _by_folder(paths: Iterable[str]) -> dict[str, list[str]]:
@@ -101,7 +125,11 @@ def _make(path: str, folder: int) -> None:
         os.fchmod(fd, 0o644)
         os.write(fd, b".\n" if name == "commondir" else b"")
         os.utime(fd, (_MARK, _MARK))
-        os.link(draft, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+        try:
+            os.link(draft, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+        except PermissionError:  # The file system has no hard links.
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
         os.close(fd)
-        os.unlink(draft, dir_fd=folder)
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)

@@ -27,7 +27,8 @@ _SYSTEM_FILES = (
     *("/sbin", "/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo"),
 )
 
-_INSIDE_A_PROCESS = r"/proc/\d+(/task/\d+)?/(environ|mem|fd|map_files|root|cwd)(?=/|\Z)|/proc/kcore\Z"
+_INSIDE_A_PROCESS = r".*/proc/(\d+(/task/\d+)?/(environ|mem|fd|map_files|root)|kcore)(?=/|\Z)"
+"""A container may have a second /proc, such as /host/proc."""
 
 
 class Unenforceable(Exception):
@@ -165,7 +166,7 @@ class FileRules:
 def _judge_exceptions(layer: Layer, access: Access, real: str) -> Denial | None:
     """A secret cannot be written either: a file that replaces it could be a way to read it."""
     if layer.secrets is not None:
-        if inside := re.match(_INSIDE_A_PROCESS, real):
+        if "/proc/" in real and (inside := re.match(_INSIDE_A_PROCESS, real, re.DOTALL)):
             return Denial(layer, real, inside[0], "process")
         if real.startswith(layer.secrets.paths) and (entry := _deepest(real, layer.secrets.paths)):
             return Denial(layer, real, entry, "secret")

@@ -14,7 +14,7 @@ from ralx_workers.port import FinalMessage, Outcome, Refused, Task, TaskFailed
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import encode
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.messages import Finished, sendable
+from ralx_workers.wire.messages import Finished, Start, sendable
 from ralx_workers.wire.pickling import Pickled, describe_fault, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
@@ -50,14 +50,14 @@ class Worker:
                 from ralx_workers.wire import process_settings
 
                 process_settings.adopt(start.process_settings)
-            proxy = _confine(grants, fd, flags, start.network) if grants else None
+            grant, proxy = _confine(grants, fd, flags, start) if grants else ((), None)
             sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.has_cluster else start.path
             if start.surroundings:
                 ImportWatch(host.send, start.surroundings)
             port = WorkerPort(host, None if grants or start.is_remote else flags)
             port.confined, port.has_cluster, port.is_remote = bool(grants), start.has_cluster, start.is_remote
             port.host_environment, port.network = start.host_environment, start.network
-            port.proxy_variables = proxy
+            port.grant, port.proxy_variables = grant, proxy
             # Popped, so that a large pickle is freed as soon as it has been read.
             value = cast(Task, pickles.pop().open())(port, scope)
         except BaseException as fault:
@@ -84,10 +84,12 @@ class Worker:
         os._exit(0)
 
 
-def _confine(grants: list[bytes], fd: int, flags: JoinedFlags, network_name: str) -> dict[str, str] | None:
+def _confine(
+    grants: list[bytes], fd: int, flags: JoinedFlags, start: Start
+) -> tuple[Grant, dict[str, str] | None]:
     """A confined worker may have made any grant but the first, so each is opened under those before it.
 
-    The result is for `WorkerPort.proxy_variables`.
+    The result is for `WorkerPort.grant` and `proxy_variables`.
     """
     from ralx_workers.sandbox.linux.enforce import confine
     from ralx_workers.sandbox.policy import Unenforceable
@@ -95,20 +97,39 @@ def _confine(grants: list[bytes], fd: int, flags: JoinedFlags, network_name: str
     flags.close()
     os.chdir("/")
     network, is_offline = None, False
+    whole: Grant = ()
     for depth, packed in enumerate(grants):
         grant = cast(Grant, Pickled(packed, {}).open())
         namespaces: tuple[int, ...] = ()
         is_offline |= any(layer.offline for layer in grant)
         try:
+            whole += (grant := _prepared(grant, start.is_remote))
             if any(layer.hosts is not None for layer in grant):
                 from ralx_workers.sandbox.network.callables import CallableNetwork
 
-                network = network or CallableNetwork(network_name)
+                network = network or CallableNetwork(start.network)
                 grant, namespaces = network.route(grant, again=depth > 0, is_offline=is_offline)[:2]
             confine(grant, keep=(fd, *(network.keep if network else ())), again=depth > 0, network=namespaces)
         except Unenforceable as refusal:
             raise TaskFailed(126, str(refusal)) from None
-    return network.proxy if network else None
+    return whole, network.proxy if network else None
+
+
+def _prepared(grant: Grant, is_remote: bool) -> Grant:
+    """Make what the kernel's rules will name, and add the secrets of a cluster's machine."""
+    if any(layer.tools for layer in grant):
+        from ralx_workers.sandbox import caches
+
+        caches.make(grant)
+    if any(layer.placeholders for layer in grant):
+        from ralx_workers.sandbox import placeholders
+
+        placeholders.hold_until_closed(grant)
+    if is_remote and any(layer.secrets is not None for layer in grant):
+        from ralx_workers.sandbox.secret_files import with_this_machines
+
+        return with_this_machines(grant)
+    return grant
 
 
 def _plain(value: object) -> Pickled:

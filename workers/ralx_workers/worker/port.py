@@ -17,6 +17,7 @@ from ralx_workers.port import (
     WorkerInfo,
     WorkerRef,
 )
+from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire import messages
 from ralx_workers.wire.codec import encode
 from ralx_workers.wire.frames import CARD, IO, NOTIFY, value_frame
@@ -34,6 +35,8 @@ class WorkerPort:
         self._flags = flags
         self.confined = self.has_cluster = self.is_remote = False
         self.host_environment, self.network = b"", ""
+        self.grant: Grant = ()
+        """What confines this worker itself."""
         self.proxy_variables: dict[str, str] | None = None
         """In a worker that is in the session's private network, they replace any that name a proxy."""
 
