@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import NoReturn, cast
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from ralx_workers import system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
@@ -20,6 +20,9 @@ from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
 from ralx_workers.worker.imports import ImportWatch
 from ralx_workers.worker.port import WorkerPort
+
+if TYPE_CHECKING:
+    from ralx_workers.sandbox.network.callables import CallableNetwork
 
 _NOTHING = Pickled(b"", {})
 
@@ -50,14 +53,14 @@ class Worker:
                 from ralx_workers.wire import process_settings
 
                 process_settings.adopt(start.process_settings)
-            grant, proxy = _confine(grants, fd, flags, start) if grants else ((), None)
+            grant, network = _confine(grants, fd, flags, start) if grants else ((), None)
             sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.has_cluster else start.path
             if start.surroundings:
                 ImportWatch(host.send, start.surroundings)
             port = WorkerPort(host, None if grants or start.is_remote else flags)
             port.confined, port.has_cluster, port.is_remote = bool(grants), start.has_cluster, start.is_remote
             port.host_environment, port.network = start.host_environment, start.network
-            port.grant, port.proxy_variables = grant, proxy
+            port.grant, port.proxy_variables = grant, network.proxy if network else None
             # Popped, so that a large pickle is freed as soon as it has been read.
             value = cast(Task, pickles.pop().open())(port, scope)
         except BaseException as fault:
@@ -86,10 +89,10 @@ class Worker:
 
 def _confine(
     grants: list[bytes], fd: int, flags: JoinedFlags, start: Start
-) -> tuple[Grant, dict[str, str] | None]:
+) -> tuple[Grant, "CallableNetwork | None"]:
     """A confined worker may have made any grant but the first, so each is opened under those before it.
 
-    The result is for `WorkerPort.grant` and `proxy_variables`.
+    The result is all the layers, and a network whose gateway ends if it is not kept.
     """
     from ralx_workers.sandbox.linux.enforce import confine
     from ralx_workers.sandbox.policy import Unenforceable
@@ -112,7 +115,7 @@ def _confine(
             confine(grant, keep=(fd, *(network.keep if network else ())), again=depth > 0, network=namespaces)
         except Unenforceable as refusal:
             raise TaskFailed(126, str(refusal)) from None
-    return whole, network.proxy if network else None
+    return whole, network
 
 
 def _prepared(grant: Grant, is_remote: bool) -> Grant:
