@@ -5,6 +5,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 
 __all__ = [
     "Executor",
+    "Grant",
     "Handle",
     "ProfileError",
     "Run",
@@ -21,6 +22,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # Importing `typing` would delay the command's handler for Ctrl-C.
 if TYPE_CHECKING:
     from ralx.api.executor import Executor
+    from ralx.api.grants import Grant
     from ralx.api.handle import Handle, WorkerError, spawn
     from ralx.api.in_worker import notify, surface
     from ralx.api.integrations import register_joblib
@@ -30,6 +32,7 @@ else:
     # Hidden from a type checker, to which it would make every misspelt name valid.
     _HOMES = {
         "Executor": "api.executor",
+        "Grant": "api.grants",
         **dict.fromkeys(("Handle", "WorkerError", "spawn"), "api.handle"),
         **dict.fromkeys(("notify", "surface"), "api.in_worker"),
         **dict.fromkeys(("Run", "Session", "Turn"), "api.session"),

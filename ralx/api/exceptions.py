@@ -27,7 +27,7 @@ def failure_of(fault: BaseException, is_confined: bool, stage: str = "call") -> 
         and isinstance(fault, ImportError | PermissionError)
         and (entry := _unreadable_entry(fault))
     ):
-        text += f" (cannot read {entry}: add it to the grant's `fs: [read: […]]`)"
+        text += f" (cannot read {entry}: add it to the grant's `read` list)"
     frames = fault.__traceback__
     while frames is not None and frames.tb_frame.f_globals.get("__name__") == "ralx.api.in_worker":
         frames = frames.tb_next

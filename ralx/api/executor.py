@@ -12,7 +12,7 @@ from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
-from ralx.api.futures import Pool
+from ralx.api.futures import Pool, TaskFuture
 from ralx.api.mapping import map_in_order
 from ralx.api.options import (
     Place,
@@ -72,7 +72,7 @@ class Executor(concurrent.futures.Executor):
         limits = Limits(ceiling, size_of(memory), max_processes)
         self._options = SpawnOptions("", output="redrawn", limits=limits, delivers=False).checked()
         self._overrides = Overrides()
-        self._confine(grant_of(capabilities))
+        self._confine(grant_of(capabilities, self._has_cluster))
         setup = None if initializer is None else partial(initializer, *initargs)
         make_pool = partial(Pool, seats, modules, setup, bool(warm), grant=self._grant)
         if cluster is not None:
@@ -99,24 +99,29 @@ class Executor(concurrent.futures.Executor):
         cwd: Path | None = None,
         on: Place | None = None,
         resources: Resources | None = None,
+        capture: bool | None = None,
     ) -> Self:
         """A view of this executor that shares its queue and its `shutdown`, but gives tasks other options.
 
         The limits replace the executor's, and `timeout` counts from an attempt's start. `capabilities` can
         only narrow the executor's. `retries`, `backoff`, `on` and `resources` are as in `Session.spawn`.
         `env` is laid over the caller's environment, and a value of None removes a variable.
+        With `capture`, what a task prints is not passed on, but kept as its future's `stdout` and `stderr`.
         """
+        if not isinstance(capture, bool | None):
+            raise TypeError(f"capture takes True or False, not {capture!r}")
         view, options = copy.copy(self), placed(self._options, on, resources)
         view._options = options._replace(
             limits=Limits(timeout, size_of(memory), max_processes).checked().over(options.limits),
             retries=options.retries if retries is None else retries,
             backoff=options.backoff if backoff is None else backoff,
+            output=options.output if capture is None else "kept" if capture else "redrawn",
         ).checked()
         view._overrides = self._overrides.changed(env, cwd)
-        view._confine(self._grant + grant_of(capabilities))
+        view._confine(self._grant + grant_of(capabilities, self._has_cluster))
         return view
 
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
         """Queue `fn(*args, **kwargs)`, with the arguments, directory and environment as they are now."""
         return self._pool.submit(fn, args, kwargs, self._options, self._overrides)
 
@@ -154,6 +159,7 @@ class Executor(concurrent.futures.Executor):
         """The results in order. Each `chunksize` calls are one task, in one process, and fail together.
 
         With `buffersize`, the iterables are read only that many tasks ahead of the results.
+        No future is given, so under `capture` the prints are dropped.
         """
         return map_in_order(self.submit, fn, iterables, timeout, chunksize, buffersize)
 

@@ -31,9 +31,12 @@ from ralx_workers.wire.surroundings import Surroundings
 T = TypeVar("T")
 
 
-class _Future(Future[T]):
+class TaskFuture(Future[T]):
     """A future that refers to its task until the task ends."""
 
+    stdout: bytes | None = None
+    """Under `capture`, what all its attempts printed. It is empty until the future is done."""
+    stderr: bytes | None = None
     _task: "_Task | None" = None
 
     def cancel(self) -> bool:
@@ -48,13 +51,25 @@ class _Future(Future[T]):
         return True
 
 
+def _future(options: SpawnOptions) -> TaskFuture[Any]:
+    future: TaskFuture[Any] = TaskFuture()
+    if options.output == "kept":
+        future.stdout = future.stderr = b""
+    return future
+
+
 class _Task:
     """A queued task keeps its own pickle. Tasks in a row share one copy of the caller's environment."""
 
     __slots__ = ("_end_loans", "_is_running", "_results", "_unclaimed", "future", "queue")
 
     def __init__(
-        self, queue: TaskQueue, results: "_Results", call: CallableTask, end_loans: Callable[[], None] | None
+        self,
+        queue: TaskQueue,
+        results: "_Results",
+        future: TaskFuture[Any],
+        call: CallableTask,
+        end_loans: Callable[[], None] | None,
     ) -> None:
         self.queue = queue
         self._end_loans = end_loans
@@ -62,7 +77,7 @@ class _Task:
         self._unclaimed = [call]
         """Only the thread that pops this updates the future, so that happens once."""
         self._is_running = False
-        self.future: _Future[Any] = _Future()
+        self.future = future
         self.future._task = self
 
     def begin(self) -> CallableTask | None:
@@ -82,7 +97,7 @@ class _Task:
             self._results.put((self.future, result))
 
 
-_Results = SimpleQueue[tuple[Future[Any], Report | Exception] | None]
+_Results = SimpleQueue[tuple[TaskFuture[Any], Report | Exception] | None]
 
 
 class _Caller(NamedTuple):
@@ -92,9 +107,9 @@ class _Caller(NamedTuple):
     surroundings: bytes
 
 
-def _failed(fault: BaseException) -> Future[Any]:
+def _failed(fault: BaseException, options: SpawnOptions) -> TaskFuture[Any]:
     """If `submit` had it in a variable, the fault's traceback would keep it and the arguments in a cycle."""
-    future: Future[Any] = _Future()
+    future = _future(options)
     future.set_exception(fault)
     return future
 
@@ -156,21 +171,22 @@ class Pool:
         kwargs: dict[str, Any],
         options: SpawnOptions,
         overrides: Overrides,
-    ) -> Future[T]:
+    ) -> TaskFuture[T]:
         is_distant = self._has_cluster and not options.is_local
         queue = self._open()[0 if is_distant else -1]
         try:
             here = overrides.over(CallerEnvironment.here())
             call, loans = self._packer.pack(function, args, kwargs, options, bool(options.grant), is_distant)
         except (TypeError, FileNotFoundError) as fault:
-            return _failed(pool_errors.of_submit(fault))
-        caller = self._shared(here, is_distant)
+            return _failed(pool_errors.of_submit(fault), options)
+        caller = self._shared(here._replace(is_captured=options.output == "kept"), is_distant)
         options = options._replace(
             label=label_of(function),
             surroundings=caller.surroundings,
             host_environment=caller.here.environment if is_distant else b"",
         )
-        task = _Task(queue, self._results, CallableTask(call, caller.sent), loans.end if loans else None)
+        work = CallableTask(call, caller.sent)
+        task = _Task(queue, self._results, _future(options), work, loans.end if loans else None)
         with self._lock:
             self._open()
             queue.add(task, options, call.handles)
@@ -200,7 +216,7 @@ class Pool:
         return bool(self._queues)
 
     def kill(self, future: Future[Any]) -> None:
-        if not isinstance(future, _Future):
+        if not isinstance(future, TaskFuture):
             raise TypeError(f"kill takes a future from a ralx.Executor's submit, not {future!r}")
         if not future.cancel() and (task := future._task) is not None:
             task.queue.stop(task)
@@ -296,10 +312,12 @@ class Pool:
             atexit.unregister(self._at_exit)
             self._ended.set()
 
-    def _complete(self, future: Future[Any], report: Report | Exception) -> None:
+    def _complete(self, future: TaskFuture[Any], report: Report | Exception) -> None:
         if isinstance(report, Exception):
             future.set_exception(pool_errors.of_start(report))
             return
+        if future.stdout is not None:
+            future.stdout, future.stderr = report.stdout, report.stderr
         try:
             value = handle.value_of(report, self._connect)
         except BaseException as fault:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 from ralx.api import forward_output
-from ralx.api.in_worker import CallableTask, CallerEnvironment, is_confined, is_remote, own_port
+from ralx.api.in_worker import CallableTask, CallerEnvironment, is_captured, is_confined, is_remote, own_port
 from ralx.api.options import Place, Profiles, Resources, grant_of, label_of, packed_grant, placed, size_of
 from ralx.api.packing import Packer, own_packer
 from ralx_workers import (
@@ -113,7 +113,7 @@ class Handle(Generic[T]):
         with self._port() as port:
             report = _join(port, self._worker, timeout)
         if not self._has_printed:
-            # Output is kept only for the workers of a confined callable. Others forward it as it comes.
+            # Only the workers of a confined or captured callable keep it. Others forward it as it comes.
             self._has_printed = True
             forward_output.write("stdout", report.stdout)
             forward_output.write("stderr", report.stderr)
@@ -160,7 +160,7 @@ def value_of(report: Report, connect: Connect) -> object:
         raise _exception(report.outcome)
     token = _unpickling_for.set(connect)
     try:
-        return report.value()
+        return report.value(takes_numpy=True)
     except Refused as refusal:
         raise WorkerError(str(refusal), 1) from refusal.__cause__
     finally:
@@ -205,7 +205,8 @@ def spawn(
     limits = Limits(timeout, size_of(memory), max_processes)
     options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
     options = placed(options, on, resources)
-    return start(_from_worker, own_packer(), function, args, options, grant_of(capabilities), needs)
+    grant = grant_of(capabilities, _from_worker([]).has_cluster)
+    return start(_from_worker, own_packer(), function, args, options, grant, needs)
 
 
 def start(
@@ -218,7 +219,7 @@ def start(
     needs: Needs | None,
 ) -> Handle[T]:
     port, needed = connect([]), [] if needs is None else _workers_of(needs)
-    is_kept = connect is _from_worker and is_confined()
+    is_kept = connect is _from_worker and (is_confined() or is_captured())
     options = options._replace(
         output="kept" if is_kept else "printed",
         grant=packed_grant(grant, port.has_cluster),
@@ -230,7 +231,7 @@ def start(
         caller = caller.for_another_machine()
     call, loans = packer.pack(function, args, {}, options, bool(options.grant) or is_confined(), is_distant)
     try:
-        worker = port.spawn(CallableTask(call, caller), options, needs=needed)
+        worker = port.spawn(CallableTask(call, caller._replace(is_captured=is_kept)), options, needs=needed)
     except Refused as refusal:
         loans.end()
         raise RuntimeError(str(refusal)) from None

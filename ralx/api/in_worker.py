@@ -53,6 +53,8 @@ class CallerEnvironment(NamedTuple):
     """The variables that `env=` has set or removed. Only these go to another machine."""
     installation_at: int | None = None
     """For another machine: where its own installation goes in `path`."""
+    is_captured: bool = False
+    """Its prints are kept for its caller, and so those of the workers that it spawns must be too."""
 
     @staticmethod
     def here() -> "CallerEnvironment":
@@ -82,7 +84,9 @@ class CallerEnvironment(NamedTuple):
             installed |= {*_INHERITED_PATH} - {*_entered.path}
         path = [entry for entry in self.path if entry not in installed]
         place = next((at for at, entry in enumerate(self.path) if entry in installed), len(path))
-        return CallerEnvironment(self.cwd, environment, path, self.argv, tuple(sorted(chosen)), place)
+        return self._replace(
+            environment=environment, path=path, chosen=(*sorted(chosen),), installation_at=place
+        )
 
     def enter(self, host_environment: bytes) -> None:
         """A task that has come back to the host's machine has the `host_environment` of its ancestor."""
@@ -280,6 +284,10 @@ def _send(send: Callable[[Data], None], value: Data) -> None:
 
 def is_confined() -> bool:
     return bool(getattr(_port, "confined", False))
+
+
+def is_captured() -> bool:
+    return _entered is not None and _entered.is_captured
 
 
 def is_remote() -> bool:

@@ -8,12 +8,14 @@ from typing import Any, Literal, TypeAlias, cast
 
 import ralx
 import ralx_workers
+from ralx.api import grants
 from ralx.api.in_worker import call_each
 from ralx_workers import SpawnOptions, parse_size, system
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.pickling import pack_grant
 
-Profiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Profile: TypeAlias = str | os.PathLike[str] | grants.Grant
+Profiles: TypeAlias = Profile | Sequence[Profile]
 Place: TypeAlias = Literal["here", "cluster"]
 Resources: TypeAlias = Mapping[str, float]
 
@@ -76,27 +78,32 @@ def size_of(memory: int | str | None) -> int | None:
     return None if memory is None else parse_size(str(memory))
 
 
-def grant_of(capabilities: Profiles | None) -> Grant:
+def grant_of(capabilities: Profiles | None, has_cluster: bool = False) -> Grant:
     """Only None, `()` and `[]` confine nothing. Any other empty value may have meant "allow nothing"."""
     if capabilities is None or (isinstance(capabilities, list | tuple) and not capabilities):
         return ()
-    from ralx.host import profiles
+    listed = _profiles(capabilities)
+    written = [grants.layer_of(each, has_cluster) for each in listed if isinstance(each, grants.Grant)]
+    loaded: Grant = ()
+    if names := [os.fsdecode(each) for each in listed if not isinstance(each, grants.Grant)]:
+        from ralx.host import profiles
 
-    return profiles.load(_profile_names(capabilities), os.getcwd())
+        loaded = profiles.load(names, os.getcwd())
+    return *loaded, *(layer for layer in written if layer.restricts)
 
 
-def _profile_names(capabilities: object) -> list[str]:
+def _profiles(capabilities: object) -> list[Profile]:
     """A string lists profiles with commas, as the flag does."""
     if isinstance(capabilities, str):
         return [name.strip() for name in capabilities.split(",")]
     is_list = isinstance(capabilities, Iterable) and not isinstance(capabilities, Mapping)
     names: list[Any] = list(cast(Iterable[Any], capabilities)) if is_list else [capabilities]
-    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+    if not names or not all(isinstance(name, str | os.PathLike | grants.Grant) for name in names):
         raise TypeError(
-            "capabilities takes a profile, such as 'read-only' or the path of a .ral file, or a list of "
-            f"them, not {capabilities!r}"
+            "capabilities takes a profile, such as 'read-only' or the path of a .ral file, or a "
+            f"ralx.Grant, or a list of them, not {capabilities!r}"
         )
-    return [os.fsdecode(name) for name in names]
+    return names
 
 
 def packed_grant(grant: Grant, has_cluster: bool) -> bytes:
@@ -123,10 +130,16 @@ class _WidenedOnArrival(tuple[str, ...]):
 
 @cache
 def _installation() -> tuple[str, ...]:
-    """What every callable may read: Python's own libraries, the packages installed for it, and ralx."""
+    """What every callable may read: Python itself, the packages installed for it, and ralx."""
+    import site
     import sysconfig
 
     paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    paths += site.getsitepackages() + ([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])
+    # With these it can start another interpreter, as `multiprocessing` does.
+    library = map(sysconfig.get_config_var, ("LIBDIR", "INSTSONAME"))
+    files = sys.executable, os.path.join(sys.prefix, "pyvenv.cfg"), "{}/{}".format(*library)
+    paths += filter(os.path.isfile, filter(None, files))
     if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
         # There the standard library links to an OpenSSL, an SQLite and a zlib that lie beside it.
         paths.append(os.path.join(sys.base_prefix, "lib"))

@@ -87,7 +87,7 @@ class Session:
     ) -> None:
         """`memory`, in bytes or like "512M", and `max_processes` bound each worker's whole tree.
 
-        `capabilities` names the profiles that confine every run and worker, as `--capabilities` does.
+        `capabilities` are the profiles and `Grant`s that confine every run and worker.
         `preload` names modules to import once, in the process that workers are forked from.
         With a `name` it attaches to that named session, whose workers go on after the program has left.
         With a `cluster`, workers run on its machines. One that is silent for `lost_after` seconds is lost.
@@ -110,7 +110,7 @@ class Session:
             from ralx.api.clusters import cluster_of
 
             rules = rules._replace(cluster=cluster_of(cluster, lost_after, modules))
-        shell = starting_shell(grant=grant_of(capabilities))
+        shell = starting_shell(grant=grant_of(capabilities, cluster is not None))
         config = SessionConfig(shell, rules, events, modules, attachment)
         with _refusing():
             self._session = HostSession(self._display, config, [forward_output.observe])
@@ -158,7 +158,7 @@ class Session:
         """
         limits = Limits(timeout, size_of(memory), max_processes)
         options = SpawnOptions(label_of(function, label), limits=limits, retries=retries, backoff=backoff)
-        grant = self._session.config.shell.grant + grant_of(capabilities)
+        grant = self._session.config.shell.grant + grant_of(capabilities, self._dask_object is not None)
         return start(
             self._connect, self._packer, function, args, placed(options, on, resources), grant, needs
         )

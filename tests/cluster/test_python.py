@@ -150,6 +150,12 @@ def test_what_a_remote_task_is_given(shared, tmp_path, monkeypatch, capsys, capl
         confined = pool.with_options(capabilities="read-only")
         assert confined.submit(lambda: __import__("fractions").__name__).result() == "fractions"
         assert confined.submit(Path("new").touch).exception().type_name == "PermissionError"
+        narrow = pool.with_options(capabilities=ralx.Grant(read=[]), capture=True)
+        kept = narrow.submit(lambda: print("kept") or ralx.spawn(np.arange, 3).result())
+        assert (repr(kept.result()), kept.stdout) == ("array([0, 1, 2])", b"kept\n")
+        retried = narrow.with_options(retries=1, backoff=0).submit(lambda: print("again") or os._exit(3))
+        assert (retried.exception().status, retried.stdout) == (3, b"again\n" * 2)
+        assert capsys.readouterr() == ("", "")
 
         near, far = multiprocessing.Pipe()
         with near, far, socket.socket() as plug:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import ralx as api
@@ -116,6 +117,9 @@ def test_a_callable_outlives_its_program(jobs):
         assert "has exited or closed its session" in session.boundary(None)[0].notice
         assert session.boundary(None) == []
         assert jobs("log", "logs").stdout == "INFO:work:after the program\n"
+
+        confined = session.spawn(np.arange, 3, capabilities=api.Grant(read=[]))
+        assert repr(confined.result()) == "array([0, 1, 2])"
 
         lost = session.spawn(signal.pause)
         until(lambda: lost.pid)

@@ -103,8 +103,11 @@ class Report(Protocol):
     def last_output(self) -> bytes:
         """If it ended badly: the last `TAIL_BYTES` of both streams of that attempt, in order of arrival."""
 
-    def value(self) -> object:
-        """What an `ok` worker returned: unpickled, or decoded as plain data if it was confined."""
+    def value(self, *, takes_numpy: bool = False) -> object:
+        """What an `ok` worker returned: unpickled, or decoded as plain data if it was confined.
+
+        Plain data that holds numpy's scalars or arrays is `Refused`, unless the caller `takes_numpy`.
+        """
 
 
 class Surfaced(NamedTuple):
@@ -116,7 +119,7 @@ class Surfaced(NamedTuple):
 
 
 class Team(NamedTuple):
-    """Workers of one spawner that take turns. Only their results matter, so their output is not kept."""
+    """Workers of one spawner that take turns. As a rule only their results matter, and not their output."""
 
     size: int
     """How many may run at once, or 0 for any number."""
@@ -128,6 +131,8 @@ class Team(NamedTuple):
     stop the rest."""
     follows_cluster: bool = False
     """For members that go to a cluster, `size` is replaced by one that keeps all its slots busy."""
+    keeps_output: bool = False
+    """A member's `kept` output is buffered after all, and that of all its attempts."""
 
     @staticmethod
     def new(size: int, *, fail_fast: bool = True, follows_cluster: bool = False) -> "Team":

@@ -10,7 +10,7 @@ from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.grants.paths import on_host_path
 from ralx.runtime.values.text import first_few
 from ralx.syntax.quoting import argument
-from ralx_workers.sandbox.policy import Access, Denial, Grant, Layer, judge_program
+from ralx_workers.sandbox.policy import PYTHON_GRANT, Access, Denial, Grant, Layer, judge_program
 
 _PLACES_SHOWN = 4
 
@@ -18,7 +18,9 @@ _PLACES_SHOWN = 4
 def of_file(cx: Context, access: Access, denial: Denial) -> Failure:
     layer, path, entry, _ = denial
     audit.check(cx, "fs", "denied", op=access, path=path)
-    if entry is None:
+    if layer.origin.startswith(PYTHON_GRANT):
+        hint = f"to allow it, add {path!r}, or a folder above it, to `{access}=` in {layer.origin}"
+    elif entry is None:
         hint = f"to allow it, add {_place(path)} to `fs: [{access}: […]]` in {layer.origin}"
     else:
         hint = f"it is under {_place(entry)}, which is in `fs: [deny: […]]` in {layer.origin}"

@@ -97,7 +97,8 @@ class Supervisor(BoundaryPort):
         # Ahead of need, since tasks may begin at exit, when Python 3.12 starts no thread.
         with suppress(OSError):
             collector.watch_thread.start()
-        return TaskQueue(collector, Team.new(size, fail_fast=False, follows_cluster=follows_cluster))
+        team = Team.new(size, fail_fast=False, follows_cluster=follows_cluster)
+        return TaskQueue(collector, team._replace(keeps_output=True))
 
     def hand_over(self) -> HandOver:
         if self._collector is None:

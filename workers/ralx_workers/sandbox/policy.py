@@ -15,6 +15,8 @@ Reason: TypeAlias = Literal["listed", "secret", "process", "read-only"]
 
 SHELL_VERBS = frozenset({"chdir", "detach"})
 EDITOR_VERBS = frozenset({"read", "write", "tui"})
+PYTHON_GRANT = "the ralx.Grant"
+"""How the `origin` of a layer begins if it was written in Python, so that a hint can be in Python too."""
 
 _SYSTEM_FILES = (
     *("/bin", "/usr", "/lib", "/lib64", "/home/linuxbrew/.linuxbrew"),

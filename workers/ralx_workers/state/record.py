@@ -119,7 +119,7 @@ class Record:
         self.output: dict[Stream, HeadTail] = {}
         self.tails: dict[Stream, bytes] = {}
         self.log: HeadTail | None = None
-        """Both streams of every attempt. `output` and `tails` have only the latest."""
+        """Both streams of every attempt. `tails` has only the latest, as does `output` outside a team."""
         self.log_given = self.log_of_attempt = 0
         """Offsets in it."""
         self.last_output = b""
@@ -239,7 +239,9 @@ class Record:
 
     def begin_attempt(self, pid: int, now: float) -> None:
         self.move("running")
-        self.pid, self.attempt, self.output, self.tails = pid, self.attempt + 1, {}, {}
+        self.pid, self.attempt, self.tails = pid, self.attempt + 1, {}
+        if self.options.team is None:
+            self.output = {}
         self.born = now if self.attempt == 1 else self.born
         self.log_of_attempt = self.log.total if self.log else 0
 
@@ -260,7 +262,8 @@ class Record:
 
     def wrote(self, stream: Stream, data: bytes) -> None:
         is_kept = self.options.output == "kept" and bool(data)
-        if is_kept and self.options.team is None and self.references:
+        team = self.options.team
+        if is_kept and (team is None or team.keeps_output) and self.references:
             self.output.setdefault(stream, HeadTail(MAX_BYTES)).add(data)
         if is_kept or stream == "stderr":
             self.tails[stream] = (self.tails.get(stream, b"") + data[-TAIL_BYTES:])[-TAIL_BYTES:]

@@ -10,6 +10,9 @@ from ralx_workers.data import BARE, Data, Variant
 from ralx_workers.port import Refused
 
 Bytes: TypeAlias = bytes | bytearray | memoryview
+WriteNumpy: TypeAlias = Callable[[object], bytes | None]
+ReadNumpy: TypeAlias = Callable[[Bytes], object]
+"""Both are from `numpy_values`. Only a confined worker's result is given them."""
 
 MAX_DEPTH = 200
 """Shallow enough that whatever walks a decoded value stays within Python's usual recursion limit."""
@@ -17,7 +20,7 @@ MAX_DEPTH = 200
 _MAX_INT_BYTES = 1024
 """Python refuses to print an integer that is much longer."""
 
-_NONE, _TRUE, _FALSE, _INT, _FLOAT, _STR, _BYTES, _LIST, _DICT, _TAG, _TAGGED = b"NTFifsbldtv"
+_NONE, _TRUE, _FALSE, _INT, _FLOAT, _STR, _BYTES, _LIST, _DICT, _TAG, _TAGGED, _NUMPY = b"NTFifsbldtvn"
 _HEAD = Struct("<BI")
 """Every node opens with its type and a count, of bytes or of items."""
 _DOUBLE = Struct("<d")
@@ -35,11 +38,11 @@ class Malformed(Exception):
     """Bytes that no encoder of ours wrote."""
 
 
-def encode(value: Data) -> bytes:
+def encode(value: Data, numpy: WriteNumpy | None = None) -> bytes:
     """Raises `Refused` for anything but plain data. A tuple is taken for a list."""
     parts: list[bytes] = []
     try:
-        _write((value,), parts, MAX_DEPTH)
+        _write((value,), parts, MAX_DEPTH, numpy)
     except RecursionError:
         raise Refused(f"the value is nested too deeply: the limit is {MAX_DEPTH} levels") from None
     except error:
@@ -47,7 +50,7 @@ def encode(value: Data) -> bytes:
     return b"".join(parts)
 
 
-def _write(values: Iterable[Data], parts: list[bytes], room: int) -> None:
+def _write(values: Iterable[Data], parts: list[bytes], room: int, numpy: WriteNumpy | None) -> None:
     """One call writes all the items of a list or a dict, as a call costs more than a scalar does."""
     keyed = values if isinstance(values, dict) else None
     for value in values:
@@ -58,6 +61,9 @@ def _write(values: Iterable[Data], parts: list[bytes], room: int) -> None:
             value = keyed[value]
         kind = type(value)
         if kind not in _EXACT:
+            if numpy and (raw := numpy(value)):
+                parts += _head(_NUMPY, len(raw)), raw
+                continue
             kind = _base_of(value)
         if kind is str:
             raw = value.encode("utf-8", "surrogatepass")
@@ -72,12 +78,12 @@ def _write(values: Iterable[Data], parts: list[bytes], room: int) -> None:
             parts.append(_float(_FLOAT, 8, value))
         elif kind is dict or kind is list or kind is tuple:
             parts.append(_head(_DICT if kind is dict else _LIST, len(value)))
-            _write(value, parts, room - 1)
+            _write(value, parts, room - 1, numpy)
         elif kind is Variant and isinstance(value.tag, str):
             raw = value.tag.encode("utf-8", "surrogatepass")
             parts.append(_head(_TAG if value.payload is BARE else _TAGGED, len(raw)) + raw)
             if value.payload is not BARE:
-                _write((value.payload,), parts, room - 1)
+                _write((value.payload,), parts, room - 1, numpy)
         elif value is None or kind is bool:
             parts.append(_head(_NONE if value is None else _TRUE if value else _FALSE, 0))
         elif kind is bytes:
@@ -104,18 +110,18 @@ def _key(key: object) -> bytes:
     return node
 
 
-def decode(source: Bytes, *, printable: bool = False) -> tuple[Data, int]:
+def decode(source: Bytes, *, printable: bool = False, numpy: ReadNumpy | None = None) -> tuple[Data, int]:
     """The value that opens `source`, and where it ends. Raises `Malformed`.
 
     A value that must be `printable` may hold no integer of more than 8,191 bits.
     """
     try:
-        return _read(source, 0, MAX_DEPTH, printable)
+        return _read(source, 0, MAX_DEPTH, printable, numpy)
     except (error, UnicodeDecodeError) as fault:
         raise Malformed(str(fault)) from None
 
 
-def _read(source: Bytes, at: int, room: int, printable: bool) -> tuple[Data, int]:
+def _read(source: Bytes, at: int, room: int, printable: bool, numpy: ReadNumpy | None) -> tuple[Data, int]:
     if room < 0:
         raise Malformed("nested too deeply")
     kind, count = _read_head(source, at)
@@ -123,7 +129,7 @@ def _read(source: Bytes, at: int, room: int, printable: bool) -> tuple[Data, int
     if kind == _LIST:
         items = []
         for _ in range(count):
-            item, at = _read(source, at, room - 1, printable)
+            item, at = _read(source, at, room - 1, printable, numpy)
             items.append(item)
         return items, at
     if kind == _DICT:
@@ -135,7 +141,7 @@ def _read(source: Bytes, at: int, room: int, printable: bool) -> tuple[Data, int
             at += _HEAD_SIZE
             # If the key is cut short, reading its value fails.
             key = str(source[at : at + size], "utf-8", "surrogatepass")
-            fields[key], at = _read(source, at + size, room - 1, printable)
+            fields[key], at = _read(source, at + size, room - 1, printable, numpy)
         return fields, at
     end = at + count
     if end > len(source):
@@ -148,7 +154,7 @@ def _read(source: Bytes, at: int, room: int, printable: bool) -> tuple[Data, int
             raise Malformed("an integer is too long to show")
         return int.from_bytes(raw, "little", signed=True), end
     if kind == _TAGGED:
-        payload, end = _read(source, end, room - 1, printable)
+        payload, end = _read(source, end, room - 1, printable, numpy)
         return Variant(str(raw, "utf-8", "surrogatepass"), payload), end
     if kind == _TAG:
         return Variant(str(raw, "utf-8", "surrogatepass")), end
@@ -158,6 +164,8 @@ def _read(source: Bytes, at: int, room: int, printable: bool) -> tuple[Data, int
         return _DOUBLE.unpack(raw)[0], end
     if kind == _BYTES:
         return bytes(raw), end
+    if kind == _NUMPY and numpy:
+        return numpy(raw), end
     raise Malformed(f"unknown type {kind}")
 
 

@@ -159,14 +159,26 @@ class WorkerReport(NamedTuple):
     """By the host's record. Then the result is never taken for a pickle, whatever the worker sent."""
     last_output: bytes
 
-    def value(self) -> object:
+    def value(self, *, takes_numpy: bool = False) -> object:
         if self.outcome is None or self.outcome.kind != "ok":
             raise Refused("the worker has returned no value: look at its outcome first")
         if not self.result.body:
             raise Refused("the worker's return value was lost with its session's server")
         try:
-            return decode(self.result.body)[0] if self.confined else self.result.open()
+            if not self.confined:
+                return self.result.open()
+            return decode(self.result.body, numpy=_read_numpy if takes_numpy else _refuse_numpy)[0]
         except Exception as fault:
             raise Refused(
                 f"the worker's return value cannot be loaded here: {describe_fault(fault)}"
             ) from fault
+
+
+def _read_numpy(source: Bytes) -> object:
+    from ralx_workers.wire import numpy_values
+
+    return numpy_values.read(source)
+
+
+def _refuse_numpy(source: Bytes) -> object:
+    raise TypeError("it holds a numpy value, which only Python code can take")

@@ -12,7 +12,7 @@ from ralx_workers.data import Data
 from ralx_workers.limits import show_size
 from ralx_workers.port import FinalMessage, Outcome, Refused, Task, TaskFailed
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.wire.codec import encode
+from ralx_workers.wire.codec import WriteNumpy, encode
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.messages import Finished, Start, sendable
 from ralx_workers.wire.pickling import Pickled, describe_fault, pack
@@ -137,12 +137,23 @@ def _prepared(grant: Grant, is_remote: bool) -> Grant:
 
 def _plain(value: object) -> Pickled:
     try:
-        body = encode(value)
+        body = encode(value, _numpy_writer())
+        if len(body) <= MAX_PAYLOAD:
+            return Pickled(body, {})
     except Refused as refusal:
         raise Refused(f"a confined worker can return only plain data, and {refusal}") from None
-    if len(body) > MAX_PAYLOAD:
-        raise Refused(f"a confined worker can return at most {show_size(MAX_PAYLOAD)}: write more to a file")
-    return Pickled(body, {})
+    except OverflowError:
+        pass
+    raise Refused(f"a confined worker can return at most {show_size(MAX_PAYLOAD)}: write more to a file")
+
+
+def _numpy_writer() -> WriteNumpy | None:
+    # A thread that the task left may be half way through importing it.
+    if not hasattr(sys.modules.get("numpy"), "ndarray"):
+        return None
+    from ralx_workers.wire.numpy_values import Writer
+
+    return Writer()
 
 
 def _exit_in_pickling(escape: SystemExit) -> Outcome:
