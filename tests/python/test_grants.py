@@ -1,11 +1,13 @@
 """`ralx.Grant`: what it takes, and what it lets a task or a run do."""
 
 import copy
+import multiprocessing
 import os
 import pickle
 import socket
 import subprocess
 import sys
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ import pytest
 import ralx
 from python.programs import output_of
 from ralx import Grant
+from sandbox.machines import Machine, Site
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +25,13 @@ def folders(tmp_path, monkeypatch):
     for name in ("data", "out", "home"):
         os.mkdir(name)
         Path(name, "file").write_text(name)
+
+
+@pytest.fixture
+def namespaces():
+    with Site(Machine()) as site:
+        if not site.has_namespaces:
+            pytest.skip("this machine allows no user namespaces")
 
 
 @pytest.fixture
@@ -160,3 +170,32 @@ def test_python_has_what_it_needs_under_the_narrowest_grant():
 
     with ralx.Executor(1, capabilities=Grant(read=[], offline=True)) as pool:
         assert pool.submit(task).result() == [1, True, 0]
+
+
+def test_multiprocessing_works_with_something_writable(namespaces):
+    def task():
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.map(abs, [-1, -2])
+
+    with ralx.Executor(1, capabilities=Grant(read=[], write="out")) as pool:
+        assert pool.submit(task).result() == [1, 2]
+
+
+def test_only_the_listed_hosts_are_reached(namespaces):
+    def fetch(address):
+        from urllib.request import urlopen
+
+        return urlopen(f"http://{address}/data/file", timeout=20).read()
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Quiet) as server, ralx.Executor(1) as pool:
+        address = f"127.0.0.1:{server.server_port}"
+        closed = pool.with_options(capabilities=Grant(hosts=[])).submit(fetch, address)
+        assert closed.exception().type_name == "urllib.error.URLError"
+        opened = pool.with_options(capabilities=Grant(hosts=address, read=[])).submit(fetch, address)
+        server.timeout = 20
+        server.handle_request()
+        assert opened.result() == b"data"
