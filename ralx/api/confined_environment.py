@@ -2,11 +2,12 @@
 
 import os
 from functools import lru_cache
+from multiprocessing import process
 from typing import TYPE_CHECKING
 
 from ralx_workers import system
 from ralx_workers.sandbox import caches
-from ralx_workers.sandbox.policy import Grant
+from ralx_workers.sandbox.policy import FileRules, Grant
 from ralx_workers.wire.surroundings import variables_of
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ def adopt(grant: Grant, caller: "CallerEnvironment") -> None:
         os.environ.update({name: os.environ[name] for name in initial & os.environ.keys()})
         system.erase_initial_variables({*map(os.fsencode, initial)})
     os.environ.update(caches.variables(grant, os.environ))
+    # A manager and a forkserver make their sockets in a temporary folder, and the grant may allow none.
+    rules, usual = FileRules(grant), (os.environ.get("TMPDIR") or "/tmp", "/tmp", ".")
+    if all(rules.judge("write", os.path.realpath(folder)) for folder in usual):
+        vars(process.current_process())["_config"]["tempdir"] = "/dev/shm"
 
 
 def _as_text(variables: dict[bytes, bytes]) -> dict[str, str]:

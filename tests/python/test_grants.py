@@ -174,8 +174,9 @@ def test_python_has_what_it_needs_under_the_narrowest_grant():
 
 def test_multiprocessing_works_with_something_writable(namespaces):
     def task():
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            return pool.map(abs, [-1, -2])
+        context = multiprocessing.get_context("fork")
+        with context.Pool(1) as pool, context.Manager() as manager:
+            return manager.list(pool.map(abs, [-1, -2]))[:]
 
     with ralx.Executor(1, capabilities=Grant(read=[], write="out")) as pool:
         assert pool.submit(task).result() == [1, 2]
