@@ -180,6 +180,8 @@ def test_multiprocessing_works_with_something_writable(namespaces):
 
     with ralx.Executor(1, capabilities=Grant(read=[], write="out")) as pool:
         assert pool.submit(task).result() == [1, 2]
+        nested = pool.submit(lambda: ralx.spawn(task, capabilities=Grant(write="out")).result())
+        assert nested.result() == [1, 2]
 
 
 def test_only_the_listed_hosts_are_reached(namespaces):

@@ -34,6 +34,12 @@ def ruleset(hidden: Sequence[str], known: Sequence[str]) -> landlock.Ruleset:
     return _last[1]
 
 
+def forget() -> None:
+    """The ruleset was closed with every other descriptor, and this process may be confined again."""
+    global _last
+    _last = None
+
+
 @cache
 def consoles() -> list[str]:
     """The machine's own screens and keyboards, where this user can read them."""

@@ -46,6 +46,7 @@ def confine(
         )
     abilities = apply_base_rules(base_rules_of(grant, files), network, is_forker=False)
     Confinement(grant, files, abilities, is_scoped=True).enter(keep)
+    carving.forget()
 
 
 def apply_base_rules(
