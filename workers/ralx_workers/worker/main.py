@@ -106,13 +106,14 @@ def _confine(
         namespaces: tuple[int, ...] = ()
         is_offline |= any(layer.offline for layer in grant)
         try:
-            whole += (grant := _prepared(grant, start.is_remote))
+            outer, grant = whole, _prepared(grant, start.is_remote)
+            whole += grant
             if any(layer.hosts is not None for layer in grant):
                 from ralx_workers.sandbox.network.callables import CallableNetwork
 
                 network = network or CallableNetwork(start.network)
                 grant, namespaces = network.route(grant, again=depth > 0, is_offline=is_offline)[:2]
-            confine(grant, keep=(fd, *(network.keep if network else ())), again=depth > 0, network=namespaces)
+            confine(grant, keep=(fd, *(network.keep if network else ())), outer=outer, network=namespaces)
         except Unenforceable as refusal:
             raise TaskFailed(126, str(refusal)) from None
     return whole, network

@@ -71,8 +71,10 @@ def _beside(hidden: Sequence[str], folders: Sequence[str], known: Sequence[str])
                 if entry.is_dir() or entry.stat()[stat.ST_INO : stat.ST_DEV + 1] not in files:
                     rules.allow(entry.path, _RIGHTS)
         for path in known:
-            if path not in left_out and os.path.isdir(path) and not inside(path, hidden):
-                rules.allow(path, _RIGHTS)
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                is_link = os.lstat(path)[stat.ST_INO : stat.ST_DEV + 1] in files
+                if not (path in left_out or is_link or inside(path, hidden)):
+                    rules.allow(path, _RIGHTS)
     except BaseException:
         os.close(rules.fd)
         raise

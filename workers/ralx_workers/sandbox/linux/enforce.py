@@ -27,22 +27,28 @@ _GENERATIONS = 8
 
 
 def confine(
-    grant: Grant, *, keep: Iterable[int] = (), again: bool = False, network: Sequence[int] = ()
+    grant: Grant, *, keep: Iterable[int] = (), outer: Grant = (), network: Sequence[int] = ()
 ) -> None:
     """Confine this process, which must have one thread, and close every descriptor but 0-2 and `keep`.
 
-    `again` says that it is confined already, and so can mount nothing. `network` is what `namespaces.create`
-    gave. After `Unenforceable` the process is partly confined, and should only report that and exit.
+    Under an `outer` grant it is confined already, and can mount nothing. `network` is from
+    `namespaces.create`. After `Unenforceable` the process is partly confined: it should say so and exit.
     """
     with _or_unenforceable():
         require_proc()
     if len(os.listdir("/proc/self/task")) > 1:
         raise Unenforceable("a process with several threads cannot be confined: confine it before they start")
     files = trees.fold(grant)
-    if again and files.mounts.needed_for:
+    if outer and files.mounts.needed_for:
         raise Unenforceable(
             f"a confined callable cannot add what needs a mount, such as {files.mounts.needed_for}: "
             "put it in the outermost spawn's capabilities, or allow only the folders beside it"
+        )
+    if outer:  # A carved ruleset must be told of these, since the folders above them may be unlistable.
+        before = trees.fold(outer)
+        files = files._replace(
+            read=trees.common([(*files.read,), (*before.read,)]),
+            write=trees.common([(*files.write,), (*before.write,)]),
         )
     abilities = apply_base_rules(base_rules_of(grant, files), network, is_forker=False)
     Confinement(grant, files, abilities, is_scoped=True).enter(keep)
@@ -123,7 +129,8 @@ class Confinement:
         with _or_unenforceable():
             self._capabilities = _capabilities(_DAC_OVERRIDE if files.has_tools and not os.geteuid() else 0)
             programs, hidden = executables.runnable(grant, program), _hidden(files, abilities)
-            self._carved = carving.ruleset(hidden, files.read + files.write) if hidden else None
+            known = [*files.read, *files.write, *abilities.private, *_DEVICES]
+            self._carved = carving.ruleset(hidden, known) if hidden else None
             # Even with no rule on files, a domain keeps ptrace and /proc/PID/mem away from other processes.
             # At ABI 1 it also refuses renames between folders, so a user namespace does the job instead.
             self._needs_domain = (
