@@ -54,6 +54,12 @@ class SessionFlags(NamedTuple):
             raise click.exceptions.Exit(2) from None
         return self._replace(capabilities=("workspace",))
 
+    def confinement(self) -> str:
+        """The profiles and what widens them, in the words of the command line."""
+        allowed = {"write": self.allow_write, "host": self.allow_host, "env": self.allow_env}
+        flags = " ".join(f"--allow-{kind} {value}" for kind, values in allowed.items() for value in values)
+        return ", ".join(self.capabilities) + (f", with {flags}" if flags else "")
+
     def chosen_cluster(self, preload: tuple[str, ...] = FAMILIES) -> Cluster | None:
         """Raises `OSError`."""
         return cluster_at(self.cluster, self.lost_after or LOST_AFTER, preload) if self.cluster else None

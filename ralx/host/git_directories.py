@@ -9,7 +9,7 @@ from ralx.runtime.grants.paths import pointed_to, text_of, working_tree
 from ralx_workers.sandbox.policy import is_under
 
 _MOST_FILES = 200
-"""A bound on the submodules and included files that are looked at."""
+"""A bound on the included files that are read."""
 
 
 class Repository(NamedTuple):
@@ -61,6 +61,9 @@ def run_later(cwd: str, env: Mapping[str, str]) -> list[str]:
         for place in _settings(text_of(f"{module}/config"), "core", "worktree"):
             checkout = os.path.realpath(os.path.join(module, place))
             found += [*_present([f"{checkout}/.git"]), *_configured(checkout, [f"{module}/config"], env)]
+    for place in _settings(text_of(f"{tree}/.gitmodules"), "submodule", "path"):
+        if os.path.isdir(embedded := os.path.join(tree, place, ".git")):
+            found += _in_directory(embedded)
     return [*found, *named_by_settings(Repository(tree, own, common), env)]
 
 

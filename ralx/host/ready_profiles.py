@@ -90,10 +90,10 @@ def _as_workspace(
     kept: list[str] = []
     if profile_files is not None:
         kept = [*git_directories.run_later(cwd, os.environ), *_of_ralx(), *profile_files]
-    # Naming a parent of the project, or of a Git directory, is not asking for its hooks to be writable.
+    # Naming the project, or a parent of it or of a Git directory, does not open its hooks.
     names = {os.path.realpath(path) for path in (*kept, *guarded)}
     lifted = [
-        path for path in added if path in names or (_is_in_git_directory(path) and not is_under(cwd, path))
+        path for path in added if (path in names or _is_in_git_directory(path)) and not is_under(cwd, path)
     ]
     read_only = _protected(kept, writable, lifted, own)
     guarded = _protected(guarded, git, lifted, own)
@@ -101,7 +101,11 @@ def _as_workspace(
         fs=Files(("/",), writable),
         tools=tools_for(cwd)._replace(git=git, guarded=_plain(guarded)),
         read_only=_plain(read_only),
-        placeholders=tuple(path for path in dict.fromkeys((*guarded, *read_only)) if _may_be_missing(path)),
+        placeholders=tuple(
+            path
+            for path in dict.fromkeys((*guarded, *read_only))
+            if path.endswith("/") or _may_be_missing(path)
+        ),
     )
 
 
@@ -133,7 +137,7 @@ def _protected(
         if os.path.islink(plain):
             found.append(os.path.join(os.path.realpath(os.path.dirname(plain)), os.path.basename(plain)))
         is_folder = path != plain
-        while not os.path.lexists(os.path.dirname(real)):
+        while _may_be_missing(os.path.dirname(real)):
             real, is_folder = os.path.dirname(real), True
         found.append(real + "/" * is_folder)
     return [path for path in found if inside(path, writable)]
@@ -147,7 +151,7 @@ def _may_be_missing(path: str) -> bool:
     """One that is there may be another run's placeholder."""
     from ralx_workers.sandbox import placeholders
 
-    return not os.path.lexists(path.rstrip("/")) or placeholders.is_placeholder(path)
+    return not os.path.lexists(path) or placeholders.is_placeholder(path)
 
 
 def _is_in_git_directory(path: str) -> bool:

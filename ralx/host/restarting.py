@@ -11,6 +11,7 @@ from ralx.runtime.grants.denials import summary
 from ralx_workers import Refused, WorkerInfo, visible
 from ralx_workers.client.named_session import NamedSession
 from ralx_workers.sandbox.policy import Grant
+from ralx_workers.sandbox.secret_files import with_this_machines
 
 
 def recipe_of(session: NamedSession, job: WorkerInfo) -> Recipe:
@@ -49,7 +50,7 @@ def restart_job(
     say(f"  in {_quoted(recipe.cwd)}, {'under this grant:' if recipe.grant else 'with no grant'}")
     for layer in recipe.grant:
         say(visible(f"  {layer.origin}: {summary(layer)}"))
-    return start_job(session, recipe, env, needs, old.id)
+    return start_job(session, recipe._replace(grant=with_this_machines(recipe.grant)), env, needs, old.id)
 
 
 def _need(session: NamedSession, jobs: list[WorkerInfo], old: WorkerInfo, label: str) -> WorkerInfo:

@@ -2,12 +2,14 @@
 
 import json
 import socket
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from cluster.dask_processes import Dask
 from harness import ralx, read_events
+from ralx import Executor
 from ralx.cli.job_table import job_table
 from ralx.host.config import starting_shell
 from ralx.host.notices import boundary_turn
@@ -54,6 +56,21 @@ def test_a_worker_has_its_machines_environment_and_what_the_script_set(shared):
         "ended one,,,",
         "alias one,,,alias",
     ], ran.stderr
+
+
+def test_no_secrets_hides_those_of_the_machine_too(tmp_path):
+    (tmp_path / "home/.ssh").mkdir(parents=True)
+    (tmp_path / "home/.ssh/id").write_text("classified")
+    look = 'echo "$PLACE,$ITS_TOKEN,$SECRET,$(cat ~/.ssh/id 2>&-)"'
+    script = f"let seen = await !{{spawn {{ let line = sh -c '{look}'; return $line }}}}; echo $seen[value]"
+    with Dask(tmp_path) as dask:
+        dask.add_worker("one", env={"PLACE": "one", "ITS_TOKEN": "its", "HOME": str(tmp_path / "home")})
+        ran = ralx("--cluster", dask.address, "--capabilities", "no-secrets", "-c", script, env=HOST)
+        assert ran.stdout == "one,,,\n", ran.stderr
+        with Executor(cluster=dask.address) as pool:
+            assert pool.submit(subprocess.getoutput, look).result() == "one,its,,classified"
+            hiding = pool.with_options(capabilities="no-secrets")
+            assert hiding.submit(subprocess.getoutput, look).result() == "one,,,"
 
 
 def test_the_shell_that_is_sent_holds_nothing_of_the_hosts_environment(monkeypatch):

@@ -10,7 +10,7 @@ from ralx.cli.job.starting import default_label
 from ralx.host.command_job import CommandTask
 from ralx.host.named import attach
 from ralx.host.recipe import Recipe
-from ralx_workers.sandbox.policy import Files, Layer, Programs
+from ralx_workers.sandbox.policy import Files, Layer, Programs, Secrets, Tools
 from shell.gates import Gate
 
 WORDS = [b"", b"~", b"$x", b"*", b"a\nb", b"\xff\xfe", b"--", b"-c", b"'\"", b"--session"]
@@ -174,6 +174,39 @@ def test_a_damaged_recipe_is_refused():
     for data in (*damaged(STORED), *({**STORED, **change} for change in unusable)):
         with pytest.raises(ValueError, match=r"`|must be|no command"):
             Recipe.from_data(data)
+
+
+def test_a_layers_later_fields_are_stored_only_if_set_and_are_checked():
+    fields = {
+        "hosts": ("example.org:443",),
+        "read_only": ("/r",),
+        "secrets": Secrets(("/s",), ("A",)),
+        "sockets": ("/k",),
+        "tools": Tools("/c", ("/g",), ("/g/config",)),
+        "is_ready": True,
+        "placeholders": ("/g/hooks/",),
+    }
+    for name, value in (*fields.items(), ("hosts", ()), ("secrets", Secrets()), ("tools", Tools())):
+        recipe = FULL._replace(grant=(FULL.grant[0]._replace(**{name: value}),))
+        (stored,) = recipe.to_data()["grant"]
+        assert stored.keys() - STORED["grant"][0].keys() == {name}
+        assert Recipe.from_data(recipe.to_data()) == recipe
+        for bad in (*damaged(stored[name]), None, ["no place"]):
+            with pytest.raises(ValueError, match="`"):
+                Recipe.from_data({**STORED, "grant": [{**stored, name: bad}]})
+    assert FULL._replace(grant=(FULL.grant[0]._replace(network="n"),)).to_data() == STORED
+    assert {*Layer._fields} == {*fields, *STORED["grant"][0], "network"}
+
+
+def test_a_job_gets_no_secret_when_it_starts_or_restarts(jobs):
+    env = {"HOME": str(jobs.home / "user"), "A_TOKEN": "a", "B_TOKEN": "b"}
+    flags = "--label", "w", "--capabilities", "no-secrets", "--allow-env", "B_TOKEN"
+    jobs.start(*flags, "sh", "-c", 'echo "[$A_TOKEN$B_TOKEN]"; cat ~/.pgpass 2>&-; true', env=env)
+    assert jobs("log", "-f", "w").stdout == "[b]\n"
+    (jobs.home / "user").mkdir()
+    (jobs.home / "user/.pgpass").write_text("classified")
+    jobs("restart", "w", env=env)
+    assert jobs("log", "-f", "w").stdout == "[b]\n"
 
 
 def test_the_default_label_is_the_start_of_the_command():

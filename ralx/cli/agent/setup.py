@@ -26,7 +26,7 @@ class AgentSetup(NamedTuple):
     def agent(self, session: HostSession, display: AgentDisplay, *, is_headless: bool) -> Agent:
         from ralx.agent.providers.retrying import RemoteModel
 
-        confinement = ", ".join(self.flags.capabilities) if session.shell.grant else "none"
+        confinement = self.flags.confinement() if session.shell.grant else "none"
         system = (
             f"{guide()}\n## This session\n\n"
             f"It starts in {session.shell.cwd!r}. Capability profiles in force: {confinement}. "

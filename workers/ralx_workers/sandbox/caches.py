@@ -14,6 +14,7 @@ from ralx_workers.sandbox.trees import inside
 _PLACES = {
     "XDG_CACHE_HOME": ("", "~/.cache"),
     "UV_CACHE_DIR": ("uv", "xdg/uv"),
+    "UV_TOOL_DIR": ("uv-tools", "~/.local/share/uv/tools"),
     "PIP_CACHE_DIR": ("pip", "xdg/pip"),
     "npm_config_cache": ("npm", "~/.npm"),
     "NPM_CONFIG_CACHE": ("npm", None),
@@ -112,7 +113,7 @@ def _changes(grant: Grant, cache: str, values: tuple[str | None, ...]) -> dict[s
             and not _may_write(grant, os.path.realpath(real))
         ):
             changes[name] = os.path.join(cache, place).rstrip("/")
-            for linked in _LINKED.get(name, "").split():
+            for linked in (*_LINKED.get(name, "").split(), *_writable_in(grant, os.path.realpath(real))):
                 _link(f"{real}/{linked}", f"{changes[name]}/{linked}")
     options, repository = env.get("MAVEN_OPTS", ""), f"{home}/.m2/repository"
     # Maven splits its options at spaces. From 3.9 it also reads the repositories in the tail.
@@ -133,6 +134,14 @@ def _may_write(grant: Grant, real: str) -> bool:
         for layer in grant
         if layer.fs is not None
     )
+
+
+def _writable_in(grant: Grant, folder: str) -> list[str]:
+    """The parts of one of the user's caches that the grant names, so that tools still find them."""
+    named = {
+        path for layer in grant if layer.fs for path in layer.fs.write if os.path.dirname(path) == folder
+    }
+    return [os.path.basename(path) for path in named if _may_write(grant, path)]
 
 
 def _link(target: str, path: str) -> None:

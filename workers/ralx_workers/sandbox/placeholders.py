@@ -26,10 +26,12 @@ _locks: dict[str, int] = {}
 
 def is_placeholder(path: str) -> bool:
     try:
-        found = os.lstat(path.rstrip("/"))
+        if (found := os.lstat(path.rstrip("/"))).st_mtime != _MARK:
+            return False
+        # A command can give any folder that time.
+        return not os.listdir(path) if stat.S_ISDIR(found.st_mode) else found.st_size <= 2
     except OSError:
         return False
-    return found.st_mtime == _MARK and (stat.S_ISDIR(found.st_mode) or found.st_size <= 2)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ _IF_PRESENT = {
         .kaggle .conda/tokens .rattler/credentials.json
         .pgpass .pg_service.conf .postgresql .my.cnf
         .mylogin.cnf .mongodb .msmtprc .fetchmailrc .smbcredentials
-        .password-store .pki .gnome2/keyrings .1password .putty .age .ecryptfs
+        .password-store .pki .gnome2/keyrings .1password .putty .Xauthority .age .ecryptfs
         .claude.json .claude.json.backup .gemini/oauth_creds.json .gemini/.env .qwen/oauth_creds.json
         .mozilla .thunderbird .librewolf .waterfox .zen
         snap/firefox snap/chromium snap/brave snap/opera snap/thunderbird snap/bitwarden
@@ -122,13 +122,14 @@ def listed(env: Mapping[str, str], cwd: str) -> tuple[str, ...]:
     always = [*_places(_ALWAYS, homes[:1], env)]
     homes += _other_homes() if os.geteuid() == 0 else ()
     maybe = [*_places(_ALWAYS, homes, env), *_places(_IF_PRESENT, homes, env), *_of_the_machine(env)]
-    named = [
+    # A value that names no file may be the secret itself, and a journal keeps this list.
+    maybe += [
         os.path.join(cwd, part)
         for name in _VARIABLES.split()
         for part in env.get(name, "").split(":")
         if part
     ]
-    found = [*always, *named, *filter(os.path.lexists, maybe)]
+    found = [*always, *filter(os.path.lexists, maybe)]
     found += filter(_holds_a_login, _places(_IF_THEY_HOLD_A_LOGIN, homes, env))
     found += [target for home in homes for target in _linked_from(f"{home}/.ssh")]
     spellings = {spelling for path in found for spelling in (os.path.normpath(path), os.path.realpath(path))}
@@ -138,7 +139,7 @@ def listed(env: Mapping[str, str], cwd: str) -> tuple[str, ...]:
 
 
 def with_this_machines(grant: Grant) -> Grant:
-    """For a grant that was made on another machine, where the home directory may be elsewhere."""
+    """For a grant that was made earlier, or on another machine, where the home may be elsewhere."""
     if all(layer.secrets is None for layer in grant):
         return grant
     own = listed(os.environ, "/")
