@@ -79,6 +79,20 @@ def test_a_full_context_is_a_clear_stop(tmp_path):
     assert "8192 tokens" in ran.stderr and "split the task" in ran.stderr
 
 
+def test_under_no_secrets_agents_keep_their_key_and_their_shells_get_none(tmp_path):
+    def look(name):
+        return Use("ral", cmd=f"sh -c 'echo \"[$A_TOKEN$B_TOKEN]\"' > {name}")
+
+    calls = Say(look("own"), Use("agent", prompt="the errand", title="aide", mode="sync"))
+    script = {"go": [calls, "Done."], "the errand": [Say(look("aides")), "Errand run."]}
+    flags = "--capabilities", "workspace,no-secrets", "--allow-env", "B_TOKEN"
+    env = {"A_TOKEN": "a", "B_TOKEN": "b", "HOME": str(tmp_path / "home")}
+    ran, server = headless(by_prompt(script), *flags, "-p", "go", cwd=tmp_path, env=env)
+    assert ran[:2] == (0, "Done.\n"), ran.stderr
+    assert (tmp_path / "own").read_text() == (tmp_path / "aides").read_text() == "[b]\n"
+    assert "in force: workspace,no-secrets, with --allow-env B_TOKEN." in server.request(1).system
+
+
 def test_a_sync_agent_that_fails_is_one_line_and_one_that_never_starts_says_why(tmp_path):
     calls = Say(Use("agent", prompt="the errand", title="aide"), Use("agent", title="idle"))
     script = {"go": [calls, "Gave up."], "the errand": [Refuse(400, "not today")]}
