@@ -7,6 +7,8 @@ from typing import Protocol
 from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
 from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession
+from ralx.ui.diagnostics import hint_lines
+from ralx.ui.layout import plain
 from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault, Refused
 
 MAX_STEPS = 100
@@ -40,7 +42,8 @@ class Notices:
         """Whether they call for a model call. A cancellation alone does not (D12)."""
 
     def add(self, turn: BoundaryTurn) -> None:
-        self.texts.append(f"{turn.notice}\n{turn.reply}" if turn.reply else turn.notice)
+        more = turn.reply or plain(hint_lines(turn.hint)).removesuffix("\n")
+        self.texts.append(f"{turn.notice}\n{more}" if more else turn.notice)
         self.is_waking |= turn.outcome is None or not turn.outcome.is_quiet
 
     def take(self) -> list[str]:

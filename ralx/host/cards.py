@@ -77,8 +77,10 @@ def decode(surfaced: Surfaced) -> Card | Io:
 
 def _io(value: Data) -> Io | None:
     match value:
-        case Variant("exec", {"argv": argv, "status": int(status)}) if _is_lines(argv):
-            return Io("exec", argv, f"status {status}", status == 0)
+        case Variant("exec", {"argv": argv, "status": int(status), **more}) if _is_lines(argv):
+            hosts: Data = more.get("refused_hosts")
+            refusal = f", refused {' '.join(hosts)}" if _is_lines(hosts) else ""
+            return Io("exec", argv, f"status {status}{refusal}", status == 0)
         case Variant("read", {"path": str(path)}):
             return Io("read", [path], "", True)
         case Variant("write", {"path": str(path), "mode": str(mode), "outcome": str(outcome)}):

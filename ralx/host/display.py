@@ -22,6 +22,8 @@ class BoundaryTurn(NamedTuple):
     stdout_tail: bytes = b""
     is_retired: bool = False
     """A service that was stopped because the session closed. Unless it has cards, there is nothing to say."""
+    hint: str = ""
+    """If it failed because of its grant, which part of it and how to allow that."""
 
 
 class NotShown(Exception):

@@ -2,7 +2,9 @@
 
 from ralx.host.cards import decode
 from ralx.host.display import BoundaryTurn
-from ralx_workers import Cause, Delivery, Outcome, on_machine, show_duration
+from ralx_workers import Cause, Delivery, Outcome, Variant, abridged, on_machine, show_duration
+
+_LONGEST_HINT = 2000
 
 
 def boundary_turn(delivery: Delivery) -> BoundaryTurn:
@@ -15,7 +17,16 @@ def boundary_turn(delivery: Delivery) -> BoundaryTurn:
     items = [decode(surfaced) for surfaced in values]
     return BoundaryTurn(
         text, worker, label, outcome, items, elapsed, stderr_tail, reply, stdout_tail, delivery.is_retired
-    )
+    )._replace(hint=_grants_hint(outcome))
+
+
+def _grants_hint(outcome: Outcome | None) -> str:
+    """Nobody may ever await the job, and see its hint that way. A command that ran has no other kind."""
+    match outcome:
+        case Outcome(detail=[_, Variant(reason), str(hint), *_], message=message):
+            if reason in ("exited", "signaled") or ": denied by " in message or "--allow-" in hint:
+                return abridged(hint, _LONGEST_HINT, lambda _: "…")
+    return ""
 
 
 def notice(label: str, outcome: Outcome | None, ceiling: float | None, kind: str = "spawn") -> str:

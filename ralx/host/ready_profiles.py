@@ -36,9 +36,11 @@ def layer(name: str, cwd: str, allowed: Allowances, profile_files: Sequence[str]
     if name in ("workspace", "untrusted"):
         made = _as_workspace(made, cwd, allowed.write, profile_files if name == "untrusted" else None)
     if name in ("no-secrets", "untrusted"):
-        from ralx_workers.sandbox import secret_files
+        from ralx_workers.sandbox import secret_files, secret_variables
 
-        made = made._replace(secrets=Secrets(secret_files.listed(os.environ, cwd), allowed.variables))
+        secrets = Secrets(secret_files.listed(os.environ, cwd), allowed.variables)
+        removed = secret_variables.hidden((made._replace(secrets=secrets),), os.environ)
+        made = made._replace(secrets=secrets._replace(removed_variables=tuple(sorted(removed))))
     if name == "offline" and not allowed.hosts:
         return made._replace(offline=True)
     if name in ("offline", "loopback", "untrusted"):

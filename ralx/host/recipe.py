@@ -133,7 +133,9 @@ def _hosts(data: Data) -> tuple[str, ...]:
 
 
 def _secrets(data: Data) -> Secrets:
-    return Secrets(_paths(data, "paths"), _words(data, "allowed_variables"))
+    return Secrets(
+        _paths(data, "paths"), _words(data, "allowed_variables"), _words(data, "removed_variables")
+    )
 
 
 def _tools(data: Data) -> Tools:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from ralx.host.command_job import start_job
 from ralx.host.named import known_jobs
 from ralx.host.recipe import Recipe
-from ralx.runtime.grants.denials import summary
+from ralx.runtime.grants.summaries import summary
 from ralx_workers import Refused, WorkerInfo, visible
 from ralx_workers.client.named_session import NamedSession
 from ralx_workers.sandbox.policy import Grant

@@ -10,7 +10,7 @@ from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.handlers import find_catch_all
-from ralx.runtime.process.commands import find_program
+from ralx.runtime.paths import find_program
 
 
 class Topic(NamedTuple):

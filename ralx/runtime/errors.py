@@ -93,6 +93,12 @@ class Failure(Exception):
         return (*self.causes, own)
 
 
+class MissingKey(Failure):
+    def __init__(self, key: str, hint: str) -> None:
+        super().__init__(f"key '{key}' not found", hint=hint)
+        self.key = key
+
+
 class Exit(Exception):
     """`exit`: it passes every handler, and ends the run."""
 

@@ -91,3 +91,18 @@ def _directory(cx: Context, path: str, is_read: bool) -> str:
         if not stat.S_ISDIR(os.stat(held).st_mode):
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
     return folded(path)
+
+
+def find_program(cx: Context, name: str) -> str | None:
+    """The file that a command names. One that cannot be run is taken only if nothing else is found."""
+    if "/" in name:
+        path = os.path.join(cx.cwd, environment.expand(name, cx.env))
+        return path if os.path.exists(path) else None
+    unusable = None
+    for directory in cx.env.get("PATH", os.defpath).split(":"):
+        path = f"{directory}/{name}" if directory.startswith("/") else os.path.join(cx.cwd, directory, name)
+        if os.access(path, os.F_OK) and not os.path.isdir(path):
+            if os.access(path, os.X_OK):
+                return path
+            unusable = unusable or path
+    return unusable

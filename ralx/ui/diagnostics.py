@@ -18,9 +18,11 @@ def diagnostic_lines(
     for location, label in diagnostic.related:
         lines += _excerpt(location, "path", "-", label, columns)
     lines += quoted(diagnostic.output)
-    if diagnostic.hint:
-        lines += _hanging(("ok", "  hint: "), ("", diagnostic.hint))
-    return lines
+    return lines + hint_lines(diagnostic.hint)
+
+
+def hint_lines(hint: str | None) -> list[Line]:
+    return _hanging(("ok", "  hint: "), ("", hint)) if hint else []
 
 
 def _hanging(lead: tuple[str, str], text: tuple[str, str]) -> list[Line]:

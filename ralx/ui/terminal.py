@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn, NotShown
 from ralx.syntax.diagnostics import Diagnostic
-from ralx.ui.diagnostics import diagnostic_lines
+from ralx.ui.diagnostics import diagnostic_lines, hint_lines
 from ralx.ui.layout import (
     UNBOUNDED,
     Line,
@@ -146,7 +146,7 @@ class Terminal:
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         has_failed = turn.outcome is not None and outcome_role(turn.outcome) == "bad"
         tail = last_lines(turn.stderr_tail) or last_lines(turn.stdout_tail) if has_failed else []
-        return [notice_line(turn.notice, turn.outcome), *quoted(tail)]
+        return [notice_line(turn.notice, turn.outcome), *quoted(tail), *hint_lines(turn.hint)]
 
     def write_bytes(self, fd: int, data: bytes) -> None:
         with self.above_footer() if self._footer else nullcontext():

@@ -107,7 +107,7 @@ def test_a_confined_command_that_fails_names_the_grant(project):
     ran = ralx("--capabilities", "workspace,offline", "-c", "touch ../outside/f", cwd=project)
     assert ran.status == 1 and not (project / "../outside/f").exists()
     assert f"it ran under the profile workspace: writes only {project}" in ran.stderr
-    assert "it ran under the profile offline: no network" in ran.stderr
+    assert "offline" not in ran.stderr.partition("hint:")[2]
 
 
 @pytest.mark.skipif(not (shutil.which("git") and shutil.which("gcc")), reason="needs git and gcc")

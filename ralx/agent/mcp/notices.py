@@ -3,6 +3,7 @@
 from ralx.agent.clipping import Ends
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
+from ralx.ui.diagnostics import hint_lines
 from ralx.ui.layout import card_lines, lines_of, plain
 from ralx_workers import abridged, visible
 
@@ -32,6 +33,7 @@ def full_notice(turn: BoundaryTurn, name: str | None, *, has_log: bool = False) 
         parts.append(stdout := _tail("stdout", turn.stdout_tail))
         if outcome.kind != "ok" or not stdout:  # unittest and cargo build report on stderr alone.
             parts.append(_tail("stderr", turn.stderr_tail))
+        parts.append(plain(hint_lines(turn.hint)).removesuffix("\n"))
         if name is not None:
             parts.append(
                 f"  (`{'await' if outcome.kind == 'ok' else 'poll'} ${name}` gives its whole result)"

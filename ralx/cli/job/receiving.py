@@ -40,6 +40,8 @@ def wait(target: Target, names: Sequence[str]) -> int:
             if delivery is not None and not outcome.is_quiet:
                 for line in last_lines(delivery.stderr_tail) or last_lines(delivery.stdout_tail):
                     say(line, prefix="  │ ")
+                for line in boundary_turn(delivery).hint.splitlines():
+                    say(line, prefix="  hint: ")
 
     with target.holding(names[0]) as session, Cancellation() as scope:
         ids = dict.fromkeys(target.find(session, name).id for name in names)

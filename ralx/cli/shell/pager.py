@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 from ralx.host.session import HostSession
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.process.commands import find_program
+from ralx.runtime.paths import find_program
 from ralx.runtime.process.processes import run_process
 from ralx.runtime.process.streams import FileSink
 from ralx.runtime.terminal.foreground import Foreground

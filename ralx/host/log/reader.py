@@ -197,7 +197,7 @@ def _record(kind: str, fields: dict[str, Data]) -> ParsedLine | None:
             reply, is_retired = str(fields.get("reply", "")), bool(fields.get("retired"))
             return BoundaryTurn(
                 text, fields.get("worker"), "", None, [], elapsed, stderr, reply, stdout, is_retired
-            )
+            )._replace(hint=str(fields.get("hint", "")))
         case "turn", {"text": str(text)}:
             return Entered(text)
         case "queued" | "born", {

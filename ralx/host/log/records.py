@@ -37,6 +37,8 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
             yield "dropped", {"worker": worker, "why": why}
         case Announced(turn, values):
             more: dict[str, Data] = {"reply": turn.reply} if turn.reply else {}
+            if turn.hint:
+                more["hint"] = turn.hint
             if turn.is_retired:
                 more["retired"] = True
             if turn.outcome is not None and turn.outcome.kind != "ok":

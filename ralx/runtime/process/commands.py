@@ -3,18 +3,20 @@
 import os
 from contextlib import nullcontext
 
-from ralx.runtime import audit, environment
+from ralx.runtime import audit
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, not_runnable, recovered
 from ralx.runtime.handlers import HandlerSet, find_catch_all, find_named, without
-from ralx.runtime.paths import require_directory
+from ralx.runtime.paths import find_program, require_directory
 from ralx.runtime.polling import polled
 from ralx.runtime.process.redirects import Redirects, before_opening, bound
 from ralx.runtime.process.streams import PrefixSink, Sink
 from ralx.runtime.values import List, Value, Variant, describe, option
-from ralx.runtime.values.text import to_text
+from ralx.runtime.values.text import first_few, to_text
 from ralx_workers import signal_name
+
+_HOSTS_SHOWN = 3
 
 
 def dispatch(cx: Context, depth: int, name: str, args: list[Value]) -> Value:
@@ -81,6 +83,7 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
     start = audit.now()
     out, err = PrefixSink(audit.OUTPUT_KEPT), PrefixSink(audit.OUTPUT_KEPT)
     failure = denial = None
+    refused_hosts: list[str] = []
     try:
         with before_opening(cx, redirects):
             path = _locate(cx, name)
@@ -91,14 +94,16 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
                     raise denial
         with bound(cx, redirects) if redirects else nullcontext():
             if cx.trail is None:
-                _run(cx, path, argv, cx.stdout, cx.stderr)
+                _run(cx, path, argv, cx.stdout, cx.stderr, refused_hosts)
             else:
                 out, err = PrefixSink(audit.OUTPUT_KEPT, cx.stdout), PrefixSink(audit.OUTPUT_KEPT, cx.stderr)
                 # Merged streams share one pipe, or watching them would change their order.
-                _run(cx, path, argv, out, out if cx.stderr is cx.stdout else err)
+                _run(cx, path, argv, out, out if cx.stderr is cx.stdout else err, refused_hosts)
     except Exception as error:
         failure = _failure_of_command(error, name)
     status = failure.status if failure else 0
+    for host in refused_hosts:
+        audit.check(cx, "net", "denied", name=name, host=host)
     if cx.trail is not None:
         audit.observe(
             cx,
@@ -113,7 +118,9 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
             stderr_total=err.total,
             error=option(failure and failure.message),
         )
-    refusal = {"denied": denial.message} if denial else {}
+    refusal: dict[str, Value] = {"denied": denial.message} if denial else {}
+    if refused_hosts:
+        refusal["refused_hosts"] = refused_hosts
     cx.port.surface(Variant("exec", {"argv": argv, "status": status, **refusal}), io=True)
     if failure:
         raise failure
@@ -134,41 +141,29 @@ def _os_arguments(cx: Context, name: str, args: list[Value]) -> list[str]:
     return words
 
 
-def _run(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -> None:
+def _run(cx: Context, path: str, argv: list[str], out: Sink, err: Sink, refused_hosts: list[str]) -> None:
+    """It adds to `refused_hosts` however the command ends."""
     from ralx.runtime.process.processes import run_process
 
-    name = argv[0]
-    code = run_process(cx, path, argv, out, err)
     hint = None
-    if code and cx.grant:
-        from ralx.runtime.grants.denials import in_force
+    if any(layer.confines for layer in cx.grant):
+        from ralx.runtime.process.watching import run_watched
 
-        hint = in_force(cx.grant)
+        code, hint = run_watched(cx, path, argv, out, err, refused_hosts)
+    else:
+        code = run_process(cx, path, argv, out, err)
+    name = argv[0]
+    refusal = f"; the grant refused it {first_few(refused_hosts, _HOSTS_SHOWN)}" if refused_hosts else ""
     if code > 0:
-        message = f"{name}: exited with status {code}"
+        message = f"{name}: exited with status {code}{refusal}"
         raise Failure(message, status=code, reason=Variant("exited", code), hint=hint)
     if code < 0:
         raise Failure(
-            f"{name}: killed by signal {-code} ({signal_name(-code)})",
+            f"{name}: killed by signal {-code} ({signal_name(-code)}){refusal}",
             status=128 - code,
             reason=Variant("signaled", -code),
             hint=hint,
         )
-
-
-def find_program(cx: Context, name: str) -> str | None:
-    """The file that a command names. One that cannot be run is taken only if nothing else is found."""
-    if "/" in name:
-        path = os.path.join(cx.cwd, environment.expand(name, cx.env))
-        return path if os.path.exists(path) else None
-    unusable = None
-    for directory in cx.env.get("PATH", os.defpath).split(":"):
-        path = f"{directory}/{name}" if directory.startswith("/") else os.path.join(cx.cwd, directory, name)
-        if os.access(path, os.F_OK) and not os.path.isdir(path):
-            if os.access(path, os.X_OK):
-                return path
-            unusable = unusable or path
-    return unusable
 
 
 def _locate(cx: Context, name: str) -> str:

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from threading import Thread
@@ -13,8 +14,8 @@ from ralx.runtime.environment import for_command
 from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
 from ralx.runtime.process.child import Child
-from ralx.runtime.process.streams import CHUNK, CaptureSink, Sink, StagePipe, pending, ready
-from ralx_workers import Cancellation, Cause, shortage
+from ralx.runtime.process.streams import CHUNK, CaptureSink, Relay, Sink, StagePipe, pending, ready
+from ralx_workers import Cancellation, Cancelled, Cause, shortage
 from ralx_workers.system import Unsupported, open_process, require_pidfd, stop_tree
 
 if TYPE_CHECKING:
@@ -27,12 +28,21 @@ _BRIEF = 0.05
 _LOADER_VARIABLES = ("LD_", "DYLD_", "GCONV_PATH")
 
 
-def run_process(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -> int:
+def run_process(
+    cx: Context,
+    path: str,
+    argv: list[str],
+    out: Sink,
+    err: Sink,
+    started: "Callable[[StartedCommand], None] | None" = None,
+) -> int:
     """Run a program to its end. The result is its exit status, or minus the signal that killed it."""
     pumps: dict[int, Sink] = {}
     try:
         process = _launch(cx, path, argv, out, err, pumps)
         try:
+            if started is not None:
+                started(process.child)
             to_stage = next((sink for sink in (out, err) if isinstance(sink, StagePipe)), None)
             process.follow(pumps, to_stage, cx.scope)
             if cx.terminal is not None:
@@ -40,6 +50,10 @@ def run_process(cx: Context, path: str, argv: list[str], out: Sink, err: Sink) -
             _drain(pumps, cx.scope)
         except BaseException:
             process.tear_down(cx.scope.cause)
+            for fd, sink in pumps.items():
+                if isinstance(sink, Relay):
+                    with suppress(Cancelled):  # Its last words go only as far as there is room.
+                        sink.finish(fd, cx.scope)
             raise
         finally:
             code = process.reap()
@@ -117,7 +131,7 @@ def _launch_failure(name: str, cwd: str, error: OSError) -> Failure:
 
 class _Process:
     def __init__(self, child: "StartedCommand", terminal: "Foreground | None") -> None:
-        self._child = child
+        self.child = child
         self._terminal = terminal
         self._code: int | None = None
         self._resumer: Thread | None = None
@@ -125,23 +139,29 @@ class _Process:
 
     def follow(self, pumps: dict[int, Sink], to_stage: StagePipe | None, scope: Cancellation) -> None:
         """Wait for the exit, copying output. Kill the program if it writes to a stage that has ended."""
-        exit_fd = open_process(self._child.pid)
+        exit_fd = open_process(self.child.pid)
         try:
             watched = {exit_fd, scope.fileno(), *pumps, *([to_stage.reader_ended.fd] if to_stage else [])}
-            while exit_fd not in (woken := ready(*watched, timeout=None if self._resumer else _BRIEF)):
+            relays = {sink.destination: (fd, sink) for fd, sink in pumps.items() if isinstance(sink, Relay)}
+            while exit_fd not in (
+                woken := ready(*watched, broken=relays, timeout=None if self._resumer else _BRIEF)
+            ):
                 scope.check()
                 if not woken:
-                    self._resumer = _resume_when_stopped(self._child.pid)
+                    self._resumer = _resume_when_stopped(self.child.pid)
                 for fd in woken:
                     if fd in pumps:
-                        if not _pump(fd, pumps[fd], CHUNK, scope):
+                        if not pumps[fd].copy_from(fd, CHUNK, scope):
                             watched.remove(fd)
+                    elif fd in relays:
+                        pipe, relay = relays.pop(fd)
+                        relay.cut(pipe)
                     elif to_stage is not None and fd == to_stage.reader_ended.fd:
                         watched ^= {to_stage.reader_ended.fd, to_stage.reader}
                     elif to_stage is not None and fd == to_stage.reader:
                         watched.remove(fd)
                         self.was_cut = True
-                        os.kill(self._child.pid, signal.SIGKILL)
+                        os.kill(self.child.pid, signal.SIGKILL)
         finally:
             os.close(exit_fd)
 
@@ -149,35 +169,30 @@ class _Process:
         """End the program and all below it. A cancelled one is asked first, and given a moment."""
         if self._code is None:
             ask = signal.SIGINT if cause is Cause.INTERRUPTED else signal.SIGTERM
-            stop_tree(self._child.pid, None if cause in (None, Cause.READER_GONE) else ask, COMMAND_GRACE)
+            stop_tree(self.child.pid, None if cause in (None, Cause.READER_GONE) else ask, COMMAND_GRACE)
 
     def reap(self) -> int:
         if self._code is not None:
             return self._code
         if self._resumer is not None and self._resumer.ident is not None:
             self._resumer.join()
-        code = self._code = self._child.wait()
-        orphans.reaped(self._child.pid)
+        code = self._code = self.child.wait()
+        orphans.reaped(self.child.pid)
         if self._terminal is not None:
-            self._terminal.ended(self._child.pid, -code if code < 0 and not self.was_cut else None)
+            self._terminal.ended(self.child.pid, -code if code < 0 and not self.was_cut else None)
         return code
 
 
 def _drain(pumps: dict[int, Sink], scope: Cancellation) -> None:
     for fd, sink in pumps.items():
-        if isinstance(sink, CaptureSink):
-            # A capture reads to the end, so it includes the output of what the program left running.
-            while fd in ready(fd, scope.fileno()) and _pump(fd, sink, CHUNK, scope):
+        if isinstance(sink, Relay):
+            sink.finish(fd, scope)
+        elif sink.reads_to_the_end:
+            while fd in ready(fd, scope.fileno()) and sink.copy_from(fd, CHUNK, scope):
                 scope.check()
             scope.check()
         elif count := pending(fd):
-            _pump(fd, sink, count, scope)
-
-
-def _pump(pipe: int, sink: Sink, count: int, scope: Cancellation) -> bool:
-    data = os.read(pipe, count)
-    sink.write(data, scope)
-    return bool(data)
+            sink.copy_from(fd, count, scope)
 
 
 def _resume_when_stopped(pid: int) -> Thread:

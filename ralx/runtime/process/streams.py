@@ -6,7 +6,8 @@ import select
 import stat
 import sys
 import termios
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Final
 
 from ralx.runtime.errors import Failure
@@ -23,8 +24,29 @@ class Sink:
     """A command inherits a sink's `fd` if there is one. Otherwise its output is copied to `write`."""
 
     fd: int | None = None
+    reads_to_the_end = False
+    """Whether it also waits for the output of what a command left running."""
 
     def write(self, data: bytes, scope: Cancellation) -> None:
+        raise NotImplementedError
+
+    def copy_from(self, pipe: int, count: int, scope: Cancellation) -> int:
+        """Copy at most `count` bytes from a command's pipe, and count them. There are none at its end."""
+        self.write(data := os.read(pipe, count), scope)
+        return len(data)
+
+
+class Relay(Sink):
+    """It stands between one command and a pipe or a socket, which the command must seem to have itself."""
+
+    destination: int
+
+    def cut(self, pipe: int) -> None:
+        """The destination's reader has gone, so the command's next write must fail. `pipe` is then empty."""
+        raise NotImplementedError
+
+    def finish(self, pipe: int, scope: Cancellation) -> None:
+        """The command has ended. Pass on the rest, and let what it left running go on writing."""
         raise NotImplementedError
 
 
@@ -48,8 +70,9 @@ class FileSink(Sink):
             done = self.write_at_once(data) if data else 0
             while done < len(data):
                 self.wait_for_room(scope)
-                # A writable pipe takes this much without blocking.
-                done += os.write(self.fd, data[done : done + select.PIPE_BUF])
+                # A writable pipe takes this much without blocking, unless another writer was quicker.
+                with suppress(BlockingIOError):
+                    done += os.write(self.fd, data[done : done + select.PIPE_BUF])
         except BrokenPipeError:
             raise Cancelled(Cause.READER_GONE) from None
 
@@ -137,6 +160,8 @@ class StagePipe(FileSink):
 class CaptureSink(Sink):
     """Output that will become a value. Past the limit it fails, because a shortened value would be wrong."""
 
+    reads_to_the_end = True
+
     def __init__(self) -> None:
         self.data = bytearray()
 
@@ -163,9 +188,16 @@ class PrefixSink(HeadTail, Sink):
             self._onward.write(data, scope)
 
 
-def ready(*readable: int, writable: int | None = None, timeout: float | None = None) -> list[int]:
-    """Wait until one of the descriptors is ready, and list those that are."""
+def ready(
+    *readable: int, writable: int | None = None, broken: Iterable[int] = (), timeout: float | None = None
+) -> list[int]:
+    """Wait until one of the descriptors is ready, and list those that are.
+
+    One in `broken` is ready only when its other end has been closed.
+    """
     poller = select.poll()
+    for fd in broken:
+        poller.register(fd, 0)
     for fd in readable:
         poller.register(fd, select.POLLIN)
     if writable is not None:

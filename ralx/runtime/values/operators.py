@@ -5,7 +5,7 @@ from math import isfinite
 from typing import NoReturn
 
 from ralx.runtime.context import Context
-from ralx.runtime.errors import ARGUMENT_CHECKS, Failure
+from ralx.runtime.errors import ARGUMENT_CHECKS, Failure, MissingKey
 from ralx.runtime.polling import polled
 from ralx.runtime.values import MAPS, MAX_INT, MIN_INT, List, Map, Value, describe
 from ralx.runtime.values.maps import updated
@@ -93,7 +93,7 @@ def _missing_key(target: Map, key: str) -> Failure:
     from heapq import nsmallest
 
     keys = first_few([f"'{key}'" for key in nsmallest(_KEYS_SHOWN, target)], _KEYS_SHOWN, len(target))
-    return Failure(f"key '{key}' not found", hint=f"the keys are {keys}" if keys else "it has no keys")
+    return MissingKey(key, f"the keys are {keys}" if keys else "it has no keys")
 
 
 def unpack(value: Value, count: int, has_rest: bool) -> list[Value]:

@@ -57,6 +57,8 @@ class Secrets(NamedTuple):
     """Files and folders that cannot be read. Unlike a `deny`, hiding them needs no namespace."""
     allowed_variables: tuple[str, ...] = ()
     """These stay in the environment, whatever they look like."""
+    removed_variables: tuple[str, ...] = ()
+    """For messages: the names that it took from the environment of the person who started ralx."""
 
 
 class Tools(NamedTuple):

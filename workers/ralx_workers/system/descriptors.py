@@ -10,7 +10,7 @@ from functools import cache
 from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, call_libc
 
 # Some builds of Python lack these names.
-_P_PIDFD = 3
+_P_PIDFD, _SPLICE_F_NONBLOCK = 3, 2
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
 _F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW, _F_SEAL_WRITE = 1033, 1, 2, 4, 8
 
@@ -36,6 +36,14 @@ class Wakeup:
     def __del__(self, close: Callable[[int], None] = os.close) -> None:
         if hasattr(self, "fd"):
             close(self.fd)
+
+
+def share_pipe(source: int, target: int, count: int) -> int:
+    """Give one pipe the start of what waits in another, which keeps it too. The count is 0 if it is full."""
+    try:
+        return call_libc("tee", source, target, count, _SPLICE_F_NONBLOCK)
+    except BlockingIOError:
+        return 0
 
 
 def out_of_reach(fd: int) -> int:

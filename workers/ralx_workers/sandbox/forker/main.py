@@ -51,7 +51,7 @@ def main() -> NoReturn:
         if command.group is None and has_own_group:
             command = command._replace(group=os.getpgid(os.getppid()))
         _start(command, files, abilities, *fds)
-        for fd in fds:
+        for fd in reversed(fds):  # The report last: once it ends, only the command holds its streams.
             os.close(fd)
 
 

@@ -1,0 +1,103 @@
+"""What ordinary work cannot do under a grant on this machine, why, and what to do about it.
+
+`ralx doctor` prints the table, and the process that ran a failed command picks a hint from it.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from ralx_workers.sandbox.forker import client
+from ralx_workers.sandbox.linux import landlock
+from ralx_workers.sandbox.linux.namespaces import HOW_TO_PERMIT
+
+_OfFiles: TypeAlias = Literal["git", "rename", "beside a secret", "terminal", "shared memory", "chown"]
+Topic: TypeAlias = (
+    _OfFiles | Literal["unix server", "outside socket", "signal a group", "outside signal", "job control"]
+)
+
+_BY_DUTY: dict[str, tuple[Topic, str, str]] = {
+    "shared_memory": ("shared memory", "use shared memory, as `multiprocessing` does", HOW_TO_PERMIT),
+    "terminals": ("terminal", "open a pseudo-terminal", HOW_TO_PERMIT),
+    "job_control": ("job control", "use job control in a pseudo-terminal", "use a shell without it"),
+    "sockets": ("unix server", "use unix sockets", "use a kernel with Landlock ABI 9"),
+    "group_signals": ("signal a group", "signal its own process group, as `timeout` does", "use Linux 6.12"),
+    "metadata": ("chown", "change owners, or the modes of other users' files", "run as the files' owner"),
+}
+
+
+class Machine(NamedTuple):
+    abi: int
+    no_namespaces: str | None = None
+    """Why it has no user namespaces."""
+    lacking: tuple[tuple[str, str], ...] = ()
+    """The duties of the broker that commands need and cannot have, each with the reason."""
+
+
+class Shortfall(NamedTuple):
+    topic: Topic
+    work: str
+    """It completes "a confined command cannot"."""
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"a confined command cannot {self.work}: {self.cause}\nto do that, {self.fix}"
+
+
+def this_machine() -> Machine:
+    """The first call starts a process. It may raise `OSError` or `Unenforceable`."""
+    found = client.abilities()
+    return Machine(landlock.abi(), found.no_namespaces)
+
+
+def shortfalls(machine: Machine) -> list[Shortfall]:
+    """Where two have one topic, the first includes the second."""
+    return [*_without_broker(machine), *_without_namespaces(machine), *_by_landlock(machine.abi)]
+
+
+def _without_namespaces(machine: Machine) -> Iterator[Shortfall]:
+    if machine.no_namespaces is None:
+        return
+    cause = f"this machine refuses user namespaces ({machine.no_namespaces})"
+    yield Shortfall(
+        "git",
+        "change a repository from a subdirectory or a linked worktree",
+        f"{cause}, which would keep its hooks and config read-only",
+        f"start ralx at the repository's root, or {HOW_TO_PERMIT}",
+    )
+    yield Shortfall(
+        "beside a secret",
+        "remove, rename or read back a file directly in a folder that holds a hidden secret",
+        cause,
+        f"work in a folder below that one, or {HOW_TO_PERMIT}",
+    )
+    yield Shortfall("terminal", "open a pseudo-terminal by its name", cause, HOW_TO_PERMIT)
+    yield Shortfall("shared memory", "make a folder in /dev/shm", cause, f"use TMPDIR, or {HOW_TO_PERMIT}")
+
+
+def _without_broker(machine: Machine) -> Iterator[Shortfall]:
+    for duty, reason in machine.lacking:
+        topic, work, fix = _BY_DUTY[duty]
+        yield Shortfall(topic, work, reason, f"remove that cause, or {fix}")
+
+
+def _by_landlock(abi: int) -> Iterator[Shortfall]:
+    if abi < landlock.REFER_ABI:
+        yield Shortfall(
+            "rename",
+            "rename or link a file into another folder",
+            f"Landlock ABI {abi} refuses that",
+            "copy the file and remove it, as `mv` does, or use Linux 5.19 or later",
+        )
+    yield Shortfall(
+        "outside socket",
+        "connect to the unix socket of a program outside",
+        "that program would act for it without the grant",
+        "the person who starts ralx can name the socket with `--allow-write`",
+    )
+    yield Shortfall(
+        "outside signal",
+        "signal a process outside" if abi >= landlock.SCOPE_ABI else "signal ralx or its parents",
+        "only the commands of one worker, or of the foreground, may signal each other",
+        "use `cancel` for a job, or send the signal from outside the grant",
+    )
