@@ -108,7 +108,7 @@ def test_the_host_cannot_be_signalled_or_reached(site):
     assert site.attempts(OFFLINE, setup, **acts) == {"own_child"}
 
 
-def on_terminal(site, script, typed):
+def on_terminal(site, script, typed, *flags):
     """What a terminal shows when `typed` is sent after the word `ready`, and the status."""
     master, slave = os.openpty()
     with open(master, "r+b", 0) as screen, open(slave, "r+b", 0) as terminal:
@@ -117,7 +117,9 @@ def on_terminal(site, script, typed):
         def control():
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
-        with site.start("-c", script, start_new_session=True, preexec_fn=control, **streams) as process:
+        with site.start(
+            *flags, "-c", script, start_new_session=True, preexec_fn=control, **streams
+        ) as process:
             terminal.close()
             shown = b""
             try:

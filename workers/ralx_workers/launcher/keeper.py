@@ -91,6 +91,7 @@ def main() -> NoReturn:
     system.unblock_signals()  # So that workers find this call ready.
     _reset_signals()
     keeper = os.getpid()
+    system.note_host(os.getppid())
 
     def begin() -> None:
         system.become_subreaper()

@@ -22,16 +22,18 @@ else:
         "files": "birth_time descriptor_named descriptor_path held_file held_name inherited_descriptors "
         "is_mount_point name_file unnamed_file",
         "locks": "lock_within",
-        "peers": "HIDDEN Difference compare_confinement is_server name_as_server",
+        "peers": "HIDDEN Difference compare_confinement descriptor_fields is_server name_as_server "
+        "status_fields",
         "process_info": "borrows_memory cpu_count cpu_time erase_initial_variables initial_environment "
         "mapping_at mount_points_elsewhere offer_to_oom_killer open_files open_status pending_in "
         "pending_signals resident_size shared_mappings thread_names",
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
         "sealed_files": "map_privately sealed_file",
-        "threads": "fit_to_stack start_thread",
-        "trees": "adopting_nobody become_subreaper boot_ticks children has_ended kill_stray kill_trees "
-        "open_children signal_process stat_fields stop_tree sweep thread_children walk_trees",
+        "threads": "fit_to_stack only_capabilities start_thread",
+        "trees": "adopting_nobody become_subreaper boot_ticks children has_ended host_pid kill_stray "
+        "kill_trees note_host open_children signal_process stat_fields stop_tree sweep thread_children "
+        "walk_trees",
     }
 
     def __getattr__(name):

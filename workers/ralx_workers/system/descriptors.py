@@ -7,10 +7,10 @@ import struct
 from collections.abc import Callable
 from functools import cache
 
-from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_OPEN, call_libc
+from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_GETFD, SYS_PIDFD_OPEN, call_libc
 
 # Some builds of Python lack these names.
-_P_PIDFD, _SPLICE_F_NONBLOCK = 3, 2
+_P_PIDFD, _PIDFD_THREAD, _SPLICE_F_NONBLOCK = 3, os.O_EXCL, 2
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
 _F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW, _F_SEAL_WRITE = 1033, 1, 2, 4, 8
 
@@ -70,9 +70,14 @@ def umask() -> int:
         os.close(fd)
 
 
-def open_process(pid: int) -> int:
+def open_process(pid: int, *, is_thread: bool = False) -> int:
     """A pidfd, which is readable once the process has ended, and never means a later owner of the pid."""
-    return call_libc("syscall", SYS_PIDFD_OPEN, pid, 0)
+    return call_libc("syscall", SYS_PIDFD_OPEN, pid, _PIDFD_THREAD if is_thread else 0)
+
+
+def copy_descriptor(pidfd: int, fd: int) -> int:
+    """A copy of another process's descriptor. It takes the right to trace that process."""
+    return call_libc("syscall", SYS_PIDFD_GETFD, pidfd, fd, 0)
 
 
 def reap_process(pidfd: int) -> None:

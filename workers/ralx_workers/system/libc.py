@@ -11,7 +11,7 @@ from functools import cache
 from signal import SIG_SETMASK
 
 # These have one number on all the architectures below.
-SYS_PIDFD_SEND_SIGNAL, SYS_PIDFD_OPEN = 424, 434
+SYS_PIDFD_SEND_SIGNAL, SYS_PIDFD_OPEN, SYS_PIDFD_GETFD = 424, 434, 438
 
 # By Python's architecture, which differs from the kernel's for a 32-bit build. The call -1 gives ENOSYS.
 SYS_MEMFD_CREATE, SYS_PWRITEV2, SYS_STATX = {

@@ -31,9 +31,9 @@ def compare_confinement(pid: int) -> Difference | None:
     require_own_proc()
     if not pid:
         return Difference("unknown", "another pid namespace")
-    own, own_view = _status("self"), _view("self")
+    own, own_view = status_fields("self"), _view("self")
     try:
-        other = _status(pid)
+        other = status_fields(pid)
         if how := _lacks(other, own):
             return Difference("other", how)
         if how := _lacks(own, other):
@@ -65,9 +65,18 @@ def is_server(pid: int) -> bool:
         return False
 
 
-def _status(pid: int | str) -> dict[bytes, bytes]:
-    with open(f"/proc/{pid}/status", "rb", buffering=0) as status:
-        return dict(line.partition(b":")[::2] for line in status.readall().split(b"\n"))
+def status_fields(pid: int | str) -> dict[bytes, bytes]:
+    """The rows of /proc/PID/status. A thread's id will do."""
+    return _fields(f"/proc/{pid}/status")
+
+
+def descriptor_fields(pid: int | str, fd: int) -> dict[bytes, bytes]:
+    return _fields(f"/proc/{pid}/fdinfo/{fd}")
+
+
+def _fields(path: str) -> dict[bytes, bytes]:
+    with open(path, "rb", buffering=0) as file:
+        return dict(line.partition(b":")[::2] for line in file.readall().split(b"\n"))
 
 
 def _lacks(one: dict[bytes, bytes], other: dict[bytes, bytes]) -> str | None:

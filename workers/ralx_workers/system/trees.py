@@ -21,6 +21,18 @@ _PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 36, 37
 _PATIENCE = 1.0
 
 _pausing = _thread.allocate_lock()
+_host: int | None = None
+
+
+def note_host(pid: int) -> None:
+    """This process, and every fork of it, works for that one."""
+    global _host
+    _host = pid
+
+
+def host_pid() -> int:
+    """The root of the tree that holds this process and the other workers of its host."""
+    return _host or os.getpid()
 
 
 def become_subreaper() -> None:

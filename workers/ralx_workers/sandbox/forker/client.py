@@ -30,11 +30,18 @@ class _Forker:
 
     def set_up(self, base_rules: BaseRules, network: Sequence[int]) -> Abilities:
         self.send(pickle.dumps((base_rules, _terminal())), [*network])
-        if not (answer := self.socket.recv(1 << 16)):
+        # `socket.recv_fds` ignores its flags, and no command may inherit the broker's descriptors.
+        answer, extras, _, _ = self.socket.recvmsg(1 << 16, socket.CMSG_SPACE(8), socket.MSG_CMSG_CLOEXEC)
+        if not answer:
             raise ConnectionResetError
-        abilities: Abilities | str = pickle.loads(answer)
-        if isinstance(abilities, str):
-            raise Unenforceable(abilities)
+        outcome: tuple[Abilities, int] | str = pickle.loads(answer)
+        if isinstance(outcome, str):
+            raise Unenforceable(outcome)
+        abilities, pid = outcome
+        if abilities.duties:
+            from ralx_workers.sandbox.broker import loop
+
+            loop.start(base_rules, abilities, pid, [*memoryview(extras[0][2]).cast("i")] if extras else [])
         return abilities
 
     def send(self, request: bytes, fds: list[int]) -> None:

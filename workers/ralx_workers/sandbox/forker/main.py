@@ -36,13 +36,13 @@ def main() -> NoReturn:
     try:
         if has_own_group := landlock.abi() >= landlock.SCOPE_ABI:
             os.setpgid(0, 0)  # Or a command that signalled its own group would reach the forker.
-        abilities = apply_base_rules(base_rules, network, terminal)
+        abilities, for_broker = apply_base_rules(base_rules, network, terminal)
     except Unenforceable as refusal:
         owner.sendall(pickle.dumps(str(refusal)))
         os._exit(0)
-    for fd in network:
+    socket.send_fds(owner, [pickle.dumps((abilities, os.getpid()))], for_broker)
+    for fd in (*network, *for_broker):
         os.close(fd)
-    owner.sendall(pickle.dumps(abilities))
     gc.freeze()
     while True:
         (command, files), fds = _receive(owner)

@@ -1,10 +1,13 @@
 """The rules that many commands share. A forker applies them once for them all, or a worker to itself."""
 
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.sandbox.trees import Mounts, Trees, common
+
+Duty: TypeAlias = Literal["terminals", "job_control", "shared_memory", "sockets", "group_signals", "metadata"]
+"""Something that a broker does for commands."""
 
 
 class BaseRules(NamedTuple):
@@ -17,7 +20,7 @@ class BaseRules(NamedTuple):
     tools: bool = False
     """Whether every layer that restricts files makes room for ordinary programs."""
     writable: tuple[str, ...] = ()
-    """With `tools`, the trees that can be written."""
+    """With `tools` or `sockets`, the trees that can be written."""
     git: tuple[str, ...] = ()
     """These are writable too, if `mounts` could be made."""
     sockets: tuple[str, ...] | None = None
@@ -33,6 +36,12 @@ class Abilities(NamedTuple):
     """Why it is in no namespace of its own. If this is None, the mounts were made."""
     private: tuple[str, ...] = ()
     """The folders that its commands have to themselves."""
+    duties: tuple[Duty, ...] = ()
+    """What its broker does."""
+    lacking: tuple[tuple[Duty, str], ...] = ()
+    """The duties that its commands need and this machine has no means for, each with the reason."""
+    guarded: tuple[int, ...] = ()
+    """The processes and groups that its filter keeps signals from, as `kill` names them."""
 
 
 def base_rules_of(grant: Grant, files: Trees) -> BaseRules:
@@ -44,7 +53,7 @@ def base_rules_of(grant: Grant, files: Trees) -> BaseRules:
         writes=files.has_tools or any(map(os.path.isdir, files.write)),
         mounts=files.mounts,
         tools=files.has_tools,
-        writable=tuple(files.write) if files.has_tools else (),
+        writable=tuple(files.write) if files.has_tools or lists else (),
         git=tuple(files.git),
         sockets=tuple(common([*lists, tuple(files.write)])) if lists else None,
         network=None

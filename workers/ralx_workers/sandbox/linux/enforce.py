@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ralx_workers.sandbox import executables, trees
+from ralx_workers.sandbox.broker import duties
 from ralx_workers.sandbox.linux import carving, filters, landlock, mounts, namespaces, seccomp
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Grant, Unenforceable
@@ -50,15 +51,18 @@ def confine(
             read=trees.common([(*files.read,), (*before.read,)]),
             write=trees.common([(*files.write,), (*before.write,)]),
         )
-    abilities = apply_base_rules(base_rules_of(grant, files), network, is_forker=False)
+    abilities, _ = apply_base_rules(base_rules_of(grant, files), network, is_forker=False)
     Confinement(grant, files, abilities, is_scoped=True).enter(keep)
     carving.forget()
 
 
 def apply_base_rules(
     base_rules: BaseRules, network: Sequence[int], terminal: str | None = None, *, is_forker: bool = True
-) -> Abilities:
-    """Apply the rules that forks inherit. Installing a filter costs about as much as running a program."""
+) -> tuple[Abilities, list[int]]:
+    """Apply the rules that forks inherit. Installing a filter costs about as much as running a program.
+
+    The descriptors are for the broker, which only a forker's commands have.
+    """
     with _or_unenforceable():
         require_proc()
         abi = landlock.abi()
@@ -70,8 +74,10 @@ def apply_base_rules(
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if is_in_scope or (base_rules.sockets is not None and abi >= landlock.UNIX_ABI):
             _enter_shared_domain(base_rules.sockets)
+        if is_forker:
+            return duties.install_filter(base_rules, abilities, guarded)
         seccomp.install(filters.program(base_rules, abi, guarded))
-        return abilities
+        return abilities, []
 
 
 def _enter_namespaces(base_rules: BaseRules, network: Sequence[int], terminal: str | None) -> Abilities:

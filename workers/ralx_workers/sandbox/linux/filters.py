@@ -1,37 +1,41 @@
 """Which system calls a confined process is refused: whatever would get around Landlock on this kernel.
 
-The forker, its children and confined workers run this.
+A few wait for its broker instead. The forker, its children and confined workers run this.
 """
 
 import os
-from collections.abc import Iterator
-from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
+from collections.abc import Iterator, Sequence
+from errno import EACCES, EBUSY, ENOSYS, EOPNOTSUPP, EPERM
 from stat import S_ISUID
 
 from ralx_workers.sandbox.linux import landlock, seccomp
-from ralx_workers.sandbox.linux.base_rules import BaseRules
+from ralx_workers.sandbox.linux.base_rules import BaseRules, Duty
 from ralx_workers.sandbox.linux.namespaces import CLONE_NEWUSER
-from ralx_workers.sandbox.linux.seccomp import Rule
+from ralx_workers.sandbox.linux.seccomp import ALLOW, NOTIFY, Rule
 
-_TIOCSTI, _TIOCLINUX, _TIOCSPGRP, _TIOCSETD = 0x5412, 0x541C, 0x5410, 0x5423
+TIOCSPGRP, TIOCGPTPEER = 0x5410, 0x5441
+_TIOCSTI, _TIOCLINUX, _TIOCSETD = 0x5412, 0x541C, 0x5423
+_PR_SET_DUMPABLE, _AT_FDCWD = 4, -100
 _FIOSETOWN, _SIOCSPGRP, _F_SETOWN, _F_SETOWN_EX = 0x8901, 0x8902, 8, 15
 _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
 _AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET, _SOCK_TYPE = 1, 1, 5, 0xF
 _MODE_ARGUMENTS = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2}
 _OWNERS_AND_TIMES = ("chown", "fchown", "lchown", "fchownat", "utime", "utimes", "futimesat", "utimensat")
+METADATA_CALLS = (*_MODE_ARGUMENTS, *_OWNERS_AND_TIMES)
 _ATTRIBUTES = (
     *("setxattr", "lsetxattr", "fsetxattr", "setxattrat", "file_setattr"),
     *("removexattr", "lremovexattr", "fremovexattr", "removexattrat"),
 )
 
 
-def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...]) -> bytes:
+def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...], duties: Sequence[Duty] = ()) -> bytes:
     offline, files, writes = base_rules[:3]
-    rules = [*_always()]
+    rules = [*_truncation()] if files and abi < landlock.TRUNCATE_ABI else []
+    if duties:
+        rules += _brokered(duties, abi, guarded)
+    rules += _always()
     if files:
         rules += _metadata(writes)
-    if files and abi < landlock.TRUNCATE_ABI:
-        rules += _truncation()
     if offline or ((files or base_rules.sockets is not None) and abi < landlock.UNIX_ABI):
         rules += _sockets(offline)
     if abi < landlock.SCOPE_ABI:
@@ -39,6 +43,40 @@ def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...]) -> bytes:
     elif guarded:
         rules += _signals_to_forker(*guarded)
     return seccomp.assemble(rules)
+
+
+def _brokered(duties: Sequence[Duty], abi: int, guarded: tuple[int, ...]) -> Iterator[Rule]:
+    """These go before the refusals that they replace. A call that waits is slow, so few are picked."""
+    # Once the broker has gone, a command could otherwise add a listener of its own and let its calls through.
+    yield Rule("seccomp", EBUSY, 1, (seccomp.NEW_LISTENER,), seccomp.NEW_LISTENER)
+    if "terminals" in duties:
+        yield Rule("ioctl", NOTIFY, 1, (TIOCGPTPEER,))
+        yield from _opening_with(os.O_NOCTTY)
+    if "job_control" in duties:
+        yield Rule("ioctl", NOTIFY, 1, (TIOCSPGRP,))
+    if "shared_memory" in duties:
+        # glibc and musl make a semaphore under a temporary name, link it, and remove that name.
+        yield from (*_opening_with(os.O_EXCL), *_opening_with(os.O_NOFOLLOW))
+        for name in ("link", "unlink"):
+            has_call = seccomp.number(name) is not None
+            yield Rule(name, NOTIFY) if has_call else Rule(f"{name}at", NOTIFY, 0, (_AT_FDCWD,))
+    if "sockets" in duties:
+        yield Rule("connect", NOTIFY)
+    if "sockets" in duties and abi < landlock.UNIX_ABI:
+        yield Rule("socket", ALLOW, 1, (_SOCK_STREAM, _SOCK_SEQPACKET), _SOCK_TYPE)
+        # A program that hid its memory from the broker could make no connection at all. This does nothing.
+        yield Rule("prctl", 0, 0, (_PR_SET_DUMPABLE,))
+    if "group_signals" in duties:
+        yield Rule("kill", NOTIFY, 0, (0,))
+        if groups := tuple(-target for target in guarded if target < 0):
+            yield Rule("setpgid", EPERM, 1, groups)
+    if "metadata" in duties:
+        yield from (Rule(name, NOTIFY) for name in METADATA_CALLS)
+
+
+def _opening_with(flag: int) -> Iterator[Rule]:
+    for name, at in (("open", 1), ("openat", 2)):
+        yield Rule(name, NOTIFY, at, (os.O_RDWR | flag,), os.O_ACCMODE | flag)
 
 
 def _always() -> Iterator[Rule]:
@@ -49,7 +87,7 @@ def _always() -> Iterator[Rule]:
     # A user namespace would give the capabilities back.
     yield from (Rule(name, EPERM, 0, (CLONE_NEWUSER,), CLONE_NEWUSER) for name in ("clone", "unshare"))
     # These type into the terminal, or take it from ralx, which would then stop at its next read.
-    yield Rule("ioctl", EPERM, 1, (_TIOCSTI, _TIOCLINUX, _TIOCSPGRP, _TIOCSETD))
+    yield Rule("ioctl", EPERM, 1, (_TIOCSTI, _TIOCLINUX, TIOCSPGRP, _TIOCSETD))
     # Lowering another process's CPU limit kills it.
     yield Rule("prlimit64", EPERM, 0, (0,), unless=True)
 
@@ -61,7 +99,7 @@ def _metadata(writes: bool) -> Iterator[Rule]:
     if writes:
         yield from (Rule(name, EPERM, at, (S_ISUID,), S_ISUID) for name, at in _MODE_ARGUMENTS.items())
     else:
-        yield from (Rule(name) for name in (*_MODE_ARGUMENTS, *_OWNERS_AND_TIMES))
+        yield from (Rule(name) for name in METADATA_CALLS)
 
 
 def _truncation() -> Iterator[Rule]:

@@ -9,6 +9,7 @@ import os
 import struct
 import sys
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from ralx_workers.sandbox.policy import Unenforceable
@@ -33,19 +34,29 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "socket": (41, 198), "socketpair": (53, 199), "tgkill": (234, 131), "tkill": (200, 130),
     "truncate": (76, 45), "unshare": (272, 97), "userfaultfd": (323, 282), "utime": (132, None),
     "utimensat": (280, 88), "utimes": (235, None),
+    "connect": (42, 203), "link": (86, None), "linkat": (265, 37), "prctl": (157, 167), "seccomp": (317, 277),
+    "pidfd_getfd": (438, 438), "setpgid": (109, 154), "unlink": (87, None), "unlinkat": (263, 35),
 }
 # fmt: on
 
 _LOAD, _AND, _JUMP, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x05, 0x15, 0x35, 0x06
-_ALLOW, _ERRNO, _KILL = 0x7FFF0000, 0x00050000, 0x80000000
+_ERRNO, _KILL = 0x00050000, 0x80000000
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _X32, _WORD = 0x40000000, 0xFFFFFFFF
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
+_SET_MODE_FILTER, _WAIT_KILLABLE = 1, 1 << 5
 _LEAF = 3
+
+ALLOW, NOTIFY = 0x7FFF0000, 0x7FC00000
+"""In place of a rule's error: let the call through, or ask the broker."""
+NEW_LISTENER = 1 << 3
 
 
 class Rule(NamedTuple):
-    """Refuse a call: always, or when the low 32 bits of an argument, under `mask`, are among `values`."""
+    """Refuse a call: always, or when the low 32 bits of an argument, under `mask`, are among `values`.
+
+    The first rule that matches decides.
+    """
 
     call: str
     error: int = errno.EPERM
@@ -56,11 +67,17 @@ class Rule(NamedTuple):
     """Refuse when they are not among them."""
 
 
+@cache
 def _machine() -> str:
     machine = os.uname().machine
     if machine not in _ARCHITECTURES or sys.maxsize < 2**32:
         raise Unenforceable(f"the sandbox needs a 64-bit Python on x86-64 or aarch64, and this is {machine}")
     return machine
+
+
+@cache
+def name(call: int) -> str:
+    return next(name for name in _NUMBERS if number(name) == call)
 
 
 def number(name: str) -> int | None:
@@ -93,14 +110,14 @@ def _search(bodies: list[tuple[int, list[bytes]]]) -> list[bytes]:
         low = _search(bodies[:half])
         over = [_instruction(_IF_AT_LEAST, bodies[half][0], otherwise=1), _instruction(_JUMP, len(low))]
         return [*over, *low, *_search(bodies[half:])]
-    allow, program = _instruction(_RETURN, _ALLOW), []
+    allow, program = _instruction(_RETURN, ALLOW), []
     for found, body in bodies:
         program += [_instruction(_IF_EQUAL, found, otherwise=len(body) + 1), *body, allow]
     return [*program, allow]
 
 
 def _test(rule: Rule) -> list[bytes]:
-    refuse = _instruction(_RETURN, _ERRNO | rule.error)
+    refuse = _instruction(_RETURN, rule.error if rule.error in (ALLOW, NOTIFY) else _ERRNO | rule.error)
     if rule.argument is None:
         return [refuse]
     program = [_instruction(_LOAD, _ARGUMENTS_AT + 8 * rule.argument)]
@@ -119,10 +136,25 @@ def _instruction(code: int, operand: int, then: int = 0, otherwise: int = 0) -> 
 
 
 def install(program: bytes) -> None:
-    address = ctypes.cast(ctypes.c_char_p(program), ctypes.c_void_p).value
     try:
-        call_libc("prctl", _PR_SET_SECCOMP, _MODE_FILTER, struct.pack("HP", len(program) // 8, address), 0, 0)
+        call_libc("prctl", _PR_SET_SECCOMP, _MODE_FILTER, _pointer_to(program), 0, 0)
     except OSError as error:
         raise Unenforceable(
             f"seccomp filters are not available ({error.strerror}): use a kernel with CONFIG_SECCOMP_FILTER"
         ) from None
+
+
+def install_with_listener(program: bytes) -> int:
+    """The descriptor on which `NOTIFY` calls arrive. After an `OSError`, nothing is installed."""
+    call = "syscall", number("seccomp") or 0, _SET_MODE_FILTER
+    try:
+        # With this flag, of Linux 5.19, no signal handler interrupts a call that the broker has begun.
+        return call_libc(*call, NEW_LISTENER | _WAIT_KILLABLE, _pointer_to(program))
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+    return call_libc(*call, NEW_LISTENER, _pointer_to(program))
+
+
+def _pointer_to(program: bytes) -> bytes:
+    return struct.pack("HP", len(program) // 8, ctypes.cast(ctypes.c_char_p(program), ctypes.c_void_p).value)

@@ -1,0 +1,1 @@
+"""The thread that answers, for confined commands, the few system calls that a filter cannot judge."""

@@ -1,0 +1,172 @@
+"""The broker: a thread in the owner of a forker, which answers the calls that the forker's filter holds back.
+
+The owner is an ancestor of the commands, so even Yama lets it read their memory. The thread outlives the
+forker, and ends when the last process under the filter has been reaped.
+"""
+
+import errno
+import fcntl
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from ralx_workers.sandbox.broker import duties
+from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting, failure
+from ralx_workers.sandbox.broker.descriptors import hold, release
+from ralx_workers.sandbox.linux import filters
+from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules
+from ralx_workers.system import only_capabilities, start_thread
+
+_Handler: TypeAlias = Callable[[Call], Answer]
+
+_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
+_PAUSE = 0.02
+"""Seconds between two looks at the calls that wait."""
+
+
+class _Wait(NamedTuple):
+    call: Call
+    steps: Waiting
+    fd: int | None
+
+
+def start(base_rules: BaseRules, abilities: Abilities, forker: int, fds: Sequence[int]) -> None:
+    """The thread takes over `fds`, which `duties.install_filter` gave. It may raise `OSError`."""
+    broker = _Broker(base_rules, abilities, forker, [*map(hold, fds)])
+    try:
+        if len(fds) < 1 + (
+            "sockets" in abilities.duties
+        ):  # The kernel drops those that there is no room for.
+            raise failure(errno.EMFILE)
+        start_thread(threading.Thread(target=broker.run, name="ralx-broker", daemon=True))
+    except OSError:
+        broker.close()
+        raise
+
+
+class _Broker:
+    def __init__(self, base_rules: BaseRules, abilities: Abilities, forker: int, fds: list[int]) -> None:
+        self._base_rules, self._abilities, self._forker, self._fds = base_rules, abilities, forker, fds
+        self._handlers: dict[str, list[_Handler]] = {}
+        self._closers: list[Callable[[], None]] = []
+        self._waits: list[_Wait] = []
+
+    @property
+    def _listener(self) -> int:
+        return self._fds[0]
+
+    def run(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        with suppress(OSError):  # From Linux 6.6, caller and broker then hand one core back and forth.
+            fcntl.ioctl(self._listener, _SET_FLAGS, _SYNC_WAKE_UP)
+        try:
+            # With root's other capabilities, a `connect` would reach further than the caller's own.
+            with only_capabilities(self._capabilities()):
+                self._serve()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """From now on the kernel fails these calls with ENOSYS."""
+        for wait in self._waits:
+            wait.call.close()
+        for close in self._closers:
+            close()
+        for fd in self._fds:
+            release(fd)
+
+    def _capabilities(self) -> int:
+        kept = duties.CAP_SYS_PTRACE | (duties.CAP_DAC_OVERRIDE if self._base_rules.tools else 0)
+        if "metadata" in self._abilities.duties:
+            kept |= duties.CAP_CHOWN | duties.CAP_FOWNER | duties.CAP_FSETID
+        return kept
+
+    def _serve(self) -> None:
+        next_look = 0.0
+        while True:
+            poller = select.poll()
+            poller.register(self._listener, select.POLLIN)
+            for wait in self._waits:
+                if wait.fd is not None:
+                    poller.register(wait.fd, select.POLLOUT)
+            ready = dict(poller.poll(_PAUSE * 1000 if self._waits else None))
+            if self._waits:
+                if is_time := time.monotonic() >= next_look:
+                    next_look = time.monotonic() + _PAUSE
+                for wait in [wait for wait in self._waits if is_time or wait.fd in ready]:
+                    self._waits.remove(wait)
+                    self._advance(wait.call, wait.steps)
+            if ready.get(self._listener, 0) & select.POLLIN:
+                try:
+                    call = Call(self._listener)
+                except OSError:  # A signal has taken the caller away.
+                    continue
+                self._advance(call)
+            elif ready.get(self._listener, 0) & (select.POLLHUP | select.POLLNVAL):
+                return
+
+    def _advance(self, call: Call, steps: Waiting | None = None) -> None:
+        """Whatever goes wrong fails this one call."""
+        try:
+            answer = steps or self._dispatch(call)
+            if isinstance(answer, Generator):
+                self._waits.append(_Wait(call, answer, next(answer)))
+                return
+            result, error = answer, 0
+        except StopIteration as end:
+            result, error = end.value, 0
+        except Exception as fault:
+            result, error = 0, getattr(fault, "errno", None) or errno.EIO
+        # The caller may go on to close a socket or a terminal, and must find that it held the last copy.
+        call.close()
+        call.answer(result, error)
+
+    def _dispatch(self, call: Call) -> int | Verdict | Waiting:
+        """A duty passes only a call that Landlock will judge."""
+        if not self._handlers:
+            handlers: dict[str, list[_Handler]] = {}
+            for names, handler in self._load():
+                for name in names:
+                    handlers.setdefault(name, []).append(handler)
+            self._handlers = handlers
+        for handler in self._handlers[call.name]:
+            if (answer := handler(call)) is not None:
+                return answer
+        return Verdict.CONTINUE
+
+    def _load(self) -> Iterator[tuple[Sequence[str], _Handler]]:
+        """Many brokers are never asked anything, so the duties are imported at the first call."""
+        from ralx_workers.sandbox.broker import group_signals, metadata, terminals
+        from ralx_workers.sandbox.broker.listeners import Listeners
+        from ralx_workers.sandbox.broker.shared_memory import SharedMemory
+        from ralx_workers.sandbox.broker.sockets import Sockets
+
+        rules, abilities, given = self._base_rules, self._abilities, self._abilities.duties
+        writable = (
+            *rules.writable,
+            *(rules.git if abilities.no_namespaces is None else ()),
+            *abilities.private,
+        )
+        if "terminals" in given:
+            yield ["ioctl"], terminals.open_peer
+            yield ["open", "openat"], terminals.open_by_name
+        if "job_control" in given:
+            yield ["ioctl"], terminals.set_foreground
+        if "shared_memory" in given:
+            memory = SharedMemory()
+            self._closers.append(memory.close)
+            yield ["open", "openat"], memory.open
+            yield ["link", "linkat"], memory.link
+            yield ["unlink", "unlinkat"], memory.unlink
+        if "sockets" in given:
+            listeners = Listeners(self._fds[1], self._forker, is_private=rules.network is not None)
+            yield ["connect"], Sockets(listeners, writable, rules.sockets or ()).connect
+        if "group_signals" in given:
+            yield ["kill"], partial(group_signals.signal_own_group, abilities.guarded)
+        if "metadata" in given:
+            yield filters.METADATA_CALLS, partial(metadata.change, writable)
