@@ -48,7 +48,7 @@ def check(site, program, profile="workspace", **options):
     """The program makes the assertions. It has to reach its end."""
     command = write(site, "check.py", f"{program}\nif __name__ == '__main__': print('checked')")
     ran = site.ralx("--capabilities", profile, "-c", command, **options)
-    assert ran == (0, "checked\n", "")
+    assert ran == (0, "checked\n", ""), ran.stderr
 
 
 def refusing(*calls):

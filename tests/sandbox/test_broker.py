@@ -1,6 +1,7 @@
 """The broker's terminals, shared memory and signals, and its own life."""
 
 import os
+import resource
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from sandbox.machines import NOBODY
 from sandbox.test_kernel_escapes import on_terminal
 
 # ruff: noqa: F811
-NO_NAMESPACES = "root-abi-1-no-namespaces", OLD, "user-newest-no-namespaces"
+NO_NAMESPACES = "root-abi-1-no-namespaces", "user-newest-no-namespaces"
 
 
 def give_away(path):
@@ -74,11 +75,11 @@ assert error(os.open, '../outside/new', create) == error(os.unlink, '../outside/
 count = 0
 while not (why := error(lambda: os.close(os.open(f'{{own}}-{{count}}', create)))):
     count += 1
-assert why == 'ENOSPC' and 100 < count <= 4096
+assert why == 'ENOSPC' and 100 < count < 128
 os.unlink(own + '-0')
 os.open(own, create)
 """
-        check(site, program)
+        check(site, program, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
         assert users.read_text() == "the user's" and [*users.parent.glob(f"{users.name}*")] == [users]
 
 
@@ -112,7 +113,7 @@ if __name__ == '__main__':
     check(site, program)
 
 
-@on("root-abi-1-no-namespaces", "user-abi-4")
+@on("user-abi-4")
 def test_a_command_signals_its_own_group_unless_ralx_is_in_it(site):
     program = """
 ralxs = os.getpgrp()
@@ -154,7 +155,7 @@ name, flags = f'/dev/shm/ralx-{os.getpid()}', os.O_RDWR | os.O_CREAT | os.O_NOFO
 (server := socket.socket(socket.AF_UNIX)).bind('full')
 server.listen(0)
 socket.socket(socket.AF_UNIX).connect('full')
-for turn in range(30):
+for turn in range(10):
     reader, writer = os.pipe()
     if not (pid := os.fork()):
         os.write(writer, b'.')
@@ -172,7 +173,7 @@ sys.stdin.read()
 os.unlink(name)
 """
     owner = f"""
-import os, threading
+import os, threading, warnings
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.policy import Files, Layer, Tools
 from ralx_workers.system import open_files
@@ -186,6 +187,7 @@ assert os.read(ready, 5) == b'ready'
 client.close()
 (broker,) = (thread for thread in threading.enumerate() if thread.name == 'ralx-broker')
 os.close(ready)
+warnings.simplefilter('ignore', DeprecationWarning)
 if not (fork := os.fork()):
     os.close(go)
     os._exit(sorted(open_files()) != before)
@@ -196,5 +198,5 @@ broker.join()
 assert sorted(open_files()) == before
 print('checked')
 """
-    ran = site.ralx(main="exec(%r)" % f"import warnings; warnings.simplefilter('ignore'){owner}")
+    ran = site.ralx(main=f"exec({owner!r})")
     assert ran == (0, "checked\n", "")

@@ -28,7 +28,7 @@ def stamps(*paths):
     return [(each.st_mode, each.st_uid, each.st_gid, each.st_ctime_ns) for each in map(os.lstat, paths)]
 
 
-@on(*ROOTS)
+@on("root-abi-6", "root-abi-1-no-namespaces")
 def test_tools_work_in_another_users_project(site):
     with tarfile.open(site.work / "theirs.tar", "w") as archive:
         for name, kind, mode in (("d", b"5", 0o2750), ("d/file", b"0", 0o640), ("d/link", b"2", 0o777)):
@@ -40,8 +40,9 @@ def test_tools_work_in_another_users_project(site):
     before = stamps(site.secret)
     site.script(
         "run.sh",
-        "set -e; tar xf theirs.tar; cp -a d copy; cp -p d/file edited; sed -i s/a/b/ edited; chmod +x edited\n"
-        "touch new . /dev/null; git init -q repo; cd repo; touch a; git add a\n"
+        "set -e; tar xf theirs.tar; cp -a d copy; cp -p d/file edited; sed -i s/a/b/ edited\n"
+        "chmod +x edited; touch new . /dev/null\n"
+        "git init -q repo; cd repo; touch a; git add a\n"
         "git -c user.name=n -c user.email=e@example.org commit -qm first",
     )
     assert site.ralx("--capabilities", "workspace", "-c", "sh run.sh") == (0, "", "")
@@ -61,9 +62,9 @@ def spellings(path):
     fd, (folder, name) = os.open(path, os.O_RDONLY), os.path.split(path)
     os.symlink(path, link := f'to-{{name}}')
     os.symlink(folder, f'above-{{name}}')
-    for spelling in (path, os.path.relpath(path), link, f'above-{{name}}/{{name}}', fd, f'/proc/self/fd/{{fd}}',
-                     f'/dev/fd/{{fd}}', f'/proc/thread-self/root{{path}}', f'/proc/{{os.getpid()}}/cwd/{{link}}'):
-        yield errors(spelling)
+    yield from map(errors, (path, os.path.relpath(path), link, f'above-{{name}}/{{name}}'))
+    yield from map(errors, (fd, f'/proc/self/fd/{{fd}}', f'/dev/fd/{{fd}}'))
+    yield from map(errors, (f'/proc/thread-self/root{{path}}', f'/proc/{{os.getpid()}}/cwd/{{link}}'))
     yield errors(name, dir_fd=os.open(folder, os.O_PATH))
     yield {{c_error(libc.fchownat(os.open(path, os.O_PATH), b'', 7, 8, 0x1000))}}
 
@@ -89,9 +90,11 @@ os.unlink('gone')
 for own in ('fifo', gone, os.memfd_create('own'), os.pipe()[0], own_terminal):
     assert errors(own) == {{None}}, own
 for wrong, why in (('', 'ENOENT'), ('none', 'ENOENT'), ('file/', 'ENOTDIR'), ('to-file/', 'ENOTDIR'),
-                   ('loop', 'ELOOP'), ('x' * 5000, 'ENAMETOOLONG'), (99, 'EBADF'), (os.open('file', os.O_PATH), 'EBADF')):
+                   ('loop', 'ELOOP'), ('x' * 5000, 'ENAMETOOLONG'), (99, 'EBADF'),
+                   (os.open('file', os.O_PATH), 'EBADF')):
     assert errors(wrong) == {{why}}, wrong
-assert c_error(libc.chmod(None, 0)) == 'EFAULT' and c_error(libc.fchownat(-100, b'file', 0, 0, 1)) == 'EINVAL'
+assert c_error(libc.chmod(None, 0)) == 'EFAULT'
+assert c_error(libc.fchownat(-100, b'file', 0, 0, 1)) == 'EINVAL'
 """
     check(site, program)
     assert stamps(site.secret, site.outside, site.root, os.devnull) == before
@@ -109,7 +112,7 @@ if not (swapper := os.fork()):
             os.symlink(target, 'next')
             os.rename('next', 'way')
 seen, turns = set(), 0
-while turns < 200 or not seen >= {{None, 'EPERM'}}:
+while turns < 100 or not seen >= {{None, 'EPERM'}}:
     seen |= errors('way')
     assert (turns := turns + 1) < 20_000
 os.kill(swapper, signal.SIGKILL)

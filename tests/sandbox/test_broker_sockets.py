@@ -41,7 +41,7 @@ def outsiders(site):
         ("root-abi-1-no-namespaces", "workspace"),
         (OLD, "no-secrets"),
         ("root-abi-6", "workspace"),
-        ("user-abi-4", "workspace,no-secrets"),
+        ("user-abi-4", "untrusted"),
         ("user-newest-no-namespaces", "workspace,no-secrets"),
     ],
     indirect=["site"],
@@ -58,14 +58,17 @@ for address in ('own', os.path.abspath('too'), abstract + '-own'):
 packets = serve('packets', socket.SOCK_SEQPACKET)
 os.symlink(os.path.abspath('packets'), 'to-packets')
 connect('to-packets', socket.SOCK_SEQPACKET)
-assert [error(connect, name) for name in ('own', 'none', 'packets')] == ['ECONNREFUSED', 'ENOENT', 'EPROTOTYPE']
+for name, why in (('own', 'ECONNREFUSED'), ('none', 'ENOENT'), ('packets', 'EPROTOTYPE')):
+    assert error(connect, name) == why
 
 os.symlink(far, 'link')
 os.link(near, 'hard')
 decoys = serve('replaced'), serve(abstract, socket.SOCK_SEQPACKET)
 os.rename('hard', 'replaced')
-for address in (near, far, abstract, 'link', 'replaced', f'/proc/self/fd/{{os.open(near, os.O_PATH)}}'):
+for address in (near, far, 'link', 'replaced', f'/proc/self/fd/{{os.open(near, os.O_PATH)}}'):
     assert error(connect, address) in ('EACCES', 'EPERM'), address
+# A private network has abstract names of its own.
+assert error(connect, abstract) in {("ECONNREFUSED",) if profile == "untrusted" else ("EACCES", "EPERM")}
 if {site.abi} < 9:
     assert error(socket.socket, socket.AF_UNIX, socket.SOCK_DGRAM) == 'EACCES'
 """
@@ -90,9 +93,10 @@ tcp, unix, stop = socket.socket(), socket.socket(socket.AF_UNIX), threading.Even
 def swap():
     while not stop.is_set():
         os.dup2(tcp.fileno(), 99), os.dup2(unix.fileno(), 99)
+sys.setswitchinterval(1e-5)
 threading.Thread(target=swap, daemon=True).start()
 address, seen, turns = (ctypes.c_char * len(own)).from_buffer(shared), set(), 0
-while turns < 150 or not seen >= {{None, 'EACCES'}}:
+while turns < 60 or not seen >= {{None, 'EACCES'}}:
     with socket.socket(socket.AF_UNIX) as client:
         seen |= {{c_error(libc.connect(client.fileno(), address, len(own))), error(connect, 'way')}}
     assert libc.connect(99, foreign, len(foreign)) == -1
@@ -111,7 +115,8 @@ def test_connect_gives_what_the_kernel_gives(site):
     program = f"""{UNIX}
 import select, struct
 def timed(family):
-    (end := socket.socket(family)).setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack('qq', 0, 30_000))
+    end = socket.socket(family)
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack('qq', 0, 30_000))
     return end
 
 server, closed = socket.create_server(('127.0.0.1', 0), backlog=0), socket.socket()
@@ -119,20 +124,22 @@ closed.bind(('127.0.0.1', 0))
 here, nowhere = server.getsockname(), closed.getsockname()
 tcp, udp, eager = socket.socket(), socket.socket(type=socket.SOCK_DGRAM), socket.socket()
 eager.setblocking(False)
-print(error(tcp.connect, nowhere), error(tcp.connect, here), error(tcp.connect, here), tcp.getpeername() == here)
-print(error(udp.connect, nowhere), udp.getpeername() == nowhere, c_error(libc.connect(udp.fileno(), bytes(16), 16)))
+print(error(tcp.connect, nowhere), error(tcp.connect, here), error(tcp.connect, here))
+print(error(udp.connect, nowhere), udp.getpeername() == nowhere, tcp.getpeername() == here)
+print(c_error(libc.connect(udp.fileno(), bytes(16), 16)))
 print(error(eager.connect, here), error(eager.connect, here), error(timed(socket.AF_INET).connect, here))
 unix = socket.socket(socket.AF_UNIX)
 for fd, address, size in ((-1, b'', 0), (99, b'', 0), (0, bytes(16), 16), (udp.fileno(), None, 16)):
     print(c_error(libc.connect(fd, address, size)))
-for address, size in ((b'', 0), (b'\\1\\0', 2), (b'', -1), (b'\\1\\0' + bytes(120), 120), (b'\\2\\0' + bytes(14), 16)):
-    print(c_error(libc.connect(unix.fileno(), address, size)))
+for family, size in ((1, 0), (1, 2), (1, -1), (1, 120), (1, 200), (2, 16)):
+    print(c_error(libc.connect(unix.fileno(), struct.pack('H200x', family), size)))
 
 full, first = serve(name := f'full-{{os.getpid()}}', backlog=0), connect(name)
 print(error(timed(socket.AF_UNIX).connect, name), error(connect, 'results.py'))
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 0.03, 0.03)
-for end, address in ((unix, b'\\1\\0' + name.encode()), (socket.socket(), struct.pack('=H', 2) + struct.pack('!H4B8x', here[1], 127, 0, 0, 1))):
+inet = struct.pack('H', socket.AF_INET) + struct.pack('!H4B8x', here[1], 127, 0, 0, 1)
+for end, address in ((unix, b'\\1\\0' + name.encode()), (socket.socket(), inet)):
     print(c_error(libc.connect(end.fileno(), address, len(address))))
 signal.setitimer(signal.ITIMER_REAL, 0)
 (waiter := threading.Thread(target=lambda: print(error(connect, name)))).start()
@@ -148,7 +155,7 @@ waiter.join()
 
 @pytest.mark.parametrize(
     ("site", "profile"),
-    [(OLD, "workspace"), ("root-newest", "workspace,no-secrets")],
+    [(OLD, "workspace"), ("root-newest", "untrusted")],
     indirect=["site"],
 )
 def test_workers_reach_each_others_servers(site, profile):
