@@ -20,7 +20,6 @@ from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.context import Context
-from ralx.runtime.environment import explain_removal
 from ralx.runtime.errors import Exit, Failure, cancellation, caught
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import Sink
@@ -309,5 +308,8 @@ class HostSession:
         if failure.reason.tag == "not-found" and failure.cmd and not failure.hint:
             known = ["echo", *NATIVES, *self.bindings.values]
             failure.hint = missing_command(failure.cmd, known, self.shell.env.get("PATH", ""))
-        explain_removal(failure, self.shell.grant, self.shell.env)
+        if self.shell.grant:
+            from ralx.runtime.grants.remedies import explain_removal
+
+            explain_removal(failure, self.shell.grant, self.shell.env)
         return failure

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ralx.runtime.errors import Failure, MissingKey
+from ralx.runtime.errors import Failure
 
 if TYPE_CHECKING:
     from ralx_workers.sandbox.policy import Grant
@@ -47,15 +47,6 @@ def under(grant: "Grant", inherited: Mapping[str, str]) -> Mapping[str, str]:
     from ralx_workers.sandbox.secret_variables import without_secrets
 
     return without_secrets(grant, inherited)
-
-
-def explain_removal(failure: Failure, grant: "Grant", env: Mapping[str, str]) -> None:
-    """If a script looked up a variable that the grant took away, say so in the failure's hint."""
-    if grant and isinstance(failure, MissingKey):
-        from ralx.runtime.grants import remedies
-
-        if failure.key in remedies.removed_variables(grant, env):
-            failure.hint = remedies.for_variables(grant, [failure.key])
 
 
 class Exact(dict[str, str]):

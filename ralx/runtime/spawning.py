@@ -7,7 +7,6 @@ from contextlib import suppress
 from ralx.runtime import audit, placement
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
-from ralx.runtime.environment import explain_removal
 from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
 from ralx.runtime.polling import polled
 from ralx.runtime.process import orphans
@@ -67,7 +66,10 @@ class BlockTask:
             ) from None
         except Exception as error:
             failure = caught(error)
-            explain_removal(failure, cx.grant, cx.env)
+            if cx.grant:
+                from ralx.runtime.grants.remedies import explain_removal
+
+                explain_removal(failure, cx.grant, cx.env)
             if scope.cause is not None and failure.cause is not scope.cause:
                 failure = cancellation(scope.cause)
             if failure.subject and failure.last_output:

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from ralx.runtime.errors import Failure, MissingKey
 from ralx.runtime.grants.paths import on_host_path
 from ralx.syntax.quoting import argument
 from ralx_workers import one_line
@@ -80,6 +81,12 @@ def for_hosts(layer: Layer, targets: "Sequence[Target]") -> str:
 def removed_variables(grant: Grant, env: Mapping[str, str]) -> set[str]:
     """The names that ralx was given, and that the grant has taken away."""
     return {name for layer in grant if layer.secrets for name in layer.secrets.removed_variables} - env.keys()
+
+
+def explain_removal(failure: Failure, grant: Grant, env: Mapping[str, str]) -> None:
+    """If a script looked up a variable that the grant took away, say so in the failure's hint."""
+    if isinstance(failure, MissingKey) and failure.key in removed_variables(grant, env):
+        failure.hint = for_variables(grant, [failure.key])
 
 
 def for_variables(grant: Grant, names: Sequence[str]) -> str | None:

@@ -11,9 +11,8 @@ from ralx_workers.sandbox.linux import landlock
 from ralx_workers.sandbox.linux.namespaces import HOW_TO_PERMIT
 
 _OfFiles: TypeAlias = Literal["git", "rename", "beside a secret", "terminal", "shared memory", "chown"]
-Topic: TypeAlias = (
-    _OfFiles | Literal["unix server", "outside socket", "signal a group", "outside signal", "job control"]
-)
+_OfProcesses: TypeAlias = Literal["signal a group", "outside signal", "job control"]
+Topic: TypeAlias = _OfFiles | _OfProcesses | Literal["unix server", "outside socket"]
 
 _BY_DUTY: dict[str, tuple[Topic, str, str]] = {
     "shared_memory": ("shared memory", "use shared memory, as `multiprocessing` does", HOW_TO_PERMIT),
