@@ -16,6 +16,8 @@ def main() -> None:
         status = 130
     except Exception as fault:
         status = _report(fault)
+    if broker := sys.modules.get("ralx_workers.sandbox.broker.loop"):
+        broker.hand_over()
     # Everything is written unbuffered and closed by now, so the interpreter's slow teardown is skipped.
     os._exit(status)
 

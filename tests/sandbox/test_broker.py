@@ -2,6 +2,7 @@
 
 import os
 import resource
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -200,3 +201,21 @@ print('checked')
 """
     ran = site.ralx(main=f"exec({owner!r})")
     assert ran == (0, "checked\n", "")
+
+
+@on(OLD)
+def test_a_command_that_outlives_ralx_is_still_answered(site):
+    """It makes calls all the while, so ralx may exit in the middle of one."""
+    program = """
+import select
+if not os.fork():
+    os.setsid()
+    while not select.select([0], [], [], 0)[0]:
+        os.close(os.open('lock', os.O_RDWR | os.O_CREAT | os.O_EXCL))
+        os.unlink('lock')
+    print(error(os.unlink, 'late.py'), error(os.unlink, '../outside/secret'), error(os.openpty))
+"""
+    argv = "--capabilities", "workspace", "-c", write(site, "late.py", program)
+    with site.start(*argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ralx:
+        assert ralx.wait() == 0
+        assert ralx.communicate()[0] == b"None EACCES None\n"

@@ -178,7 +178,9 @@ def _paths(head: str, tail: str) -> tuple[str, ...]:
         return (after[1],)
     fields = head.rstrip(":-( ").split(": ")
     for field in reversed(fields[1:] or fields):  # The first of several is the program's name.
-        if "://" not in field and (found := re.search(r"(?<![^\s=])[^\s=/]*/.*", field.replace("fork/exec", ""))):
+        if "://" not in field and (
+            found := re.search(r"(?<![^\s=])[^\s=/]*/.*", field.replace("fork/exec", ""))
+        ):
             named = re.split(r"(?: to| ->)? (?=/)", re.sub(r" (for \w+ing|failed)$", "", found[0]))
             return tuple(reversed(named))
     for field in reversed(fields[1:]):

@@ -4,10 +4,14 @@ The owner is an ancestor of the commands, so even Yama lets it read their memory
 forker, and ends when the last process under the filter has been reaped.
 """
 
+import atexit
 import errno
 import fcntl
+import os
+import pickle
 import select
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -20,6 +24,7 @@ from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting, fai
 from ralx_workers.sandbox.broker.descriptors import hold, release
 from ralx_workers.sandbox.linux import filters
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules
+from ralx_workers.sandbox.side_process import start_side_process
 from ralx_workers.system import only_capabilities, start_thread
 
 _Handler: TypeAlias = Callable[[Call], Answer]
@@ -27,6 +32,10 @@ _Handler: TypeAlias = Callable[[Call], Answer]
 _SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
 _PAUSE = 0.02
 """Seconds between two looks at the calls that wait."""
+_PATIENCE = 1.0
+"""Seconds for the call in hand, when the owner exits."""
+
+_brokers: set["Broker"] = set()
 
 
 class _Wait(NamedTuple):
@@ -37,7 +46,7 @@ class _Wait(NamedTuple):
 
 def start(base_rules: BaseRules, abilities: Abilities, forker: int, fds: Sequence[int]) -> None:
     """The thread takes over `fds`, which `duties.install_filter` gave. It may raise `OSError`."""
-    broker = _Broker(base_rules, abilities, forker, [*map(hold, fds)])
+    broker = Broker(base_rules, abilities, forker, fds)
     try:
         if len(fds) < 1 + (
             "sockets" in abilities.duties
@@ -49,9 +58,23 @@ def start(base_rules: BaseRules, abilities: Abilities, forker: int, fds: Sequenc
         raise
 
 
-class _Broker:
-    def __init__(self, base_rules: BaseRules, abilities: Abilities, forker: int, fds: list[int]) -> None:
-        self._base_rules, self._abilities, self._forker, self._fds = base_rules, abilities, forker, fds
+def hand_over() -> None:
+    """This process is about to exit. Each broker whose commands still run gets a successor."""
+    for broker in _brokers.copy():
+        with suppress(OSError):
+            broker.hand_over()
+
+
+atexit.register(hand_over)
+os.register_at_fork(after_in_child=_brokers.clear)
+
+
+class Broker:
+    def __init__(self, base_rules: BaseRules, abilities: Abilities, forker: int, fds: Sequence[int]) -> None:
+        self._base_rules, self._abilities, self._forker = base_rules, abilities, forker
+        self._fds = [*map(hold, fds)]
+        self._answering = threading.Lock()
+        _brokers.add(self)
         self._handlers: dict[str, list[_Handler]] = {}
         self._closers: list[Callable[[], None]] = []
         self._waits: list[_Wait] = []
@@ -73,12 +96,29 @@ class _Broker:
 
     def close(self) -> None:
         """From now on the kernel fails these calls with ENOSYS."""
+        with self._answering:
+            for wait in self._waits:
+                wait.call.close()
+            for close in self._closers:
+                close()
+            while self._fds:
+                release(self._fds.pop())
+        _brokers.discard(self)
+
+    def hand_over(self) -> None:
+        """The lock is never released: nobody else could answer a call that this thread had taken."""
+        if not self._answering.acquire(timeout=_PATIENCE) or not self._fds:
+            return
         for wait in self._waits:
-            wait.call.close()
-        for close in self._closers:
-            close()
-        for fd in self._fds:
-            release(fd)
+            wait.call.answer(0, errno.EINTR)
+        (hung_up := select.poll()).register(self._listener, 0)
+        if not hung_up.poll(0):
+            end, pidfd = start_side_process("ralx_workers.sandbox.broker.successor", socket.SOCK_SEQPACKET)
+            os.close(pidfd)
+            with end:
+                socket.send_fds(
+                    end, [pickle.dumps((self._base_rules, self._abilities, self._forker))], self._fds
+                )
 
     def _capabilities(self) -> int:
         kept = duties.CAP_SYS_PTRACE | (duties.CAP_DAC_OVERRIDE if self._base_rules.tools else 0)
@@ -95,20 +135,18 @@ class _Broker:
                 if wait.fd is not None:
                     poller.register(wait.fd, select.POLLOUT)
             ready = dict(poller.poll(_PAUSE * 1000 if self._waits else None))
-            if self._waits:
-                if is_time := time.monotonic() >= next_look:
-                    next_look = time.monotonic() + _PAUSE
+            events = ready.get(self._listener, 0)
+            if events & (select.POLLHUP | select.POLLNVAL):
+                return
+            if is_time := time.monotonic() >= next_look:
+                next_look = time.monotonic() + _PAUSE
+            with self._answering:
                 for wait in [wait for wait in self._waits if is_time or wait.fd in ready]:
                     self._waits.remove(wait)
                     self._advance(wait.call, wait.steps)
-            if ready.get(self._listener, 0) & select.POLLIN:
-                try:
-                    call = Call(self._listener)
-                except OSError:  # A signal has taken the caller away.
-                    continue
-                self._advance(call)
-            elif ready.get(self._listener, 0) & (select.POLLHUP | select.POLLNVAL):
-                return
+                if events & select.POLLIN:
+                    with suppress(OSError):  # A signal has taken the caller away.
+                        self._advance(Call(self._listener))
 
     def _advance(self, call: Call, steps: Waiting | None = None) -> None:
         """Whatever goes wrong fails this one call."""
