@@ -360,6 +360,27 @@ def test_a_shortfall_of_the_machine_is_named():
         assert "Landlock ABI 1" in site.ralx("--capabilities", "workspace", "-c", python(rename)).stderr
 
 
+def test_what_a_missing_broker_costs_is_named():
+    main = (
+        "from ralx_workers.sandbox.linux import seccomp; "
+        "listener = seccomp.install_with_listener(seccomp.assemble([])); "
+        "from ralx.cli.main import main; main()"
+    )
+    acts = {
+        "import multiprocessing; multiprocessing.Lock()": "use shared memory",
+        "import os; os.openpty()": "open a pseudo-terminal",
+        "import socket; socket.socket(socket.AF_UNIX)": "use unix sockets",
+        "import os; os.setpgid(0, 0); os.kill(0, 0)": "signal its own process group",
+    }
+    with Site(MACHINES["abi-2"]) as site:
+        site.script("typed", "".join(f"/usr/bin/python3 -ISc '{code}'\n" for code in acts))
+        with open(site.work / "typed") as typed:
+            ran = site.ralx("-i", "--capabilities", "workspace", main=main, stdin=typed)
+    assert re.findall(r"hint: a confined command cannot ([^,:]+).*no listener", ran.stderr) == [
+        *acts.values()
+    ]
+
+
 def test_messages_are_understood_in_the_commands_language():
     if not gettext.find("libc", "/usr/share/locale", ["de"]):
         pytest.skip("the C library has no German messages here")

@@ -33,11 +33,19 @@ def go(tmp_path):
 
 
 def test_streams_that_share_a_pipe_keep_their_order_and_their_bulk(start):
-    code = "sh -c 'for i in $(seq 300); do echo out $i; echo err $i >&2; done'; echo then; seq 200000"
+    code = "sh -c 'for i in $(seq 300); do echo out $i; echo err $i >&2; done'; echo then; seq 600000"
     with start(code, stdout=PIPE, stderr=subprocess.STDOUT) as process:
         lines = process.stdout.read().decode().splitlines()
     assert lines[:601] == [f"{name} {i}" for i in range(1, 301) for name in ("out", "err")] + ["then"]
-    assert lines[601:] == [*map(str, range(1, 200001))]
+    assert lines[601:] == [*map(str, range(1, 600001))]
+
+
+def test_a_complaint_is_found_after_bulk_that_was_not_read(start):
+    with start(
+        "sh -c 'head -c 20000000 /dev/zero; echo x > ../x'", stdout=PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        printed = process.stdout.read()
+    assert printed.count(0) == 20_000_000 and b"--allow-write" in printed
 
 
 def test_a_socket_is_watched_like_a_pipe(start):

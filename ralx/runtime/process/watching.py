@@ -14,10 +14,10 @@ from ralx.runtime.process import orphans
 from ralx.runtime.process.child import Child
 from ralx.runtime.process.confined_child import ConfinedCommand
 from ralx.runtime.process.processes import run_process
-from ralx.runtime.process.streams import Relay, Sink, StagePipe, pending, ready
+from ralx.runtime.process.streams import CHUNK, Relay, Sink, StagePipe, pending, ready
 from ralx_workers import Cancellation, Cancelled, HeadTail, system
 
-_KEPT = 2**15
+_KEPT, _BULK = 2**15, 2**20
 
 
 def run_watched(
@@ -105,24 +105,30 @@ class _Relayed(Relay):
         if self._has_ended:
             return 0
         try:
-            if self._is_pipe and (count := pending(pipe)) > PIPE_BUF:
-                data = os.read(pipe, self._share(pipe, count, scope))
+            if self._is_pipe and (count := pending(pipe)) > _KEPT + CHUNK:
+                return self._pass_pages(pipe, count - _KEPT, scope, keep=False)  # They cannot be the tail.
+            if self._is_pipe and count > PIPE_BUF:
+                data = os.read(pipe, self._pass_pages(pipe, count, scope, keep=True))
             else:
                 self._onward.write(data := os.read(pipe, count), scope)
         except (OSError, Cancelled):
             scope.check()
             self.cut(pipe)
             return 0
+        if self._is_pipe and self._tail.total < _BULK <= self._tail.total + len(data):
+            with suppress(OSError):  # A fast writer can then stay so far ahead that nothing need be read.
+                system.widen_pipe(pipe, _BULK)
         self._tail.add(data)
         self._has_ended = not data
         return len(data)
 
-    def _share(self, pipe: int, count: int, scope: Cancellation) -> int:
-        """Pass on whole pages, so that a line that was written at once is not split by another writer's."""
-        while not (shared := system.share_pipe(pipe, self.destination, count)):
+    def _pass_pages(self, pipe: int, count: int, scope: Cancellation, *, keep: bool) -> int:
+        """Whole pages go, so that a line that was written at once is not split by another writer's."""
+        while True:
             if self.destination not in ready(scope.fileno(), writable=self.destination):
                 scope.check()
-        return shared
+            elif passed := system.pass_between_pipes(pipe, self.destination, count, keep=keep):
+                return passed
 
     def cut(self, pipe: int) -> None:
         with open(os.devnull, "rb", buffering=0) as nothing:

@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.linux import landlock
+from ralx_workers.sandbox.linux.base_rules import Duty
 from ralx_workers.sandbox.linux.namespaces import HOW_TO_PERMIT
 
 _OfFiles: TypeAlias = Literal["git", "rename", "beside a secret", "terminal", "shared memory", "chown"]
 _OfProcesses: TypeAlias = Literal["signal a group", "outside signal", "job control"]
 Topic: TypeAlias = _OfFiles | _OfProcesses | Literal["unix server", "outside socket"]
 
-_BY_DUTY: dict[str, tuple[Topic, str, str]] = {
+_BY_DUTY: dict[Duty, tuple[Topic, str, str]] = {
     "shared_memory": ("shared memory", "use shared memory, as `multiprocessing` does", HOW_TO_PERMIT),
     "terminals": ("terminal", "open a pseudo-terminal", HOW_TO_PERMIT),
     "job_control": ("job control", "use job control in a pseudo-terminal", "use a shell without it"),
@@ -28,7 +29,7 @@ class Machine(NamedTuple):
     abi: int
     no_namespaces: str | None = None
     """Why it has no user namespaces."""
-    lacking: tuple[tuple[str, str], ...] = ()
+    lacking: tuple[tuple[Duty, str], ...] = ()
     """The duties of the broker that commands need and cannot have, each with the reason."""
 
 
@@ -46,7 +47,7 @@ class Shortfall(NamedTuple):
 def this_machine() -> Machine:
     """The first call starts a process. It may raise `OSError` or `Unenforceable`."""
     found = client.abilities()
-    return Machine(landlock.abi(), found.no_namespaces)
+    return Machine(landlock.abi(), found.no_namespaces, found.lacking)
 
 
 def shortfalls(machine: Machine) -> list[Shortfall]:

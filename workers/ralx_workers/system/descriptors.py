@@ -11,6 +11,7 @@ from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_GETFD, SYS_PIDF
 
 # Some builds of Python lack these names.
 _P_PIDFD, _PIDFD_THREAD, _SPLICE_F_NONBLOCK = 3, os.O_EXCL, 2
+_F_SETPIPE_SZ = 1031
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
 _F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW, _F_SEAL_WRITE = 1033, 1, 2, 4, 8
 
@@ -38,12 +39,18 @@ class Wakeup:
             close(self.fd)
 
 
-def share_pipe(source: int, target: int, count: int) -> int:
-    """Give one pipe the start of what waits in another, which keeps it too. The count is 0 if it is full."""
+def pass_between_pipes(source: int, target: int, count: int, *, keep: bool) -> int:
+    """Give one pipe the start of what waits in another, which may keep it too. It is 0 if that is full."""
     try:
-        return call_libc("tee", source, target, count, _SPLICE_F_NONBLOCK)
+        if keep:
+            return call_libc("tee", source, target, count, _SPLICE_F_NONBLOCK)
+        return call_libc("splice", source, None, target, None, count, _SPLICE_F_NONBLOCK)
     except BlockingIOError:
         return 0
+
+
+def widen_pipe(pipe: int, size: int) -> None:
+    fcntl.fcntl(pipe, _F_SETPIPE_SZ, size)
 
 
 def out_of_reach(fd: int) -> int:
