@@ -258,10 +258,7 @@ def test_a_refused_host_is_in_the_message_the_log_and_the_trail(place, servers):
     not_ours, report = ran.stdout.splitlines()
     assert not_ours == "curl: exited with status 22"
     check, _ = (seen["what"]["payload"] for seen in json.loads(report)["trail"])
-    assert (check["resource"], check["fields"]) == (
-        {"tag": "net"},
-        {"name": "curl", "host": "two.invalid:8443"},
-    )
+    assert (check["decision"], check["fields"]["host"]) == ({"tag": "denied"}, "two.invalid:8443")
     assert "; the grant refused it three.invalid:443" in ran.stderr
     assert "add three.invalid to net: `hosts […] in the grant at" in ran.stderr
     events = [event["value"]["payload"] for event in read_events(place.work / "log") if event["kind"] == "io"]

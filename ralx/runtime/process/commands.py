@@ -103,7 +103,10 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
         failure = _failure_of_command(error, name)
     status = failure.status if failure else 0
     for host in refused_hosts:
-        audit.check(cx, "net", "denied", name=name, host=host)
+        import shlex
+
+        # The resources are a closed variant, and a new one would break every script's `case` on them.
+        audit.check(cx, "exec", "denied", name=name, resolved=path, args=shlex.join(argv[1:]), host=host)
     if cx.trail is not None:
         audit.observe(
             cx,
