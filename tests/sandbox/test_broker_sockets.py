@@ -119,6 +119,7 @@ def timed(family):
     end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack('qq', 0, 30_000))
     return end
 
+libc.prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE, as programs that hold keys do.
 server, closed = socket.create_server(('127.0.0.1', 0), backlog=0), socket.socket()
 closed.bind(('127.0.0.1', 0))
 here, nowhere = server.getsockname(), closed.getsockname()
@@ -198,6 +199,28 @@ with subprocess.Popen({server.split()!r}):
 client.close()
 """
     assert site.ralx(main=f"exec({program!r})") == (0, "EACCES\nNone\n", "")
+
+
+@on(OLD)
+def test_a_session_server_does_not_take_a_brokered_command_for_its_owner(site):
+    """Even though the command is told the secret."""
+    client = write(site, "client.py", f"{UNIX}\nend = connect('door'); end.send(end.recv(999))")
+    program = f"""import os, socket{UNIX}
+from ralx_workers.sandbox.forker import client
+from ralx_workers.sandbox.policy import Layer, Secrets
+from ralx_workers.wire.handshake import Handshake
+server, argv, grant = serve('door'), {client.split()!r}, (Layer(secrets=Secrets(), sockets=(os.getcwd(),)),)
+pid = client.start(client.CommandRequest(grant, argv[0], argv, {{}}, os.getcwd()), (0, 1, 2))
+shake = Handshake(server.accept()[0])
+print(shake.pid == os.getpid(), shake.compare())
+shake.send(secret := shake.answer(shake.challenge()))
+while (fields := shake.receive()) is None:
+    pass
+print(fields == [secret], shake.is_proved_by(secret))
+os.waitpid(pid, 0)
+client.close()
+"""
+    assert site.ralx(main=f"exec({program!r})") == (0, "True None\nTrue False\n", "")
 
 
 @on(OLD)

@@ -7,6 +7,7 @@ another process. So a duty reads each thing once, calls `confirm`, and acts only
 import errno
 import fcntl
 import os
+import stat
 import struct
 from collections.abc import Generator
 from contextlib import suppress
@@ -16,7 +17,7 @@ from typing import TypeAlias
 
 from ralx_workers.sandbox.broker.descriptors import hold, release
 from ralx_workers.sandbox.linux import seccomp
-from ralx_workers.system import status_fields
+from ralx_workers.system import copy_descriptor, open_process, status_fields
 
 AT_FDCWD = -100
 
@@ -108,6 +109,19 @@ class Call:
         self._fds.remove(fd)
         release(fd)
 
+    def borrow_socket(self, process: int, thread: int, fd: int) -> int:
+        """Closing a copy of another kind of file would undo our locks on it, so the kind comes first."""
+        named = os.stat(f"/proc/{thread}/fd/{fd}")
+        if not stat.S_ISSOCK(named.st_mode):
+            raise failure(errno.ENOTSOCK)
+        try:
+            end = copy_descriptor(self.keep(open_process(process)), fd)
+        except OSError:  # Its main thread has ended. This way needs Linux 6.9.
+            end = copy_descriptor(self.keep(open_process(thread, is_thread=True)), fd)
+        if not os.path.samestat(os.fstat(self.keep(end)), named):
+            raise failure(errno.EBADF)
+        return end
+
     def give(self, fd: int, flags: int) -> Verdict:
         """Answer with a copy of a descriptor, opened with `O_NONBLOCK`, as if it had been with `flags`."""
         fcntl.fcntl(fd, fcntl.F_SETFL, flags & (os.O_NONBLOCK | os.O_APPEND))
@@ -129,6 +143,6 @@ class Call:
             with suppress(OSError):  # The caller has gone.
                 fcntl.ioctl(self._listener, _SEND, _RESPONSE.pack(self._id, value, -error, flags))
 
-    def close(self) -> None:
-        while self._fds:
-            release(self._fds.pop())
+    def close(self, but: int | None = None) -> None:
+        for fd in [fd for fd in self._fds if fd != but]:
+            self.drop(fd)

@@ -10,7 +10,6 @@ import errno
 import fcntl
 import os
 import socket
-import stat
 import struct
 import time
 from collections.abc import Callable
@@ -19,11 +18,11 @@ from functools import partial
 
 from ralx_workers.sandbox import trees
 from ralx_workers.sandbox.broker import paths
-from ralx_workers.sandbox.broker.call import Answer, Call, Waiting, failure
+from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting, failure
 from ralx_workers.sandbox.broker.descriptors import are_too_many
 from ralx_workers.sandbox.broker.listeners import Listeners, Whose
 from ralx_workers.sandbox.linux import landlock
-from ralx_workers.system import call_libc, copy_descriptor, descriptor_path, open_process, status_fields
+from ralx_workers.system import call_libc, descriptor_path, status_fields
 
 _UNIX = struct.pack("H", socket.AF_UNIX)
 _LONGEST_ADDRESS, _LONGEST_UNIX_ADDRESS = 128, 110
@@ -38,45 +37,42 @@ class Sockets:
         self._network = _network_of(listeners.table)
 
     def connect(self, call: Call) -> Answer:
-        if landlock.abi() >= landlock.UNIX_ABI:
-            return self._add_to_landlock(call)
-        end, address = _socket_of(call), _address(call)
-        if _is_unix(end) and address.startswith(_UNIX):
-            if call.is_nested:
-                raise failure(errno.EACCES)
-            whose, address = self._judge(call, end, address)
-            if whose is Whose.UNKNOWN and _is_unbound(call, address):
-                raise failure(errno.ECONNREFUSED)
-            if whose in (Whose.UNKNOWN, Whose.OUTSIDER):
-                raise failure(errno.EACCES)
-        return _connect(call, end, address, partial(self._check_again, end, address))
-
-    def _add_to_landlock(self, call: Call) -> Answer:
+        if landlock.abi() < landlock.UNIX_ABI:
+            end, address = _socket_of(call), _address(call)
+            is_judged = _is_unix(end) and address.startswith(_UNIX)
+            return _connect(
+                call, end, partial(self._judge_alone if is_judged else _attempt, call, end, address)
+            )
         with suppress(OSError):
-            if (address := _address(call)).startswith(_UNIX) and not call.is_nested:
-                end = _socket_of(call)
-                whose, address = self._judge(call, end, address)
-                if whose is Whose.SESSION and _is_unix(end):
-                    return _connect(call, end, address, partial(self._check_again, end, address))
+            if (address := _address(call)).startswith(_UNIX) and _is_unix(end := _socket_of(call)):
+                return _connect(call, end, partial(self._add_to_landlock, call, end, address))
         return None
 
-    def _check_again(self, end: int, address: bytes) -> None:
-        """While a caller waits, an abstract name can pass to an outsider."""
-        is_abstract = _is_unix(end) and address.startswith(_UNIX + b"\0")
-        if is_abstract and self._listeners.of_name(address[len(_UNIX) :]) not in (
-            Whose.FORKER,
-            Whose.SESSION,
-        ):
-            raise failure(errno.ECONNREFUSED)
+    def _judge_alone(self, call: Call, end: int, address: bytes) -> int:
+        whose, address = self._whose(call, end, address)
+        if whose is Whose.UNKNOWN and _is_unbound(call, address):
+            return errno.ECONNREFUSED
+        return errno.EACCES if whose in (Whose.UNKNOWN, Whose.OUTSIDER) else _attempt(call, end, address)
 
-    def _judge(self, call: Call, end: int, address: bytes) -> tuple[Whose, bytes]:
-        """Whose socket it is, and an address for it that no link or rename can turn to another."""
+    def _add_to_landlock(self, call: Call, end: int, address: bytes) -> int | Verdict:
+        try:
+            whose, address = self._whose(call, end, address)
+        except OSError:
+            return Verdict.CONTINUE
+        return _attempt(call, end, address) if whose is Whose.SESSION else Verdict.CONTINUE
+
+    def _whose(self, call: Call, end: int, address: bytes) -> tuple[Whose, bytes]:
+        """With an address that leads to that socket and no other, while the call's descriptors are open."""
         if not len(_UNIX) < len(address) <= _LONGEST_UNIX_ADDRESS:
             raise failure(errno.EINVAL)
+        if call.is_nested:
+            return Whose.OUTSIDER, address
         name = address[len(_UNIX) :]
         if name.startswith(b"\0"):
-            is_listed = _network_of(end) == self._network
-            return self._listeners.of_name(name) if is_listed else Whose.OUTSIDER, address
+            if _network_of(end) != self._network:
+                return Whose.OUTSIDER, address
+            (kind,) = struct.unpack("i", _option(end, socket.SO_TYPE, 4))
+            return self._listeners.of_name(call, name, kind), address
         found = paths.find(call, os.fsdecode(name.partition(b"\0")[0]))
         path, file = paths.place(call, found) or ("", found)
         address = _UNIX + descriptor_path(file).encode()
@@ -88,28 +84,12 @@ class Sockets:
 
 
 def _socket_of(call: Call) -> int:
-    """Closing a copy of some other file would undo this process's locks on it, so the kind comes first."""
-    fd = call.integer(0)
-    if fd < 0:
+    if (fd := call.integer(0)) < 0:
         raise failure(errno.EBADF)
-    named = paths.held(call, fd)
-    if not stat.S_ISSOCK(os.fstat(named).st_mode):
-        raise failure(errno.ENOTSOCK)
     try:
-        end = _copy(call, open_process(int(call.status[b"Tgid"])), fd)
-    except OSError:  # The main thread has ended. This way needs Linux 6.9.
-        end = _copy(call, open_process(call.thread, is_thread=True), fd)
-    if not os.path.sameopenfile(end, named):
-        raise failure(errno.EBADF)
-    call.drop(named)
-    return end
-
-
-def _copy(call: Call, pidfd: int, fd: int) -> int:
-    try:
-        return call.keep(copy_descriptor(pidfd, fd))
-    finally:
-        os.close(pidfd)
+        return call.borrow_socket(int(call.status[b"Tgid"]), call.thread, fd)
+    except FileNotFoundError:
+        raise failure(errno.EBADF) from None
 
 
 def _address(call: Call) -> bytes:
@@ -123,35 +103,36 @@ def _is_unbound(call: Call, address: bytes) -> bool:
     if address[len(_UNIX)] == 0:
         return True
     probe = call.keep(call_libc("socket", socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_CLOEXEC, 0))
-    return _attempt(probe, address) == errno.ECONNREFUSED
+    return _attempt(call, probe, address) == errno.ECONNREFUSED
 
 
-def _connect(call: Call, end: int, address: bytes, check_again: Callable[[], None]) -> Waiting:
+def _connect(call: Call, end: int, attempt: Callable[[], int | Verdict]) -> Waiting:
     """What the kernel's `connect` does, with the waiting left to the broker's loop."""
     seconds, microseconds = struct.unpack("qq", _option(end, socket.SO_SNDTIMEO, 16))
     deadline = time.monotonic() + ((seconds + microseconds / 1e6) or float("inf"))
     # A unix socket says EAGAIN while the listener's queue is full, and nothing tells when there is room.
     is_unix = _is_unix(end)
     unfinished = (errno.EAGAIN,) if is_unix else (errno.EINPROGRESS, errno.EALREADY)
-    call.confirm()
-    first = error = _attempt(end, address)
-    if error in unfinished and os.get_blocking(end) and are_too_many():
-        raise failure(errno.ENOBUFS)
-    while error in unfinished and os.get_blocking(end):
+    first = None
+    while isinstance(error := attempt(), int) and error:
+        if error not in unfinished or not os.get_blocking(end):
+            raise failure(error)
+        call.close(but=end)
+        if first is not None:
+            _stop_for_signal(call)
+        elif are_too_many():
+            raise failure(errno.ENOBUFS)
+        first = first or error
         if time.monotonic() >= deadline:
             raise failure(first)
         yield None if is_unix else end
         call.confirm()
-        check_again()
-        if (error := _attempt(end, address)) in unfinished:
-            _stop_for_signal(call)
-    if error:
-        raise failure(error)
-    return 0
+    return error
 
 
-def _attempt(end: int, address: bytes) -> int:
+def _attempt(call: Call, end: int, address: bytes) -> int:
     """The error of a `connect` that does not wait, or 0."""
+    call.confirm()
     flags = fcntl.fcntl(end, fcntl.F_GETFL)
     if not flags & os.O_NONBLOCK:
         fcntl.fcntl(end, fcntl.F_SETFL, flags | os.O_NONBLOCK)

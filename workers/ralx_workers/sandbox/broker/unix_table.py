@@ -17,12 +17,13 @@ _REQUEST = struct.pack(
     "IHH8xB3xIII8x", 40, _BY_FAMILY, _DUMP, socket.AF_UNIX, _UNCONNECTED | _LISTENING, 0, _SHOW_NAME_AND_FILE
 )
 _MESSAGE, _ATTRIBUTE = struct.Struct("IH10xi"), struct.Struct("HH")
-_INODE_AT, _ATTRIBUTES_AT = 20, 32
+_KIND_AT, _INODE_AT, _ATTRIBUTES_AT = 17, 20, 32
 
 
 class Bound(NamedTuple):
     inode: int
     """As in the `socket:[…]` of /proc/PID/fd."""
+    kind: int
     name: bytes
     file: tuple[int, int] | None
     """The low 32 bits of the inode of its file, and the kernel's own number for the file system."""
@@ -48,7 +49,7 @@ def bound_sockets(table: int) -> list[Bound]:
             if _NAME in (attributes := _attributes(messages[at + _ATTRIBUTES_AT : at + size])):
                 (inode,) = struct.unpack_from("I", messages, at + _INODE_AT)
                 file = struct.unpack("II", attributes[_FILE]) if _FILE in attributes else None
-                found.append(Bound(inode, attributes[_NAME], file))
+                found.append(Bound(inode, messages[at + _KIND_AT], attributes[_NAME], file))
             at += _aligned(size)
 
 

@@ -21,7 +21,7 @@ _PATIENCE = 5
 STRICTER_BELOW = {
     landlock.REFER_ABI: "a confined command cannot rename or link a file into another folder",
     landlock.TRUNCATE_ABI: "under `fs`, a file can be truncated only by opening it for writing",
-    landlock.UNIX_ABI: "under `fs`, a command cannot make unix sockets other than connected pairs",
+    landlock.UNIX_ABI: "under `fs`, unix sockets need the broker of a ready profile, and carry no datagrams",
 }
 
 
