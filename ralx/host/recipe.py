@@ -91,10 +91,7 @@ class Recipe(NamedTuple):
 def _plain(value: object) -> Data:
     if isinstance(value, Layer):
         unset = {name for name in _OPTIONAL_IN_A_LAYER if getattr(value, name) == getattr(Layer(), name)}
-        # The network is the session's, and a restart gets another.
-        return {
-            name: _plain(part) for name, part in value._asdict().items() if name not in {*unset, "network"}
-        }
+        return {name: _plain(part) for name, part in value._asdict().items() if name not in unset}
     if isinstance(value, Recipe | Files | Programs | Secrets | Tools):
         return {name: _plain(part) for name, part in value._asdict().items()}
     if isinstance(value, frozenset):

@@ -54,7 +54,12 @@ class Exact(dict[str, str]):
 
 
 def for_command(env: Mapping[str, str], cwd: str) -> dict[str, str]:
-    return {**env} if isinstance(env, Exact) else {**env, "PWD": cwd}
+    if isinstance(env, Exact):
+        return {**env}
+    given = {**env, "PWD": cwd}
+    if given.get("SHELL") == _DEFAULTS["SHELL"]:
+        del given["SHELL"]  # `script` and its like would try to run it, with code for /bin/sh.
+    return given
 
 
 def is_text(text: str) -> bool:

@@ -116,8 +116,9 @@ def test_a_secret_in_a_writable_folder_cannot_be_moved_into_view(site):
     (site.work / "project").mkdir()
     site.script(
         "move.sh",
-        "mv .ssh a; mv .netrc b; ln .netrc c; ln .netrc project/d; ln .ssh/id e; cp .netrc f; mv ../work ../g\n"
-        "echo plain > new; echo deep > project/x; mv project/x project/y; chmod 000 .ssh; true",
+        "mv .ssh a; mv .netrc b; ln .netrc c; ln .netrc project/d; ln .ssh/id e; cp .netrc f\n"
+        "mv ../work ../g; echo plain > new; echo deep > project/x; mv project/x project/y\n"
+        "chmod 000 .ssh; true",
     )
     site.script("read.sh", "chmod 700 .ssh; cat new project/y .netrc .ssh/id a/id b c project/d e f; true")
     for script, shown in (("move.sh", ""), ("read.sh", "plain\ndeep\n")):

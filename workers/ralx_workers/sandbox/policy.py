@@ -86,8 +86,6 @@ class Layer(NamedTuple):
     """For messages: `the grant at build.ral:3`, or `the profile workspace`."""
     hosts: tuple[str, ...] | None = None
     """Unless it is None, commands reach only each other and these hosts."""
-    network: str = ""
-    """With `hosts`, the name of the session's private network. It is filled in when the layer is used."""
     read_only: tuple[str, ...] = ()
     """Exceptions to what can be written. Like a `deny`, they need a namespace to hold a command."""
     secrets: Secrets | None = None

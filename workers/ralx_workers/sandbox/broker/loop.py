@@ -202,7 +202,7 @@ class Broker:
             yield ["link", "linkat"], memory.link
             yield ["unlink", "unlinkat"], memory.unlink
         if "sockets" in given:
-            listeners = Listeners(self._fds[1], self._forker, is_private=rules.network is not None)
+            listeners = Listeners(self._fds[1], self._forker, is_private=rules.network)
             yield ["connect"], Sockets(listeners, writable, rules.sockets or ()).connect
         if "group_signals" in given:
             yield ["kill"], partial(group_signals.signal_own_group, abilities.guarded)

@@ -25,8 +25,8 @@ class BaseRules(NamedTuple):
     """These are writable too, if `mounts` could be made."""
     sockets: tuple[str, ...] | None = None
     """Unless it is None, other programs' unix sockets are reached only under these paths."""
-    network: str | None = None
-    """The name of the private network, if commands are kept to one."""
+    network: bool = False
+    """Whether commands are kept to the session's private network."""
 
 
 class Abilities(NamedTuple):
@@ -56,7 +56,5 @@ def base_rules_of(grant: Grant, files: Trees) -> BaseRules:
         writable=tuple(files.write) if files.has_tools or lists else (),
         git=tuple(files.git),
         sockets=tuple(common([*lists, tuple(files.write)])) if lists else None,
-        network=None
-        if offline
-        else next((layer.network for layer in grant if layer.hosts is not None), None),
+        network=not offline and any(layer.hosts is not None for layer in grant),
     )

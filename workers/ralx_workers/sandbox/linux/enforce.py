@@ -82,7 +82,7 @@ def apply_base_rules(
 
 def _enter_namespaces(base_rules: BaseRules, network: Sequence[int], terminal: str | None) -> Abilities:
     wanted = base_rules.mounts
-    if base_rules.network is not None:
+    if base_rules.network:
         if not network:
             raise Unenforceable("the session's private network cannot be joined from here")
         namespaces.join(network)
