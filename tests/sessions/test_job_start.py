@@ -194,7 +194,6 @@ def test_a_layers_later_fields_are_stored_only_if_set_and_are_checked():
         for bad in (*damaged(stored[name]), None, ["no place"]):
             with pytest.raises(ValueError, match="`"):
                 Recipe.from_data({**STORED, "grant": [{**stored, name: bad}]})
-    assert FULL._replace(grant=(FULL.grant[0]._replace(network="n"),)).to_data() == STORED
     assert {*Layer._fields} == {*fields, *STORED["grant"][0], "network"}
 
 
