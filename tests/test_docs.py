@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import RALX, ROOT
+from ralx_workers.sandbox.forker import client
 from sessions.commands import kill_servers
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -45,6 +46,8 @@ def own_sessions(tmp_path_factory, monkeypatch):
 @pytest.mark.usefixtures("own_sessions")
 @pytest.mark.parametrize(("language", "code", "expected"), list(examples()))
 def test_example(language, code, expected, tmp_path):
+    if "`hosts" in code and (reason := client.abilities().no_namespaces):
+        pytest.skip(f"this machine refuses user namespaces: {reason}")
     (tmp_path / f"example.{language}").write_text(code)
     done = subprocess.run(
         RUNNERS[language],

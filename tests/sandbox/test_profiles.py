@@ -155,3 +155,9 @@ def test_a_mistyped_entry_gets_a_short_complaint(fields, message, hint):
 def test_the_hint_says_when_a_writable_place_is_missing(tmp_path):
     ran = run("grant [fs: [write: [`cwd build]]] { mkdir build }", cwd=tmp_path)
     assert ran.status == 1 and f"writes only {tmp_path}/build (which must exist first)" in ran.stderr
+
+
+def test_a_command_is_given_no_shell_that_it_cannot_run(monkeypatch):
+    monkeypatch.delenv("SHELL", raising=False)
+    ran = ralx("--capabilities", "workspace", "-c", "echo !{env}[SHELL]; script -qec 'echo ran' /dev/null")
+    assert (ran.status, ran.stdout.split()) == (0, ["ralx", "ran"])
