@@ -165,7 +165,9 @@ def _of_ralx() -> list[str]:
     import site
     import sysconfig
 
-    found = [*ralx.__path__, *ralx_workers.__path__, sys.prefix, sys.base_prefix, sys.executable]
+    packages = [*ralx.__path__, *ralx_workers.__path__]
+    # Python looks for other modules in the folders that hold the packages.
+    found = [*packages, *map(os.path.dirname, packages), sys.prefix, sys.base_prefix, sys.executable]
     # A prefix that holds the project is left writable, so its parts are named too.
     found += [
         f"{sys.prefix}/pyvenv.cfg",

@@ -151,6 +151,17 @@ def test_git_works_and_nothing_that_it_would_run_can_be_written(top, repository,
 
 
 @needs_git
+@needs_namespaces
+def test_an_inner_grant_that_names_a_hook_does_not_gain_it(repository):
+    (hook := repository / ".git/hooks/pre-commit").parent.mkdir()
+    hook.write_text("mine")
+    rules = f"net: `loopback, fs: [read: [`absolute /], write: [`absolute {hook}]]"
+    script = f"grant [{rules}] {{ sh -c 'echo x > {hook} || echo refused' }}"
+    ran = ralx("--capabilities", "workspace", "-c", script, cwd=repository / "sub")
+    assert (ran.stdout, hook.read_text()) == ("refused\n", "mine")
+
+
+@needs_git
 def test_untrusted_keeps_what_runs_later_read_only(top, repository, monkeypatch):
     shell(
         "mkdir .git/hooks; touch check p.ral; ln -s ../../check .git/hooks/pre-push; git init -q ../outside; "
@@ -177,6 +188,7 @@ def test_untrusted_keeps_what_runs_later_read_only(top, repository, monkeypatch)
     assert not is_writable(layer("untrusted", top / "linked"), top / "linked/.git")
     clone = Path(package.__file__).parent.parent
     assert not is_writable(layer("untrusted", clone), package.__file__)
+    assert not is_writable(layer("untrusted", clone), clone / "workers/planted.py")
     assert is_writable(layer("untrusted", clone), clone / "new")
 
     hook, config = repository / ".git/hooks/x", repository / ".git/config"

@@ -5,7 +5,9 @@ checked here. `runtime.files` then holds its directory open, and confirms that i
 The work is done through that descriptor, and follows no further link.
 """
 
+import os
 import re
+from contextlib import suppress
 
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
@@ -35,4 +37,20 @@ class FileAccess(FileRules):
         # ralx is not itself confined, so a script that could open its memory would escape every grant.
         if re.fullmatch(r"/proc/\d+/(task/\d+/)?mem", real):
             raise Failure(f"cannot {access} {real}: no grant allows the memory of a process")
+        if access == "read" and real.startswith("/dev/") and self._is_hidden_terminal(real):
+            raise Failure(
+                f"cannot read {real}: the grant allows no terminal but ralx's own",
+                hint=f"the person who starts ralx can allow it with `--allow-write {real}`",
+            )
         return real
+
+    def _is_hidden_terminal(self, real: str) -> bool:
+        from ralx_workers.sandbox.trees import CONSOLE, TERMINALS, hides_terminals
+
+        if not (re.fullmatch(rf"{TERMINALS}/\d+|{CONSOLE}", real) and hides_terminals(self._cx.grant)):
+            return False
+        for fd in (0, 1, 2, *self._cx.inherited):
+            with suppress(OSError):
+                if os.ttyname(fd) == real:
+                    return False
+        return True

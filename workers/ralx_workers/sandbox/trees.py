@@ -11,6 +11,8 @@ from typing import NamedTuple
 from ralx_workers.sandbox.policy import Grant, Layer, denied_paths, is_under, readable
 
 SHARED_MEMORY, TERMINALS = "/dev/shm", "/dev/pts"
+CONSOLE = r"/dev/(tty\d+|vcs.*)"
+"""The pattern of the machine's own screens and keyboards."""
 SETTLED_NS = 2_000_000_000
 """A folder that changed more recently could change again and keep its timestamp."""
 
@@ -41,13 +43,22 @@ class Trees(NamedTuple):
     git: list[str]
     """These are writable too, but only under `mounts`."""
     has_tools: bool
+    hides_terminals: bool
     mounts: Mounts
 
 
 def fold(grant: Grant) -> Trees:
     denied = outermost(path for layer in grant if layer.fs for path in denied_paths(layer.fs))
     read, write, git = ([tree for tree in trees if not inside(tree, denied)] for trees in _allowed(grant))
-    guarded = [path for layer in grant if layer.tools for path in layer.tools.guarded if inside(path, git)]
+    guarded = [path for layer in grant if layer.tools for path in layer.tools.guarded]
+    # An inner layer may name a single hook, or a single socket, and must not gain it by that.
+    git = [tree for tree in git if not inside(tree, guarded)]
+    guarded = [path for path in guarded if inside(path, git)]
+    private = [path for path in _private(_with_tools(grant)) if not inside(path, denied)]
+    limits = [layer for layer in grant if layer.fs is not None]
+    if not (has_tools := bool(limits) and all(layer.tools is not None for layer in limits)):
+        write = [tree for tree in write if not inside(tree, private)]
+        private = [path for path in private if inside(path, write)]
     if not all(map(os.path.lexists, guarded)):
         git, guarded = [], []
     secrets = [path for path in _secrets(grant) if not inside(path, denied)]
@@ -56,22 +67,31 @@ def fold(grant: Grant) -> Trees:
     # Nothing can be removed beside a secret that Landlock hides, so in a writable tree a mount is better.
     writable_secrets = [path for path in secrets if inside(path, write + git)]
     links = [path for path in writable_secrets if os.path.islink(path)]
-    masked = outermost({*needed_masks, *writable_secrets} - {*links})
+    masked = outermost(
+        path for path in {*needed_masks, *writable_secrets} - {*links} if not inside(path, private)
+    )
     guarded = [path for path in _read_only(guarded, git) if not inside(path, write)]
     read_only = [path for path in outermost(needed_read_only + guarded + links) if not inside(path, masked)]
     above = {ancestor for path in masked + read_only for ancestor in ancestors(path)} - {"/"}
     pinned = sorted(path for path in above if inside(os.path.dirname(path), write + git))
-    limits = [layer for layer in grant if layer.fs is not None]
-    has_tools = bool(limits) and all(layer.tools is not None for layer in limits)
     needed_for = (
         f"a `deny` inside an allowed tree ({needed_masks[0]})"
         if needed_masks
         else "".join(f"keeping {path} read-only" for path in needed_read_only[:1])
     )
-    private = [path for path in _private(grant) if not inside(path, denied)] if has_tools else []
     shows = SHARED_MEMORY in private and inside(SHARED_MEMORY, read)
     mounts = Mounts(tuple(masked), tuple(read_only), tuple(pinned), tuple(private), shows, needed_for)
-    return Trees(bool(limits), read, write, denied, secrets, git, has_tools, mounts)
+    return Trees(bool(limits), read, write, denied, secrets, git, has_tools, hides_terminals(grant), mounts)
+
+
+def hides_terminals(grant: Grant) -> bool:
+    """Whether the user's other terminals cannot be read, even where all files can."""
+    return TERMINALS in _private(_with_tools(grant))
+
+
+def _with_tools(grant: Grant) -> Grant:
+    """These layers alone decide what is private, so that no further layer can bring it back into view."""
+    return tuple(layer for layer in grant if layer.fs and layer.tools)
 
 
 @lru_cache(maxsize=16)
@@ -96,6 +116,8 @@ def _private(grant: Grant) -> list[str]:
 
     The answer is kept, or a tmux that one command had started would be hidden from the next.
     """
+    if not grant:
+        return []
     _, write, _ = _allowed(grant)
     named = [
         path for layer in grant if layer.fs for path in (*layer.fs.write, *layer.fs.read, *layer.fs.deny)

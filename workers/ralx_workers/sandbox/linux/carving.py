@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cache
 
 from ralx_workers.sandbox.linux import landlock
-from ralx_workers.sandbox.trees import SETTLED_NS, ancestors, inside
+from ralx_workers.sandbox.trees import CONSOLE, SETTLED_NS, ancestors, inside
 
 _RIGHTS = landlock.READ_FILE | landlock.REMOVE | landlock.REFER
 
@@ -44,8 +44,8 @@ def forget() -> None:
 def consoles() -> list[str]:
     """The machine's own screens and keyboards, where this user can read them."""
     with suppress(OSError):
-        paths = (f"/dev/{name}" for name in os.listdir("/dev") if re.fullmatch(r"tty\d+|vcs.*", name))
-        return [path for path in paths if os.access(path, os.R_OK)]
+        paths = (f"/dev/{name}" for name in os.listdir("/dev"))
+        return [path for path in paths if re.fullmatch(CONSOLE, path) and os.access(path, os.R_OK)]
     return []
 
 

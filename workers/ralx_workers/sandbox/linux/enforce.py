@@ -201,7 +201,7 @@ def _hidden(files: trees.Trees, abilities: Abilities) -> list[str]:
     """What must not be read, and is under no mask: secrets, and the user's other terminals."""
     masked = files.write + files.git if abilities.no_namespaces is None else []
     hidden = [path for path in files.secrets if not trees.inside(path, masked)]
-    if trees.TERMINALS in files.mounts.private:
+    if files.hides_terminals:
         hidden += carving.consoles() + ([] if trees.TERMINALS in abilities.private else [trees.TERMINALS])
     return hidden
 
