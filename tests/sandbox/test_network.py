@@ -299,3 +299,15 @@ def test_elsewhere_it_holds_or_the_command_does_not_start(machine, port):
         else:
             assert (ran.status, ran.stdout) == (126, "")
             assert "apparmor_restrict_unprivileged_userns" in ran.stderr and "Docker" in ran.stderr
+
+
+def test_no_socket_is_made_of_a_family_that_leaves_the_namespace():
+    """A family that this kernel lacks would fail the program with another error."""
+    with Site(MACHINES["abi-5"]) as site:
+        acts = {
+            name: f"socket.socket({family})" for name, family in (("ip", 2), ("bluetooth", 31), ("vsock", 40))
+        }
+        assert site.attempts("net: `loopback", interfaces="socket.if_nameindex()", **acts) == {
+            "ip",
+            "interfaces",
+        }

@@ -19,6 +19,8 @@ _PR_SET_DUMPABLE, _AT_FDCWD = 4, -100
 _FIOSETOWN, _SIOCSPGRP, _F_SETOWN, _F_SETOWN_EX = 0x8901, 0x8902, 8, 15
 _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
 _AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET, _SOCK_TYPE = 1, 1, 5, 0xF
+_PRIVATE_FAMILIES = (_AF_UNIX, 2, 10, 16, 38)
+"""Unix, IPv4, IPv6, netlink and the kernel's ciphers. Others, such as vsock, lead out of any namespace."""
 _MODE_ARGUMENTS = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2}
 _OWNERS_AND_TIMES = ("chown", "fchown", "lchown", "fchownat", "utime", "utimes", "futimesat", "utimensat")
 METADATA_CALLS = (*_MODE_ARGUMENTS, *_OWNERS_AND_TIMES)
@@ -31,6 +33,8 @@ _ATTRIBUTES = (
 def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...], duties: Sequence[Duty] = ()) -> bytes:
     offline, files, writes = base_rules[:3]
     rules = [*_truncation()] if files and abi < landlock.TRUNCATE_ABI else []
+    if base_rules.network:
+        rules.append(Rule("socket", EACCES, 0, _PRIVATE_FAMILIES, unless=True))
     if duties:
         rules += _brokered(duties, abi, guarded)
     rules += _always()
