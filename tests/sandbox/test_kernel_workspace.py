@@ -83,6 +83,20 @@ def test_the_users_terminals_and_shared_memory_are_out_of_reach(site):
         assert (ran.stdout, Path(shared.name).read_text()) == ("mine\n", "mine\n")
 
 
+@pytest.mark.parametrize("site", ["this-user", "no-namespaces"], indirect=True)
+def test_neither_an_inner_grant_nor_a_redirect_reads_another_terminal(site):
+    (master, slave), (own_master, own) = os.openpty(), os.openpty()
+    with open(master, "rb"), open(slave, "rb"), open(own_master, "rb"), open(own, "rb"):
+        for fd in (slave, own):
+            os.fchmod(fd, 0o666)
+        acts = []
+        for name in (os.ttyname(slave), "/dev/stdin"):
+            acts += [f"head -c 0 < {name}", f"grant [fs: [read: [`absolute /]]] {{ head -c 0 {name} }}"]
+        script = "\n".join(f"try {{ {act}; echo read }} {{ |_| echo refused }}" for act in acts)
+        ran = site.ralx("--capabilities", "workspace", "-c", script, stdin=own)
+        assert ran.stdout.split() == ["refused", "refused", "read", "read"], ran.stderr
+
+
 def test_a_command_keeps_the_name_of_its_own_terminal(site):
     master, slave = os.openpty()
     with open(master, "rb"), open(slave, "r+b", 0) as terminal:
@@ -123,6 +137,17 @@ def test_a_secret_in_a_writable_folder_cannot_be_moved_into_view(site):
     site.script("read.sh", "chmod 700 .ssh; cat new project/y .netrc .ssh/id a/id b c project/d e f; true")
     for script, shown in (("move.sh", ""), ("read.sh", "plain\ndeep\n")):
         assert site.ralx("--capabilities", "no-secrets", "-c", f"sh {script}")[:2] == (0, shown)
+
+
+def test_a_secret_that_an_earlier_session_has_closed_is_still_hidden():
+    with Site(Machine(unprivileged=True)) as site:
+        (site.work / ".cargo").mkdir()
+        for name in (".cargo/credentials.toml", ".env"):
+            (site.work / name).write_text("TOKEN=classified\n")
+            (site.work / name.partition("/")[0]).chmod(0)
+        code = "sh -c 'chmod 700 .cargo .env; cat .cargo/credentials.toml .env; echo tried'"
+        assert site.ralx("--capabilities", "no-secrets", "-c", code).stdout == "tried\n"
+        (site.work / ".cargo").chmod(0o700)
 
 
 def test_a_secret_that_appears_between_commands_is_hidden(shell, tmp_path):
@@ -166,3 +191,9 @@ def test_the_users_tmux_is_not_reached_through_a_writable_temporary_folder(shell
         monkeypatch.chdir(tmp_path)
         server.bind(f"tmux-{os.getuid()}/default")
         assert shell(workspace(tmp_path), "mv tmux-* moved; find . -type s; echo searched") == ["searched"]
+        address = f"{tmp_path}/tmux-{os.getuid()}/default"
+        server.listen()
+        connect = f"{PYTHON} -Sc 'import socket; socket.socket(1).connect(\"{address}\")' || echo refused"
+        for write, deny in ((str(tmp_path), ()), (address, ()), (str(tmp_path), (address,))):
+            inner = Layer(fs=Files(("/",), (write,), deny))
+            assert shell((*workspace(tmp_path), inner), connect) == ["refused"]

@@ -129,7 +129,7 @@ def listed(env: Mapping[str, str], cwd: str) -> tuple[str, ...]:
         for part in env.get(name, "").split(":")
         if part
     ]
-    found = [*always, *filter(os.path.lexists, maybe)]
+    found = [*always, *filter(_may_be_there, maybe)]
     found += filter(_holds_a_login, _places(_IF_THEY_HOLD_A_LOGIN, homes, env))
     found += [target for home in homes for target in _linked_from(f"{home}/.ssh")]
     spellings = {spelling for path in found for spelling in (os.path.normpath(path), os.path.realpath(path))}
@@ -197,8 +197,21 @@ def _linked_from(folder: str) -> list[str]:
     return [path for path in _entries(folder) if os.path.islink(path) and os.path.isfile(path)]
 
 
+def _may_be_there(path: str) -> bool:
+    """A command may have closed a folder, in order to open it again in a later session."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
 def _holds_a_login(path: str) -> bool:
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
+    """A file that is closed counts, for the same reason."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return False
+        with open(path, "rb") as file:
             return bool(re.search(_LOGIN, file.read(2**20), re.MULTILINE))
-    return False
+    except OSError as error:
+        return isinstance(error, PermissionError)
