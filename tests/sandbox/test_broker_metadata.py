@@ -158,3 +158,12 @@ def test_a_sandbox_inside_gets_none_of_the_brokers_capabilities(site):
         f"--capabilities workspace -c '{command}'",
     )
     assert site.ralx("--capabilities", "workspace", "-c", "sh run.sh") == (0, "{'EPERM'}\n", "")
+
+
+@on("root-newest")
+def test_an_inner_grant_does_not_give_root_the_modes_outside(site):
+    before = site.secret.stat().st_mode
+    code = f"sh -c 'touch own; chmod 700 own && echo inside; chmod 0 {site.secret}; true'"
+    script = f"grant [fs: [read: [`absolute /], write: [`cwd .]]] {{ {code} }}"
+    ran = site.ralx("--capabilities", "workspace", "-c", script)
+    assert (ran.stdout, site.secret.stat().st_mode) == ("inside\n", before), ran.stderr

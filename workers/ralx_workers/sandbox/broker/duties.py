@@ -55,7 +55,7 @@ def _needed(base_rules: BaseRules, abilities: Abilities, abi: int) -> list[Duty]
         "sockets": not base_rules.offline
         and (base_rules.sockets is not None or (base_rules.tools and is_old)),
         "group_signals": abi < landlock.SCOPE_ABI,
-        "metadata": base_rules.tools and os.geteuid() == 0,
+        "metadata": base_rules.guards_metadata and base_rules.writes and os.geteuid() == 0,
     }
     return [duty for duty, is_needed in needs.items() if is_needed]
 

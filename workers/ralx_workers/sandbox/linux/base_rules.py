@@ -19,8 +19,10 @@ class BaseRules(NamedTuple):
     mounts: Mounts = Mounts()
     tools: bool = False
     """Whether every layer that restricts files makes room for ordinary programs."""
+    guards_metadata: bool = False
+    """Whether any does. Root then changes modes, owners and times only where it can write."""
     writable: tuple[str, ...] = ()
-    """With `tools` or `sockets`, the trees that can be written."""
+    """With `guards_metadata` or `sockets`, the trees that can be written."""
     git: tuple[str, ...] = ()
     """These are writable too, if `mounts` could be made."""
     sockets: tuple[str, ...] | None = None
@@ -47,13 +49,15 @@ class Abilities(NamedTuple):
 def base_rules_of(grant: Grant, files: Trees) -> BaseRules:
     offline = any(layer.offline for layer in grant)
     lists = [layer.sockets for layer in grant if layer.hosts is not None or layer.secrets is not None]
+    any_tools = any(layer.fs and layer.tools for layer in grant)
     return BaseRules(
         offline=offline,
         files=files.is_limited,
         writes=files.has_tools or any(map(os.path.isdir, files.write)),
         mounts=files.mounts,
         tools=files.has_tools,
-        writable=tuple(files.write) if files.has_tools or lists else (),
+        guards_metadata=any_tools,
+        writable=tuple(files.write) if any_tools or lists else (),
         git=tuple(files.git),
         sockets=tuple(common([*lists, tuple(files.write)])) if lists else None,
         network=not offline and any(layer.hosts is not None for layer in grant),
