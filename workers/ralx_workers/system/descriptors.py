@@ -4,14 +4,14 @@ import fcntl
 import os
 import resource
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_GETFD, SYS_PIDFD_OPEN, call_libc
 
 # Some builds of Python lack these names.
 _P_PIDFD, _PIDFD_THREAD, _SPLICE_F_NONBLOCK = 3, os.O_EXCL, 2
-_F_SETPIPE_SZ = 1031
+_F_SETPIPE_SZ, _CLOSE_RANGE = 1031, 436
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
 _F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW, _F_SEAL_WRITE = 1033, 1, 2, 4, 8
 
@@ -51,6 +51,15 @@ def pass_between_pipes(source: int, target: int, count: int, *, keep: bool) -> i
 
 def widen_pipe(pipe: int, size: int) -> None:
     fcntl.fcntl(pipe, _F_SETPIPE_SZ, size)
+
+
+def close_all_but(keep: Iterable[int]) -> None:
+    """The standard streams stay open too. It needs Linux 5.9."""
+    first = 3
+    for fd in (*sorted(keep), 2**31):
+        if first < fd:
+            call_libc("syscall", _CLOSE_RANGE, first, fd - 1, 0)
+        first = max(first, fd + 1)
 
 
 def out_of_reach(fd: int) -> int:

@@ -48,9 +48,8 @@ def start(base_rules: BaseRules, abilities: Abilities, forker: int, fds: Sequenc
     """The thread takes over `fds`, which `duties.install_filter` gave. It may raise `OSError`."""
     broker = Broker(base_rules, abilities, forker, fds)
     try:
-        if len(fds) < 1 + (
-            "sockets" in abilities.duties
-        ):  # The kernel drops those that there is no room for.
+        # The kernel drops those that there is no room for.
+        if len(fds) < 1 + ("sockets" in abilities.duties):
             raise failure(errno.EMFILE)
         start_thread(threading.Thread(target=broker.run, name="ralx-broker", daemon=True))
     except OSError:

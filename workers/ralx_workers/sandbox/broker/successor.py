@@ -9,7 +9,7 @@ import socket
 from typing import NoReturn
 
 from ralx_workers.sandbox.broker.loop import Broker
-from ralx_workers.sandbox.linux.enforce import close_all_but
+from ralx_workers.system import close_all_but
 
 
 def main() -> NoReturn:

@@ -17,10 +17,10 @@ from typing import Any, NoReturn
 from ralx_workers.sandbox.forker.request import SIZE_OR_PID, CommandRequest
 from ralx_workers.sandbox.linux import landlock, mounts, seccomp
 from ralx_workers.sandbox.linux.base_rules import Abilities
-from ralx_workers.sandbox.linux.enforce import Confinement, apply_base_rules, close_all_but
+from ralx_workers.sandbox.linux.enforce import Confinement, apply_base_rules
 from ralx_workers.sandbox.policy import Unenforceable
 from ralx_workers.sandbox.trees import Trees
-from ralx_workers.system import call_libc
+from ralx_workers.system import call_libc, close_all_but
 
 _CLONE_PARENT, _SIG_SETMASK, _NO_SIGNALS = 0x8000, 2, bytes(128)
 

@@ -17,13 +17,11 @@ from ralx_workers.sandbox.broker import duties
 from ralx_workers.sandbox.linux import carving, filters, landlock, mounts, namespaces, seccomp
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Grant, Unenforceable
-from ralx_workers.system import Unsupported, call_libc, require_own_proc, require_proc
+from ralx_workers.system import Unsupported, call_libc, close_all_but, require_own_proc, require_proc
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
-_PR_SET_NO_NEW_PRIVS, _CLOSE_RANGE = 38, 436
+_PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITIES_OF_SELF = struct.pack("Ii", 0x20080522, 0)
-_DAC_OVERRIDE = 1 << 1
-"""With this, root passes a file's mode. Landlock still decides, and it cannot change modes or owners."""
 _GENERATIONS = 8
 
 
@@ -133,7 +131,9 @@ class Confinement:
         )
         self._needs_own_process = not trees.inside("/proc", files.read + files.denied)
         with _or_unenforceable():
-            self._capabilities = _capabilities(_DAC_OVERRIDE if files.has_tools and not os.geteuid() else 0)
+            # With this one, root passes a file's mode. Landlock still decides, and no mode changes.
+            kept = duties.CAP_DAC_OVERRIDE if files.has_tools and not os.geteuid() else 0
+            self._capabilities = _capabilities(kept)
             programs, hidden = executables.runnable(grant, program), _hidden(files, abilities)
             known = [*files.read, *files.write, *abilities.private, *_DEVICES]
             self._carved = carving.ruleset(hidden, known) if hidden else None
@@ -213,14 +213,6 @@ def _capabilities(wanted: int) -> bytes:
         call_libc("capget", _CAPABILITIES_OF_SELF, held)
     kept = wanted & struct.unpack_from("I", held)[0]
     return struct.pack("II16x", kept, kept)
-
-
-def close_all_but(keep: Iterable[int]) -> None:
-    first = 3
-    for fd in (*sorted(keep), 2**31):
-        if first < fd:
-            call_libc("syscall", _CLOSE_RANGE, first, fd - 1, 0)
-        first = max(first, fd + 1)
 
 
 def _reopening(fd: int) -> int:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 from ralx_workers.sandbox.network import meeting
 from ralx_workers.sandbox.network.requests import LONGEST, lists_of
 from ralx_workers.sandbox.policy import Unenforceable
+from ralx_workers.system import close_all_but
 
 if TYPE_CHECKING:
     from ralx_workers.sandbox.network.proxy import Proxy
@@ -23,10 +24,7 @@ def main() -> NoReturn:
     """It starts with every signal blocked, so that it outlasts the cleanups of a cancelled worker."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    for fd in map(int, os.listdir("/proc/self/fd")):
-        if fd > 2:
-            with suppress(OSError):
-                os.close(fd)
+    close_all_but(())
     os.chdir("/")
     owner = socket.socket(fileno=0)
     owner.setblocking(True)

@@ -7,11 +7,11 @@ import errno
 import os
 import signal
 import socket
-from contextlib import suppress
 from threading import Lock
 from typing import NoReturn
 
 from ralx_workers.sandbox.linux import namespaces
+from ralx_workers.system import close_all_but
 
 
 class Inside:
@@ -41,10 +41,8 @@ class Inside:
 def _serve(link: socket.socket, fds: list[int]) -> NoReturn:
     try:
         namespaces.join(fds)
-        for fd in map(int, os.listdir("/proc/self/fd")):
-            if fd != link.fileno():
-                with suppress(OSError):
-                    os.close(fd)
+        close_all_but([link.fileno()])
+        os.close(0)  # The gateway's socket to its owner.
         while family := link.recv(1):
             try:
                 with socket.socket(family[0]) as made:
