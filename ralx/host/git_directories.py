@@ -130,9 +130,11 @@ def _configured(tree: str, files: list[str], env: Mapping[str, str]) -> Iterator
 
 
 def _settings(text: str, section: str, key: str) -> list[str]:
-    """Every value of a key, whatever condition its section has."""
-    sections = re.finditer(rf'(?ims)^\s*\[{section}(\s+".*?")?\](?P<body>.*?)(?=^\s*\[|\Z)', text)
-    line = rf'(?im)^\s*{key}[ \t]*=[ \t]*((?:"[^"\0\n]*"|[^"#;\0\n])+)'
+    """Every value of a key, whatever condition its section has. Matching across blank lines is slow."""
+    sections = re.finditer(
+        rf'(?ims)^[ \t]*\[{section}([ \t]+"[^\n]*?")?\](?P<body>.*?)(?=^[ \t]*\[|\Z)', text
+    )
+    line = rf'(?im)^[ \t]*{key}[ \t]*=[ \t]*((?:"[^"\0\n]*"|[^"#;\0\n])+)'
     values = (value for found in sections for value in re.findall(line, found["body"]))
     return [*filter(None, (value.strip().replace('"', "") for value in values))]
 

@@ -162,6 +162,13 @@ def test_an_inner_grant_that_names_a_hook_does_not_gain_it(repository):
 
 
 @needs_git
+def test_a_submodule_is_found_after_any_number_of_blank_lines(repository):
+    (repository / "sub/.git").mkdir()
+    (repository / ".gitmodules").write_text('[submodule "a"]' + "\n" * 60_000 + "x = 1\n\tpath = sub\r\n")
+    assert not is_writable(layer("untrusted", repository), repository / "sub/.git/config")
+
+
+@needs_git
 def test_untrusted_keeps_what_runs_later_read_only(top, repository, monkeypatch):
     shell(
         "mkdir .git/hooks; touch check p.ral; ln -s ../../check .git/hooks/pre-push; git init -q ../outside; "

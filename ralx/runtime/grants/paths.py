@@ -132,8 +132,8 @@ def pointed_to(tree: str) -> str | None:
     if pointer := re.match(r"gitdir: ([^\0\r\n]+)", text_of(marker)):
         target = os.path.realpath(os.path.join(tree, pointer[1]))
         linked = re.findall(r"\A[^\0\r\n]+", text_of(f"{target}/gitdir"))
-        core = "".join(re.findall(r"(?ims)^\s*\[core\](.*?)(?=^\s*\[|\Z)", text_of(f"{target}/config")))
-        separate = re.findall(r'(?im)^\s*worktree\s*=\s*"?([^\0\r\n]+?)"?\s*$', core)
+        core = "".join(re.findall(r"(?ims)^[ \t]*\[core\](.*?)(?=^[ \t]*\[|\Z)", text_of(f"{target}/config")))
+        separate = re.findall(r'(?im)^[ \t]*worktree\s*=\s*"?([^\0\r\n]+?)"?\s*$', core)
         for claims, expected in ((linked, marker), (separate[-1:], tree)):
             if any(os.path.realpath(os.path.join(target, claim)) == expected for claim in claims):
                 return target
