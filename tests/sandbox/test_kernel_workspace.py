@@ -11,6 +11,7 @@ import pytest
 
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.policy import Files, Layer, Secrets, Tools
+from sandbox.brokered import refusing
 from sandbox.machines import PYTHON, Machine, Site, attempts_program, site  # noqa: F401
 
 # ruff: noqa: F811
@@ -197,3 +198,10 @@ def test_the_users_tmux_is_not_reached_through_a_writable_temporary_folder(shell
         for write, deny in ((str(tmp_path), ()), (address, ()), (str(tmp_path), (address,))):
             inner = Layer(fs=Files(("/",), (write,), deny))
             assert shell((*workspace(tmp_path), inner), connect) == ["refused"]
+
+
+def test_a_kernel_from_before_landlock_is_named_as_the_cause():
+    main = "from ralx_workers.sandbox.linux.seccomp import _NUMBERS; _NUMBERS['close_range'] = 436, 436; "
+    with Site(Machine(abi=0)) as site:
+        ran = site.ralx("--capabilities", "workspace", "-c", "/bin/true", main=main + refusing("close_range"))
+        assert ran.status == 126 and "Landlock is not available" in ran.stderr, ran.stderr

@@ -54,11 +54,14 @@ def widen_pipe(pipe: int, size: int) -> None:
 
 
 def close_all_but(keep: Iterable[int]) -> None:
-    """The standard streams stay open too. It needs Linux 5.9."""
+    """The standard streams stay open too."""
     first = 3
     for fd in (*sorted(keep), 2**31):
         if first < fd:
-            call_libc("syscall", _CLOSE_RANGE, first, fd - 1, 0)
+            try:
+                call_libc("syscall", _CLOSE_RANGE, first, fd - 1, 0)
+            except OSError:  # Before Linux 5.9. The caller must live to say what else is missing.
+                os.closerange(first, min(fd, max(map(int, os.listdir("/proc/self/fd"))) + 1))
         first = max(first, fd + 1)
 
 
