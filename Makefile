@@ -16,7 +16,7 @@ DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/ag
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster shells test-newest test-oldest stress lint bench bench-more bench-install clean
+.PHONY: demo test test-cluster test-matrix shells test-newest test-oldest stress lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
@@ -29,6 +29,10 @@ test: .venv/has-test
 # Many of those wait, so even two cores have room for four.
 test-cluster: .venv/has-test
 	$(BIN)/pytest -q -n 4 -m cluster tests/workers tests/cluster
+
+# Real tools in the sandbox, on 16 kinds of machine. uv and mypy come with the linters.
+test-matrix: .venv/has-test .venv/has-lint
+	$(BIN)/pytest -q -rs -n auto --maxprocesses 4 -m matrix tests/sandbox/test_matrix.py
 
 # zsh and fish, for the tests of `ralx job hook`. One that is not on PATH comes from conda-forge.
 shells:

@@ -4,12 +4,13 @@ import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 import click
 
 from ralx.cli.doctor_trial import STEPS, try_ralx
+from ralx.cli.doctor_work import HOSTS, try_work
 from ralx_workers import system
+from ralx_workers.sandbox import shortfalls
 from ralx_workers.sandbox.linux import probe
 from ralx_workers.sandbox.policy import Unenforceable
 
@@ -19,6 +20,24 @@ _REQUIREMENTS: dict[str, Callable[[], None]] = {
     "/proc of this pid namespace": system.require_own_proc,
     "/proc's `children` files": system.require_children,
 }
+_HOSTS = "net: hosts"
+_WORK = {
+    "shared memory": "work: shared memory",
+    "shared folder": "work: folders in /dev/shm",
+    "terminal": "work: pseudo-terminals",
+    "terminal by name": "work: terminals by name",
+    "job control": "work: job control",
+    "cache": "work: a cache for tools",
+    "git": "work: git from a subdirectory",
+    "earlier command": "work: kill an earlier command",
+    "signal a group": "work: signal a process group",
+    "unix server": "work: unix sockets",
+    "datagram": "work: unix datagrams",
+    "rename": "work: rename between folders",
+    "truncate": "work: truncate by name",
+    "chown": "work: root on others' files",
+    "beside a secret": "work: files beside a secret",
+}
 _SUBJECT_WIDTH = 31
 
 
@@ -26,7 +45,7 @@ _SUBJECT_WIDTH = 31
 def doctor() -> int:
     """Try ralx and its sandbox on this machine, with real processes, and name whatever is missing.
 
-    The status is 1 if commands or workers do not work, or if `fs`, `exec` or `net` cannot be enforced.
+    The status is 1 if commands or workers do not work, or if `fs`, `exec` or `offline` cannot be enforced.
     """
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the trials' statuses are lost.
     kernel, abi = os.uname(), 0
@@ -35,7 +54,7 @@ def doctor() -> int:
     version = f"Landlock ABI {abi}" if abi else "no Landlock"
     click.echo(f"Linux {kernel.release} on {kernel.machine}, {version}, user {os.geteuid()}")
     is_well = True
-    for show in (partial(_show_sandbox, abi), _show_requirements, _show_trial):
+    for show in (_show_sandbox, _show_requirements, _show_trial):
         try:
             is_well &= show()
         except OSError as error:
@@ -44,14 +63,39 @@ def doctor() -> int:
     return 0 if is_well else 1
 
 
-def _show_sandbox(abi: int) -> bool:
+def _show_sandbox() -> bool:
     found = probe.findings()
-    for subject, problem, _ in found:
-        _row(subject, "enforced" if problem is None else f"NO: {problem}")
-    for needed, consequence in probe.STRICTER_BELOW.items():
-        if 0 < abi < needed:
-            click.echo(f"Below ABI {needed}, {consequence}.")
-    return not any(finding.problem and finding.is_essential for finding in found)
+    is_well = not any(finding.problem and finding.is_essential for finding in found)
+    rows = {subject: "enforced" if problem is None else f"NO: {problem}" for subject, problem, _ in found}
+    has_network = rows[probe.LOOPBACK] == "enforced"
+    rows[_HOSTS] = "not tried" if has_network else rows[probe.LOOPBACK]
+    try:
+        if is_well:
+            rows |= _work(has_network)
+    finally:
+        fix = shortfalls.HOW_TO_PERMIT
+        for subject, verdict in rows.items():
+            _row(subject, verdict.replace(shortfalls.HOW_TO_PERMIT, fix))
+            if shortfalls.HOW_TO_PERMIT in verdict:
+                fix = "permit user namespaces, as above"
+    return is_well
+
+
+def _work(has_network: bool) -> dict[str, str]:
+    """A trial decides, and the table of shortfalls explains."""
+    problems, rows = try_work(has_network=has_network), {}
+    if has_network:
+        rows[_HOSTS] = f"NO: {problems[HOSTS]}" if problems[HOSTS] else "enforced"
+    known: dict[str, str] = {}
+    with suppress(OSError, Unenforceable):  # Then the trials have failed too, and say why.
+        for topic, work, cause, fix in shortfalls.shortfalls(shortfalls.this_machine()):
+            known[topic] = f"a command cannot {work}: {cause}; {fix}"
+    for key, subject in _WORK.items():
+        if problems.get(key) == "":
+            rows[subject] = "works"
+        elif problem := known.get(key) or problems.get(key):
+            rows[subject] = f"NO: {problem}"
+    return rows
 
 
 def _show_requirements() -> bool:

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 
 from ralx_workers import system
 
@@ -49,17 +50,23 @@ print("killed")
 
 def try_ralx(patience: float = 20.0) -> tuple[int, str]:
     """How many of `STEPS` succeeded, and why the next did not. It gives up after `patience` seconds."""
-    with (
-        tempfile.TemporaryDirectory(prefix="ralx-doctor-") as folder,
-        # A process that is left behind would keep a pipe open.
-        open(f"{folder}/out", "w+b") as out,
-        open(f"{folder}/err", "w+b") as err,
-    ):
+    with tempfile.TemporaryDirectory(prefix="ralx-doctor-") as folder:
+        arguments = ["-c", _SCRIPT, _LEAVE_TREE, _FIND_TREE]
+        lines, why = run_ralx(arguments, folder, patience, cwd=folder, env=os.environ)
+    return len(lines), why
+
+
+def run_ralx(
+    arguments: list[str], folder: str, patience: float, *, cwd: str, env: Mapping[str, str]
+) -> tuple[list[str], str]:
+    """The lines that it printed, and why it printed no more. `folder` gets its files, and a `python`."""
+    # A process that is left behind would keep a pipe open.
+    with open(f"{folder}/out", "w+b") as out, open(f"{folder}/err", "w+b") as err:
         os.symlink(sys.executable, f"{folder}/python")
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "ralx", "-c", _SCRIPT, _LEAVE_TREE, _FIND_TREE],
-            cwd=folder,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            [sys.executable, "-P", "-m", "ralx", *arguments],
+            cwd=cwd,
+            env={**env, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
@@ -72,4 +79,4 @@ def try_ralx(patience: float = 20.0) -> tuple[int, str]:
                 why = f"it had not finished after {patience:g} seconds"
                 system.kill_trees({ralx.pid})
         out.seek(0)
-        return len(out.readlines()), why
+        return out.read().decode(errors="replace").splitlines(), why

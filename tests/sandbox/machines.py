@@ -25,7 +25,7 @@ _REFUSE_NAMESPACES = (
     "seccomp.install(seccomp.assemble([seccomp.Rule('unshare')])); "
 )
 _IMPORTS = os.pathsep.join(map(str, (ROOT, ROOT / "workers", Path(click.__file__).parent.parent)))
-_AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
 
 class Machine(NamedTuple):
@@ -47,7 +47,7 @@ MACHINES = {
 @cache
 def _nobody_can_run_ralx():
     command = [PYTHON, "-c", "import ralx.cli.main, ralx.host.session, psutil"]
-    done = subprocess.run(command, env={"PYTHONPATH": _IMPORTS}, cwd="/", capture_output=True, **_AS_NOBODY)
+    done = subprocess.run(command, env={"PYTHONPATH": _IMPORTS}, cwd="/", capture_output=True, **AS_NOBODY)
     return done.returncode == 0
 
 
@@ -55,17 +55,18 @@ def _nobody_can_run_ralx():
 def _has_namespaces(switches_user):
     command = ["unshare", "--user", "--map-root-user", "--mount", "true"]
     return (
-        subprocess.run(command, capture_output=True, **(_AS_NOBODY if switches_user else {})).returncode == 0
+        subprocess.run(command, capture_output=True, **(AS_NOBODY if switches_user else {})).returncode == 0
     )
 
 
 class Site:
     """`work`, where scripts run, and `outside`, with a secret. Without a grant, the user may change both."""
 
-    def __init__(self, machine):
+    def __init__(self, machine, installation=None):
+        """`installation` is a Python and a folder of packages that any user can run."""
         self._machine = machine
         self._switches_user = machine.unprivileged and os.geteuid() == 0
-        if self._switches_user and not _nobody_can_run_ralx():
+        if self._switches_user and not installation and not _nobody_can_run_ralx():
             pytest.skip(f"another user cannot run this checkout with {PYTHON}")
         self.abi = landlock.abi() if machine.abi is None else min(machine.abi, landlock.abi())
         self.has_namespaces = machine.namespaces and _has_namespaces(self._switches_user)
@@ -75,6 +76,11 @@ class Site:
             folder.mkdir()
         self.secret = self.outside / "secret"
         self.secret.write_text("classified\n")
+        self._python, imports = installation or (PYTHON if self._switches_user else sys.executable, _IMPORTS)
+        self.env = {"PATH": "/usr/bin:/bin", "HOME": str(self.work), "TMPDIR": str(self.root / "tmp")}
+        self.env["PYTHONPATH"] = str(imports)
+        if machine.abi is not None:
+            self.env["_RALX_LANDLOCK_ABI"] = str(machine.abi)
 
     def __enter__(self):
         return self
@@ -82,17 +88,15 @@ class Site:
     def __exit__(self, *_):
         shutil.rmtree(self.root)
 
+    def hand_over(self):
+        for path in (self.root, *self.root.rglob("*")) if self._switches_user else ():
+            os.lchown(path, NOBODY, NOBODY)
+
     def start(self, *argv, main=_MAIN, **options):
-        env = {"PATH": "/usr/bin:/bin", "HOME": str(self.work), "TMPDIR": str(self.root / "tmp")}
-        if self._machine.abi is not None:
-            env["_RALX_LANDLOCK_ABI"] = str(self._machine.abi)
-        python, env["PYTHONPATH"] = sys.executable, _IMPORTS
-        if self._switches_user:
-            python, options = PYTHON, options | _AS_NOBODY
-            for path in (self.root, *self.root.rglob("*")):
-                os.lchown(path, NOBODY, NOBODY)
+        self.hand_over()
+        options = {"cwd": self.work, "env": self.env} | options | (AS_NOBODY if self._switches_user else {})
         boot = main if self._machine.namespaces else _REFUSE_NAMESPACES + main
-        return subprocess.Popen([python, "-P", "-c", boot, *argv], cwd=self.work, env=env, **options)
+        return subprocess.Popen([self._python, "-P", "-c", boot, *argv], **options)
 
     def ralx(self, *argv, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

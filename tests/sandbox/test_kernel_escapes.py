@@ -186,10 +186,21 @@ def test_doctor_says_what_is_enforced(site):
     expected = {
         "fs: deny inside an allowed tree": site.has_namespaces,
         "signals to other processes": site.abi >= 6,
+        **dict.fromkeys(("untrusted: read-only parts", "net: loopback", "net: hosts"), site.has_namespaces),
     }
+    work = {
+        **dict.fromkeys(("folders in /dev/shm", "terminals by name"), site.has_namespaces),
+        **dict.fromkeys(("git from a subdirectory", "files beside a secret"), site.has_namespaces),
+        "rename between folders": site.abi >= 2,
+        "truncate by name": site.abi >= 3,
+        "unix datagrams": site.abi >= 9,
+    }
+    assert report.stdout.count("  enforced") == 10 - [*expected.values()].count(False)
+    assert report.stdout.count("AppArmor") == (not site.has_namespaces)
+    assert report.stdout.count("NO: a command cannot") == [*work.values()].count(False)
+    expected |= {f"work: {subject}": works for subject, works in work.items()}
     assert refused == {subject for subject, works in expected.items() if not works}
     assert report.status == 0 and f"ABI {site.abi}," in report.stdout
-    assert report.stdout.count("  enforced") == 6 - len(refused)
 
 
 def test_a_denied_name_that_appears_between_commands_is_refused():

@@ -127,6 +127,9 @@ class _Judge:
             return None
         if act != "read" and (found := self._of_write(real, changes_folder=act == "replace")):
             return found
+        truncates = complaint.error == EACCES and "truncate" in complaint.text + self._line
+        if truncates and os.access(real, os.W_OK) and (shortfall := _shortfall("truncate")):
+            return shortfall if any(layer.fs for layer in self._layers) else None
         if complaint.text and complaint.error in (EACCES, EXDEV):
             return self._of_allowed(real, "read" if act == "read" else "write")
         return self._of_chown(complaint) if complaint.error == EPERM and act != "file" else None
@@ -155,7 +158,7 @@ class _Judge:
         layer, tools = denial.layer, denial.layer.tools
         if tools and denial.entry is None:
             if is_under(real, SHARED_MEMORY) or is_under(real, TERMINALS):
-                return _shortfall("terminal" if is_under(real, TERMINALS) else "shared memory")
+                return _of_device("terminal" if is_under(real, TERMINALS) else "shared memory")
             if inside(real, tools.git):
                 return self._of_git(denial)
         return _with(layer, summaries.writes, remedies.for_command("write", denial, place))
@@ -194,7 +197,7 @@ class _Judge:
         for layer in self._layers:
             if layer.fs and not layer.tools and not inside(folder, layer.fs.write):
                 return _with(layer, summaries.writes, remedies.for_folder(layer, folder, folder))
-        return _shortfall(topic) if any(layer.fs for layer in self._layers) else None
+        return _of_device(topic) if any(layer.fs for layer in self._layers) else None
 
     def _of_chown(self, complaint: Complaint) -> str | None:
         for real in map(os.path.realpath, self._paths(complaint)):
@@ -234,6 +237,9 @@ class _Judge:
         for real in map(os.path.realpath, self._paths(complaint)):
             if found := self._of_write(real, changes_folder=True):
                 return found
+        is_plain = any(layer.fs and not layer.tools for layer in self._layers)
+        if (is_plain or "SOCK_DGRAM" in complaint.text + self._line) and (found := _shortfall("datagram")):
+            return found
         is_client = "connect" in complaint.text and not complaint.paths
         return _shortfall("unix server") or (_shortfall("outside socket") if is_client else None)
 
@@ -325,6 +331,11 @@ def _with(layer: Layer, part: summaries.Part, *more: str | None) -> str:
 
 def _for_program(denial: Denial, path: str) -> str:
     return f"it cannot run {remedies.shown(path)}: {remedies.for_program(denial, os.path.basename(path))}"
+
+
+def _of_device(topic: Topic) -> str | None:
+    """The broker gives most of what a namespace would, if this machine has one."""
+    return _shortfall(topic) or _shortfall("terminal by name" if topic == "terminal" else "shared folder")
 
 
 def _shortfall(topic: Topic) -> str | None:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.sandbox.trees import inside
+from ralx_workers.sandbox.trees import Trees, inside
 
 _PLACES = {
     "XDG_CACHE_HOME": ("", "~/.cache"),
@@ -89,6 +89,17 @@ def variables(grant: Grant, env: Mapping[str, str]) -> dict[str, str]:
         return changes
     empty = [name for name, place in _DOWNLOADS.items() if not os.access(f"{cache}/{place}", os.F_OK)]
     return {name: value for name, value in changes.items() if name not in empty}
+
+
+def clear_of_secrets(files: Trees, env: Mapping[str, str]) -> dict[str, str]:
+    """With no namespace, a new file in a folder above a secret cannot be read back, so TMPDIR is moved."""
+    usual = env.get("TMPDIR") or "/tmp"
+    if os.path.isabs(usual) and inside(real := os.path.realpath(usual), files.write):
+        own = os.path.join(real, f"ralx-tmp-{os.geteuid()}")
+        if any(inside(path, [real]) for path in files.secrets) and not inside(own, files.denied):
+            with suppress(OSError), _made(own):
+                return {"TMPDIR": own}
+    return {}
 
 
 @lru_cache(maxsize=16)

@@ -9,11 +9,13 @@ from typing import Literal, NamedTuple, TypeAlias
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.linux import landlock
 from ralx_workers.sandbox.linux.base_rules import Duty
-from ralx_workers.sandbox.linux.namespaces import HOW_TO_PERMIT
+from ralx_workers.sandbox.linux.namespaces import HOW_TO_PERMIT as HOW_TO_PERMIT
 
-_OfFiles: TypeAlias = Literal["git", "rename", "beside a secret", "terminal", "shared memory", "chown"]
+_OfFiles: TypeAlias = Literal["git", "rename", "truncate", "beside a secret", "chown"]
+_OfDevices: TypeAlias = Literal["terminal", "terminal by name", "shared memory", "shared folder"]
 _OfProcesses: TypeAlias = Literal["signal a group", "outside signal", "job control"]
-Topic: TypeAlias = _OfFiles | _OfProcesses | Literal["unix server", "outside socket"]
+_OfSockets: TypeAlias = Literal["unix server", "datagram", "outside socket"]
+Topic: TypeAlias = _OfFiles | _OfDevices | _OfProcesses | _OfSockets
 
 _BY_DUTY: dict[Duty, tuple[Topic, str, str]] = {
     "shared_memory": ("shared memory", "use shared memory, as `multiprocessing` does", HOW_TO_PERMIT),
@@ -51,8 +53,8 @@ def this_machine() -> Machine:
 
 
 def shortfalls(machine: Machine) -> list[Shortfall]:
-    """Where two have one topic, the first includes the second."""
-    return [*_without_broker(machine), *_without_namespaces(machine), *_by_landlock(machine.abi)]
+    """At most one for each topic."""
+    return [*_without_broker(machine), *_without_namespaces(machine), *_by_landlock(machine)]
 
 
 def _without_namespaces(machine: Machine) -> Iterator[Shortfall]:
@@ -71,8 +73,15 @@ def _without_namespaces(machine: Machine) -> Iterator[Shortfall]:
         cause,
         f"work in a folder below that one, or {HOW_TO_PERMIT}",
     )
-    yield Shortfall("terminal", "open a pseudo-terminal by its name", cause, HOW_TO_PERMIT)
-    yield Shortfall("shared memory", "make a folder in /dev/shm", cause, f"use TMPDIR, or {HOW_TO_PERMIT}")
+    yield Shortfall(
+        "terminal by name",
+        "open a pseudo-terminal by its name, except with O_NOCTTY while it holds the master",
+        cause,
+        f"use /dev/tty, or {HOW_TO_PERMIT}",
+    )
+    yield Shortfall(
+        "shared folder", "make folders or plain files in /dev/shm", cause, f"use TMPDIR, or {HOW_TO_PERMIT}"
+    )
 
 
 def _without_broker(machine: Machine) -> Iterator[Shortfall]:
@@ -81,13 +90,28 @@ def _without_broker(machine: Machine) -> Iterator[Shortfall]:
         yield Shortfall(topic, work, reason, f"remove that cause, or {fix}")
 
 
-def _by_landlock(abi: int) -> Iterator[Shortfall]:
-    if abi < landlock.REFER_ABI:
+def _by_landlock(machine: Machine) -> Iterator[Shortfall]:
+    if (abi := machine.abi) < landlock.REFER_ABI:
         yield Shortfall(
             "rename",
             "rename or link a file into another folder",
-            f"Landlock ABI {abi} refuses that",
+            f"Landlock ABI {abi} refuses that"
+            + ("" if machine.no_namespaces else " under every grant but `offline` alone"),
             "copy the file and remove it, as `mv` does, or use Linux 5.19 or later",
+        )
+    if abi < landlock.TRUNCATE_ABI:
+        yield Shortfall(
+            "truncate",
+            "truncate a file by its name under `fs`",
+            f"Landlock ABI {abi} cannot check that",
+            "open the file for writing first, or use Linux 6.2 or later",
+        )
+    if abi < landlock.UNIX_ABI:
+        yield Shortfall(
+            "datagram",
+            "use unix datagram sockets under `fs`, or any unix socket under a plain `fs` or `read-only`",
+            f"Landlock ABI {abi} cannot check where they lead",
+            "use stream sockets under `workspace`, or a kernel with Landlock ABI 9",
         )
     yield Shortfall(
         "outside socket",

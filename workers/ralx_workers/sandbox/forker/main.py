@@ -14,6 +14,7 @@ import socket
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from ralx_workers.sandbox import caches
 from ralx_workers.sandbox.forker.request import SIZE_OR_PID, CommandRequest
 from ralx_workers.sandbox.linux import landlock, mounts, seccomp
 from ralx_workers.sandbox.linux.base_rules import Abilities
@@ -50,6 +51,8 @@ def main() -> NoReturn:
             os._exit(0)
         if command.group is None and has_own_group:
             command = command._replace(group=os.getpgid(os.getppid()))
+        if files.secrets and abilities.no_namespaces is not None:
+            command.env.update(caches.clear_of_secrets(files, command.env))
         _start(command, files, abilities, *fds)
         for fd in reversed(fds):  # The report last: once it ends, only the command holds its streams.
             os.close(fd)

@@ -9,20 +9,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralx_workers.sandbox.linux import landlock
+from ralx_workers.sandbox.linux import landlock, namespaces
 from ralx_workers.sandbox.linux.enforce import confine
-from ralx_workers.sandbox.policy import Files, Layer, Programs, Unenforceable
+from ralx_workers.sandbox.policy import Files, Layer, Programs, Secrets, Unenforceable
 
 landlock_abi = landlock.abi
 
 _PATIENCE = 5
 """Seconds for one trial."""
 
-STRICTER_BELOW = {
-    landlock.REFER_ABI: "a confined command cannot rename or link a file into another folder",
-    landlock.TRUNCATE_ABI: "under `fs`, a file can be truncated only by opening it for writing",
-    landlock.UNIX_ABI: "under `fs`, unix sockets need the broker of a ready profile, and carry no datagrams",
-}
+_REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ECONNREFUSED)
+
+LOOPBACK = "net: loopback"
 
 
 class Finding(NamedTuple):
@@ -30,7 +28,7 @@ class Finding(NamedTuple):
     problem: str | None
     """None if it is enforced."""
     is_essential: bool
-    """Whether the ready profiles, or a plain grant, are refused without it."""
+    """Whether `read-only`, `workspace`, `offline` or a plain grant is refused without it."""
 
 
 def findings() -> list[Finding]:
@@ -52,7 +50,20 @@ def findings() -> list[Finding]:
             Finding("net: offline", _attempt(offline, socket.socket), True),
             Finding("fs: deny inside an allowed tree", _attempt(carved, file.read_bytes), False),
             Finding("signals to other processes", _signalling(offline), False),
+            Finding("no-secrets", _attempt(Layer(secrets=Secrets((str(file),))), file.read_bytes), False),
+            Finding("untrusted: read-only parts", _attempt(Layer(read_only=(folder,)), file.unlink), False),
+            Finding(LOOPBACK, _leaving_the_network(), False),
         ]
+
+
+def _leaving_the_network() -> str | None:
+    """The server is on the machine's own loopback."""
+    try:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            address = server.getsockname()
+            return _attempt(Layer(hosts=()), lambda: socket.socket().connect(address))
+    except OSError as error:
+        return f"no server could be started to try it ({error.strerror})"
 
 
 def _signalling(layer: Layer) -> str | None:
@@ -76,19 +87,22 @@ def _attempt(layer: Layer, act: Callable[[], object], if_allowed: str = "it was 
     """None if a process under `layer` is refused `act`, and otherwise what went wrong."""
     reader, writer = os.pipe()
     if (pid := os.fork()) == 0:
-        status = 1
         try:
             signal.alarm(_PATIENCE)
-            confine((layer,), keep=[writer])
-            act()
+            network = () if layer.hosts is None else namespaces.create(network=True)
+            confine((layer,), keep=[writer], network=network)
+            try:
+                act()
+            except OSError as error:
+                if error.errno in _REFUSALS:
+                    os._exit(0)
+                if error.errno != errno.ENOEXEC:
+                    raise
             os.write(writer, if_allowed.encode())
-        except PermissionError:
-            status = 0
         except (Unenforceable, OSError) as error:
-            was_allowed = isinstance(error, OSError) and error.errno == errno.ENOEXEC
-            os.write(writer, os.fsencode(if_allowed if was_allowed else str(error)))
+            os.write(writer, os.fsencode(str(error)))
         finally:
-            os._exit(status)
+            os._exit(1)
     os.close(writer)
     with open(reader, "rb") as pipe:
         problem = os.fsdecode(pipe.read())
