@@ -112,6 +112,9 @@ class _Judge:
         if re.fullmatch(_ALWAYS_OPEN, path):
             return None
         folder, name = os.path.split(path.rstrip("/"))
+        # A terminal ends with the command, so there is no file left to judge.
+        if folder == TERMINALS and complaint.error == EACCES and any(layer.tools for layer in self._layers):
+            return _of_device("terminal")
         real = os.path.realpath(path)
         if act == "replace" and name not in ("", ".", ".."):
             real = os.path.join(os.path.realpath(folder), name)
