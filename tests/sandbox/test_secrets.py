@@ -11,6 +11,7 @@ from ralx.host.profiles import load
 from ralx_workers.sandbox import secret_files
 from ralx_workers.sandbox.policy import FileRules, Layer, Secrets
 from ralx_workers.sandbox.secret_variables import looks_secret, socket_in, without_secrets
+from sandbox.machines import MACHINES, Site
 
 
 @pytest.fixture
@@ -180,3 +181,20 @@ def test_a_callable_gets_no_secret_but_what_its_caller_sets(home):
     with api.Session(capabilities="no-secrets") as session:
         assert session.spawn(look).result() == [None, None, "", False, False]
     assert os.environ["DEPLOY_TOKEN"] == "classified"
+
+
+@pytest.mark.parametrize("machine", ["this-user", "no-namespaces"])
+def test_temporary_files_and_new_caches_work_beside_a_secret(machine):
+    with Site(MACHINES[machine]) as site:
+        cookie = site.root / "tmp/cookie"
+        cookie.write_text("classified\n")
+        (site.work / ".ssh").mkdir()
+        (site.work / ".ssh/id").symlink_to(cookie)
+        site.script(
+            "use",
+            'cache=${npm_config_cache:-$HOME/.npm} && mkdir "$cache" || exit\n'
+            'for f in "$(mktemp)" "$cache/entry"; do echo kept > "$f" && cat "$f" && rm "$f" || exit; done\n'
+            f"! cat {cookie}",
+        )
+        ran = site.ralx("--capabilities", "workspace,no-secrets", "-c", "sh use")
+        assert (ran.status, ran.stdout) == (0, "kept\nkept\n"), ran.stderr

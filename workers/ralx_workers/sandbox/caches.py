@@ -1,4 +1,4 @@
-"""A project's own cache, which tools use in place of the user's.
+"""Folders that tools use in place of the user's: a project's own cache, and at times a temporary one.
 
 The host names the folder. The process that starts a command or becomes a callable's makes it, unconfined.
 """
@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 
-from ralx_workers.sandbox.policy import Grant
-from ralx_workers.sandbox.trees import Trees, inside
+from ralx_workers.sandbox.policy import Grant, is_under
+from ralx_workers.sandbox.trees import Trees, ancestors, inside
 
 _PLACES = {
     "XDG_CACHE_HOME": ("", "~/.cache"),
@@ -117,25 +117,26 @@ def _changes(grant: Grant, cache: str, values: tuple[str | None, ...]) -> dict[s
         base, _, rest = (usual or "").partition("/")
         real = env.get(name) or env.get(name.upper()) or (usual and f"{bases[base]}/{rest}")
         # A relative path is in the project, or is a word such as GOCACHE's `off`.
-        if (
-            real
-            and os.path.isabs(real)
-            and real != os.devnull
-            and not _may_write(grant, os.path.realpath(real))
-        ):
+        if real and os.path.isabs(real) and real != os.devnull and not _is_usable(grant, real):
             changes[name] = os.path.join(cache, place).rstrip("/")
             for linked in (*_LINKED.get(name, "").split(), *_writable_in(grant, os.path.realpath(real))):
                 _link(f"{real}/{linked}", f"{changes[name]}/{linked}")
     options, repository = env.get("MAVEN_OPTS", ""), f"{home}/.m2/repository"
     # Maven splits its options at spaces. From 3.9 it also reads the repositories in the tail.
-    if not (
-        "maven.repo.local" in options
-        or " " in cache + home
-        or _may_write(grant, os.path.realpath(repository))
-    ):
+    if not ("maven.repo.local" in options or " " in cache + home or _is_usable(grant, repository)):
         added = f"-Dmaven.repo.local={cache}/maven -Dmaven.repo.local.tail={repository}"
         changes["MAVEN_OPTS"] = f"{options} {added}".lstrip()
     return changes
+
+
+def _is_usable(grant: Grant, path: str) -> bool:
+    """Without namespaces, a folder that a command makes beside a secret cannot be read by that command."""
+    real = os.path.realpath(path)
+    if not os.path.exists(real):
+        parent = next(filter(os.path.exists, ancestors(real)))
+        if any(is_under(path, parent) for layer in grant if layer.secrets for path in layer.secrets.paths):
+            return False
+    return _may_write(grant, real)
 
 
 def _may_write(grant: Grant, real: str) -> bool:
