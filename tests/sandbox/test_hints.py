@@ -23,6 +23,7 @@ from ralx.host.display import BoundaryTurn
 from ralx.runtime.grants.complaints import complaints
 from ralx_workers import Outcome
 from ralx_workers.sandbox.linux import landlock
+from sandbox import machines
 from sandbox.machines import MACHINES, Site
 
 PYTHON = f"{sys.executable} -I -S"
@@ -208,7 +209,22 @@ def test_a_refused_write_names_the_flag_that_allows_it(place):
         f"\\033[31mE   OSError: [Errno 30] Read-only file system: '{out}/x'\\033[0m",
     ):
         table[says(text)] = f"can pass --allow-write {out} ("
+    java = (
+        "java.io.IOException: Permission denied\\n\\tat java.base/java.io.File.createTempFile(File.java:2170)"
+    )
+    table[says(java)] = "can pass --allow-write /tmp ("
     place.check("workspace", table)
+
+
+@needs_namespaces
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can choose a user's groups")
+def test_a_group_that_the_namespace_lacks_is_named(monkeypatch):
+    with Site(MACHINES["unprivileged"]) as site:
+        site.script("file", "")
+        command = ("--capabilities", "workspace", "-c", "chgrp 100 file")
+        assert "hint" not in site.ralx(*command).stderr
+        monkeypatch.setitem(machines.AS_NOBODY, "extra_groups", [100])
+        assert "only your own user and primary group" in site.ralx(*command).stderr
 
 
 def test_a_refused_host_names_the_flag_that_allows_it(place, servers):
@@ -228,6 +244,7 @@ def test_a_refused_host_names_the_flag_that_allows_it(place, servers):
             python("import socket; socket.socket()"): "no network",
             "/bin/false": NONE,
             says("npm error Could not resolve dependency:"): NONE,
+            says("ERROR: Could not find a version (from versions: none)") + " install --no-index": NONE,
         },
     )
     (printed,) = place.outcomes(["--capabilities", "workspace,offline"], [f"touch {place.out}/x"])

@@ -9,7 +9,7 @@ import signal
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from errno import EACCES, ECONNREFUSED, ENOENT, EPERM, EXDEV
+from errno import EACCES, ECONNREFUSED, EINVAL, ENOENT, EPERM, EXDEV
 from itertools import chain
 
 from ralx.runtime.context import Context
@@ -32,6 +32,7 @@ from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, inside
 
 _ALWAYS_OPEN = r"/dev/(null|zero|full|tty|ptmx|std\w+|fd/\d+)|/proc/self/.*"
 _NEEDS_SSH_AGENT = r"your authentication agent|Permission denied \(publickey"
+_WANTS_NO_NETWORK = r" --(no-index|offline)\b"
 _USE_THE_PROXY = r"curl|wget|git|pip[\d.]*|uvx?|np[mx]|pnpm|yarn|cargo|go"
 
 
@@ -203,6 +204,8 @@ class _Judge:
         return _of_device(topic) if any(layer.fs for layer in self._layers) else None
 
     def _of_chown(self, complaint: Complaint) -> str | None:
+        if complaint.error == EINVAL:
+            return self._of_unmapped_group()
         for real in map(os.path.realpath, self._paths(complaint)):
             with suppress(OSError):
                 if os.geteuid() in (0, os.stat(real).st_uid) and self._denial("write", real):
@@ -211,6 +214,16 @@ class _Judge:
             return None
         has_tools = any(layer.tools for layer in self._layers)
         return (_shortfall("chown") if has_tools else None) or self._no_privileges()
+
+    def _of_unmapped_group(self) -> str | None:
+        enters_namespace = any(layer.tools or layer.hosts is not None for layer in self._layers)
+        if os.geteuid() == 0 or not enters_namespace or not {*os.getgroups()} - {os.getegid()}:
+            return None
+        return (
+            f"it ran under {self._layers[0].origin}, in a user namespace, where files can be given only "
+            "your own user and primary group\nleave groups as they come, as `rsync --no-group` does, "
+            "or start ralx with that group as the primary one, by `sg`"
+        )
 
     def _no_privileges(self) -> str:
         return (
@@ -264,6 +277,8 @@ class _Judge:
 
     def _of_network(self, complaint: Complaint) -> str | None:
         target = _target(complaint.text) or _target(self._line)
+        if target is None and re.search(_WANTS_NO_NETWORK, self._line):
+            return None
         is_local = target is not None and hosts.is_loopback(target.host)
         for layer in self._layers:
             if layer.offline and re.search(r"\b(bind|listen)\b", complaint.text):

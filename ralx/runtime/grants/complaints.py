@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from errno import EACCES, EBUSY, ECONNREFUSED, ENETUNREACH, ENOENT, EPERM, EROFS, EXDEV, errorcode
+from errno import EACCES, EBUSY, ECONNREFUSED, EINVAL, ENETUNREACH, ENOENT, EPERM, EROFS, EXDEV, errorcode
 from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers import abridged
@@ -30,7 +30,7 @@ class Complaint(NamedTuple):
 
 
 _LONGEST_LINE, _MOST_LINES, _LINES_BEFORE = 1200, 24, 4
-_ERRORS = (EACCES, EPERM, EROFS, EBUSY, EXDEV, ECONNREFUSED, ENETUNREACH, ENOENT)
+_ERRORS = (EACCES, EPERM, EROFS, EBUSY, EXDEV, ECONNREFUSED, ENETUNREACH, ENOENT, EINVAL)
 _PHRASES = {
     EACCES: ("is not writable", "out of pty devices", "readonly database", "unable to open database file"),
     EPERM: ("no new privileges",),
@@ -93,7 +93,9 @@ def complaints(output: Sequence[bytes], env: Mapping[str, str]) -> Iterator[Comp
             if found and line not in seen and len(seen) < _MOST_LINES:
                 seen.add(line)
                 before = [earlier[-_LONGEST_LINE:] for earlier in lines[max(at - _LINES_BEFORE, 0) : at]]
-                if complaint := _complaint(line, before, *found):
+                if "java.io.IOException" in line and "File.createTempFile" in "".join(lines[at : at + 4]):
+                    yield Complaint("replace", found[1], ("/tmp/*.tmp",), line)  # Java ignores TMPDIR.
+                elif complaint := _complaint(line, before, *found):
                     yield complaint
 
 
@@ -146,6 +148,8 @@ def _complaint(line: str, before: list[str], phrase: str, error: int) -> Complai
     for path in paths:
         words = words.replace(path, " ") if "/" in path or "." in path else words
     act = _act(_ACTS, words if "/" in "".join(paths) else re.sub(_QUOTED, " ", words))
+    if error == EINVAL:  # That is the answer to an id which a user namespace lacks.
+        return Complaint("chown", error) if re.search(r"chgrp|changing group", words) else None
     if act in ("signal", "chown", "privilege") and error != EPERM:
         act = None
     if act is None and paths:
