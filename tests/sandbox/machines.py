@@ -94,7 +94,7 @@ class Site:
 
     def start(self, *argv, main=_MAIN, **options):
         self.hand_over()
-        options = {"cwd": self.work, "env": self.env} | options | (AS_NOBODY if self._switches_user else {})
+        options = {"cwd": self.work, "env": self.env} | (AS_NOBODY if self._switches_user else {}) | options
         boot = main if self._machine.namespaces else _REFUSE_NAMESPACES + main
         return subprocess.Popen([self._python, "-P", "-c", boot, *argv], **options)
 

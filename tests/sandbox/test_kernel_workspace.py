@@ -205,3 +205,14 @@ def test_a_kernel_from_before_landlock_is_named_as_the_cause():
     with Site(Machine(abi=0)) as site:
         ran = site.ralx("--capabilities", "workspace", "-c", "/bin/true", main=main + refusing("close_range"))
         assert ran.status == 126 and "Landlock is not available" in ran.stderr, ran.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a user a further group")
+def test_a_project_that_a_team_shares_keeps_its_group():
+    with Site(Machine(unprivileged=True)) as site:
+        (site.work / "notes").write_text("old\n")
+        share = "import os; os.chown('.', -1, 4242); os.chown('notes', -1, 4242); "
+        script = f"sed -i s/old/new/ notes; {PYTHON} -c 'import multiprocessing as m; m.Lock()'"
+        main = share + "from ralx.cli.main import main; main()"
+        ran = site.ralx("--capabilities", "workspace", "-c", script, main=main, extra_groups=[4242])
+        assert (ran.status, (site.work / "notes").stat().st_gid) == (0, 4242), ran.stderr

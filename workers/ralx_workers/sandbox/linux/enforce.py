@@ -84,6 +84,8 @@ def _enter_namespaces(base_rules: BaseRules, network: Sequence[int], terminal: s
         if not network:
             raise Unenforceable("the session's private network cannot be joined from here")
         namespaces.join(network)
+    elif not wanted.needed_for and namespaces.would_lose_a_group(base_rules.writable):
+        return Abilities("the project's group would be lost in one", mounts.inherited(wanted.private))
     elif any(wanted) or (not base_rules.files and landlock.abi() < landlock.REFER_ABI):
         try:
             (user,) = namespaces.create(network=False)

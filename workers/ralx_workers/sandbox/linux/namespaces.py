@@ -64,6 +64,12 @@ def create(network: bool) -> list[int]:
                 os.waitpid(child, 0)
 
 
+def would_lose_a_group(trees: Sequence[str]) -> bool:
+    """Only the primary group is mapped, so `sed -i` would silently take a file out of a team's group."""
+    others = {*os.getgroups()} - {os.getegid()} if os.geteuid() else set()
+    return any(os.path.exists(tree) and os.stat(tree).st_gid in others for tree in trees if others)
+
+
 def join(fds: Sequence[int]) -> None:
     """Enter what `create` made, with a mount namespace of this process's own."""
     for fd in fds:
