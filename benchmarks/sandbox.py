@@ -58,7 +58,7 @@ def cases(root: Path, project: Path) -> dict[str, tuple[str, str, str]]:
         "offline": ("offline", f"--dev-bind / / {offline}", ""),
         "workspace": ("workspace", mounts, ""),
         "workspace,offline": ("workspace,offline", f"{mounts} {offline}", ""),
-        "the same, with a deny": (f"{root}/deny.ral", f"{mounts} {offline}", f"--tmpfs {project}/private"),
+        "offline, with a deny": (f"{root}/deny.ral", f"{mounts} {offline}", f"--tmpfs {project}/private"),
         "workspace,no-secrets": ("workspace,no-secrets", mounts, masks),
         "untrusted": ("untrusted", f"{mounts} {offline}", f"{masks} {guards}"),
         "the same, with hosts": (
@@ -112,7 +112,8 @@ def first_command(flags: str) -> float:
 def main() -> None:
     if shutil.which("bwrap") is None:
         sys.exit("bwrap was not found: install the bubblewrap package")
-    with tempfile.TemporaryDirectory() as made:
+    # Not in /tmp, where other programs would keep changing a folder above the secrets.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as made:
         root = Path(made).resolve()
         for name in [name for name in os.environ if name.startswith(("XDG_", "GIT_"))]:
             del os.environ[name]

@@ -4,6 +4,7 @@ The process that asks for a confined command runs this, and so does a confined w
 """
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -141,9 +142,10 @@ def may_change(grant: Grant, tree: str) -> bool:
 def _secrets(grant: Grant) -> list[str]:
     """A link counts as well as its target, which would be forgotten if the link were removed."""
     found: list[str] = []
+    is_real: dict[str, bool] = {}  # Most share a few folders.
     for path in dict.fromkeys(path for layer in grant if layer.secrets for path in layer.secrets.paths):
         try:
-            os.lstat(path)
+            mode = os.lstat(path).st_mode
         except PermissionError:
             # The owner of an unsearchable folder can change its mode.
             closed = next(filter(os.path.exists, ancestors(path)))
@@ -151,7 +153,9 @@ def _secrets(grant: Grant) -> list[str]:
         except OSError:
             pass
         else:
-            found += _link_and_target(path)
+            if (folder := path.rpartition("/")[0] or "/") not in is_real:
+                is_real[folder] = _is_real(folder)
+            found += [path] if is_real[folder] and not stat.S_ISLNK(mode) else _link_and_target(path)
     # A history that is switched off is often a link to /dev/null.
     return outermost(path for path in found if path != os.devnull)
 

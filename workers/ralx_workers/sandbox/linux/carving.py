@@ -10,7 +10,7 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 from ralx_workers.sandbox.linux import landlock
 from ralx_workers.sandbox.trees import CONSOLE, SETTLED_NS, ancestors, inside
@@ -23,7 +23,7 @@ _last: tuple[object, landlock.Ruleset] | None = None
 def ruleset(hidden: Sequence[str], known: Sequence[str]) -> landlock.Ruleset:
     """It stays open, to be used until a folder changes. `known` are found even in an unlistable one."""
     global _last
-    folders = sorted({folder for path in hidden for folder in ancestors(path)})
+    folders = _folders_above(tuple(hidden))
     changes, settled = [*map(_last_change, folders)], time.time_ns() - SETTLED_NS
     occasion = (hidden, known, changes) if max(changes) < settled else None
     if _last is None or occasion is None or _last[0] != occasion:
@@ -47,6 +47,11 @@ def consoles() -> list[str]:
         paths = (f"/dev/{name}" for name in os.listdir("/dev"))
         return [path for path in paths if re.fullmatch(CONSOLE, path) and os.access(path, os.R_OK)]
     return []
+
+
+@lru_cache(maxsize=1)
+def _folders_above(hidden: tuple[str, ...]) -> list[str]:
+    return sorted({folder for path in hidden for folder in ancestors(path)})
 
 
 def _last_change(folder: str) -> int:
