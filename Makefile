@@ -1,14 +1,17 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+UV := $(BIN)/uv --quiet
 # Most modules of the SDKs are never imported, so compiling them ahead is wasted time.
-INSTALL := $(BIN)/pip install --no-compile --quiet --disable-pip-version-check --editable
+PIP_INSTALL := $(BIN)/pip install --no-compile --quiet --disable-pip-version-check
+INSTALL := $(if $(wildcard $(BIN)/uv),$(UV) pip install --python $(BIN)/python,$(PIP_INSTALL)) --editable
+# One more process than cores fills the time in which a test waits.
+PARALLEL := -n $(shell expr $$(nproc) + 1) --dist worksteal
 BENCH := build/bench/bin
 PEERS := build/bench/peers
 SHELLS := build/shells
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PYTHON ?= python
-UV := $(BIN)/uv --quiet
 CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
 LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
 DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py tests/cluster/test_backend.py tests/cluster/test_tls.py
@@ -16,14 +19,14 @@ DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/ag
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster test-matrix shells test-newest test-oldest stress lint bench bench-more bench-install clean
+.PHONY: demo test test-cluster test-matrix shells test-newest install-newest run-newest test-oldest install-oldest run-oldest stress lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
 
 test: .venv/has-test
 	@$(MAKE) --no-print-directory shells || echo "The tests of the missing shells' hooks will be skipped."
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q $(PARALLEL)
 
 # The tests of the contract again, on a Dask cluster, and the slower tests of a cluster.
 # Many of those wait, so even two cores have room for four.
@@ -45,21 +48,33 @@ shells:
 	done
 
 # On conda-forge's newest Python, or on another: make test-newest CONDA_PYTHON=python=3.12
-test-newest: .venv/has-lint
+test-newest: install-newest
+	@$(MAKE) --no-print-directory run-newest
+
+install-newest: | $(BIN)/uv
 	@command -v micromamba >/dev/null || { echo "make test-newest needs micromamba on PATH." >&2; exit 1; }
 	rm -rf build/newest
 	micromamba create --quiet --yes --prefix "$(CURDIR)/build/newest" \
 	    --override-channels --channel conda-forge '$(CONDA_PYTHON)' >/dev/null
 	$(UV) pip install --python build/newest/bin/python --editable '.[test]'
+	build/newest/bin/python tests/lighten_install.py
+
+run-newest:
 	build/newest/bin/python -VV
-	build/newest/bin/pytest -q -n auto $(CORE_TESTS) $(LANGUAGE_TESTS)
+	build/newest/bin/pytest -q $(PARALLEL) $(CORE_TESTS) $(LANGUAGE_TESTS)
 
 # With the oldest version of each dependency that setup.cfg allows.
-test-oldest: .venv/has-lint
+test-oldest: install-oldest
+	@$(MAKE) --no-print-directory run-oldest
+
+install-oldest: | $(BIN)/uv
 	rm -rf build/oldest
 	$(UV) venv --python $(BIN)/python build/oldest
 	$(UV) pip install --python build/oldest/bin/python --resolution lowest-direct --editable '.[test]'
-	build/oldest/bin/pytest -q -n auto $(CORE_TESTS) $(DEPENDENCY_TESTS)
+	build/oldest/bin/python tests/lighten_install.py
+
+run-oldest:
+	build/oldest/bin/pytest -q $(PARALLEL) $(CORE_TESTS) $(DEPENDENCY_TESTS)
 
 # Each process gets at most 2 GiB of data, the model checker 30 minutes, and the real processes 15.
 stress: .venv/has-test
@@ -100,10 +115,15 @@ clean:
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
+$(BIN)/uv: | $(BIN)/pip
+	$(PIP_INSTALL) 'uv>=0.5'
+
 .venv/has-ralx: setup.cfg | $(BIN)/pip
 	$(INSTALL) .
+	$(BIN)/python tests/lighten_install.py
 	touch $@
 
 .venv/has-%: setup.cfg | $(BIN)/pip
 	$(INSTALL) '.[$*]'
+	$(BIN)/python tests/lighten_install.py
 	touch $@

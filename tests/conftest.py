@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import signal
@@ -18,3 +19,12 @@ atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+# As in the `ralx` command. With Python's own thresholds, a third of the model checker's time is collections.
+gc.set_threshold(50_000, 10, 10)
+
+
+def pytest_collection_finish():
+    """The tests and their imports last for the whole run, so no collection need look at them again."""
+    gc.collect()
+    gc.freeze()

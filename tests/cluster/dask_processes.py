@@ -72,6 +72,8 @@ class Dask:
             **{key: value for key, value in os.environ.items() if key in ("PATH", "HOME", "LANG", "TMPDIR")},
             "DASK_TEMPORARY_DIRECTORY": str(self.folder),
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+            # It only measures the event loop, and at 20 ms is most of what an idle process costs.
+            "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
             **(env or {}),
         }
         place = [f"--host={host}"] if host else []  # Otherwise the command has its own --listen-address.
