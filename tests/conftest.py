@@ -20,8 +20,8 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
 
-# As in the `ralx` command. With Python's own thresholds, a third of the model checker's time is collections.
-gc.set_threshold(50_000, 10, 10)
+# Full collections walk all the model checker's states, so make them rare. Young ones are cheapest when small.
+gc.set_threshold(*gc.get_threshold()[:2], 200)
 
 
 def pytest_collection_finish():
