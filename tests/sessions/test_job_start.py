@@ -194,7 +194,7 @@ def test_a_layers_later_fields_are_stored_only_if_set_and_are_checked():
         for bad in (*damaged(stored[name]), None, ["no place"]):
             with pytest.raises(ValueError, match="`"):
                 Recipe.from_data({**STORED, "grant": [{**stored, name: bad}]})
-    assert {*Layer._fields} == {*fields, *STORED["grant"][0], "network"}
+    assert {*Layer._fields} == {*fields, *STORED["grant"][0]}
 
 
 def test_a_job_gets_no_secret_when_it_starts_or_restarts(jobs):
