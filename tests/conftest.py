@@ -22,9 +22,3 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 
 # Full collections walk all the model checker's states, so make them rare. Young ones are cheapest when small.
 gc.set_threshold(*gc.get_threshold()[:2], 200)
-
-
-def pytest_collection_finish():
-    """The tests and their imports last for the whole run, so no collection need look at them again."""
-    gc.collect()
-    gc.freeze()
