@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
-from ralx.host.display import BoundaryTurn
+from ralx.agent.notices import Notices
 from ralx.host.session import HostSession
-from ralx.ui.diagnostics import hint_lines
-from ralx.ui.layout import plain
 from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault, Refused
 
 MAX_STEPS = 100
@@ -31,24 +29,6 @@ class View(Listener, Protocol):
     def calling(self, call: Call) -> None: ...
 
     def answered(self, call: Call, answer: Answer) -> None: ...
-
-
-class Notices:
-    """The notices that the model has not been sent yet. The display passes each boundary turn to `add`."""
-
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-        self.is_waking = False
-        """Whether they call for a model call. A cancellation alone does not (D12)."""
-
-    def add(self, turn: BoundaryTurn) -> None:
-        more = turn.reply or plain(hint_lines(turn.hint)).removesuffix("\n")
-        self.texts.append(f"{turn.notice}\n{more}" if more else turn.notice)
-        self.is_waking |= turn.outcome is None or not turn.outcome.is_quiet
-
-    def take(self) -> list[str]:
-        texts, self.texts, self.is_waking = self.texts, [], False
-        return texts
 
 
 class Agent:

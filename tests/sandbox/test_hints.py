@@ -17,8 +17,8 @@ from types import SimpleNamespace
 import pytest
 
 from harness import RALX, read_events
-from ralx.agent.loop import Notices
 from ralx.agent.mcp.notices import full_notice
+from ralx.agent.notices import Notices
 from ralx.host.display import BoundaryTurn
 from ralx.runtime.grants.complaints import complaints
 from ralx_workers import Outcome

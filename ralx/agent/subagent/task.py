@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from ralx.agent.conversation import Answer, Call, ModelError, Tool
 from ralx.agent.guide import guide
-from ralx.agent.loop import Agent, Notices, OutOfSteps
+from ralx.agent.loop import Agent, OutOfSteps
+from ralx.agent.notices import Notices
 from ralx.agent.ral_tool import ral_tool
 from ralx.host.cards import Card, Io
 from ralx.host.config import SessionConfig

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ralx.agent.conversation import Answer, Call
-from ralx.agent.loop import Notices
+from ralx.agent.notices import Notices
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn, NotShown
 from ralx.ui.console import Console
