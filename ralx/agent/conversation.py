@@ -60,9 +60,14 @@ class Reply(NamedTuple):
     is_cut_short: bool = False
     """It reached the limit on a reply's length. A call that it left unfinished is not in `calls`."""
     input_tokens: int = 0
+    """All of the input, including what was read from a cache or written to one."""
     output_tokens: int = 0
     native: object = None
     """Whatever else the provider needs sent back with it, such as signed reasoning."""
+    cached_tokens: int = 0
+    """The part of the input that was read from the provider's cache."""
+    cache_write_tokens: int = 0
+    """The part of the input that was written to it."""
 
 
 class Answer(NamedTuple):
@@ -99,9 +104,12 @@ class Model(Protocol):
         messages: Sequence[Message],
         listener: Listener,
         scope: Cancellation,
+        *,
+        long_cache: bool = False,
     ) -> Reply:
         """Return only a complete reply, so that no tool call from a broken stream is ever run.
 
         `messages` may have prompts in a row, a prompt after answers, and empty texts. Raises `ModelError`,
         or `Cancelled` as soon as `scope` is cancelled. The listener is not called after this returns.
+        `long_cache` says that jobs are running, so the next request may come after a long wait.
         """

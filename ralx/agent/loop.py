@@ -107,8 +107,11 @@ class Agent:
         if self.steps >= self._max_steps:
             raise OutOfSteps(f"stopped at the limit of {self._max_steps} on model calls")
         self.steps += 1
+        tools, has_jobs = [*self._tools.values()], bool(self._session.running())
         try:
-            return self._model.reply(self._system, [*self._tools.values()], self.messages, self._view, scope)
+            return self._model.reply(
+                self._system, tools, self.messages, self._view, scope, long_cache=has_jobs
+            )
         finally:
             self._view.replied()
 

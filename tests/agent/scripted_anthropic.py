@@ -94,7 +94,8 @@ def write(say, body, ids):
     parts = list(say.parts)
     while parts and (isinstance(parts[0], Gate) or parts[0] is DROP):
         yield parts.pop(0)
-    usage = {"input_tokens": 1, "cache_read_input_tokens": say.usage[0] - 1, "output_tokens": 1}
+    usage = {"input_tokens": say.usage[0] - sum(say.cache), "output_tokens": 1}
+    usage |= {"cache_read_input_tokens": say.cache[0], "cache_creation_input_tokens": say.cache[1]}
     start = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"], "content": []}
     yield _event("message_start", message={**start, "stop_reason": None, "usage": usage})
     yield _event("ping")

@@ -97,5 +97,6 @@ def write(say, body, ids):
     yield chunk(finish=say.stop or ("tool_calls" if calls else "stop"))
     if say.usage and body.get("stream_options", {}).get("include_usage"):
         usage = {"prompt_tokens": say.usage[0], "completion_tokens": say.usage[1]}
+        usage["prompt_tokens_details"] = {"cached_tokens": say.cache[0], "cache_write_tokens": say.cache[1]}
         yield _event({**frame, "choices": [], "usage": {**usage, "total_tokens": sum(say.usage)}})
     yield _event("[DONE]")

@@ -16,11 +16,12 @@ class Say:
     """A streamed reply. Its parts are tokens of text, Use, Think, Gate, Fault, Raw, DROP and END.
 
     `stop` is "length" for a reply that was cut short, or any stop reason of the protocol's own.
+    `usage` is all the input and the output; `cache` is how much of that input was read and written.
     A Gate or DROP that comes first comes before the response's first byte.
     """
 
-    def __init__(self, *parts, stop=None, usage=(10, 5)):
-        self.parts, self.stop, self.usage = parts, stop, usage
+    def __init__(self, *parts, stop=None, usage=(10, 5), cache=(0, 0)):
+        self.parts, self.stop, self.usage, self.cache = parts, stop, usage, cache
 
 
 class Use:

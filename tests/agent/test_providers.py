@@ -27,7 +27,7 @@ def provider(request):
 
 
 def test_a_reply_streams_and_its_calls_go_back_with_their_answers(provider):
-    first = Say("Let me ", "look.", Use("ral", cmd="ls 'é'"), Use("ral"), usage=(120, 7))
+    first = Say("Let me ", "look.", Use("ral", cmd="ls 'é'"), Use("ral"), usage=(120, 7), cache=(90, 20))
     with Scripted([first, "Done."], provider) as server:
         model, heard = RemoteModel(server.endpoint), Heard()
         reply = ask(model, heard=heard)
@@ -36,6 +36,7 @@ def test_a_reply_streams_and_its_calls_go_back_with_their_answers(provider):
     calls = (Call("call_1", "ral", json.dumps({"cmd": "ls 'é'"})), Call("call_2", "ral", "{}"))
     assert heard.tokens == ["Let me ", "look."]
     assert reply[:5] == ("Let me look.", calls, False, 120, 7)
+    assert (reply.cached_tokens, reply.cache_write_tokens) == (90, 20)
     request = server.request(2)
     assert request.system == "Be brief."
     assert request.tools == {"ral": {"description": RAL.description, "schema": RAL.schema}}

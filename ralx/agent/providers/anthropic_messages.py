@@ -137,4 +137,13 @@ class _ReplyBuilder:
             native.pop()
         text = fix_surrogates("".join(block.get("text") or "" for block in blocks))
         read = sum(count for name, count in self._usage.items() if name.endswith("input_tokens"))
-        return Reply(text, tuple(calls), is_cut_short, read, self._usage.get("output_tokens", 0), native)
+        return Reply(
+            text,
+            tuple(calls),
+            is_cut_short,
+            input_tokens=read,
+            output_tokens=self._usage.get("output_tokens", 0),
+            native=native,
+            cached_tokens=self._usage.get("cache_read_input_tokens", 0),
+            cache_write_tokens=self._usage.get("cache_creation_input_tokens", 0),
+        )

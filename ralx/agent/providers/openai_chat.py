@@ -69,6 +69,17 @@ def _call(call: Call) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
+def _counts(usage: Json) -> dict[str, int]:
+    details = usage.get("prompt_tokens_details") or {}
+    return {
+        "input_tokens": int(usage.get("prompt_tokens") or 0),
+        "output_tokens": int(usage.get("completion_tokens") or 0),
+        # The second name is DeepSeek's.
+        "cached_tokens": int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
+        "cache_write_tokens": int(details.get("cache_write_tokens") or 0),
+    }
+
+
 @dataclass
 class _PartialCall:
     index: object
@@ -93,12 +104,12 @@ class _ReplyBuilder:
         self._text: list[str] = []
         self._calls: list[_PartialCall] = []
         self._reasoning: Json = {}
-        self._usage = (0, 0)
+        self._usage: dict[str, int] = {}
         self._stop: str | None = None
 
     def add(self, event: Json) -> str:
         if usage := event.get("usage"):
-            self._usage = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+            self._usage = _counts(usage)
         if not event.get("choices"):
             return ""
         choice = event["choices"][0]
@@ -165,4 +176,5 @@ class _ReplyBuilder:
             for c in self._calls
         )
         reasoning = _Reasoning(self._reasoning, {call.id: call.extra for call in self._calls})
-        return Reply(fix_surrogates("".join(self._text)), calls, is_cut_short, *self._usage, reasoning)
+        text = fix_surrogates("".join(self._text))
+        return Reply(text, calls, is_cut_short, native=reasoning, **self._usage)

@@ -39,6 +39,8 @@ class RemoteModel:
         messages: Sequence[Message],
         listener: Listener,
         scope: Cancellation,
+        *,
+        long_cache: bool = False,
     ) -> Reply:
         scope.check()
         return _until_cancelled(lambda: self._reply_with_retries(system, tools, messages, listener), scope)
