@@ -8,7 +8,9 @@ from typing import Any
 from ralx.agent.clipping import Ends, both_ends, value_text
 from ralx.agent.conversation import Tool, ToolError, object_schema
 from ralx.host.session import HostSession, Stdio
+from ralx.library.discovery import topics as builtins
 from ralx.runtime.environment import is_text
+from ralx.runtime.errors import Failure
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
 from ralx.ui.diagnostics import diagnostic_lines
@@ -17,40 +19,42 @@ from ralx_workers import Cancellation, Cause
 
 TIMEOUT = 60
 
-_DESCRIPTION = """\
+DESCRIPTION = """\
 Run a script in ral, a typed shell that is not bash. Bindings, the directory and workers last from call to \
 call. Input is empty, and the first failing command stops the script. Gives status, stdout, stderr and the \
 last statement's value; a long one keeps its start and its end.
-`a; b` for a && b. `a ? b` for a || b. `let x = cmd` or `!{{cmd}}` for $(cmd). `...!{{glob '*.py'}}` for \
-*.py. `within [env: [X: 1]] {{ cmd }}` for X=1 cmd. `to-string #'text'# > file` writes a file. Single-quote \
-any argument with punctuation.
+Single-quote any argument with punctuation.
 Start long work with `let job = spawn {{ cmd }}`, then {after_spawn}: a notice comes when it ends. \
 Never poll."""
 
-_SCHEMA = object_schema(
+_STATIC_TOPICS = {"L": "quoting", "P": "bash", "T": "values"}
+"""By the first letter of a diagnostic's code."""
+
+SCHEMA = object_schema(
     "cmd",
     cmd={"type": "string", "description": "The ral script, of one line or many."},
     timeout={"type": "number", "description": f"Seconds until it is stopped. Default {TIMEOUT}."},
 )
 
 
-def ral_tool(session: HostSession, *, after_spawn: str = "end your turn") -> Tool:
+def ral_tool(session: HostSession, *, after_spawn: str = "end your turn", has_guide: bool = False) -> Tool:
     """Each call is one run of the caller's current `session.turn`, on the calling thread.
 
     Cards and io events go to the session's display. A cancelled call says so in its result.
-    `after_spawn` is what the model is told to do once it has spawned long work.
+    `after_spawn` is what the model is told to do once it has spawned long work. With `has_guide`, an error
+    names the topic of the `guide` tool that explains it.
     """
 
     def perform(arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        refuse_unknown(arguments, _SCHEMA)
+        refuse_unknown(arguments, SCHEMA)
         code = arguments.get("cmd")
         if not isinstance(code, str) or not code.strip():
             raise ToolError('`cmd` must be the script to run, as a string: {"cmd": "ls -l"}')
         if not is_text(code):
             raise ToolError("`cmd` holds half of a surrogate pair, which is not text")
-        return _run(session, code, timeout_of(arguments, TIMEOUT), scope, after_spawn)
+        return _run(session, code, timeout_of(arguments, TIMEOUT), scope, after_spawn, has_guide)
 
-    return Tool("ral", _DESCRIPTION.format(after_spawn=after_spawn), _SCHEMA, perform)
+    return Tool("ral", DESCRIPTION.format(after_spawn=after_spawn), SCHEMA, perform)
 
 
 def refuse_unknown(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
@@ -69,11 +73,17 @@ def timeout_of(arguments: Mapping[str, Any], default: float, *, may_be_zero: boo
     return float(min(given, TIMEOUT_MAX))
 
 
-def _run(session: HostSession, code: str, timeout: float, outer: Cancellation, after_spawn: str) -> str:
+def _run(
+    session: HostSession, code: str, timeout: float, outer: Cancellation, after_spawn: str, has_guide: bool
+) -> str:
+    def see(topic: str) -> str:
+        return f'(more: `guide` with {{"topic": "{topic}"}})' if has_guide and topic else ""
+
     try:
         program = session.compile(Source(code, "cmd"))
     except StaticError as refusal:
-        return f"status: {refusal.status} (nothing was run)\n{_described(refusal.diagnostics)}".rstrip("\n")
+        errors = _described(refusal.diagnostics) + see(_STATIC_TOPICS.get(refusal.diagnostics[0].code[0], ""))
+        return f"status: {refusal.status} (nothing was run)\n{errors}".rstrip("\n")
     out, err = Ends(), Ends()
     with outer.with_timeout(timeout) as scope:
         result = session.run(program, Stdio(None, out, err), scope)
@@ -89,7 +99,24 @@ def _run(session: HostSession, code: str, timeout: float, outer: Cancellation, a
             f"`let job = spawn {{ … }}` and {after_spawn}: a notice comes when it ends. "
             "Never poll, sleep or `await` to pass the time."
         )
+    elif failure is not None:
+        parts.append(see(_topic(failure)))
     return "".join(parts).rstrip("\n").encode(errors="backslashreplace").decode()
+
+
+def _topic(failure: Failure) -> str:
+    """Empty if a program merely failed, which is no mistake in the use of ral."""
+    if "--allow-" in (failure.hint or "") or "denied by " in failure.message:
+        return "sandbox"
+    if failure.reason.tag == "not-found":
+        return "bash"
+    if failure.machine is not None or failure.subject:
+        return "workers"
+    if failure.reason.tag != "raised":
+        return ""
+    if failure.cmd == "string-replace":
+        return "files"
+    return failure.cmd if failure.cmd in builtins() and failure.cmd != "fail" else ""
 
 
 def _described(diagnostics: Iterable[Diagnostic], *, is_warning: bool = False) -> str:

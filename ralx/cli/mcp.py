@@ -16,7 +16,7 @@ from ralx_workers import system
 @with_session_name
 @with_session_flags
 def mcp(session_flags: SessionFlags) -> int:
-    """Serve a ral session over standard input and output, with the tools ral, wait, jobs and cancel.
+    """Serve a ral session over standard input and output, with the tools ral, wait, jobs, cancel and guide.
 
     An MCP client starts this. Commands run under the workspace profile unless --capabilities says otherwise.
     """
@@ -44,5 +44,5 @@ def mcp(session_flags: SessionFlags) -> int:
     import asyncio
 
     with owning_children(None):  # The server opens and closes its own session.
-        asyncio.run(serve(connection, partial(flags.open, sees_all=True), STOP_SIGNALS))
+        asyncio.run(serve(connection, partial(flags.open, sees_all=True), flags.confinement(), STOP_SIGNALS))
     return 0

@@ -7,6 +7,12 @@ from contextlib import contextmanager
 from harness import RALX
 
 
+def whole(text):
+    """Claude Code keeps 2,048 UTF-16 units of the instructions and of each description."""
+    assert len(text.encode("utf-16-le")) // 2 <= 2048
+    return text
+
+
 def encoded(method, id=None, **params):
     message = {"jsonrpc": "2.0", "method": method, "params": params, **({} if id is None else {"id": id})}
     return json.dumps(message).encode() + b"\n"
@@ -33,8 +39,9 @@ def serving(folder, *flags, command=(RALX,)):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen([*command, "mcp", *flags], cwd=folder, process_group=0, **pipes) as server:
         client = {"name": "test", "version": "1"}
-        ask(
-            server, encoded("initialize", 0, protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        server.stdin.write(
+            encoded("initialize", 0, protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
         )
+        server.instructions = whole(json.loads(server.stdout.readline())["result"]["instructions"])
         server.stdin.write(encoded("notifications/initialized"))
         yield server

@@ -4,8 +4,11 @@ import re
 
 import pytest
 
+from agent.mcp_client import whole
 from harness import ROOT, run
 from ralx.agent.guide import guide
+from ralx.agent.mcp.server import listed_tools
+from ralx.agent.mcp.topics import Topics
 from ralx.library.catalogue import SIGNATURES
 
 
@@ -15,11 +18,31 @@ def test_the_package_has_the_top_level_page():
     assert len(guide().split()) <= 2500
 
 
-def test_a_client_that_keeps_only_the_start_keeps_what_matters():
-    start = guide()[:2000]
-    for lesson in ("not bash", "end your turn", "`wait`", "Don't poll", "only for a value", "Single-quote"):
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize(
+    "confinement", ["", "workspace, no-secrets", "a, with --allow-write " + "𝄞" * 999], ids=len
+)
+def test_a_client_that_keeps_only_the_start_keeps_what_matters(confinement, is_named):
+    topics = Topics()
+    start = whole(topics.instructions(confinement, is_named=is_named))
+    for lesson in (
+        "not bash",
+        "Single-quote",
+        "##'…'##",
+        "string-replace",
+        "call `wait`",
+        "sandbox",
+        "`guide`",
+    ):
         assert lesson in start
-    assert start.count("```") == 2
+    assert ("named session" in start) == is_named
+    for tool in listed_tools(topics, is_named=is_named):
+        whole(tool.description)
+
+
+def test_each_section_is_a_topic_and_the_agent_has_no_wait_tool():
+    assert len(Topics().sections) == guide().count("\n## ")
+    assert "end your turn" in guide() and "`wait`" not in guide()
 
 
 def test_every_fenced_block_is_an_example_or_its_output():

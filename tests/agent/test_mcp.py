@@ -9,6 +9,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.shared.exceptions import MCPError
 
+from agent.mcp_client import whole
 from harness import RALX, ralx, read_events
 from ralx.agent.guide import guide
 
@@ -59,9 +60,10 @@ def talk(tmp_path):
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_a_session_under_workspace(talk, mode, tmp_path):
     async def scenario(model):
-        assert model.client.instructions == guide()
+        assert "Profiles in force: workspace." in whole(model.client.instructions)
         tools = (await model.client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["ral", "wait", "jobs", "cancel"]
+        assert [tool.name for tool in tools] == ["ral", "wait", "jobs", "cancel", "guide"]
+        assert "a && b" in whole(tools[0].description)
         assert await model.ral("let n = 6; echo inside > made; surface `hi") == "status: 0\ncards:\n  `hi"
         assert await model.ral("cat made; $[$n * 7]") == "status: 0\nstdout:\ninside\nvalue:\n42"
         assert "Permission denied" in await model.ral("touch ../outside")
@@ -189,6 +191,42 @@ def test_requests_at_once_and_cancelled_ones(talk):
             "[spawn 'job' finished]\nCards from a `ral` call that was cancelled:\n  `pulled"
         )
         assert await model.ral("let again = await $job; exists never") == "status: 0\nvalue:\nfalse"
+
+    talk(scenario)
+
+
+def test_the_guide_by_topic_and_the_errors_that_point_to_it(talk):
+    async def scenario(model):
+        topics = re.findall(r"^  (\w+): ", await model("guide"), re.MULTILINE)
+        assert f"by topic: {', '.join(topics)}." in model.client.instructions
+        pages = [await model("guide", topic=topic.upper()) for topic in topics]
+        assert "\n\n".join(pages) + "\n" == re.sub(
+            r"end\s+your\s+turn", "call `wait`", guide()[guide().index("\n## ") + 1 :]
+        )
+        tools = (await model.client.list_tools()).model_dump_json()
+        assert not re.search(
+            r"(?i)\b(your|the|a)\s+turn", "".join([model.client.instructions, tools, *pages])
+        )
+        assert re.match(
+            r"(?s)string-replace .*type: .*also: files", await model("guide", topic="string-replace")
+        )
+        assert "Try workers" in await model("guide", is_error=True, topic="worker")
+        assert "sandbox" in (await model("guide", is_error=True, topic="network")).partition("\n")[0]
+        assert "`topic`" in await model("guide", is_error=True, topic=["files"])
+        for cmd, topic in {
+            "echo 'open": "quoting",
+            "if true; then ls; fi": "bash",
+            "$[1 + 'a']": "values",
+            "no-such-program": "bash",
+            "touch ../outside": "sandbox",
+            "echo a > ../outside": "sandbox",
+            "string-replace a b c": "files",
+            "int a": "int",
+            "await !{spawn { grep -q a /dev/null }}": "workers",
+        }.items():
+            assert (await model.ral(cmd)).endswith(f'\n(more: `guide` with {{"topic": "{topic}"}})'), cmd
+            await model("guide", topic=topic)
+        assert "`guide`" not in await model.ral("grep -q a /dev/null")
 
     talk(scenario)
 

@@ -15,13 +15,11 @@ from mcp.shared.exceptions import MCPError
 
 import ralx
 from ralx.agent.conversation import ToolError
-from ralx.agent.guide import IN_A_NAMED_SESSION, guide
 from ralx.agent.mcp.tools import WAIT, McpTools, OpenSession
+from ralx.agent.mcp.topics import AFTER_SPAWN, Topics
 from ralx.agent.mcp.transport import Transport
-from ralx.agent.ral_tool import refuse_unknown
+from ralx.agent.ral_tool import DESCRIPTION, SCHEMA, refuse_unknown
 from ralx_workers import ExecutorFault, Refused
-
-_BY_NAME = "`jobs` lists them and gives their output, `wait` gives their notices, and `cancel` stops them."
 
 
 def _tool(name: str, description: str, properties: dict[str, Any], *, is_read_only: bool) -> types.Tool:
@@ -34,7 +32,8 @@ def _tool(name: str, description: str, properties: dict[str, Any], *, is_read_on
     )
 
 
-def _tools(is_named: bool) -> list[types.Tool]:
+def listed_tools(topics: Topics, *, is_named: bool) -> list[types.Tool]:
+    ral = f"{DESCRIPTION.format(after_spawn=AFTER_SPAWN)}\n\n{topics.sections['bash']}"
     wait = (
         "Block until a spawned worker ends, notifies or becomes ready, and give its notice, its cards and "
         "the end of its output. Call it when you have nothing else to do. It returns at once if nothing but "
@@ -50,20 +49,28 @@ def _tools(is_named: bool) -> list[types.Tool]:
         jobs += " Jobs from before are listed too. With `job`, give that one's output so far, and no list."
     timeout = {"timeout": {"type": "number", "description": f"The most seconds to wait. Default {WAIT}."}}
     job = {"job": {"type": "string", "description": "Its number, or its label, which means the newest."}}
+    guide = f"Read one topic of the guide to ral, or what a builtin does. The topics:\n{topics.listing()}"
+    topic = {"topic": {"type": "string", "description": "A topic, or a builtin's name."}}
     return [
+        types.Tool(name="ral", description=ral, input_schema=SCHEMA),
         _tool("wait", wait, timeout, is_read_only=True),
         _tool("jobs", jobs, job if is_named else {}, is_read_only=True),
         _tool("cancel", "Stop a worker, and every command that it started.", job, is_read_only=False),
+        _tool("guide", guide, topic, is_read_only=True),
     ]
 
 
-async def serve(connection: socket.socket, open_session: OpenSession, signals: Iterable[int]) -> None:
-    """Serve until the client disconnects or a signal comes."""
+async def serve(
+    connection: socket.socket, open_session: OpenSession, confinement: str, signals: Iterable[int]
+) -> None:
+    """Serve until the client disconnects or a signal comes. `confinement` names the profiles."""
     tools = McpTools(open_session)
     transport = Transport(connection, tools.replies)
     for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, transport.end)
-    serving = asyncio.create_task(_run_server(_server(tools), transport))
+    serving = asyncio.create_task(
+        _run_server(_server(tools, confinement if tools.is_confined else ""), transport)
+    )
     serving.add_done_callback(lambda _: transport.end())
     try:
         await transport.ended.wait()
@@ -82,12 +89,10 @@ async def _run_server(server: Server[Any], transport: Transport) -> None:
         await server.run(requests, replies, server.create_initialization_options())
 
 
-def _server(tools: McpTools) -> Server[Any]:
-    ral = tools.ral_tool
-    listed = [types.Tool(name=ral.name, description=ral.description, input_schema=ral.schema)]
-    listed += _tools(tools.is_named)
+def _server(tools: McpTools, confinement: str) -> Server[Any]:
+    listed = listed_tools(tools.topics, is_named=tools.is_named)
     schemas = {tool.name: tool.input_schema for tool in listed}
-    performers = {"ral": tools.ral, "wait": tools.wait, "jobs": tools.jobs, "cancel": tools.cancel}
+    performers = {name: getattr(tools, name) for name in schemas}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listed)
@@ -113,7 +118,7 @@ def _server(tools: McpTools) -> Server[Any]:
     return Server(
         "ralx",
         version=ralx.__version__,
-        instructions=f"{guide()}\n{IN_A_NAMED_SESSION} {_BY_NAME}\n" if tools.is_named else guide(),
+        instructions=tools.topics.instructions(confinement, is_named=tools.is_named),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -1,4 +1,4 @@
-"""The four tools. Runs take turns on a thread of their own, and all else happens on the event loop."""
+"""The tools. Runs take turns on a thread of their own, and all else happens on the event loop."""
 
 import asyncio
 import json
@@ -13,6 +13,7 @@ from ralx.agent.clipping import Ends, both_ends
 from ralx.agent.conversation import ToolError
 from ralx.agent.mcp.notices import Cards, full_notice, indented, short_notice
 from ralx.agent.mcp.replies import Paragraph, Replies
+from ralx.agent.mcp.topics import AFTER_SPAWN, Topics
 from ralx.agent.ral_tool import ral_tool, timeout_of
 from ralx.host.cards import Card, Io
 from ralx.host.dispatch import Observer, SessionEvent
@@ -67,7 +68,9 @@ class McpTools:
         self._session = open_session(self, [self._observe])
         self.is_named = self._session.named is not None
         self._news = self._session.fileno(quiet=False)
-        self.ral_tool = ral_tool(self._session, after_spawn="call `wait`")
+        self.ral_tool = ral_tool(self._session, after_spawn=AFTER_SPAWN, has_guide=True)
+        self.topics = Topics()
+        self.is_confined = bool(self._session.shell.grant)
         self.replies = Replies(
             self._session, self._watched, self._describe, self._wake, self._loop.call_later
         )
@@ -122,6 +125,11 @@ class McpTools:
         await self._until(lambda: all(w.id != found.id for w in self._session.running()), 2 * GRACE)
         self.replies.fill(request)
         return f"Stopped {self._named(found)}."
+
+    async def guide(self, request: str, arguments: Mapping[str, Any]) -> str:
+        text = self.topics.read(arguments.get("topic"))
+        self.replies.fill(request)
+        return text
 
     async def close(self) -> None:
         """The first cancellation stops a run, and the second its cleanups."""
