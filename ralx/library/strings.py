@@ -19,6 +19,8 @@ WHITESPACE: Final = (
 )
 """Unicode's White_Space. Python's own notion adds four control characters."""
 
+_PLACES_SHOWN: Final = 10
+
 
 @builtin("str", "d -> String", "A value's text form, as `echo` would write it.")
 def str_(cx: Context, value: Value) -> str:
@@ -133,11 +135,18 @@ def string_replace(cx: Context, old: str, new: str, text: str) -> str:
     if not old:
         raise Failure("string-replace: the text to replace is empty")
     if (at := text.find(old)) < 0:
-        raise Failure(f"string-replace: {excerpt(old)} is not found in the text")
+        from ralx.library.near_text import explain
+
+        message = f"string-replace: {excerpt(old)} is not found in the text"
+        raise Failure(message, hint=explain(old, text, cx.scope.check))
     if (again := text.find(old, at + 1)) >= 0:
-        first, second = (text.count("\n", 0, position) + 1 for position in (at, again))
+        places = [at, again]
+        while len(places) <= _PLACES_SHOWN and (again := text.find(old, again + 1)) >= 0:
+            places.append(again)
+        lines = [f"line {text.count(chr(10), 0, place) + 1}" for place in places[:_PLACES_SHOWN]]
+        where = f"{', '.join(lines[:-1])}, then {lines[-1]}{', and more' * (len(places) > _PLACES_SHOWN)}"
         raise Failure(
-            f"string-replace: {excerpt(old)} occurs more than once (line {first}, then line {second})",
+            f"string-replace: {excerpt(old)} occurs more than once ({where})",
             hint="include more of what surrounds it, or use `re-replace-all`",
         )
     return text[:at] + new + text[at + len(old) :]
