@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from ralx.runtime.context import Context
 from ralx.runtime.files import file_access, unfollowed
+from ralx.runtime.polling import polled
 from ralx_workers import system
 
 _NOT_THERE = (NotADirectoryError, FileNotFoundError, PermissionError)
@@ -31,10 +32,12 @@ class GrantedTree(Tree):
 
     def __init__(self, cx: Context) -> None:
         self._access = file_access(cx)
+        self._scope = cx.scope
 
     def names(self, directory: str) -> list[str]:
         with suppress(OSError), system.held_file(real := os.path.realpath(directory)) as held:
-            return [name for name in os.listdir(held) if self._access.leads_on(os.path.join(real, name))]
+            names = polled(os.listdir(held), self._scope)
+            return [name for name in names if self._access.leads_on(os.path.join(real, name))]
         return []
 
     def has(self, path: str) -> bool:

@@ -38,6 +38,13 @@ class ShellState(NamedTuple):
     """This is one of a cluster's machines, where `cwd` may not exist."""
 
 
+class Remarks(NamedTuple):
+    """Where a run's warnings go, whatever it redirects, and which it has no need to consider again."""
+
+    sink: Sink
+    made: set[object]
+
+
 class Context:
     """One thread's evaluation state. Scoped forms replace a field, and put it back when they end."""
 
@@ -54,6 +61,7 @@ class Context:
         "terminal",
         "is_stage",
         "inherited",
+        "remarks",
     )
 
     def __init__(
@@ -72,6 +80,7 @@ class Context:
         self.stdin = stdin
         self.stdout = stdout
         self.stderr = stderr
+        self.remarks = Remarks(stderr, set())
         self.trail: list[Map] | None = None
         """The open audit trail, if there is one."""
         self.terminal: Foreground | None = None

@@ -41,6 +41,10 @@ def test_a_result_has_each_part_that_is_not_empty(call):
     assert call("ints-to-bytes [255, 97]") == "status: 0\nstdout:\n\ufffda"
 
 
+def test_a_wildcard_that_reached_a_program_is_told_of_though_its_errors_are_dropped(call):
+    assert "write `...!{glob '*.tmp'}`" in call("touch a.tmp; rm -f *.tmp 2> /dev/null")
+
+
 def test_a_static_error_shows_its_line_and_hint_and_runs_nothing(call, tmp_path):
     result = call("touch made\nls && pwd")
     assert result.startswith("status: 2 (nothing was run)\n")

@@ -225,9 +225,27 @@ class Compiler(Expressions):
         return self.py.known(self._native(term))
 
     def _exec(self, term: core.Exec) -> ast.expr:
+        head, args = self._command_line(term)
         if term.bare:
-            return self._form(commands.dispatch, *self._command_line(term))
-        return self.py.call(commands.external, self.py.name("cx"), *self._command_line(term))
+            return self._command(term, commands.dispatch, self._deeper(), head, args)
+        return self._command(term, commands.external, head, args)
+
+    def _command(self, term: core.Exec, run: Callable[..., Any], *args: ast.expr) -> ast.expr:
+        """Call a function of `(cx, …)`. Only a command with a bare wildcard pays for the warning about it."""
+        py = self.py
+        words = [self._bare_word(arg) for arg in term.args]
+        if any("*" in word or "?" in word for word in words):
+            from ralx.runtime.process import wildcards
+
+            if patterns := wildcards.patterns(words):
+                name = py.literal(self._excerpt(*term.head.span))
+                about = py.known(self._natives["glob"]), name, py.tuple_of([*map(py.literal, patterns)])
+                return py.call(wildcards.run_with_patterns, py.name("cx"), *about, py.known(run), *args)
+        return py.call(run, py.name("cx"), *args)
+
+    def _bare_word(self, arg: core.Term) -> str:
+        is_word = isinstance(arg, core.Const | core.Interpolate) and self._text[arg.span.start] not in "'\"#"
+        return self._text[arg.span.start : arg.span.end] if is_word else ""
 
     def _command_line(self, term: core.Exec) -> tuple[ast.expr, ast.expr]:
         py = self.py
@@ -311,7 +329,8 @@ class Compiler(Expressions):
         py, body = self.py, term.body
         if isinstance(body, core.Exec):
             head, args = map(py.atom, self._command_line(body))
-            return self._form(commands.redirected, head, args, py.literal(body.bare), self._targets(term))
+            rest = head, args, py.literal(body.bare), self._targets(term)
+            return self._command(body, commands.redirected, self._deeper(), *rest)
         if isinstance(body, core.Apply):
             body = core.Apply(body.span, self._early(body.function), [self._early(arg) for arg in body.args])
         targets = self._targets(term)

@@ -31,7 +31,7 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
                 cx.stderr,
             )
             own.trail, own.terminal, own.inherited = cx.trail, cx.terminal, cx.inherited
-            own.is_stage = True
+            own.is_stage, own.remarks = True, cx.remarks
             if after is None:
                 own.set_limit(cx.limit)  # The last stage runs on this thread's stack.
             runs.append(partial(_run_stage, own, depth, stage, before, after, scope))
