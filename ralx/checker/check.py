@@ -13,7 +13,8 @@ from ralx.checker.names import Names
 from ralx.checker.schemes import Scheme, Site, freeze, generalise, thaw
 from ralx.checker.signatures import Signature
 from ralx.checker.types import Type, find
-from ralx.syntax.parser import parse
+from ralx.syntax.diagnostics import StaticError
+from ralx.syntax.parser import early_close, parse
 from ralx.syntax.source import Source
 
 _OPERANDS: dict[str, core.Scalar] = {"Int": "Int", "Float": "Float", "String": "String", "Bool": "Bool"}
@@ -45,6 +46,10 @@ def check(
     except (RecursionError, TooLarge):
         message = "this statement, or a type in it, is too large or too deeply nested to check"
         complaints.add("T0002", message, inference.statement_at, "build the value from fewer nested layers")
+    if cut_short := early_close(source):
+        if complaints.errors:
+            raise StaticError([cut_short])
+        complaints.warnings.append(cut_short)
     complaints.refuse_if_any()
     _refuse_undecided_indexes(inference)
     if inference.respelled:

@@ -143,14 +143,31 @@ def execute(inference: Inference, term: core.Exec) -> Type:
         head = find(found).head
         if isinstance(arg, core.Var) and arg.binder in inference.foreseen:
             continue  # A parameter is judged at the call, wherever its block is written.
-        if head == "Unit":
+        if head == t.BLOCK and (words := _brace_list(inference.text(arg.span))):
+            hint = f"braces are not expanded: write `{words}`, or quote them for the text itself"
+            if term.bare and name in inference.handlers:
+                inference.complaints.warn("P0036", "these braces make a block", arg.span, hint)
+            else:
+                inference.complaints.add("T0057", f"cannot pass a block to '{name}'", arg.span, hint)
+        elif head == "Unit":
             message = f"cannot pass () to '{name}': it is nothing to print"
             inference.complaints.add("T0057", message, arg.span, "the text is written `'()'`")
         elif head in _NOT_FOR_PROGRAMS and not (term.bare and name in inference.handlers):
             message = f"cannot pass {inference.show(found)} to external command '{name}'"
             guess = _misspelling(inference, name) if term.bare else ""
-            inference.complaints.add("T0057", message, arg.span, guess + _NOT_FOR_PROGRAMS[head])
+            hint = guess + _NOT_FOR_PROGRAMS[head]
+            if inference.text(arg.span) == "{}":
+                hint = "literal braces need quotes: `'{}'`" + ", and `\\;` is written `';'`" * (
+                    name == "find"
+                )
+            inference.complaints.add("T0057", message, arg.span, hint)
     return t.command()
+
+
+def _brace_list(text: str) -> str | None:
+    """The words that bash makes of `{a,b}`."""
+    is_list = text[0] + text[-1] == "{}" and "," in text and " " not in text
+    return text[1:-1].replace(",", " ") if is_list else None
 
 
 def _misspelling(inference: Inference, name: str) -> str:
@@ -215,4 +232,6 @@ def _must_feed(inference: Inference, stage: core.Term, value: Type, reader: core
         hint = "write it with `echo`, `to-lines` or `to-json`, or pass it to a function as an argument"
         if find(value).head == t.BLOCK:
             hint = "a block is a value; `!{ … }` runs it as a stage"
+        elif isinstance(head, core.Builtin) and head.name == "env":
+            hint = "`env` is a builtin that gives a map; `^env` runs the program"
         inference.complaints.add("T0078", message, stage.span, hint)

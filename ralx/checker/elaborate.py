@@ -45,6 +45,13 @@ def _block_binder(statement: tree.Term) -> core.Binder | None:
     return None
 
 
+def _may_be_bash(arg: tree.Term, head: tree.Term) -> bool:
+    word = arg.value if isinstance(arg, tree.Literal) else None
+    return isinstance(word, str) and (
+        word.endswith("\\") or (word.startswith("-") and getattr(head, "value", "") == "echo")
+    )
+
+
 class Elaboration:
     def __init__(self, names: Names, complaints: Complaints) -> None:
         self.names, self.complaints = names, complaints
@@ -170,6 +177,10 @@ class Elaboration:
         span = term.span
         match term:
             case tree.Literal():
+                if term.quote == '"' and "$" in str(term.value):
+                    from ralx.checker.lookalikes import check_text
+
+                    check_text(term, self.complaints)
                 return core.Const(span, term.value, term.spelling)
             case tree.Variable():
                 return self.names.resolve(term.name, span) or self.unbound(term)
@@ -213,6 +224,11 @@ class Elaboration:
             case tree.Pipeline():
                 return core.Pipeline(span, self.terms(term.stages))
             case tree.Fallback():
+                for later in term.alternatives[1:]:
+                    if self.complaints.source.text[later.span.start - 1] == "?":
+                        from ralx.checker.lookalikes import check_fallback
+
+                        check_fallback(later, self.complaints)
                 return core.Fallback(span, self.terms(term.alternatives))
         assert isinstance(term, tree.Redirect)
         body = self.term(term.body)
@@ -280,6 +296,10 @@ class Elaboration:
         elif command.form == "bare" and isinstance(head, tree.Literal):
             function = self.names.resolve(str(head.value), head.span)
         if function is None:
+            if any(_may_be_bash(arg, head) for arg in command.args):
+                from ralx.checker.lookalikes import check_arguments
+
+                check_arguments(command, self.complaints)
             return core.Exec(span, self.term(head), command.form == "bare", self.terms(command.args))
         return self.apply(span, function, self.terms(command.args))
 

@@ -131,12 +131,25 @@ def interpolate(inference: Inference, term: core.Interpolate) -> Type:
 
 
 def index(inference: Inference, term: core.Index) -> Type:
+    hint: str | None
     match term:
         case core.Index(target=core.Var(binder=binder), key=core.Const(value=str(label))):
             # Instantiating the field alone keeps a read of a large polymorphic record cheap.
             record = find(inference.types.get(binder, t.UNIT))
             if record.head == t.RECORD and label in record.fields:
                 return inference.instance(record.fields[label], term.span)
+    if isinstance(term.target, core.Const) and isinstance(term.target.value, str):
+        written = inference.complaints.source.text[term.span.start : term.span.end]
+        if not any(char in written for char in "'\"$!"):
+            hint = (
+                f"write `'{written}'` for one word, or `...!{{glob '{written}'}}` for the files that match it"
+            )
+            if term.target.value.replace("-", "_").isidentifier():
+                hint += f"; a binding is read as `${written}`"
+            inference.complaints.add(
+                "T0074", "brackets after a word index it, and text has no parts", term.span, hint
+            )
+            return inference.fresh()
     term.target, target = inference.value(term.target)
     term.key, key = inference.value(term.key)
     if isinstance(term.key, core.Const):

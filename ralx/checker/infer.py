@@ -108,7 +108,13 @@ class Inference:
         try:
             return self.unifier.label(target, label)
         except Mismatch as mismatch:
-            self.report(mismatch, None, span, f"cannot read `{label}`")
+            from ralx.checker.misreadings import misreading
+
+            if known := misreading(target, label, self.complaints.source.text[span.start : span.end]):
+                code = "T0020" if mismatch.what == "label" else "T0074"
+                self.complaints.add(code, f"cannot read `{label}`: {known[0]}", span, known[1])
+            else:
+                self.report(mismatch, None, span, f"cannot read `{label}`")
             return self.fresh()
 
     def check(self, term: core.Term, expected: Type, why: str, hint: str | None = None) -> core.Term:

@@ -307,7 +307,9 @@ class HostSession:
     def _with_hint(self, failure: Failure) -> Failure:
         if failure.reason.tag == "not-found" and failure.cmd and not failure.hint:
             known = ["echo", *NATIVES, *self.bindings.values]
-            failure.hint = missing_command(failure.cmd, known, self.shell.env.get("PATH", ""))
+            failure.hint = missing_command(
+                failure.cmd, known, self.shell.env.get("PATH", ""), failure.location
+            )
         if self.shell.grant:
             from ralx.runtime.grants.remedies import explain_removal
 

@@ -16,7 +16,14 @@ def cd(cx: Context, path: str) -> None:
         from ralx.runtime.grants.denials import check_chdir
 
         check_chdir(cx)
-    cx.cwd = directory_to_enter(cx, path, "cd", is_read=False)
+    try:
+        cx.cwd = directory_to_enter(cx, path, "cd", is_read=False)
+    except Failure as failure:
+        if path == "-":
+            failure.hint = (
+                "no earlier directory is kept: name it, or visit one with `within [dir: PATH] { … }`"
+            )
+        raise
 
 
 @builtin("cwd", "String", "The working directory, by the path that led to it.")

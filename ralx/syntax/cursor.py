@@ -89,10 +89,18 @@ class Cursor:
     def end_word(self, start: int) -> None:
         """Refuse a word that is glued to the one that began at `start`."""
         token = self.token
-        if token.start == self.last.end and token.kind in _WORD_STARTS:
+        if token.start != self.last.end:
+            return
+        if token.fault and self.source.text.startswith(("$(", "${"), token.start):
+            from ralx.syntax.respelling import joined
+
+            hint = joined(self.source.text, start) or token.fault.hint
+            self.refuse(token, token.fault.code, token.fault.message, hint)
+        if token.kind in _WORD_STARTS:
             left = self.quoted(self.since(start))
             message = f"`{left}` touches the next word, and ral never joins words"
-            self.refuse(Span(start, token.end), "P0003", message, habits.touching(left, self.quoted(token)))
+            hint = habits.touching(left, self.quoted(token), self.source.text, start)
+            self.refuse(Span(start, token.end), "P0003", message, hint)
 
     def attach(self, hint: str) -> None:
         """Require an atom directly after the `^`, `...` or `!` just taken."""

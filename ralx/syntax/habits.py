@@ -43,8 +43,12 @@ _BASH_LINES = (
 
 def bash_line(line: str) -> str | None:
     """Advice on a whole line in bash's grammar, which beats advice on the token where parsing stopped."""
+    from ralx.syntax.respelling import bash_command
+
     code = re.sub(r"""'[^']*'|"[^"]*"|\s#.*""", "''", line)
-    return next((hint for pattern, hint in _BASH_LINES if re.search(pattern, code)), None)
+    return next((hint for pattern, hint in _BASH_LINES if re.search(pattern, code)), None) or (
+        bash_command(code, line) if len(line) < 1000 else None
+    )
 
 
 def excerpt(text: str) -> str:
@@ -58,8 +62,13 @@ def missing_comma(entry: str) -> str:
     return f"entries are separated by commas, even across lines: put one after `{entry}`"
 
 
-def touching(left: str, right: str) -> str:
+def touching(left: str, right: str, text: str, start: int) -> str:
     """Advice for two words written with nothing between them; `right` is the second one's first token."""
+    from ralx.syntax.respelling import joined
+
+    is_missing_space = right == "," or right[0] == ":" or left[-1] == ":" or right == "..." or left[0] == "{"
+    if not is_missing_space and (hint := joined(text, start)):
+        return hint
     if re.fullmatch(r"[A-Za-z_]\w*=", left):
         return f'to bind a name, write `let {left[:-1]} = …`; to make one word, use double quotes: "{left}…"'
     if right == "(":

@@ -189,7 +189,8 @@ class _Lexer:
         if text.startswith("$((", at):
             hint = "arithmetic is written `$[$a + $b]`"
         else:
-            hint = "for a command's output, write `!{cmd args}`"
+            command = self.match(r"[^()\n]{1,200}\)", at + 2)[:-1].strip() or "cmd args"
+            hint = f"for a command's output, write `!{{{command}}}`"
         if self.mode is None:
             hint += "; for a plain dollar sign, write `\\$`"
         return _error(at, end, "L0004", "`$(…)` holds the name of a variable and nothing else", hint)
@@ -205,6 +206,10 @@ class _Lexer:
             name = self.name(at + 2) or "name"
             hint = f"write `${name}` or `$({name})`; an environment variable is `!{{env}}[{name}]`"
             return _error(at, at + 1, "L0004", "ral has no `${…}`", hint)
+        if after == "'":
+            return _error(
+                at, at + 1, "L0004", "ral has no `$'…'`", 'double quotes know the escapes: "a\\tb\\n"'
+            )
         hint = "write `$name`, `$(name)` or `$[…]`; for a plain dollar sign, quote it: '$'"
         return _error(at, at + 1, "L0004", "this `$` has no name after it", hint)
 

@@ -27,6 +27,24 @@ def parse(source: Source) -> tree.Program:
         raise StaticError(
             [Diagnostic("L0006", "the source is not valid UTF-8", location, "save it as UTF-8")]
         )
+    try:
+        return _program(source)
+    except StaticError as refusal:
+        if cause := early_close(source, refusal.diagnostics[0]):
+            raise StaticError([cause]) from None
+        raise
+
+
+def early_close(source: Source, error: Diagnostic | None = None) -> Diagnostic | None:
+    """A raw string that its own text seems to close. `error` is why the source does not parse."""
+    if source.text.count("'#") < 2:
+        return None
+    from ralx.syntax.fences import closed_early
+
+    return closed_early(source, _program, error)
+
+
+def _program(source: Source) -> tree.Program:
     return tree.Program(Span(0, len(source.text)), _Parser(source).statements("end"))
 
 

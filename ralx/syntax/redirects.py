@@ -1,5 +1,7 @@
 """The grammar of redirects: nine spellings, which bind each of three streams at most once."""
 
+import re
+
 from ralx.syntax import tree
 from ralx.syntax.lexer import Token
 from ralx.syntax.source import Span
@@ -41,6 +43,7 @@ class Redirects:
     def _check_target(self, op: Token) -> None:
         parser = self._parser
         if op.value.endswith("<<"):
+            self._refuse_heredoc(op)
             if parser.token.kind == "word":
                 where = Span(op.start, parser.token.end)
                 parser.refuse(
@@ -51,6 +54,19 @@ class Redirects:
         if parser.token.kind in ("{", "[", "("):
             hint = "name a file with a word, a string or a variable; connect commands with `|`"
             parser.expected(f"a target for `{op.value}`", hint)
+
+    def _refuse_heredoc(self, op: Token) -> None:
+        """`cat << 'EOF' > file` is well formed, but would write the mark and then run the lines."""
+        parser = self._parser
+        text = parser.source.text
+        mark = re.compile(r"""-?[ \t]*(['"]?)([A-Z][A-Z_0-9]*)\1(?!\S)""").match(text, op.end)
+        if mark and re.compile(rf"\n[ \t]*{mark[2]}$", re.MULTILINE).search(text, mark.end()):
+            from ralx.syntax.respelling import heredoc
+
+            where = Span(op.start, mark.end())
+            parser.refuse(
+                where, "P0008", "ral has no heredocs", heredoc(parser.source.locate(where).text or "")
+            )
 
     def around(self, body: tree.Term, start: int) -> tree.Redirect:
         stdin, stdout, stderr = (self._targets.get(stream) for stream in ("input", "output", "error"))

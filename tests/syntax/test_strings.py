@@ -45,7 +45,7 @@ REFUSED = [
     ("f 'abc", "'", "never closed"),
     ("f ##'abc'#", "##'", "`'##`"),
     ('f "abc', '"', "never closed"),
-    ('f "$(date +%s)"', "$(date", "!{cmd args}"),
+    ('f "$(date +%s)"', "$(date", "!{date +%s}"),
     ('f "!{a]"', "]", "still open"),
 ]
 
