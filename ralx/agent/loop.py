@@ -1,11 +1,27 @@
 """The agent's loop: ask the model, perform its calls, and wake it with the notices of each boundary."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
-from ralx.agent.conversation import Answer, Call, Listener, Message, Model, Prompt, Reply, Tool, ToolError
+from ralx.agent.compaction import SUMMARISER, WINDOW, Compactor
+from ralx.agent.conversation import (
+    Answer,
+    Call,
+    ContextFull,
+    Listener,
+    Message,
+    Model,
+    ModelError,
+    Prompt,
+    Reply,
+    Tool,
+    ToolError,
+)
 from ralx.agent.notices import Notices
+from ralx.agent.session_facts import session_facts
+from ralx.agent.usage import Usage
 from ralx.host.session import HostSession
 from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault, Refused
 
@@ -30,6 +46,24 @@ class View(Listener, Protocol):
 
     def answered(self, call: Call, answer: Answer) -> None: ...
 
+    def summarising(self) -> None:
+        """The next reply is a summary, which has no tokens to show."""
+
+    def warn(self, message: str) -> None: ...
+
+
+class _Unshown:
+    """The listener for a summary."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def token(self, text: str) -> None:
+        pass
+
+    def retrying(self, why: str, seconds: float) -> None:
+        self._view.retrying(why, seconds)
+
 
 class Agent:
     def __init__(
@@ -42,13 +76,19 @@ class Agent:
         notices: Notices,
         *,
         max_steps: int = MAX_STEPS,
+        window: int = WINDOW,
+        count: Callable[[Usage, bool], None] = lambda usage, is_summary: None,
     ) -> None:
+        """`count` is given the cost of each reply, and whether that was a summary."""
         self._session = session
         self._model = model
         self._system = system
         self._tools = {tool.name: tool for tool in tools}
         self._view = view
         self._max_steps = max_steps
+        self._count = count
+        overhead = system + json.dumps([(tool.description, tool.schema) for tool in tools])
+        self.compactor = Compactor(window, overhead, partial(session_facts, session))
         self.notices = notices
         self.messages: list[Message] = []
         self.steps = 0
@@ -73,6 +113,7 @@ class Agent:
         """
         if text:
             self.steps = 0
+            self.compactor.requests.append(text)
         prompt = "\n\n".join(filter(None, ["\n".join(self.notices.take()), text]))
         self.messages.append(Prompt(prompt))
         try:
@@ -83,8 +124,17 @@ class Agent:
                 self.notices.texts.append(_INTERRUPTED)
             raise
 
+    def compact(self, focus: str, scope: Cancellation) -> None:
+        """Summarise the conversation now. If this raises, as `exchange` may, nothing has changed."""
+        self.steps = 0
+        if self.compactor.can_help(self.messages):
+            self._compact(scope, focus)
+        else:
+            self._view.warn("there is nothing to summarise yet")
+
     def forget(self) -> None:
         """Start a new conversation."""
+        self.compactor.forget()
         self.notices.take()
         self.messages, self.steps, self.answer = [], 0, ""
 
@@ -103,17 +153,55 @@ class Agent:
                 return
 
     def _ask(self, scope: Cancellation) -> Reply:
-        scope.check()
-        if self.steps >= self._max_steps:
-            raise OutOfSteps(f"stopped at the limit of {self._max_steps} on model calls")
-        self.steps += 1
+        """Make room first if that is due, and at most twice if the provider says that there is none."""
+        if self.compactor.is_due(self.messages):
+            try:
+                self._compact(scope)
+            except ModelError as error:
+                self._view.warn(f"going on without a summary of the conversation: {error}")
+        for keep in (1, 0.25):
+            try:
+                return self._reply(scope)
+            except ContextFull as error:
+                self.compactor.overflowed(error, self.messages)
+                if not self.compactor.can_help(self.messages):
+                    raise
+            self._compact(scope, keep=keep)
+        return self._reply(scope)
+
+    def _reply(self, scope: Cancellation) -> Reply:
+        self._step(scope)
         tools, has_jobs = [*self._tools.values()], bool(self._session.running())
         try:
-            return self._model.reply(
+            reply = self._model.reply(
                 self._system, tools, self.messages, self._view, scope, long_cache=has_jobs
             )
         finally:
             self._view.replied()
+        self._count(Usage.of(reply), False)
+        return reply
+
+    def _compact(self, scope: Cancellation, focus: str = "", keep: float = 1) -> None:
+        def ask(text: str) -> Reply:
+            self._step(scope)
+            self._view.summarising()
+            try:
+                reply = self._model.reply(SUMMARISER, [], [Prompt(text)], _Unshown(self._view), scope)
+            finally:
+                self._view.replied()
+            self._count(Usage.of(reply), True)
+            return reply
+
+        before = self.compactor.size(self.messages)
+        self.messages = self.compactor.compacted(self.messages, ask, focus, keep=keep)
+        after = self.compactor.size(self.messages)
+        self._view.warn(f"summarised the conversation, from about {before:,} tokens to {after:,}")
+
+    def _step(self, scope: Cancellation) -> None:
+        scope.check()
+        if self.steps >= self._max_steps:
+            raise OutOfSteps(f"stopped at the limit of {self._max_steps} on model calls")
+        self.steps += 1
 
     def _answer(self, call: Call, scope: Cancellation) -> Answer:
         if scope.cause is not None:

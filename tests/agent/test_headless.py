@@ -9,6 +9,7 @@ import pytest
 
 from agent.scripted import KEY, Gate, Refuse, Say, Scripted, Use, by_prompt
 from harness import RALX, ralx
+from ralx.agent.compaction import SUMMARISER
 from ralx.agent.conversation import Prompt
 from ralx.agent.guide import guide
 
@@ -55,6 +56,7 @@ def test_the_limit_on_steps_reports_what_was_abandoned(tmp_path):
     report = json.loads(ran.stdout)
     assert "--max-steps" in report.pop("error")
     assert ran.status == report.pop("status") == 3
+    assert report.pop("usage")["total"]["calls"] == 1
     assert report == {
         "result": "",
         "stop": "max-steps",
@@ -65,6 +67,40 @@ def test_the_limit_on_steps_reports_what_was_abandoned(tmp_path):
     }
     assert "cancelling 1 worker still running ('server')" in ran.stderr
     assert (tmp_path / "outside").exists()
+
+
+def test_every_reply_is_counted_once_whoever_had_it_and_however_that_ended(tmp_path):
+    def delegate(prompt, mode, tokens):
+        return Say(Use("agent", prompt=prompt, title="aide", mode=mode), usage=(tokens, 1))
+
+    def model(request):
+        if request.system == SUMMARISER:
+            return Say("Gist.", usage=(300, 3))
+        if isinstance(reply := conversations(request), Gate):
+            reply.wait()
+            return Say(Use("agent_cancel", id=2), usage=(20, 1), cache=(15, 0))
+        return reply
+
+    def nearly_full(tokens):
+        return Say(Use("ral", cmd="true"), usage=(tokens, 1))
+
+    stuck = Gate()
+    script = {
+        "top task": [delegate("first task", "sync", 10), stuck, nearly_full(40_000), "Done."],
+        "first task": [delegate("inner task", "async", 1000), Refuse(400)],
+        "inner task": [nearly_full(50_000), Say(stuck)],
+    }
+    conversations = by_prompt(script)
+    flags = "--output-format", "json", "--context-window", "50000"
+    ran, _ = headless(model, "-p", "top task", *flags, cwd=tmp_path)
+    report = json.loads(ran.stdout)
+    assert [report[name] for name in ("result", "steps", "input_tokens")] == ["Done.", 5, 40_340], ran.stderr
+    assert {name: [*counts.values()] for name, counts in report["usage"].items()} == {
+        "conversation": [4, 40_040, 15, 0, 8],
+        "summaries": [1, 300, 0, 0, 3],
+        "subagents": [3, 51_300, 0, 0, 5],
+        "total": [8, 91_640, 15, 0, 16],
+    }
 
 
 def test_the_timeout_ends_a_wait_for_a_model_that_never_answers(tmp_path):
@@ -87,9 +123,16 @@ def test_under_no_secrets_agents_keep_their_key_and_their_shells_get_none(tmp_pa
     script = {"go": [calls, "Done."], "the errand": [Say(look("aides")), "Errand run."]}
     flags = "--capabilities", "workspace,no-secrets", "--allow-env", "B_TOKEN"
     env = {"A_TOKEN": "a", "B_TOKEN": "b", "HOME": str(tmp_path / "home")}
-    ran, server = headless(by_prompt(script), *flags, "-p", "go", cwd=tmp_path, env=env)
+    for folder in (work := tmp_path / "work", tmp_path / ".git", tmp_path / "home/.ssh"):
+        folder.mkdir(parents=True)
+    (secret := tmp_path / "home/.ssh/id_rsa").write_text("a private key")
+    (tmp_path / "AGENTS.md").symlink_to(secret)
+    (work / "AGENTS.md").write_text("Use tabs.")
+    ran, server = headless(by_prompt(script), *flags, "-p", "go", cwd=work, env=env)
     assert ran[:2] == (0, "Done.\n"), ran.stderr
-    assert (tmp_path / "own").read_text() == (tmp_path / "aides").read_text() == "[b]\n"
+    assert (work / "own").read_text() == (work / "aides").read_text() == "[b]\n"
+    assert f"{tmp_path}/AGENTS.md is left out: cannot read {secret}: denied by" in ran.stderr
+    assert all("Use tabs." in sent.system and "private key" not in sent.system for sent in server.requests)
     assert "in force: workspace,no-secrets, with --allow-env B_TOKEN." in server.request(1).system
 
 

@@ -38,9 +38,13 @@ def test_tabs_move_throughout_and_a_notice_wakes_the_model_under_a_half_typed_li
         Say("It has \x1b[2J", streaming, "started. " + "word " * 20),
         "The build is done.",
         Say(Use("ral", cmd="sh -c 'read password </dev/tty'"), Use("ral", cmd="ask 'well? '")),
-        "Welcome.",
+        Say("Welcome.", usage=(2000, 30), cache=(1500, 0)),
+        Say("THE ", summarising := Gate(), "GIST"),
+        "Again.",
     ]
+    (tmp_path / "AGENTS.md").write_text("Be kind.")
     with chat(script, tmp_path) as (screen, server):
+        screen.wait("following AGENTS.md")
         screen.run("build it")
         screen.wait("It has \\x1b[2J")
         job.write(b"while it streams\n")
@@ -65,6 +69,16 @@ def test_tabs_move_throughout_and_a_notice_wakes_the_model_under_a_half_typed_li
         ]
         command, builtin = server.request(5).messages[-2:]
         assert "/dev/tty: No such device" in command.text and "no terminal" in builtin.text
+        screen.run("/compact keep the colours")
+        screen.wait("… summarising")
+        screen.run("/usage")
+        screen.wait(re.compile(r"total +5 +2,040 +1,500 +0 +50\ncontext: about 2,030 of 128,000"))
+        summarising.open()
+        wait_for_rest(screen, "summarised the conversation")
+        screen.run("and again")
+        wait_for_rest(screen, "Again.")
+        assert server.request(6).last.text.endswith("keep the colours") and "GIST" not in screen.text
+        assert "THE GIST" in server.request(7).first.text and "Be kind." in server.request(7).system
         screen.send("\x04")
         assert screen.wait_for_exit() == 0
     (log,) = (tmp_path / ".local/state/ralx/logs").iterdir()
@@ -77,7 +91,7 @@ def test_ctrl_c_stops_only_the_exchange_and_clear_starts_afresh(tmp_path):
     full = Refuse(400, "This model's maximum context length is 8192 tokens.")
     script = [
         ral("let server = spawn { sleep 100 }; cat gate"),
-        full,
+        *[full] * 5,  # The request, and then each attempt at a summary.
         Say("Well", streaming),
         "Hello.",
         ral("let b = spawn { sleep 100 }"),
@@ -104,9 +118,9 @@ def test_ctrl_c_stops_only_the_exchange_and_clear_starts_afresh(tmp_path):
         screen.wait(lambda: "1 worker cancelled" in screen.text and "server" not in "".join(screen.lines))
         screen.run("hello")
         wait_for_rest(screen, "Hello.")
-        assert server.request(4).messages == [Prompt("hello")]
+        assert server.request(8).messages == [Prompt("hello")]
         screen.run("/help")
-        screen.wait("start a new conversation")
+        screen.wait(re.compile("(?s)/compact .*/usage .*start a new conversation"))
         screen.run("spawn")
         wait_for_rest(screen, "Left.")
         screen.run("/exit")

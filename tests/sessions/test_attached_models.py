@@ -1,5 +1,6 @@
 """`ralx mcp` and `ralx agent`, attached to a named session."""
 
+import json
 import os
 import signal
 from pathlib import Path
@@ -52,8 +53,10 @@ def test_an_agent_waits_for_its_own_and_keeps_its_key_from_the_server(jobs):
     }
     with Scripted(by_prompt(script)) as model:
         flags, env = [*model.flags, "--session", "default"], model.env | {"OPENAI_ORG_ID": "ours"}
-        ran = ralx("agent", *flags, "-p", "the task", env=env, cwd=jobs.home)
-        assert (ran.status, ran.stdout) == (0, "Done.\n") and "1 job still running ('idle')" in ran.stderr
+        ran = ralx("agent", *flags, "-p", "the task", "--output-format", "json", env=env, cwd=jobs.home)
+        report = json.loads(ran.stdout)
+        assert (ran.status, report["result"]) == (0, "Done.") and "1 job still running ('idle')" in ran.stderr
+        assert report["usage"]["subagents"]["calls"] == 1
         assert "This is a named session" in model.request(1).system
         assert {request.headers["openai-organization"] for request in model.requests} == {"ours"}
         assert KEY.encode() not in Path(f"/proc/{jobs.server()}/environ").read_bytes()

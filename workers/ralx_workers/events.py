@@ -45,6 +45,13 @@ class Progressed(NamedTuple):
     progress: Progress
 
 
+class Counted(NamedTuple):
+    """A worker has called `report_counts`. This comes before its `Died`, even after a clear."""
+
+    id: int
+    counts: list[int]
+
+
 class Output(NamedTuple):
     """Bytes as they were read, or whole lines if the output is not `kept`. It all comes before `Died`.
 
@@ -120,6 +127,7 @@ Event: TypeAlias = (
     Lifecycle
     | Output
     | Progressed
+    | Counted
     | Awaited
     | Observed
     | Abandoned

@@ -369,6 +369,9 @@ class Port(Protocol):
     def report_progress(self, progress: Progress) -> None:
         """Tell the observers. The last report of a team `is_over`."""
 
+    def report_counts(self, counts: Sequence[int]) -> None:
+        """Tell the observers what a sub-agent has just used. Only a worker with its own boundary is heard."""
+
     def boundary(self) -> "BoundaryPort":
         """The boundary of this process. A worker has one only if it was spawned with `own_boundary`."""
 

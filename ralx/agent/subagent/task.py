@@ -46,6 +46,8 @@ class SubagentTask:
     config: SessionConfig
     bindings: Bindings
     max_steps: int
+    window: int
+    instructions: str
     more_tools: Callable[[HostSession, Callable[[BoundaryTurn], None]], list[Tool]]
     """Makes further tools from the session and from a function that shows a notice."""
     environment: dict[str, str]
@@ -62,8 +64,18 @@ class SubagentTask:
         session.bindings = self.bindings
         tools = [ral_tool(session), *self.more_tools(session, display.show_notice)]
         try:
-            model, system = RemoteModel(self.endpoint), f"{guide()}\n{_ROLE}"
-            agent = Agent(session, model, system, tools, display, display.notices, max_steps=self.max_steps)
+            model, system = RemoteModel(self.endpoint), f"{guide()}{self.instructions}\n{_ROLE}"
+            agent = Agent(
+                session,
+                model,
+                system,
+                tools,
+                display,
+                display.notices,
+                max_steps=self.max_steps,
+                window=self.window,
+                count=lambda usage, _: port.report_counts(usage),
+            )
             return FinalMessage(agent.finish(self.prompt, scope))
         except (ModelError, OutOfSteps) as stop:
             raise TaskFailed(1, str(stop)) from None
@@ -110,6 +122,9 @@ class _SubagentDisplay:
 
     def retrying(self, why: str, seconds: float) -> None:
         self.warn(f"{why}; asking again in {seconds:.2g}s")
+
+    def summarising(self) -> None:
+        self.warn("summarising the conversation")
 
     def calling(self, call: Call) -> None:
         self.warn(one_line(f"▸ {call.name} {call.subject()}", _CALL_SHOWN))

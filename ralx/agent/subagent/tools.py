@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ralx.agent.compaction import WINDOW
 from ralx.agent.conversation import Tool, ToolError, object_schema
 from ralx.agent.ral_tool import refuse_unknown
 from ralx.agent.subagent.task import SubagentTask
@@ -60,13 +61,15 @@ def tools(
     show_notice: Callable[[BoundaryTurn], None],
     *,
     max_steps: int,
+    window: int = WINDOW,
+    instructions: str = "",
 ) -> list[Tool]:
     """`agent`, `agents` and `agent_cancel`, to be performed inside a turn of `session`.
 
     An async agent ends in a boundary turn. A sync agent's turn goes to `show_notice` during the call, which
     draws it like any other but must wake no model. Each agent may call the model `max_steps` times.
     """
-    return SubagentConfig(endpoint, max_steps, depth=0).tools(session, show_notice)
+    return SubagentConfig(endpoint, max_steps, window, instructions, depth=0).tools(session, show_notice)
 
 
 class SubagentConfig(NamedTuple):
@@ -74,6 +77,9 @@ class SubagentConfig(NamedTuple):
 
     endpoint: "Endpoint"
     max_steps: int
+    window: int
+    instructions: str
+    """The project's, as the host read them."""
     depth: int
 
     def tools(self, session: HostSession, show_notice: Callable[[BoundaryTurn], None]) -> list[Tool]:
@@ -95,7 +101,7 @@ class SubagentTools:
 
     def start(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
         prompt, title, is_sync = _request(arguments)
-        session, (endpoint, max_steps, depth) = self._session, self._config
+        session, (endpoint, max_steps, window, instructions, depth) = self._session, self._config
         if depth >= MAX_DEPTH:
             raise ToolError(f"not started: agents nest only {MAX_DEPTH} deep, so do this task yourself")
         if len(self._running()) >= MAX_AGENTS:
@@ -106,7 +112,15 @@ class SubagentTools:
         below = self._config._replace(depth=depth + 1)
         config = session.config._replace(shell=session.shell, events=None)
         task = SubagentTask(
-            prompt, endpoint, config, session.bindings, max_steps, below.tools, {**os.environ}
+            prompt,
+            endpoint,
+            config,
+            session.bindings,
+            max_steps,
+            window,
+            instructions,
+            below.tools,
+            {**os.environ},
         )
         items: list[Card | Io] = []
         port = session.port(items.append)

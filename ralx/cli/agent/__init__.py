@@ -2,9 +2,11 @@
 
 import click
 
+from ralx.agent.compaction import SMALLEST_WINDOW, WINDOW
 from ralx.agent.conversation import ModelError
 from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
+from ralx.agent.usage import Meter
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
 from ralx.cli.flag_values import DURATION
@@ -34,6 +36,13 @@ _LONGEST_PROMPT = 16 * 2**20
     metavar="N",
     help=f"How many model calls one prompt may cost (default {MAX_STEPS}).",
 )
+@click.option(
+    "--context-window",
+    type=click.IntRange(SMALLEST_WINDOW, 10**9),
+    default=WINDOW,
+    metavar="TOKENS",
+    help=f"The model's context. The conversation is summarised before it fills (default {WINDOW}).",
+)
 @click.option("--timeout", type=DURATION, metavar="TIME", help="With -p: stop after 90s, 10m, 1h.")
 @with_session_name
 @with_session_flags
@@ -45,6 +54,7 @@ def agent(
     model: str | None,
     base_url: str | None,
     max_steps: int,
+    context_window: int,
     timeout: float | None,
 ) -> int:
     """Let a model work in a ral session. It spawns long work, ends its turn, and is woken by the notice.
@@ -60,7 +70,7 @@ def agent(
     try:
         endpoint = choose(provider, model, base_url)
         prompt = None if prompt is None else _prompt_text(prompt)
-        setup = AgentSetup(session_flags.confined_by_default(), endpoint, max_steps)
+        setup = AgentSetup(session_flags.confined_by_default(), endpoint, max_steps, context_window, Meter())
     except ModelError as error:
         Terminal().warn(str(error))
         return 2

@@ -59,12 +59,17 @@ class AgentDisplay(Console):
             self.write_bytes(1, text.encode(errors="backslashreplace"))
             self._is_mid_reply = not (self.has_editor or text.endswith("\n"))
 
+    def summarising(self) -> None:
+        self.doing = "summarising"
+        if self.has_editor:
+            self.redraw()
+
     def replied(self) -> None:
-        if self.unfinished or self._is_mid_reply:
-            self.token("\n")
+        self.doing = "thinking"
+        self._end_row()
 
     def retrying(self, why: str, seconds: float) -> None:
-        self.replied()
+        self._end_row()
         self.warn(f"{why}; asking again in {seconds:.2g}s")
 
     def calling(self, call: Call) -> None:
@@ -106,6 +111,10 @@ class AgentDisplay(Console):
             self._is_mid_reply = False
             write_all(1, b"\n")
         super().put(fd, data)
+
+    def _end_row(self) -> None:
+        if self.unfinished or self._is_mid_reply:
+            self.token("\n")
 
     def _as_shown(self, turn: BoundaryTurn) -> BoundaryTurn:
         is_muted = self._is_headless and not self._verbose

@@ -4,8 +4,10 @@ import json
 import os
 from typing import NamedTuple
 
-from ralx.agent.conversation import ContextFull, ModelError, Reply
+from ralx.agent.conversation import ContextFull, ModelError
+from ralx.agent.instructions import read_instructions
 from ralx.agent.loop import Agent, OutOfSteps
+from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay, as_text
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.messages import cut_short, still_running
@@ -24,10 +26,10 @@ class _Ending(NamedTuple):
 def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: float | None) -> int:
     """The process's exit status."""
     display, scope = AgentDisplay(verbose=setup.flags.verbose, is_headless=True), Cancellation()
-    session = setup.flags.open(display)
+    session = setup.flags.open(display, [setup.meter.observe])
     with owning_children(session):
         cancel_on_signals(scope)
-        agent = setup.agent(session, display, is_headless=True)
+        agent = setup.agent(session, display, read_instructions(session, display.warn), is_headless=True)
         with scope.with_timeout(timeout) as timed:
             discard_for_stalled_readers(timed)
             if session.named is not None:
@@ -40,7 +42,7 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
         elif not agent.answer:
             display.warn("the model finished without a word")
     if as_json:
-        output = json.dumps(_report(agent, ending, abandoned))
+        output = json.dumps(_report(agent, setup.meter, ending, abandoned))
     else:
         output = as_text(agent.answer) if os.isatty(1) else agent.answer
     try:
@@ -70,13 +72,14 @@ def _finish(agent: Agent, prompt: str, scope: Cancellation) -> _Ending:
     return _Ending("finished", 0)
 
 
-def _report(agent: Agent, ending: _Ending, abandoned: list[str]) -> dict[str, object]:
-    replies = [message for message in agent.messages if isinstance(message, Reply)]
+def _report(agent: Agent, meter: Meter, ending: _Ending, abandoned: list[str]) -> dict[str, object]:
+    own = meter.conversation.plus(meter.summaries)
     return {
         "result": agent.answer,
         **ending._asdict(),
         "abandoned": abandoned,
         "steps": agent.steps,
-        "input_tokens": sum(reply.input_tokens for reply in replies),
-        "output_tokens": sum(reply.output_tokens for reply in replies),
+        "input_tokens": own.input_tokens,
+        "output_tokens": own.output_tokens,
+        "usage": {name: usage._asdict() for name, usage in meter.parts().items()},
     }

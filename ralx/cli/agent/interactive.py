@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ralx.agent.conversation import ContextFull, ModelError
+from ralx.agent.instructions import read_instructions
 from ralx.agent.loop import Agent, OutOfSteps
+from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.turn_thread import AgentThread
+from ralx.cli.agent.usage_table import usage_table
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.shell.commands import CommandError, Commands, slash_command
 from ralx.cli.shell.loop import fit_to_session, is_editor_wanted, with_event_log
 from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
+from ralx.host.dispatch import Observer
 from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
 from ralx.ui.layout import Line, visible
@@ -26,6 +30,10 @@ if TYPE_CHECKING:
     from ralx.ui.editor import Editor
 
 _PROMPT: Line = [("ok", "❯ ")]
+_COMMANDS = {
+    "/compact": "summarise the conversation now; add what to keep",
+    "/usage": "count the tokens used so far",
+}
 _REWORDINGS = {
     "/clear": "stop its workers, and start a new conversation",
     "Ctrl-C": "stop the model's exchange; workers go on",
@@ -37,18 +45,28 @@ def run_interactive(setup: AgentSetup) -> int:
     """The process's exit status."""
     display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
     can_edit = is_editor_wanted(display)
+    observers: list[Observer] = [setup.meter.observe, bus.observe] if can_edit else [setup.meter.observe]
     session = with_event_log(setup.flags, display).open(
-        display, [bus.observe] if can_edit else [], history=FINISHED_KEPT, sees_all=can_edit
+        display, observers, history=FINISHED_KEPT, sees_all=can_edit
     )
     fit_to_session(display, session)
     signals = ShellSignals()
     with owning_children(session):
-        chat = _Chat(setup.agent(session, display, is_headless=False), session, display, bus, signals)
+        instructions = read_instructions(session, display.warn)
+        agent = setup.agent(session, display, instructions, is_headless=False)
+        chat = _Chat(agent, setup.meter, session, display, bus, signals)
         if os.isatty(0):
             banner = f" · {', '.join(setup.flags.capabilities)} · /help lists the commands"
             display.paint([[("strong", visible(setup.endpoint.model)), ("muted", visible(banner))]])
+            if paths := [os.path.relpath(path) for path in instructions.paths]:
+                display.paint([[("muted", visible(f"following {', '.join(paths)}"))]])
         status = chat.run(can_edit=can_edit)
     return status if signals.leaving.cause is None else signals.leaving.cause.status
+
+
+def _command(entry: str) -> tuple[str, str]:
+    """Its name and argument, which are empty if the entry is for the model."""
+    return slash_command(entry, _COMMANDS) or ("", "")
 
 
 @dataclass
@@ -56,13 +74,14 @@ class _Chat:
     """With an editor, exchanges run on the agent's thread. With plain lines, they run between prompts."""
 
     agent: Agent
+    meter: Meter
     session: HostSession
     display: AgentDisplay
     bus: Bus
     signals: ShellSignals
 
     def __post_init__(self) -> None:
-        self._commands = Commands(self.display, self.session, self.bus, _REWORDINGS, _ADVICE)
+        self._commands = Commands(self.display, self.session, self.bus, _REWORDINGS, _ADVICE, _COMMANDS)
         self._agent_thread: AgentThread | None = None
         self._scope = self.signals.leaving
         self._is_typed = os.isatty(0)
@@ -119,14 +138,17 @@ class _Chat:
 
     def _handle_entry(self, entry: str) -> bool:
         """Whether the entry asks to leave."""
-        self._has_warned &= entry.partition(" ")[0] in ("", "/exit", "/jobs", "/log")
+        self._has_warned &= entry.partition(" ")[0] in ("", "/exit", "/jobs", "/log", "/usage")
         try:
             if not is_text(entry):
                 raise CommandError("that entry is not valid UTF-8")
+            name, argument = _command(entry)
             if entry == "/clear":
                 self._clear()
-            elif command := slash_command(entry):
-                self._commands.perform(*command)
+            elif name == "/usage":
+                self._usage(argument)
+            elif name and name != "/compact":
+                self._commands.perform(name, argument)
             elif entry and self._agent_thread is not None:
                 self._agent_thread.submit(entry)
             elif entry:
@@ -136,7 +158,12 @@ class _Chat:
         return entry == "/exit"
 
     def _run_exchange(self, text: str, scope: Cancellation) -> None:
+        """`/compact` comes this way too, so it waits its turn, and Ctrl-C stops it."""
+        name, focus = _command(text)
         try:
+            if name:
+                self.agent.compact(focus, scope)
+                return
             self.session.boundary()
             # A named session's notices from before wait for the first prompt.
             if text or (self.agent.notices.is_waking and self.agent.messages):
@@ -157,6 +184,12 @@ class _Chat:
         except Exception as fault:  # The session goes on, because its workers may hold hours of work.
             self.display.warn(f"internal error, please report it: {fault!a}")
         self._has_failed = True
+
+    def _usage(self, argument: str) -> None:
+        if argument:
+            raise CommandError("/usage takes no argument")
+        compactor = self.agent.compactor
+        self.display.paint(usage_table(self.meter, compactor.size([*self.agent.messages]), compactor.window))
 
     def _clear(self) -> None:
         """The agent's thread is stopped first, so nothing from the old conversation reaches the new (D10)."""

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from ralx.agent.guide import IN_A_NAMED_SESSION, guide
+from ralx.agent.instructions import Instructions
 from ralx.agent.loop import Agent
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.ral_tool import ral_tool
 from ralx.agent.subagent import tools as subagents
+from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay
 from ralx.cli.session_flags import SessionFlags
 from ralx.host.session import HostSession
@@ -22,8 +24,13 @@ class AgentSetup(NamedTuple):
     flags: SessionFlags
     endpoint: Endpoint
     max_steps: int
+    window: int
+    meter: Meter
+    """It must be among the session's observers."""
 
-    def agent(self, session: HostSession, display: AgentDisplay, *, is_headless: bool) -> Agent:
+    def agent(
+        self, session: HostSession, display: AgentDisplay, instructions: Instructions, *, is_headless: bool
+    ) -> Agent:
         from ralx.agent.providers.retrying import RemoteModel
 
         confinement = self.flags.confinement() if session.shell.grant else "none"
@@ -34,7 +41,25 @@ class AgentSetup(NamedTuple):
         )
         if session.named is not None:
             system += f"{IN_A_NAMED_SESSION}\n"
-        delegating = subagents.tools(session, self.endpoint, display.show_notice, max_steps=self.max_steps)
+        system += instructions.text
+        delegating = subagents.tools(
+            session,
+            self.endpoint,
+            display.show_notice,
+            max_steps=self.max_steps,
+            window=self.window,
+            instructions=instructions.text,
+        )
         tools = [ral_tool(session), *delegating]
         model = RemoteModel(self.endpoint)
-        return Agent(session, model, system, tools, display, display.notices, max_steps=self.max_steps)
+        return Agent(
+            session,
+            model,
+            system,
+            tools,
+            display,
+            display.notices,
+            max_steps=self.max_steps,
+            window=self.window,
+            count=self.meter.add,
+        )

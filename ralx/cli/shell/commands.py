@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
@@ -53,10 +53,10 @@ class CommandError(Exception):
     """A slash command cannot be carried out, for the reason given."""
 
 
-def slash_command(entry: str) -> tuple[str, str] | None:
+def slash_command(entry: str, more: Collection[str] = ()) -> tuple[str, str] | None:
     """The command's name and argument, or None for a program such as `/bin/ls` or a path that exists."""
     found = re.fullmatch(r"(/[a-z]+)(?:[ \t]+(.*))?", entry.strip())
-    if found is None or (found[1] not in SUMMARIES and os.path.lexists(found[1])):
+    if found is None or (found[1] not in (*SUMMARIES, *more) and os.path.lexists(found[1])):
         return None
     return found[1], found[2] or ""
 
@@ -69,6 +69,8 @@ class Commands:
     rewordings: Mapping[str, str] = field(default_factory=dict)
     """Another host's text for some rows of `/help`."""
     advice: Sequence[Line] = _ADVICE
+    more: Mapping[str, str] = field(default_factory=dict)
+    """The summaries of the commands that another host performs itself."""
     tabs: Tabs | None = None
     """Set while there is an editor to draw them."""
     _restarted_as: dict[int, int] = field(default_factory=dict)
@@ -76,7 +78,10 @@ class Commands:
     @property
     def summaries(self) -> dict[str, str]:
         attached = _WHEN_ATTACHED if self.session.named else {}
-        return {name: self.rewordings.get(name, text) for name, text in (SUMMARIES | attached).items()}
+        return {
+            name: self.rewordings.get(name, text)
+            for name, text in {**self.more, **SUMMARIES, **attached}.items()
+        }
 
     def perform(self, name: str, argument: str) -> None:
         """Raises `CommandError` or `Refused`. For `/exit` it only checks the usage."""

@@ -97,6 +97,9 @@ class FrontEndPort(WorkerPort):
     def report_readiness(self, complaint: str = "") -> None:
         raise Refused("only a worker can be ready")
 
+    def report_counts(self, counts: Sequence[int]) -> None:
+        raise Refused("only a worker has counts to report")
+
     def report_progress(self, progress: Progress) -> None:
         if self._is_current:
             self._boundary.observe(Progressed(None, progress))

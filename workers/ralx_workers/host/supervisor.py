@@ -270,6 +270,9 @@ class _HostPort:
     def report_readiness(self, complaint: str = "") -> None:
         raise Refused("only a worker can be ready")
 
+    def report_counts(self, counts: Sequence[int]) -> None:
+        raise Refused("only a worker has counts to report")
+
     def report_progress(self, progress: Progress) -> None:
         collector = self._open().collector
         collector.loop.submit(collector.ledger.progressed, None, self._generation, progress)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 
-from ralx_workers.events import ClusterTrouble, Died, Dropped, Event, Lifecycle, Output, Progressed
+from ralx_workers.events import ClusterTrouble, Counted, Died, Dropped, Event, Lifecycle, Output, Progressed
 from ralx_workers.host.collector import Collector
 from ralx_workers.host.local_backend import LocalBackend
 from ralx_workers.limits import Rules
@@ -102,8 +102,8 @@ class Server:
             self._logs.append(event.worker.id, event.data)
         elif isinstance(event, Died):
             self._logs.end(event.worker.id)
-        if isinstance(event, Lifecycle | Output | Progressed):
-            id = event.spawner if isinstance(event, Progressed) else event.worker.id
+        if isinstance(event, Lifecycle | Output | Progressed | Counted):
+            id = event[0] if isinstance(event, Progressed | Counted) else event.worker.id
             if record := self._ledger.references.records.get(id or 0):
                 for attached in self._attached.values():
                     attached.tell(event, record.front_end)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from ralx_workers.events import Counted
 from ralx_workers.port import Progress, Refused
 from ralx_workers.state.entries import Boundary
 from ralx_workers.state.inbox import Claim
@@ -81,6 +82,8 @@ class WorkerRequests(Requests):
                 if message.is_over:
                     del self._progress[message.team]
                 ledger.progressed(record, record.generation, message)
+            case messages.Counts(counts) if record.own_boundary is not None and not record.confined:
+                ledger.effects.observe(Counted(record.id, counts))
             case messages.Importing(name) | messages.Imported(name) if record.options.surroundings:
                 ledger.effects.imports(record, message._replace(name=one_line(name, untrusted.MAX_LABEL)))
             case messages.Acknowledge(ask, taken):

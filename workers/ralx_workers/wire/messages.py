@@ -121,6 +121,10 @@ class Readiness(NamedTuple):
     """Empty if the worker is ready."""
 
 
+class Counts(NamedTuple):
+    counts: list[int]
+
+
 class Importing(NamedTuple):
     """The task has begun to import an installed package. `Imported` follows."""
 
@@ -230,7 +234,7 @@ Request: TypeAlias = Spawn | Join | Attend | WaitReady | Follow | Poll | ReadLog
 Command: TypeAlias = (
     Withdraw | Leave | Acknowledge | Cancel | Release | Drop | Readiness | Progress | PacedNotify | Finished
 )
-Message: TypeAlias = Request | Command | Fetch | Importing | Imported | Start | Response
+Message: TypeAlias = Request | Command | Counts | Fetch | Importing | Imported | Start | Response
 
 
 def control_frame(message: tuple[Any, ...], *tail: Bytes) -> list[Bytes]:

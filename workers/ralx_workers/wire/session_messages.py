@@ -163,7 +163,9 @@ class Stopping(NamedTuple):
     """The server is about to leave on purpose."""
 
 
-SentEvent: TypeAlias = events.Lifecycle | events.Output | events.Progressed | events.Dropped | events.Cleared
+SentEvent: TypeAlias = (
+    events.Lifecycle | events.Output | events.Progressed | events.Counted | events.Dropped | events.Cleared
+)
 
 ToServer: TypeAlias = (
     messages.Request

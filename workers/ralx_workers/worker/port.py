@@ -122,6 +122,9 @@ class WorkerPort:
     def report_progress(self, progress: Progress) -> None:
         self._host.send(progress)
 
+    def report_counts(self, counts: Sequence[int]) -> None:
+        self._host.send(messages.Counts([*counts]))
+
     def boundary(self) -> BoundaryPort:
         from ralx_workers.worker.boundary import WorkerBoundary
 
