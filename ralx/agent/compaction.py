@@ -58,6 +58,8 @@ class Compactor:
     def forget(self) -> None:
         self.requests: list[str] = []
         """What the user has typed in this conversation."""
+        self.notices = ""
+        """The latest that began an exchange. An agent's reply comes only once, so they outlast a summary."""
         self._recap: _Recap | None = None
         self._failed_at = 0
 
@@ -111,9 +113,13 @@ class Compactor:
         # One of them that was too long for the model must not be in the way for ever.
         unread = [*(Prompt(clipped(prompt.text, room // 3)) for prompt in unread[:-1]), *unread[-1:]]
         recap = _Recap(summary, latest(past, min(room // 6, _LATEST, length_of(past) // 4)))
+        are_unread = any(prompt.text.startswith(self.notices[:100]) for prompt in unread)
         sections = {
             "What the user asked, word for word, the latest last": self._requests(unread, room // 12),
             "Summary": summary,
+            "The latest notices, which you have read": ""
+            if are_unread
+            else clipped(self.notices, room // 12),
             "The latest messages, quoted": quoted(recap.latest, room // 4),
             "The session now": self._facts(room // 16),
         }

@@ -114,7 +114,9 @@ class Agent:
         if text:
             self.steps = 0
             self.compactor.requests.append(text)
-        prompt = "\n\n".join(filter(None, ["\n".join(self.notices.take()), text]))
+        if notices := "\n".join(self.notices.take()):
+            self.compactor.notices = notices
+        prompt = "\n\n".join(filter(None, [notices, text]))
         self.messages.append(Prompt(prompt))
         try:
             with self._session.turn(prompt):

@@ -64,13 +64,15 @@ def test_a_long_task_on_a_small_server_learns_its_window_and_overflows_once():
     assert server.requests[-1].first.text.count("<request>\ncount on\n</request>") == 1
 
 
-def test_an_unread_notice_outlives_the_summary_whose_request_shrinks_until_it_fits():
+def test_a_notice_outlives_summaries_whose_requests_shrink_until_they_fit():
     start = ral("let a = spawn { return 1 }; seq 3000")
-    with hosted([start, "Started.", FULL, FULL, "Gist.", "Seen."]) as (agent, server, scope):
+    after = [ral("seq 3000"), "Gist.", "Seen."]  # That output fills the window that has been learnt.
+    with hosted([start, "Started.", FULL, FULL, "Gist.", *after]) as (agent, server, scope):
         assert agent.finish("go", scope) == "Seen."
-    first, second = (len(request.last.text) for request in summaries(server))
+    first, second, _ = (len(request.last.text) for request in summaries(server))
     assert second < 0.6 * first
     assert server.request(6).last.text.endswith("[End of the summary.]\n\n[spawn 'a' finished]")
+    assert [server.request(n).last.text.count("[spawn 'a' finished]") for n in (6, 8)] == [1, 1]
 
 
 def test_a_context_that_stays_full_stops_the_exchange():
