@@ -10,9 +10,10 @@ from typing import Any, Final
 from ralx_workers import Variant, parse_duration, parse_size
 
 _EACH_ATTEMPT = ("timeout", "retries", "backoff", "memory", "max-processes", "on", "resources")
-SPAWN_OPTIONS: Final = ("label", *_EACH_ATTEMPT, "needs", "service", "ready", "ready-timeout")
+SPAWN_OPTIONS: Final = ("label", *_EACH_ATTEMPT, "needs", "service", "ready", "ready-timeout", "input")
 PAR_OPTIONS: Final = ("jobs", *_EACH_ATTEMPT, "resume")
 PLACES: Final = "write on: `here to stay on the host's machine, or choose machines by their `resources`"
+INPUTS: Final = "write input: `pipe, or input: `terminal for a program that prompts"
 RESOURCES: Final = 'write how much of each it holds, as in resources: ["GPU": 1]'
 
 
@@ -39,6 +40,12 @@ def _place(value: object) -> object:
     if not isinstance(value, Variant) or value.tag != "here":
         raise ValueError(f"there is no such place; {PLACES}")
     return value
+
+
+def _input(value: object) -> str:
+    if not isinstance(value, Variant) or value.tag not in ("pipe", "terminal"):
+        raise ValueError(f"there is no such input; {INPUTS}")
+    return value.tag
 
 
 def _resources(value: object) -> dict[str, float] | None:
@@ -68,6 +75,7 @@ _READERS: Final[dict[str, Callable[[object], Any]]] = {
     "jobs": partial(_count, 0, 1 << 62),
     "service": _flag,
     "on": _place,
+    "input": _input,
     "resources": _resources,
     "resume": partial(_text, "the name of a file"),
 }

@@ -8,7 +8,7 @@ from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import argument
 from ralx.checker.expressions import spread_list
-from ralx.checker.job_options import PAR_OPTIONS, PLACES, RESOURCES, SPAWN_OPTIONS, read_option
+from ralx.checker.job_options import INPUTS, PAR_OPTIONS, PLACES, RESOURCES, SPAWN_OPTIONS, read_option
 from ralx.checker.types import Type, find
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _ELSEWHERE = {
     **dict.fromkeys(("name", "title"), "label"),
     **dict.fromkeys(("host", "local", "machine", "runs-on", "where"), "on"),
     **dict.fromkeys(("gpu", "gpus", "gres"), "resources"),
+    **dict.fromkeys(("interactive", "pty", "stdin", "terminal", "tty"), "input"),
     "ceiling": "timeout",
     "healthcheck": "ready",
     "joblog": "resume",
@@ -54,6 +55,9 @@ def options(inference: Inference, owner: str, record: core.RecordOf) -> None:
         elif name == "on":
             value, found = inference.value(value)
             inference.expect(inference.declared("<here>", value.span), found, value.span, why, PLACES)
+        elif name == "input":
+            value, found = inference.value(value)
+            inference.expect(inference.declared("<pipe, terminal>", value.span), found, value.span, why, INPUTS)
         elif name == "resources":
             value = _resources(inference, value, why)
         elif name in _TYPES:

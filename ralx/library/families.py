@@ -21,7 +21,7 @@ _NAMES: Final = {
     "formats": "from-json from-json-at from-jsonl from-csv to-json to-jsonl to-csv",
     "failure": "fail exit quit attempt succeeds retry succeeded commands",
     "concurrency": "spawn _spawn-labelled watch defer await race poll is-done cancel surface notify",
-    "jobs": "_spawn-job await-ready job-output new-output",
+    "jobs": "_spawn-job await-ready job-output new-output await-output send-input close-input",
     "parallel": "par par-settled _par-options _par-settled-options",
     "modules": "use",
     "session": "cd cwd env args home user nproc alias unalias",

@@ -65,7 +65,7 @@ class Regex:
         self.last_template: Any = None
 
     def find(
-        self, data: bytes, scope: Cancellation, *, groups: Sequence[int] = (), most: int | None = None
+        self, data: bytes, scope: Cancellation, *, groups: Sequence[int] = (), most: int | None = None, start: int = 0
     ) -> array[int]:
         """See `regex_search.find`."""
         captures = bool(groups)
@@ -81,12 +81,12 @@ class Regex:
             raise self._invalid(TOO_LARGE)
         steps_a_byte = self._size * (1 + self.groups // 16 if captures else 1)
         if steps_a_byte * len(data) <= STEPS_HERE:
-            return regex_search.find(compiled, data, groups, most, scope.check)
+            return regex_search.find(compiled, data, groups, most, scope.check, start)
         if steps_a_byte * len(data) > STEPS_ON_A_THREAD or steps_a_byte * _HOLDS_GIL > STEPS_HERE:
             # A confined worker may not be allowed a process. It is killed itself if it does not stop.
             with suppress(PermissionError):
-                return self._find_in_a_process((compiled.pattern, [*groups], most, len(data)), data, scope)
-        work = partial(regex_search.find, compiled, data, groups, most, scope.check)
+                return self._find_in_a_process((compiled.pattern, [*groups], most, len(data), start), data, scope)
+        work = partial(regex_search.find, compiled, data, groups, most, scope.check, start)
         cuts: array[int] = EvalThread(work, scope).result_or_cancelled()
         return cuts
 

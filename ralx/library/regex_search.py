@@ -15,14 +15,14 @@ DONE = b"\x80" * 8
 
 
 def find(
-    compiled: Any, data: bytes, groups: Sequence[int], most: int | None, check: Callable[[], None]
+    compiled: Any, data: bytes, groups: Sequence[int], most: int | None, check: Callable[[], None], position: int = 0
 ) -> "array[int]":
     """For each match from the left, where it and each of `groups` start and end: at -1 if one took no part.
 
     An empty match does not count if it touches the match before it, or is inside a character.
     """
     cuts = array("q")
-    position, previous, count = 0, -1, 0
+    previous, count = -1, 0
     while count != most and position <= len(data) and (found := compiled.search(data, position)):
         check()
         start, end = found.span()
@@ -38,8 +38,8 @@ def find(
 
 def serve() -> None:
     """Answer one request. Nothing more is sent, so a read returns only when the asker has died."""
-    pattern, groups, most, length = marshal.load(sys.stdin.buffer)
+    pattern, groups, most, length, position = marshal.load(sys.stdin.buffer)
     data = sys.stdin.buffer.read(length)
     Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
-    sys.stdout.buffer.write(find(rurex.compile(pattern), data, groups, most, lambda: None))
+    sys.stdout.buffer.write(find(rurex.compile(pattern), data, groups, most, lambda: None, position))
     sys.stdout.buffer.write(DONE)

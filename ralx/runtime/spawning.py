@@ -32,6 +32,13 @@ from ralx_workers import (
 
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 _LABEL = 100
+_PLAIN_TERMINAL = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHON_BASIC_REPL": "1",
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
+}
+"""A job's terminal is read as text, so programs are asked not to draw or page on it."""
 
 
 class BlockTask:
@@ -50,12 +57,18 @@ class BlockTask:
         self._is_audited = is_audited
         self._is_watched = options.output == "watched"
         self._is_service = options.service
+        self._input = options.input
+        self._has_log = options.team is None
         self._job = os.urandom(6).hex()
 
     def __call__(self, port: Port, scope: Cancellation) -> Value:
         orphans.adopt()
         shell = placement.arrived(self._shell, port)
-        cx = Context(shell, port, scope, None, FileSink(1), FileSink(2) if self._is_watched else KeptSink(2))
+        if self._input == "terminal":
+            shell = shell._replace(env={**shell.env, **_PLAIN_TERMINAL, **shell.env_set})
+        out, err = FileSink(1), FileSink(2) if self._is_watched else KeptSink(2)
+        out.is_log = err.is_log = self._has_log
+        cx = Context(shell, port, scope, 0 if self._input else None, out, err)
         cx.run += f"/{self._job}/{os.urandom(6).hex()}"
         try:
             value = self._evaluate(cx)

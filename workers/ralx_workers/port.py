@@ -22,10 +22,17 @@ OutputMode: TypeAlias = Literal["kept", "watched", "printed", "redrawn"]
 lines to the host as they are written: to be shown under the worker's label if `watched`, and otherwise as
 they are. `redrawn` also passes on a line that ends in a carriage return, as a progress bar does."""
 
+InputMode: TypeAlias = Literal["pipe", "terminal"]
+"""An input that stays open for `Port.send_input`. A terminal is also both of the worker's outputs."""
+
 Via: TypeAlias = Literal["live", "await", "boundary"]
 Show: TypeAlias = Callable[["Surfaced", Via], None]
 
 TAIL_BYTES = 4096
+LOG_BYTES = 1 << 20
+"""How much of a log's start is kept, and how much of its end."""
+MAX_INPUT = 16 << 20
+"""How much may wait in the host for a worker to read it."""
 
 _team_ids = count(1)
 
@@ -179,11 +186,13 @@ class SpawnOptions(NamedTuple):
     """For Dask: how much of each named resource an attempt holds. Without a cluster it has no effect."""
     host_environment: bytes = b""
     """It stays in the host, and is given to those of its descendants that run on the host's machine."""
+    input: InputMode | None = None
+    """Each attempt has a fresh one. With None, its input is empty."""
 
     @property
     def stays_here(self) -> bool:
         """Otherwise it goes to its front end's cluster, if that has one, and has its handle at once (D20)."""
-        return self.is_local or self.service or self.own_boundary
+        return self.is_local or self.service or self.own_boundary or self.input is not None
 
     def checked(self) -> "SpawnOptions":
         """Raises `ValueError`."""
@@ -256,6 +265,20 @@ class TeamNews(NamedTuple):
     running: int
     has_room: bool
     """Whether few enough members are waiting to start that the spawner should add the next."""
+
+
+class NewOutput(NamedTuple):
+    """A part of a log, with no gap in it."""
+
+    given: int
+    """The offset at which the log's new output starts."""
+    start: int
+    """The offset of `data`. It is further on than was asked for if the log has dropped what lay between."""
+    data: bytes
+    is_settled: bool
+    """No more will come."""
+    has_open_line: bool
+    """The last that was sent to the worker's input did not end a line."""
 
 
 class Progress(NamedTuple):
@@ -340,6 +363,21 @@ class Port(Protocol):
         """Both streams of every attempt so far, in order of arrival: the start and the latest part.
 
         With `only_new`, what no earlier such call has given.
+        """
+
+    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+        """Wait until the log has new output past `offset`, or the worker has settled. It stays new.
+
+        This has no effect on delivery. It raises as `join` does.
+        """
+
+    def take_output(self, handle: WorkerRef, given: int, end: int) -> bool:
+        """Make the log's new output start at `end`, unless it no longer starts at `given`."""
+
+    def send_input(self, handle: WorkerRef, data: bytes, *, closes: bool = False) -> None:
+        """Add to the input of the attempt that is running, or else of the next. This never waits.
+
+        Raises `Refused`, and then sends nothing. Closing it again, or after the worker's end, does nothing.
         """
 
     def poll(self, handle: WorkerRef) -> Report:

@@ -112,6 +112,13 @@ class HeadTail:
     def lost(self) -> int:
         return self.total - len(self.head) - len(self.tail)
 
+    def unbroken(self, start: int) -> tuple[int, bytes]:
+        """The first run of kept bytes from offset `start` on, with the offset at which it begins."""
+        if start < len(self.head):
+            return start, bytes(self.head[start:]) + (b"" if self.lost else self.tail)
+        start = max(start, tail_start := self.total - len(self.tail))
+        return start, bytes(self.tail[start - tail_start :])
+
     def marked(self, marker: bytes = b"\n[output truncated: %d bytes lost]\n", start: int = 0) -> bytes:
         """What was kept from offset `start` on, with the count of what was lost, if any was, in its place."""
         into_tail = start - (self.total - len(self.tail))

@@ -26,6 +26,8 @@ class Sink:
     fd: int | None = None
     reads_to_the_end = False
     """Whether it also waits for the output of what a command left running."""
+    is_log = False
+    """Whether it is a job's own output, which someone may be reading as it comes."""
 
     def write(self, data: bytes, scope: Cancellation) -> None:
         raise NotImplementedError

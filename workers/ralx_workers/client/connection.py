@@ -22,6 +22,7 @@ from ralx_workers.worker.connection import NEVER_SPLIT, HostConnection, Received
 _ASKED_ONCE = (
     messages.Spawn,
     messages.Follow,
+    messages.SendInput,
     session.StartJob,
     session.Restart,
     session.Detach,

@@ -29,6 +29,7 @@ from ralx_workers.wire.pickling import describe_fault
 
 if TYPE_CHECKING:
     from ralx_workers.host.cluster_backend import ClusterBackend
+    from ralx_workers.host.input import InputWriter
 
 T = TypeVar("T")
 
@@ -58,6 +59,8 @@ class Collector:
         self._clusters: dict[Cluster, ClusterBackend] = {}
         self._observe = observe
         self._workers: dict[int, tuple[WorkerConnection, OutputReader]] = {}
+        self._inputs: dict[int, InputWriter] = {}
+        """Of those that are starting or running, and have one."""
         self._exited: set[int] = set()
         self._paused: set[WorkerConnection] = set()
         self._conditions: dict[OneShot[None], Callable[[], object]] = {}
@@ -134,6 +137,11 @@ class Collector:
         try:
             if record.options.output != "kept":
                 self.watch_thread.start()
+            if record.input is not None:
+                from ralx_workers.host.input import InputWriter
+
+                is_terminal = record.options.input == "terminal"
+                self._inputs[record.id] = InputWriter(self.loop, record.input, is_terminal)
         except OSError as fault:
             self.loop.post(self.failed, record.id, fault.strerror)
         else:
@@ -157,6 +165,13 @@ class Collector:
         if record.id in self._workers and record.options.output == "kept":
             self._workers[record.id][1].catch_up()
 
+    def feed(self, record: Record) -> None:
+        if record.id in self._inputs and record.id in self._workers:
+            self._inputs[record.id].flush()
+
+    def collects_lines(self, record: Record) -> bool:
+        return record.id not in self._inputs or self._inputs[record.id].collects_lines
+
     def imports(self, record: Record, report: Importing | Imported) -> None:
         if self._warming is not None and (news := self._warming.heard(record.id, report)):
             self._observe_aside(news)
@@ -169,14 +184,20 @@ class Collector:
 
     def born(self, id: int, pid: int, fds: list[int]) -> None:
         record = self.ledger.live[id]
-        connection = WorkerConnection(self.loop, self.ledger, record, fds[0], self._paused, self._gate)
+        if (input := self._inputs.get(id)) and (terminal := input.take_output()) is not None:
+            os.close(fds[1])
+            fds[1] = terminal
+        far_end = input.far_end if input else None
+        connection = WorkerConnection(self.loop, self.ledger, record, fds[0], self._paused, self._gate, far_end)
         self._workers[id] = (
             connection,
             OutputReader(self.loop, self.watch_thread, self.ledger, record, fds[1:]),
         )
         connection.requests.start(pid)
+        self.feed(record)
 
     def failed(self, id: int, why: str) -> None:
+        self._close_input(id)
         if record := self.ledger.live.get(id):
             self.ledger.refuse(record, f"cannot start a worker: {why}")
 
@@ -251,15 +272,21 @@ class Collector:
             self.watch_thread.post(partial(self.observe, event))
 
     def _settle(self, id: int, code: int | Loss) -> None:
+        self._close_input(id)
         del self._workers[id]
         self._exited.remove(id)
         self.ledger.settle(self.ledger.live[id], code)
+
+    def _close_input(self, id: int) -> None:
+        if input := self._inputs.pop(id, None):
+            input.close()
 
     def _between(self) -> float | None:
         for connection in list(self._paused):
             connection.resume()
         timeout = self.ledger.advance()
-        for step in (*self.steps, *[each.advance for each in self._clusters.values()]):
+        ends = [each.repeat_end for each in self._inputs.values()]
+        for step in (*self.steps, *ends, *[each.advance for each in self._clusters.values()]):
             if (wait := step()) is not None:
                 timeout = wait if timeout is None else min(wait, timeout)
         self._show_due()
@@ -294,7 +321,7 @@ class Collector:
         # First, since the rest needs memory. The first fault is the one to report, so later ones are ignored.
         with suppress(Exception):
             self._flags.close()
-        for parts in self._workers.values():
+        for parts in (*self._workers.values(), self._inputs.values()):
             for part in parts:
                 with suppress(Exception):
                     part.close()

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
 from ralx_workers import system
 from ralx_workers.events import Output, Stream
@@ -17,9 +18,14 @@ from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.wire.frames import READ_SIZE
 
+if TYPE_CHECKING:
+    from ralx_workers.host.input import PlainText
+
 _LONGEST_LINE = 1 << 20
 _LAST_READS = 16
 """As much as a pipe can be made to hold. It ends the reading if the writer never stops."""
+_LAST_TERMINAL_READS = 256
+"""Likewise. A terminal gives at most 4 KiB at a time."""
 
 
 class CallbackThread:
@@ -60,6 +66,11 @@ class OutputReader:
         self._fds: dict[Stream, int] = {"stdout": fds[0], "stderr": fds[1]}
         self._unfinished: dict[Stream, bytes] = {}
         self._unobserved = 0
+        self._terminal: PlainText | None = None
+        if record.options.input == "terminal":
+            from ralx_workers.host import input
+
+            self._terminal = input.PlainText()
         self._on_finish: Callable[[], None] | None = None
         self._is_abandoned = False
         for stream, fd in self._fds.items():
@@ -68,7 +79,7 @@ class OutputReader:
 
     def catch_up(self) -> None:
         for stream in list(self._fds):
-            for _ in range(_LAST_READS):
+            for _ in range(_LAST_TERMINAL_READS if self._terminal else _LAST_READS):
                 if not self._read(stream):
                     break
 
@@ -103,9 +114,13 @@ class OutputReader:
     def _read(self, stream: Stream) -> bool:
         try:
             data = os.read(self._fds[stream], READ_SIZE)
+            if data and self._terminal and stream == "stdout" and not (data := self._terminal.feed(data)):
+                return True
             self._record.wrote(stream, data)
         except BlockingIOError:
             return False
+        except OSError:  # A program has hung its terminal up.
+            data = b""
         except MemoryError:
             self._ledger.out_of_memory(self._record, "output")
             data = b""

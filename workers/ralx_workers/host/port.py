@@ -9,6 +9,7 @@ from ralx_workers.host.collector import Collector
 from ralx_workers.port import (
     Delivery,
     HandOver,
+    NewOutput,
     Refused,
     Show,
     SpawnOptions,
@@ -163,6 +164,8 @@ class HostRequests:
             try:
                 collector.loop.submit(begin)
                 result: T = answer.wait(scope)
+                if wait.source is not None:
+                    collector.loop.submit(waits.leave, wait)
             except BaseException:
                 collector.loop.submit(waits.leave, wait)
                 raise
@@ -170,6 +173,16 @@ class HostRequests:
 
     def read_log(self, handle: WorkerRef, only_new: bool) -> bytes:
         return self.with_record(handle, lambda record: questions.read_log(self._ledger, record, only_new))
+
+    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+        ledger, id = self._ledger, id_of(handle, self.collector.owner)
+        return self._attend(lambda: questions.new_output(ledger, ledger.references.find(id), offset), scope)
+
+    def take_output(self, handle: WorkerRef, given: int, end: int) -> bool:
+        return self.with_record(handle, lambda record: questions.take_output(record, given, end))
+
+    def send_input(self, handle: WorkerRef, data: bytes, closes: bool) -> None:
+        self.with_record(handle, lambda record: questions.send_input(self._ledger, record, data, closes))
 
     def read_listed_log(self, id: int) -> bytes:
         ledger = self._ledger

@@ -20,6 +20,7 @@ from ralx_workers.port import (
     Delivery,
     ExecutorFault,
     HandOver,
+    NewOutput,
     Port,
     Progress,
     Refused,
@@ -244,6 +245,15 @@ class _HostPort:
 
     def read_log(self, handle: WorkerRef, *, only_new: bool = False) -> bytes:
         return self._open().read_log(handle, only_new)
+
+    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+        return self._open().wait_output(handle, offset, scope)
+
+    def take_output(self, handle: WorkerRef, given: int, end: int) -> bool:
+        return self._open().take_output(handle, given, end)
+
+    def send_input(self, handle: WorkerRef, data: bytes, *, closes: bool = False) -> None:
+        self._open().send_input(handle, data, closes)
 
     def poll(self, handle: WorkerRef) -> Report:
         return self._open().poll(handle)

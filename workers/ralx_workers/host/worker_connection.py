@@ -16,7 +16,7 @@ from ralx_workers.wire import untrusted
 from ralx_workers.wire.attachments import Attachment
 from ralx_workers.wire.codec import Bytes, Malformed
 from ralx_workers.wire.frames import CARD, CONTROL, IO, NOTIFY, READ_SIZE, FrameReader
-from ralx_workers.wire.messages import Fetch, control_frame, parse
+from ralx_workers.wire.messages import Fetch, FetchInput, control_frame, parse
 
 _LAST_READS = 256
 """More than a socket holds. It ends the reading if something outlives the worker and goes on writing."""
@@ -31,11 +31,13 @@ class WorkerConnection:
         fd: int,
         paused: set["WorkerConnection"],
         gate: Gate | None,
+        input: int | None,
     ) -> None:
         """While the worker must wait for its boundary, this is in `paused`, and needs calls of `resume`."""
         self._ledger = ledger
         self._record = record
         self._fd = fd
+        self._input = input
         self._paused = paused
         self._frames = FrameReader(untrusted.MAX_FRAME) if record.confined else FrameReader()
         self._unhandled: deque[tuple[int, Bytes]] = deque()
@@ -119,6 +121,9 @@ class WorkerConnection:
                     message, tail = parse(body, untrusted.MAX_MESSAGE if record.confined else None)
                     if isinstance(message, Fetch):
                         self._send_attachment(self.requests.take_attachment(message.number))
+                    elif isinstance(message, FetchInput) and self._input is not None:
+                        self._out.send_descriptor(self._input)
+                        self._input = None
                     else:
                         self.requests.handle(message, tail)
                 else:

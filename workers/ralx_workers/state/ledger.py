@@ -44,6 +44,12 @@ class Effects(Protocol):
     def catch_up(self, record: Record) -> None:
         """Read the output that a running worker has written so far."""
 
+    def feed(self, record: Record) -> None:
+        """There is more for a worker's input, or that has been closed."""
+
+    def collects_lines(self, record: Record) -> bool:
+        """Whether a worker's terminal holds back what is typed until the line ends, as it does at first."""
+
     def imports(self, record: Record, report: Importing | Imported) -> None: ...
 
     def follow(self, record: Record) -> None:
@@ -62,7 +68,7 @@ class Ledger:
         self.seats = Seats(rules.max_workers, self._start, self._follow)
         self.line = Line(self.inbox, self.teams, self.seats)
         self.needs = self.line.needs
-        self.waits = Waits(self.inbox, self.references, self.seats, self.needs)
+        self.waits = Waits(self.inbox, self.references, self.seats, self.needs, effects.catch_up)
         self.reaper = Reaper(rules, effects.signal, self._retry, self._end_readiness)
         self.live: dict[int, Record] = {}
         """The workers that are starting or running."""

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ralx_workers.events import Observed
-from ralx_workers.port import Refused, Team, TeamNews, WorkerInfo
+from ralx_workers.port import NewOutput, Refused, Team, TeamNews, WorkerInfo
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.state.references import Holder
@@ -34,6 +34,39 @@ def read_log(ledger: Ledger, record: Record, only_new: bool = False) -> bytes:
     if only_new and record.log:
         record.log_given = record.log.total
     return text
+
+
+def new_output(ledger: Ledger, record: Record, offset: int) -> Question[NewOutput]:
+    ledger.needs.wake([record])
+    ledger.effects.catch_up(record)
+    return Question(partial(record.has_news, offset), partial(_output_from, record, offset), (record, offset))
+
+
+def _output_from(record: Record, offset: int) -> NewOutput:
+    offset = max(offset, record.log_given)
+    start, data = record.log.unbroken(offset) if record.log else (offset, b"")
+    is_last = record.outcome is not None and not (record.log and record.log.total > start + len(data))
+    return NewOutput(record.log_given, start, data, is_last, bool(record.input and record.input.open_line))
+
+
+def take_output(record: Record, given: int, end: int) -> bool:
+    if is_first := record.log_given == given <= end <= (record.log.total if record.log else 0):
+        record.log_given = end
+    return is_first
+
+
+def send_input(ledger: Ledger, record: Record, data: bytes, closes: bool) -> None:
+    label, has_ended = record.options.label, record.outcome is not None or record.cancelled
+    if record.input is None:
+        raise Refused(f"'{label}' has no input: spawn it with [input: `pipe] or [input: `terminal]")
+    if data or not closes:
+        if has_ended:
+            how = "was cancelled" if record.cancelled else "has ended"
+            raise Refused(f"'{label}' {how}, so it takes no more input")
+        is_terminal = record.options.input == "terminal"
+        record.input.add(data, label, is_terminal and ledger.effects.collects_lines(record))
+    record.input.is_closed |= closes
+    ledger.effects.feed(record)
 
 
 def find_listed(ledger: Ledger, id: int) -> Record:

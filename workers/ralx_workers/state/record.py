@@ -8,9 +8,10 @@ from ralx_workers.cancellation import Cause
 from ralx_workers.cluster import Cluster
 from ralx_workers.events import Stream
 from ralx_workers.limits import Limits, Rules
-from ralx_workers.port import TAIL_BYTES, Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
+from ralx_workers.port import LOG_BYTES, TAIL_BYTES, Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
 from ralx_workers.state.buffers import MAX_BYTES, Batch
 from ralx_workers.state.entries import Boundary, Entry, FrontEnd, Sender
+from ralx_workers.state.input import Input
 from ralx_workers.text import HeadTail
 from ralx_workers.wire.attachments import Parcel
 from ralx_workers.wire.codec import Bytes
@@ -26,8 +27,6 @@ _MOVES: dict[WorkerState, tuple[WorkerState, ...]] = {
     "refused": (),  # It never had a handle.
 }
 
-LOG_BYTES = 1 << 20
-"""How much of a log's start is kept, and how much of its end."""
 _MEMBER_LOG_BYTES = 32 << 10
 _NEEDS_NAMED = 3
 
@@ -53,6 +52,7 @@ class Record:
         last_output limit_exceeded limits log log_given log_of_attempt machine needs options outcome output
         own_boundary parent parent_attempt pid predecessor queued references reported request sender slot
         state successor tails task_handles value value_handles waiters waits was_ready host_environment
+        input readers
     """.split()  # noqa: SIM905
 
     def __init__(
@@ -123,6 +123,7 @@ class Record:
         self.log_given = self.log_of_attempt = 0
         """Offsets in it."""
         self.last_output = b""
+        self.input = Input() if options.input else None
         self.entry: Entry | None = None
         """Its batch, from when it settles until that is delivered or dropped."""
 
@@ -132,6 +133,8 @@ class Record:
         """How many references this worker's process has to each other worker."""
         self.held_children: dict[Record, None] = {}
         self.waiters: dict[Wait, None] = {}
+        self.readers: dict[Wait, None] = {}
+        """The waits for its output."""
         self.waits: dict[Wait, None] = {}
         self.queued: dict[Record, None] = {}
         """Its spawns that had to queue, until it has both their answer and its seat again."""
@@ -183,7 +186,12 @@ class Record:
     def blockers(self) -> list[list["Record"]]:
         """It cannot settle before one worker in each of these lists has."""
         needs = [need for need in self.needs if not need.may_get_ready] if self.state == "waiting" else []
+        needs += [wait.source for wait in self.waits if wait.source and not wait.source.has_news(wait.offset)]
         return [wait.targets for wait in self.waits if wait.targets] + [[need] for need in needs]
+
+    def has_news(self, offset: int) -> bool:
+        """Whether a wait for new output past this offset is over."""
+        return self.outcome is not None or bool(self.log and self.log.total > max(offset, self.log_given))
 
     @property
     def may_get_ready(self) -> bool:
@@ -251,6 +259,8 @@ class Record:
             outcome._replace(attempts=max(self.attempt, 1), machine=self.machine),
             False,
         )
+        if self.input:
+            self.input.unwritten.clear()
         if self.log and outcome.kind != "ok":
             self.last_output = self.logged(max(self.log_of_attempt, self.log.total - TAIL_BYTES))
         return self.outcome
@@ -259,6 +269,7 @@ class Record:
         self.move("waiting")
         self.pid, self.deadline, self.complaint, self.machine = 0, math.inf, "", ""
         self.cause = self.limit_exceeded = self.reported = None
+        self.input = self.input and Input()
 
     def wrote(self, stream: Stream, data: bytes) -> None:
         is_kept = self.options.output == "kept" and bool(data)
@@ -289,7 +300,7 @@ def _limits(options: SpawnOptions, parent: Record | None, front_end: FrontEnd) -
 class Wait:
     """A `join` has `targets`, and then a `winner` until its waiter leaves. Any other wait has a question."""
 
-    __slots__ = ("answer", "claim", "has_question", "targets", "waiter", "winner")
+    __slots__ = ("answer", "claim", "has_question", "offset", "source", "targets", "waiter", "winner")
 
     def __init__(self, waiter: Record | None, answer: Callable[[int, Record], None] | None = None) -> None:
         self.waiter = waiter
@@ -297,5 +308,8 @@ class Wait:
         self.targets: list[Record] = []
         self.winner: Record | None = None
         self.has_question = False
+        self.source: Record | None = None
+        """If the question is whether a worker has new output past `offset`, that worker."""
+        self.offset = 0
         self.claim = 0
         """The number that a worker may put on the winner's flag, if there is still a batch to claim."""

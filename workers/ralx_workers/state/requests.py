@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ralx_workers.data import Data
-from ralx_workers.port import Delivery, Refused, TeamNews, WorkerInfo
+from ralx_workers.port import Delivery, NewOutput, Refused, TeamNews, WorkerInfo
 from ralx_workers.state import questions
 from ralx_workers.state.entries import Boundary, FrontEnd
 from ralx_workers.state.inbox import Claim
@@ -73,6 +73,14 @@ class Requests(ABC):
             case messages.ReadLog(_, id, only_new):
                 if self.can_answer:
                     self._send(messages.LogRead(ask), questions.read_log(ledger, self._find(id), only_new))
+            case messages.WaitOutput(_, id, offset):
+                self._attend(ask, questions.new_output(ledger, self._find(id), offset), self._output_came)
+            case messages.TakeOutput(_, id, given, end):
+                is_taken = self.can_answer and questions.take_output(self._find(id), given, end)
+                self._send(messages.Taken(ask, is_taken))
+            case messages.SendInput(_, id, closes):
+                questions.send_input(ledger, self._find(id), bytes(tail), closes)
+                self._send(messages.Taken(ask, True))
             case messages.Poll(_, id):
                 self._report(ask, 0, self._find(id))
             case messages.Describe(_, int(id)):
@@ -117,6 +125,9 @@ class Requests(ABC):
 
     def _described(self, ask: int, worker: WorkerInfo) -> None:
         self._send(messages.Described(ask, [worker]))
+
+    def _output_came(self, ask: int, output: NewOutput) -> None:
+        self._send(messages.OutputCame(ask, output))
 
     def _followed(self, ask: int, news: TeamNews) -> None:
         self._send(messages.Followed(ask, news))

@@ -19,10 +19,13 @@ class Question(NamedTuple, Generic[T]):
 
     is_decided: Callable[[], bool]
     answer: Callable[[], T]
+    output: tuple[Record, int] | None = None
+    """If it is about new output: whose, and past which offset."""
 
 
 class Waits:
-    def __init__(self, inbox: Inbox, references: References, seats: Seats, needs: Needs) -> None:
+    def __init__(self, inbox: Inbox, references: References, seats: Seats, needs: Needs, catch_up: Callable[[Record], None]) -> None:
+        self._catch_up = catch_up
         self._needs = needs
         self._inbox = inbox
         self._references = references
@@ -35,15 +38,8 @@ class Waits:
             raise Refused("there is no worker to wait for")
         self._needs.wake(targets)
         has_settled = any(target.outcome for target in targets)
-        if (
-            waiter is not None
-            and not has_settled
-            and _closes_cycle(waiter, targets, self._needs.is_needed(waiter))
-        ):
-            raise Refused(
-                f"waiting for '{targets[0].options.label}' would never end, because it is waiting for "
-                f"'{waiter.options.label}': workers cannot await each other in a cycle"
-            )
+        if waiter is not None and not has_settled:
+            self._refuse_cycle(waiter, targets)
         wait.targets = targets
         for target in targets:
             target.waiters[wait] = None
@@ -54,6 +50,15 @@ class Waits:
         elif waiter is not None:
             self._seats.review(waiter)
             self._seats.fill()
+
+    def _refuse_cycle(self, waiter: Record, targets: list[Record]) -> None:
+        if waiter.readers:  # What it wrote before it asked may end their waits.
+            self._catch_up(waiter)
+        if _closes_cycle(waiter, targets, self._needs.is_needed(waiter)):
+            raise Refused(
+                f"waiting for '{targets[0].options.label}' would never end, because it is waiting for "
+                f"'{waiter.options.label}': workers cannot await each other in a cycle"
+            )
 
     def settled(self, record: Record) -> None:
         """Answer those that await a worker."""
@@ -81,6 +86,9 @@ class Waits:
         if wait.claim and wait.winner and wait.winner.entry:
             self._inbox.clear_flag(wait.winner.entry, wait.claim)
         wait.targets, wait.winner, wait.has_question = [], None, False
+        if wait.source is not None:
+            del wait.source.readers[wait]
+            wait.source = None
         self._seats.resuming.pop(wait, None)
         self._undecided.pop(wait, None)
         if wait.waiter is not None:
@@ -93,6 +101,11 @@ class Waits:
     def attend(self, wait: Wait, question: Question[T], tell: Callable[[T], object]) -> None:
         """Wait until a question is decided. A worker gives up its seat meanwhile."""
         resume = partial(self._resume, wait, question, tell)
+        if question.output is not None:
+            if wait.waiter is not None and not question.is_decided():
+                self._refuse_cycle(wait.waiter, [question.output[0]])
+            wait.source, wait.offset = question.output
+            wait.source.readers[wait] = None
         if wait.waiter is not None:
             wait.waiter.waits[wait] = None
         if question.is_decided():
@@ -137,7 +150,7 @@ class Waits:
 
 def _closes_cycle(waiter: Record, targets: list[Record], is_needed: bool) -> bool:
     """Whether no target can settle before `waiter` does. One target is enough to end a wait."""
-    if not (waiter.waiters or is_needed or waiter in targets):
+    if not (waiter.waiters or waiter.readers or is_needed or waiter in targets):
         return False
     blockers: dict[Record, list[list[Record]]] = {}
     frontier = list(targets)

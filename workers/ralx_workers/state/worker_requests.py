@@ -45,6 +45,7 @@ class WorkerRequests(Requests):
             is_remote=record.cluster is not None,
             host_environment=b"" if record.cluster else record.host_environment,
             network=self._ledger.rules.network,
+            input=record.options.input,
         )
         self._send(start, task)
 
@@ -109,7 +110,7 @@ class WorkerRequests(Requests):
                     raise Refused(f"a confined worker may wait for {untrusted.MAX_WAITS} others at once")
                 self._waits[ask] = wait = Wait(record, partial(self._report, ask))
                 ledger.waits.join(wait, ids)
-            case messages.WaitReady() | messages.Follow() if record.confined:
+            case messages.WaitReady() | messages.WaitOutput() | messages.Follow() if record.confined:
                 raise Refused("a confined worker can wait only for a worker's end")
             case messages.Describe(_, None):
                 own = self._own_boundary()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ralx_workers.data import Data
-from ralx_workers.port import Delivery, Outcome, Progress, Refused, SpawnOptions, Team, TeamNews, WorkerInfo
+from ralx_workers.port import Delivery, InputMode, NewOutput, Outcome, Progress, Refused, SpawnOptions, Team, TeamNews, WorkerInfo
 from ralx_workers.wire.codec import Bytes, decode_record, encode, encode_record
 from ralx_workers.wire.frames import CONTROL, HEADER, READ_SIZE
 
@@ -80,6 +80,31 @@ class ReadLog(NamedTuple):
     only_new: bool
 
 
+class WaitOutput(NamedTuple):
+    """The answer is `OutputCame`, and `Leave` must follow."""
+
+    ask: int
+    id: int
+    offset: int
+
+
+class TakeOutput(NamedTuple):
+    """The answer is `Taken`."""
+
+    ask: int
+    id: int
+    given: int
+    end: int
+
+
+class SendInput(NamedTuple):
+    """The tail is the input. The answer is `Taken`."""
+
+    ask: int
+    id: int
+    closes: bool
+
+
 class Describe(NamedTuple):
     """One worker or, with no id, all that run below the asker's own boundary. The answer is `Described`."""
 
@@ -149,6 +174,10 @@ class Fetch(NamedTuple):
     number: int
 
 
+class FetchInput(NamedTuple):
+    """Ask, once, for the worker's end of its input. The answer is one byte, with the descriptor."""
+
+
 class Finished(NamedTuple):
     """The tail is the return value: a pickle, or plain data if the worker is confined."""
 
@@ -173,6 +202,7 @@ class Start(NamedTuple):
     is_remote: bool = False
     host_environment: bytes = b""
     network: str = ""
+    input: InputMode | None = None
 
 
 class Spawned(NamedTuple):
@@ -216,6 +246,16 @@ class LogRead(NamedTuple):
     ask: int
 
 
+class OutputCame(NamedTuple):
+    ask: int
+    output: NewOutput
+
+
+class Taken(NamedTuple):
+    ask: int
+    is_taken: bool
+
+
 class Lent(NamedTuple):
     ask: int
     newest: int
@@ -229,12 +269,12 @@ class Refusal(NamedTuple):
     why: str
 
 
-Response: TypeAlias = Spawned | Reported | Described | Followed | LogRead | Lent | Refusal
-Request: TypeAlias = Spawn | Join | Attend | WaitReady | Follow | Poll | ReadLog | Describe | Borrow
+Response: TypeAlias = Spawned | Reported | Described | Followed | LogRead | OutputCame | Taken | Lent | Refusal
+Request: TypeAlias = (Spawn | Join | Attend | WaitReady | Follow | Poll | ReadLog | WaitOutput | TakeOutput | SendInput | Describe | Borrow)
 Command: TypeAlias = (
     Withdraw | Leave | Acknowledge | Cancel | Release | Drop | Readiness | Progress | PacedNotify | Finished
 )
-Message: TypeAlias = Request | Command | Counts | Fetch | Importing | Imported | Start | Response
+Message: TypeAlias = Request | Command | Counts | Fetch | FetchInput | Importing | Imported | Start | Response
 
 
 def control_frame(message: tuple[Any, ...], *tail: Bytes) -> list[Bytes]:

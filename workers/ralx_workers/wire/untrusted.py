@@ -24,6 +24,8 @@ def sanitise_options(claimed: SpawnOptions, grants: int) -> SpawnOptions:
         raise Refused("a confined worker cannot spawn one that is held, watched or in a team")
     if claimed.is_job or claimed.retries or claimed.service or claimed.ready_timeout is not None:
         raise Refused("a confined worker cannot spawn one that has retries or needs, or is a service")
+    if claimed.input:
+        raise Refused("a confined worker cannot spawn one that has an input")
     if claimed.grant and grants >= MAX_STAGES:
         raise Refused(f"grants cannot nest more than {MAX_STAGES} deep")
     return claimed._replace(

@@ -49,6 +49,10 @@ class Worker:
         self._slot = None if grants else start.slot
         system.unblock_signals()
         try:
+            if start.input:
+                from ralx_workers.worker.input import take_input
+
+                take_input(fd, start.input)
             if start.process_settings:
                 from ralx_workers.wire import process_settings
 

@@ -6,7 +6,9 @@ from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
 from ralx_workers.port import (
+    MAX_INPUT,
     BoundaryPort,
+    NewOutput,
     Progress,
     Refused,
     Report,
@@ -91,6 +93,21 @@ class WorkerPort:
     def read_log(self, handle: WorkerRef, *, only_new: bool = False) -> bytes:
         request = messages.ReadLog(self._host.new_ask(), self._id(handle), only_new)
         return bytes(self._host.ask(request).wait().tail)
+
+    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+        request = messages.WaitOutput(self._host.new_ask(), self._id(handle), offset)
+        came: messages.OutputCame = self._host.wait_for(request, scope)
+        return came.output
+
+    def take_output(self, handle: WorkerRef, given: int, end: int) -> bool:
+        request = messages.TakeOutput(self._host.new_ask(), self._id(handle), given, end)
+        taken: messages.Taken = self._host.ask(request).wait().message
+        return taken.is_taken
+
+    def send_input(self, handle: WorkerRef, data: bytes, *, closes: bool = False) -> None:
+        request = messages.SendInput(self._host.new_ask(), self._id(handle), closes)
+        # One byte too many is enough to be refused, and still fits in a confined worker's frame.
+        self._host.ask(request, data[: MAX_INPUT + 1]).wait()
 
     def poll(self, handle: WorkerRef) -> Report:
         received = self._host.ask(messages.Poll(self._host.new_ask(), self._id(handle))).wait()
