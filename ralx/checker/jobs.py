@@ -57,7 +57,9 @@ def options(inference: Inference, owner: str, record: core.RecordOf) -> None:
             inference.expect(inference.declared("<here>", value.span), found, value.span, why, PLACES)
         elif name == "input":
             value, found = inference.value(value)
-            inference.expect(inference.declared("<pipe, terminal>", value.span), found, value.span, why, INPUTS)
+            inference.expect(
+                inference.declared("<pipe, terminal>", value.span), found, value.span, why, INPUTS
+            )
         elif name == "resources":
             value = _resources(inference, value, why)
         elif name in _TYPES:

@@ -45,7 +45,11 @@ def job_output(cx: Context, handle: HandleValue) -> None:
     cx.write(cx.port.read_log(handle.worker))
 
 
-@builtin("new-output", "Handle a -> Command", "Write what a worker has printed since the last `new-output` or `await-output`.")
+@builtin(
+    "new-output",
+    "Handle a -> Command",
+    "Write what a worker has printed since the last `new-output` or `await-output`.",
+)
 def new_output(cx: Context, handle: HandleValue) -> None:
     cx.write(cx.port.read_log(handle.worker, only_new=True))
 
@@ -62,16 +66,16 @@ def await_output(cx: Context, handle: HandleValue, pattern: str) -> None:
     search, part = OutputSearch(pattern, cx.scope), None
     try:
         while True:
-            part = cx.port.wait_output(handle.worker, search.offset, cx.scope)
-            if part.given != search.given:  # So much has been written already, perhaps by another waiter.
-                has_skipped = search.offset > part.given
+            is_first = part is None
+            part = cx.port.wait_output(handle.worker, None if is_first else search.offset, cx.scope)
+            if is_first:
                 search.begin_at(part.given)
-                if has_skipped:
-                    continue
-            if search.feed(part):
+            if part.given != search.given:  # Someone else has taken some of it meanwhile.
+                part = None
+            elif search.feed(part):
                 if cx.port.take_output(handle.worker, search.given, search.offset):
                     return cx.write(search.seen())
-                search.begin_at(0)
+                part = None
             elif part.is_settled:
                 failure = _ended_first(cx, handle, pattern)
                 break
@@ -82,6 +86,8 @@ def await_output(cx: Context, handle: HandleValue, pattern: str) -> None:
         failure.hint = f"no new output has matched {excerpt(pattern)}; `new-output` writes what has come"
     if part is not None and part.has_open_line and not part.is_settled:
         failure.hint = _NO_NEWLINE
+    if search.unsearched:
+        failure.hint = f"the log had dropped {search.unsearched:,} bytes before they could be searched"
     failure.last_output = search.seen()[-TAIL_BYTES:]
     raise failure
 

@@ -25,10 +25,13 @@ class OutputSearch:
         """`offset` is where the next part should start."""
         self._before = HeadTail(LOG_BYTES, LOG_BYTES)
         self._window = b""
+        self.unsearched = 0
+        """How many bytes the log had dropped before they could be searched."""
 
     def feed(self, part: NewOutput) -> bool:
         """Whether there is now a match. `offset` is then its end."""
         if lost := part.start - self.offset:
+            self.unsearched += lost
             self._before.add(self._window + b"\n[output truncated: %d bytes lost]\n" % lost)
             self._window = b""
         # One byte more is kept, so that `^` and `\b` can tell what came before.

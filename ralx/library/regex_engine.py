@@ -65,7 +65,13 @@ class Regex:
         self.last_template: Any = None
 
     def find(
-        self, data: bytes, scope: Cancellation, *, groups: Sequence[int] = (), most: int | None = None, start: int = 0
+        self,
+        data: bytes,
+        scope: Cancellation,
+        *,
+        groups: Sequence[int] = (),
+        most: int | None = None,
+        start: int = 0,
     ) -> array[int]:
         """See `regex_search.find`."""
         captures = bool(groups)
@@ -85,7 +91,9 @@ class Regex:
         if steps_a_byte * len(data) > STEPS_ON_A_THREAD or steps_a_byte * _HOLDS_GIL > STEPS_HERE:
             # A confined worker may not be allowed a process. It is killed itself if it does not stop.
             with suppress(PermissionError):
-                return self._find_in_a_process((compiled.pattern, [*groups], most, len(data), start), data, scope)
+                return self._find_in_a_process(
+                    (compiled.pattern, [*groups], most, len(data), start), data, scope
+                )
         work = partial(regex_search.find, compiled, data, groups, most, scope.check, start)
         cuts: array[int] = EvalThread(work, scope).result_or_cancelled()
         return cuts

@@ -15,7 +15,12 @@ DONE = b"\x80" * 8
 
 
 def find(
-    compiled: Any, data: bytes, groups: Sequence[int], most: int | None, check: Callable[[], None], position: int = 0
+    compiled: Any,
+    data: bytes,
+    groups: Sequence[int],
+    most: int | None,
+    check: Callable[[], None],
+    position: int = 0,
 ) -> "array[int]":
     """For each match from the left, where it and each of `groups` start and end: at -1 if one took no part.
 

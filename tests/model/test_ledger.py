@@ -31,6 +31,9 @@ class Bench:
     def signal(self, record, number):
         """A worker of these tests ends only when it is told to `end`."""
 
+    def catch_up(self, record):
+        """Its output is in the ledger as soon as it is written."""
+
     def rest(self):
         self.ledger.advance()
         while self.starting:
@@ -141,6 +144,23 @@ def test_the_seat_of_a_killed_need_does_not_go_to_its_dependent():
     bench.ledger.waits.attend(Wait(need), news._replace(is_decided=lambda: True), lambda news: None)
     bench.ledger.settle(need, -9)
     assert dependent.outcome.is_skipped
+
+
+def test_a_wait_for_output_is_part_of_a_cycle_until_output_comes():
+    bench = Bench()
+    one, other = bench.spawn("one"), bench.spawn("other")
+
+    def await_output(waiter, source):
+        bench.ledger.waits.attend(Wait(waiter), questions.new_output(bench.ledger, source, 0), lambda _: None)
+
+    await_output(one, other)
+    for wait, target in ((bench.join, one), (await_output, one), (await_output, other)):
+        with pytest.raises(Refused, match="cycle"):
+            wait(other, target)
+    other.wrote("stdout", b"prompt")
+    bench.join(other, one)
+    with pytest.raises(Refused, match="cycle"):
+        bench.ledger.waits.attend(Wait(one), questions.new_output(bench.ledger, other, 6), lambda _: None)
 
 
 def test_the_first_event_of_a_job_says_whether_it_is_dormant():

@@ -19,6 +19,12 @@ def script(jobs, code, *flags):
     return ralx("--session", "default", *flags, "-c", code, cwd=jobs.home)
 
 
+def test_a_job_is_talked_to_through_the_server(jobs):
+    code = """let h = spawn [input: `terminal] { sh -c 'printf "name? "; read name; echo hello $name; cat' }
+        await-output $h '\\? $'; send-input $h "Ada\\n"; close-input $h; let _ = await $h; new-output $h"""
+    assert script(jobs, code)[:2] == (0, "name? hello Ada\n")
+
+
 def test_a_script_leaves_its_workers_and_the_next_has_their_notices(jobs):
     gate = Gate(jobs.home)
     code = "let slow = spawn { cat gate; surface `late }; let db = spawn [service: true] { sleep 100 }"

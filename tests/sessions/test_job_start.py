@@ -31,6 +31,7 @@ def test_a_command_gets_its_arguments_directory_and_environment_untouched(jobs):
     )
     assert raw(jobs, "start", "--", "env", "-0", env=env) == b"2\n"
     assert raw(jobs, "log", "-f", "words") == b"%s\n%s\0" % (bytes(jobs.home), b"\0".join(WORDS))
+    env[b"PYTHONUNBUFFERED"] = b"1"
     assert sorted(raw(jobs, "log", "-f", "env").split(b"\0")[:-1]) == sorted(map(b"=".join, env.items()))
     files = [
         path for path in (jobs.home / ".local").rglob("*") if path.is_file() and "logs" not in path.parts

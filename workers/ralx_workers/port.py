@@ -365,10 +365,10 @@ class Port(Protocol):
         With `only_new`, what no earlier such call has given.
         """
 
-    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+    def wait_output(self, handle: WorkerRef, offset: int | None, scope: Cancellation) -> NewOutput:
         """Wait until the log has new output past `offset`, or the worker has settled. It stays new.
 
-        This has no effect on delivery. It raises as `join` does.
+        With no `offset` it does not wait. This has no effect on delivery, and raises as `join` does.
         """
 
     def take_output(self, handle: WorkerRef, given: int, end: int) -> bool:

@@ -188,7 +188,9 @@ class Collector:
             os.close(fds[1])
             fds[1] = terminal
         far_end = input.far_end if input else None
-        connection = WorkerConnection(self.loop, self.ledger, record, fds[0], self._paused, self._gate, far_end)
+        connection = WorkerConnection(
+            self.loop, self.ledger, record, fds[0], self._paused, self._gate, far_end
+        )
         self._workers[id] = (
             connection,
             OutputReader(self.loop, self.watch_thread, self.ledger, record, fds[1:]),

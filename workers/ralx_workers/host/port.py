@@ -174,7 +174,7 @@ class HostRequests:
     def read_log(self, handle: WorkerRef, only_new: bool) -> bytes:
         return self.with_record(handle, lambda record: questions.read_log(self._ledger, record, only_new))
 
-    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+    def wait_output(self, handle: WorkerRef, offset: int | None, scope: Cancellation) -> NewOutput:
         ledger, id = self._ledger, id_of(handle, self.collector.owner)
         return self._attend(lambda: questions.new_output(ledger, ledger.references.find(id), offset), scope)
 

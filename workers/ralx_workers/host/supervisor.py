@@ -246,7 +246,7 @@ class _HostPort:
     def read_log(self, handle: WorkerRef, *, only_new: bool = False) -> bytes:
         return self._open().read_log(handle, only_new)
 
-    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+    def wait_output(self, handle: WorkerRef, offset: int | None, scope: Cancellation) -> NewOutput:
         return self._open().wait_output(handle, offset, scope)
 
     def take_output(self, handle: WorkerRef, given: int, end: int) -> bool:

@@ -36,9 +36,12 @@ def read_log(ledger: Ledger, record: Record, only_new: bool = False) -> bytes:
     return text
 
 
-def new_output(ledger: Ledger, record: Record, offset: int) -> Question[NewOutput]:
+def new_output(ledger: Ledger, record: Record, offset: int | None) -> Question[NewOutput]:
+    if offset is None:
+        return Question(lambda: True, partial(_output_from, record, 0))
     ledger.needs.wake([record])
-    ledger.effects.catch_up(record)
+    if not record.has_news(offset):  # Otherwise reading on could push unsearched output out of the log.
+        ledger.effects.catch_up(record)
     return Question(partial(record.has_news, offset), partial(_output_from, record, offset), (record, offset))
 
 

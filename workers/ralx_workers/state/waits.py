@@ -24,7 +24,14 @@ class Question(NamedTuple, Generic[T]):
 
 
 class Waits:
-    def __init__(self, inbox: Inbox, references: References, seats: Seats, needs: Needs, catch_up: Callable[[Record], None]) -> None:
+    def __init__(
+        self,
+        inbox: Inbox,
+        references: References,
+        seats: Seats,
+        needs: Needs,
+        catch_up: Callable[[Record], None],
+    ) -> None:
         self._catch_up = catch_up
         self._needs = needs
         self._inbox = inbox

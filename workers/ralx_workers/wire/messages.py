@@ -8,7 +8,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ralx_workers.data import Data
-from ralx_workers.port import Delivery, InputMode, NewOutput, Outcome, Progress, Refused, SpawnOptions, Team, TeamNews, WorkerInfo
+from ralx_workers.port import (
+    Delivery,
+    InputMode,
+    NewOutput,
+    Outcome,
+    Progress,
+    Refused,
+    SpawnOptions,
+    Team,
+    TeamNews,
+    WorkerInfo,
+)
 from ralx_workers.wire.codec import Bytes, decode_record, encode, encode_record
 from ralx_workers.wire.frames import CONTROL, HEADER, READ_SIZE
 
@@ -85,7 +96,7 @@ class WaitOutput(NamedTuple):
 
     ask: int
     id: int
-    offset: int
+    offset: int | None
 
 
 class TakeOutput(NamedTuple):
@@ -269,8 +280,23 @@ class Refusal(NamedTuple):
     why: str
 
 
-Response: TypeAlias = Spawned | Reported | Described | Followed | LogRead | OutputCame | Taken | Lent | Refusal
-Request: TypeAlias = (Spawn | Join | Attend | WaitReady | Follow | Poll | ReadLog | WaitOutput | TakeOutput | SendInput | Describe | Borrow)
+Response: TypeAlias = (
+    Spawned | Reported | Described | Followed | LogRead | OutputCame | Taken | Lent | Refusal
+)
+Request: TypeAlias = (
+    Spawn
+    | Join
+    | Attend
+    | WaitReady
+    | Follow
+    | Poll
+    | ReadLog
+    | WaitOutput
+    | TakeOutput
+    | SendInput
+    | Describe
+    | Borrow
+)
 Command: TypeAlias = (
     Withdraw | Leave | Acknowledge | Cancel | Release | Drop | Readiness | Progress | PacedNotify | Finished
 )

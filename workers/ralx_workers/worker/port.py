@@ -94,7 +94,7 @@ class WorkerPort:
         request = messages.ReadLog(self._host.new_ask(), self._id(handle), only_new)
         return bytes(self._host.ask(request).wait().tail)
 
-    def wait_output(self, handle: WorkerRef, offset: int, scope: Cancellation) -> NewOutput:
+    def wait_output(self, handle: WorkerRef, offset: int | None, scope: Cancellation) -> NewOutput:
         request = messages.WaitOutput(self._host.new_ask(), self._id(handle), offset)
         came: messages.OutputCame = self._host.wait_for(request, scope)
         return came.output
