@@ -90,4 +90,5 @@ def test_ctrl_c_reaches_a_confined_program_and_spares_its_worker(machine):
             let _ = await $h
             new-output $h
         """
-        assert site.ralx("--capabilities", "untrusted", "-c", script)[:2] == (0, "ONE\nstatus 130\ntwo\n")
+        profile = "untrusted" if site.has_namespaces else "workspace"
+        assert site.ralx("--capabilities", profile, "-c", script)[:2] == (0, "ONE\nstatus 130\ntwo\n")
