@@ -31,6 +31,14 @@ _CUT_SHORT = (
     "[your reply was cut short at the limit on its length, and any unfinished tool call was not run; "
     "go on from where it stopped, in smaller pieces]"
 )
+_WASTED = (
+    "[your reply was cut short at the limit on its length before it held any text or a whole tool call; "
+    "reason more briefly, and take a smaller step]"
+)
+_WASTED_TWICE = (
+    "two replies in a row reached the limit on their length before they held any text or a whole tool call: "
+    "raise --max-reply-tokens, or a local server's context size"
+)
 _INTERRUPTED = "[the user interrupted the last exchange]"
 
 
@@ -141,15 +149,19 @@ class Agent:
         self.messages, self.steps, self.answer = [], 0, ""
 
     def _converse(self, scope: Cancellation) -> None:
-        said = ""
+        said, was_wasted = "", False
         while True:
             reply = self._ask(scope)
             self.messages.append(reply)
             for call in reply.calls:
                 self.messages.append(self._answer(call, scope))
             said = "" if reply.calls else said + reply.text
+            is_wasted = reply.is_cut_short and not (reply.text.strip() or reply.calls)
+            if is_wasted and was_wasted:
+                raise ModelError(_WASTED_TWICE)
+            was_wasted = is_wasted
             if reply.is_cut_short:
-                self.messages.append(Prompt(_CUT_SHORT))
+                self.messages.append(Prompt(_WASTED if is_wasted else _CUT_SHORT))
             elif not reply.calls:
                 self.answer = said if said.strip() else self.answer
                 return

@@ -24,5 +24,7 @@ def hasty(server):
     return RemoteModel(server.endpoint, [0] * len(PAUSES))
 
 
-def ask(model, *messages, system="Be brief.", tools=(RAL,), heard=None, scope=None):
-    return model.reply(system, tools, messages or [Prompt("go")], heard or Heard(), scope or Cancellation())
+def ask(model, *messages, system="Be brief.", tools=(RAL,), heard=None, scope=None, **options):
+    return model.reply(
+        system, tools, messages or [Prompt("go")], heard or Heard(), scope or Cancellation(), **options
+    )

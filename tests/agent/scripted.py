@@ -1,4 +1,4 @@
-"""A model on loopback that says what a test tells it to, in either provider's streaming protocol.
+"""A model on loopback that says what a test tells it to, in any of the streaming protocols.
 
     from agent.scripted import PROVIDERS, Gate, Refuse, Say, Scripted, Use
 
@@ -30,17 +30,34 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
-from agent import scripted_anthropic, scripted_openai
-from agent.scripted_parts import DROP, END, Fault, Gate, Malformed, Raw, Refuse, Say, Think, Use
+from agent import scripted_anthropic, scripted_openai, scripted_responses
+from agent.scripted_parts import DROP, END, Decline, Fault, Gate, Malformed, Raw, Refuse, Say, Think, Use
 from ralx.agent.providers.endpoint import PROVIDERS, Endpoint
 from ralx.agent.providers.keys import VARIABLES
 
-__all__ = ["DROP", "END", "KEY", "PROVIDERS", "Fault", "Gate", "Raw", "Refuse", "Say", "Think", "Use"]
+__all__ = [
+    "DROP",
+    "END",
+    "KEY",
+    "PROVIDERS",
+    "Decline",
+    "Fault",
+    "Gate",
+    "Raw",
+    "Refuse",
+    "Say",
+    "Think",
+    "Use",
+]
 
 KEY = "sk-scripted-5f1d0c7e9b3a4d62"
 PATIENCE = 25
 
-_PROTOCOLS = {"/v1/messages": scripted_anthropic, "/v1/chat/completions": scripted_openai}
+_PROTOCOLS = {
+    "/v1/messages": scripted_anthropic,
+    "/v1/chat/completions": scripted_openai,
+    "/v1/responses": scripted_responses,
+}
 
 
 @dataclass
@@ -83,8 +100,8 @@ class Scripted:
         self._server.script = self
         self._is_closing = False
         self._thread = threading.Thread(target=self._serve, name="scripted", daemon=True)
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}" + "/v1" * (provider == "openai")
-        variable = f"{provider.upper()}_API_KEY"
+        self.url = f"http://127.0.0.1:{self._server.server_address[1]}" + "/v1" * (provider != "anthropic")
+        variable = f"{provider.removesuffix('-responses').upper()}_API_KEY"
         self.flags = ["--provider", provider, "--model", "scripted", "--base-url", self.url]
         self.env = dict.fromkeys(VARIABLES, "") | {variable: key}
         self.endpoint = Endpoint(provider, "scripted", self.url, key, variable)

@@ -3,7 +3,7 @@
 import json
 import re
 
-from agent.scripted_parts import DROP, Fault, Gate, Raw, Think, Use, add_prompt, require
+from agent.scripted_parts import DROP, Decline, Fault, Gate, Raw, Think, Use, add_prompt, require
 from ralx.agent.conversation import Answer, Call, Reply
 
 _ERRORS = {
@@ -33,10 +33,19 @@ def _text(content, between=""):
     return between.join(block["text"] for block in _blocks(content or []) if block["type"] == "text")
 
 
+def lifetimes(body):
+    """Of each mark for the cache, in the order in which the server reads them."""
+    contents = [body.get("system", []), *(message["content"] for message in body["messages"])]
+    blocks = [*body.get("tools", []), *(block for content in contents for block in _blocks(content))]
+    return [block["cache_control"].get("ttl", "5m") for block in blocks if "cache_control" in block]
+
+
 def read(body, headers):
     require("anthropic-version" in headers, "anthropic-version: header is required")
     require(body["model"] and body["max_tokens"] > 0 and body["stream"], "model, max_tokens, stream")
     require(json.dumps(body).count('"cache_control": {') <= 4, "at most 4 blocks may have cache_control")
+    is_hour = [lifetime == "1h" for lifetime in lifetimes(body)]
+    require(is_hour == sorted(is_hour, reverse=True), "a ttl='1h' block must not come after a ttl='5m' block")
     tools = {}
     for tool in body.get("tools", []):
         require(_NAME.fullmatch(tool["name"]) and tool["name"] not in tools, "tools: bad or repeated name")
@@ -99,7 +108,7 @@ def write(say, body, ids):
     start = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"], "content": []}
     yield _event("message_start", message={**start, "stop_reason": None, "usage": usage})
     yield _event("ping")
-    index, open_kind = -1, None
+    index, open_kind, refusal = -1, None, {}
     for part in parts:
         match part:
             case str():
@@ -114,6 +123,10 @@ def write(say, body, ids):
                     {"type": "thinking_delta", "thinking": part.text},
                     {"type": "signature_delta", "signature": f"signed:{part.text}"},
                 ]
+            case Decline():
+                details = {"type": "refusal", "category": None, "explanation": part.text}
+                refusal = {"stop_reason": "refusal", "stop_details": details}
+                continue
             case Fault():
                 yield _event("error", error=error(part.status, part.message)["error"])
                 return
@@ -134,5 +147,5 @@ def write(say, body, ids):
         yield _event("content_block_stop", index=index)
     stop = say.stop or ("tool_use" if any(isinstance(part, Use) for part in parts) else "end_turn")
     delta = {"stop_reason": {"length": "max_tokens"}.get(stop, stop), "stop_sequence": None}
-    yield _event("message_delta", delta=delta, usage={"output_tokens": say.usage[1]})
+    yield _event("message_delta", delta=delta | refusal, usage={"output_tokens": say.usage[1]})
     yield _event("message_stop")

@@ -3,7 +3,7 @@
 import json
 import re
 
-from agent.scripted_parts import DROP, Fault, Gate, Raw, Think, Use, add_prompt, require
+from agent.scripted_parts import DROP, Decline, Fault, Gate, Raw, Think, Use, add_prompt, require
 from ralx.agent.conversation import Answer, Call, Reply
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -18,6 +18,8 @@ def error(status, message):
 def read(body, headers):
     require(body["model"] and body["stream"] and body["messages"], "model, stream, messages")
     require(body.get("tools") != [], "tools: [] is too short")
+    is_current = re.match(r"gpt-5\.[4-9]", body["model"])
+    require(not (is_current and "tools" in body), "Function tools are not supported. Use /v1/responses.")
     tools = {}
     for tool in body.get("tools", []):
         function = tool["function"]
@@ -87,6 +89,8 @@ def write(say, body, ids):
                 calls += 1
             case Think():
                 yield chunk(reasoning_content=part.text)
+            case Decline():
+                yield chunk(refusal=part.text)
             case Fault():
                 yield _event(error(part.status, part.message))
                 return

@@ -13,7 +13,7 @@ END = object()
 
 
 class Say:
-    """A streamed reply. Its parts are tokens of text, Use, Think, Gate, Fault, Raw, DROP and END.
+    """A streamed reply. Its parts are tokens of text, Use, Think, Decline, Gate, Fault, Raw, DROP and END.
 
     `stop` is "length" for a reply that was cut short, or any stop reason of the protocol's own.
     `usage` is all the input and the output; `cache` is how much of that input was read and written.
@@ -37,6 +37,13 @@ class Use:
 
 @dataclass
 class Think:
+    text: str
+
+
+@dataclass
+class Decline:
+    """The model's refusal, with its explanation."""
+
     text: str
 
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from agent.scripted import KEY, Refuse, Say, Scripted, Use
+from agent.asking import ask, hasty
+from agent.scripted import KEY, PROVIDERS, Refuse, Say, Scripted, Use
 from ralx.agent.conversation import ModelError
 from ralx.agent.providers.endpoint import choose
 from ralx.agent.providers.keys import VARIABLES
@@ -16,6 +17,7 @@ ANT, OAI, ROUTER = "sk-ant-0123456789", "sk-proj-0123456789", "sk-or-0123456789"
 BOTH = {"ANTHROPIC_API_KEY": ANT, "OPENAI_API_KEY": OAI}
 LOCAL, OPENROUTER = "http://localhost:11434/v1", "https://openrouter.ai/api/v1"
 ANTHROPIC, OPENAI = "https://api.anthropic.com", "https://api.openai.com/v1"
+EUROPE, AZURE = "https://eu.api.openai.com/v1", "https://mine.openai.azure.com/openai/v1"
 
 
 @pytest.fixture
@@ -33,7 +35,12 @@ def choose_in(monkeypatch):
         ({"ANTHROPIC_API_KEY": f" {ANT}\r\n", "OPENAI_API_KEY": ""}, {}, ("anthropic", ANTHROPIC, ANT)),
         ({"ANTHROPIC_AUTH_TOKEN": ANT}, {}, ("anthropic", ANTHROPIC, ANT)),
         (BOTH, {"model": "claude-x"}, ("anthropic", ANTHROPIC, ANT)),
-        (BOTH, {"model": "o9"}, ("openai", OPENAI, OAI)),
+        (BOTH, {"model": "o9"}, ("openai-responses", OPENAI, OAI)),
+        (BOTH, {"provider": "openai", "url": EUROPE}, ("openai-responses", EUROPE, OAI)),
+        (BOTH, {"url": OPENAI + "/chat/completions"}, ("openai", OPENAI, OAI)),
+        (BOTH, {"provider": "openai", "url": AZURE}, ("openai", AZURE, OAI)),
+        (BOTH, {"url": AZURE + "/responses"}, ("openai-responses", AZURE, OAI)),
+        ({"OPENAI_BASE_URL": LOCAL}, {"provider": "openai-responses"}, ("openai-responses", LOCAL, "")),
         (BOTH | {"RALX_MODEL": "claude-x"}, {"model": None}, ("anthropic", ANTHROPIC, ANT)),
         ({"ANTHROPIC_API_KEY": ANT}, {"url": LOCAL + "/chat/completions"}, ("openai", LOCAL, "")),
         ({"OPENAI_BASE_URL": LOCAL}, {"model": "claude-x"}, ("openai", LOCAL, "")),
@@ -62,6 +69,11 @@ def test_the_choice(choose_in, env, flags, expected):
         (BOTH, {"url": "localhost:11434"}, "--base-url is not an http or https URL"),
         ({"OPENAI_BASE_URL": "http://localhost:port"}, {}, "OPENAI_BASE_URL is not an http or https URL"),
         ({"OPENAI_API_KEY": f"“{OAI}”"}, {}, "OPENAI_API_KEY holds a character that no key has"),
+        (
+            BOTH | {"OPENAI_CUSTOM_HEADERS": "A: b\nB: sk-é"},
+            {},
+            "line 2 of OPENAI_CUSTOM_HEADERS is no header",
+        ),
     ],
 )
 def test_what_is_missing_gets_one_line_of_advice(choose_in, env, flags, advice):
@@ -80,6 +92,28 @@ def test_a_missing_sdk_names_the_extra(choose_in, monkeypatch):
 def test_a_placeholder_key_takes_no_other_variable_with_it(choose_in):
     choose_in({"OPENAI_API_KEY": "ollama", "PATH": "/opt/ollama/bin"}, url=LOCAL)
     assert os.environ == {"PATH": "/opt/ollama/bin"}
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("key", [KEY, ""])
+def test_custom_headers_go_to_their_own_provider_and_nowhere_else(choose_in, provider, key):
+    token = "gateway-0123456789"
+    own, other = ("ANTHROPIC", "OPENAI") if provider == "anthropic" else ("OPENAI", "ANTHROPIC")
+    env = {
+        f"{own}_API_KEY": key,
+        f"{own}_CUSTOM_HEADERS": f"authorization: Bearer {token}\r\n\nskipped\n X-Project :a:long-name-of-it",
+        f"{other}_CUSTOM_HEADERS": "X-Other: 1",
+        "COPY": token,
+        "PATH": "/a:long-name-of-it/bin",
+    }
+    with Scripted([Refuse(401, f"Bad token {token}")], provider, key="") as server:
+        server.endpoint = choose_in(env, provider, url=server.url)
+        with pytest.raises(ModelError, match=r"\(Bad token \[key\]\)"):
+            ask(hasty(server))
+    sent = server.request(1).headers
+    assert (sent["authorization"], sent["x-project"]) == (f"Bearer {token}", "a:long-name-of-it")
+    assert "x-other" not in sent and token not in repr(server.endpoint) and os.environ.keys() == {"PATH"}
+    assert not choose_in(env | {"OPENROUTER_API_KEY": ROUTER}, provider, url=OPENROUTER).headers
 
 
 SNOOP = """

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from agent.scripted import DROP, PROVIDERS, Gate, Refuse, Say, Scripted, Use
+from agent.scripted import DROP, PROVIDERS, Gate, Refuse, Say, Scripted, Think, Use
+from agent.scripted_anthropic import lifetimes
 from ralx.agent.conversation import Answer, ModelError, Prompt, Tool
 from ralx.agent.loop import Agent, OutOfSteps
 from ralx.agent.providers.retrying import RemoteModel
@@ -123,13 +124,43 @@ def test_mistakes_go_back_to_the_model(provider):
     answers = [message for message in server.request(2).messages if isinstance(message, Answer)]
     causes = ["not valid JSON", "JSON object", "no tool 'bash'", "`cmd` must", "ZeroDivisionError"]
     for answer, cause in zip(answers, causes, strict=True):
-        assert cause in answer.text and (answer.is_error or provider == "openai")
+        assert cause in answer.text and (answer.is_error or provider != "anthropic")
 
 
 def test_a_reply_that_was_cut_short_is_continued():
     with hosted([Say("One, tw", stop="length"), "o, three."]) as (agent, server, scope):
         assert agent.finish("count", scope) == "One, two, three."
     assert "cut short" in server.request(2).last.text
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_reply_with_nothing_usable_is_asked_for_twice(provider):
+    wasted = Say(Think("Hm"), stop="length")
+    last = Say("<think>Hm", stop="length") if provider == "openai" else wasted
+    with (
+        hosted([wasted, Say("One", stop="length"), wasted, last], provider=provider) as (
+            agent,
+            server,
+            scope,
+        ),
+        pytest.raises(ModelError, match="raise --max-reply-tokens"),
+    ):
+        agent.finish("go", scope)
+    assert len(server.requests) == 4 and "reason more briefly" in server.request(2).last.text
+
+
+def test_the_whole_conversation_is_cached_for_an_hour_while_a_job_runs():
+    script = [ral("let job = spawn { sleep 60 }"), "Started.", ral("cancel $job"), "Stopped."]
+    with hosted(script, provider="anthropic") as (agent, server, scope):
+        agent.exchange("go", scope)
+        agent.exchange("stop it", scope)
+        while agent._session.running():
+            agent._session.boundary(None, scope)
+        server.replies = lambda request: "Yes."
+        agent.exchange("done?", scope)
+    first, waiting, *_, last = (request.body for request in server.requests)
+    assert [lifetimes(body) for body in (first, waiting, last)] == [["5m"] * 2, ["1h"] * 3, ["5m"] * 3]
+    assert waiting["messages"][-1]["content"][-1]["cache_control"]["ttl"] == "1h"
 
 
 def test_the_limit_on_steps_counts_wakings_and_starts_again_with_a_prompt():

@@ -214,7 +214,7 @@ def test_no_connection_is_kept_between_replies(provider):
 def test_what_a_retry_cannot_mend_is_one_line_at_once(provider, refusal, ending):
     with Scripted([refusal], provider) as server, pytest.raises(ModelError) as error:
         ask(hasty(server))
-    assert ending.format(provider.upper()) in str(error.value) and str(error.value).isprintable()
+    assert ending.format(server.endpoint.sdk.upper()) in str(error.value) and str(error.value).isprintable()
     assert not isinstance(error.value, ContextFull)
 
 
@@ -235,7 +235,7 @@ def test_a_local_server_is_reached_without_the_proxy_or_a_key(provider, monkeypa
     with Scripted(["direct"], provider, key="") as server, Scripted([], provider) as proxy:
         monkeypatch.setenv("http_proxy", f"http://{proxy.endpoint.host}")
         monkeypatch.setenv("no_proxy", "")
-        monkeypatch.setenv(f"{provider.upper()}_API_KEY", KEY)
+        monkeypatch.setenv(server.endpoint.variable, KEY)
         assert ask(hasty(server)).text == "direct"
     assert not {"authorization", "x-api-key"} & server.request(1).headers.keys()
 

@@ -6,6 +6,7 @@ import pytest
 
 from agent.asking import Heard, ask, hasty
 from agent.scripted import PROVIDERS, Fault, Raw, Refuse, Say, Scripted, Think, Use
+from agent.scripted_anthropic import lifetimes
 from ralx.agent.conversation import Answer, ContextFull, ModelError, Prompt
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import RequestFailed
@@ -90,6 +91,16 @@ def test_anthropic_is_asked_to_cache_the_system_prompt_and_the_last_two_requests
     marks = [["cache_control" in block for block in turn["content"]] for turn in body["messages"]]
     assert marks == [[False], [False], [False], [False], [True], [False, False], [False, True]]
     assert body["system"][0]["cache_control"] == {"type": "ephemeral"}
+
+
+def test_a_server_without_the_long_cache_gets_the_short_one():
+    refusal = Refuse(400, "system.0.cache_control.ephemeral.ttl: Extra inputs are not permitted")
+    with Scripted([refusal, "a", refusal], "anthropic") as server:
+        model = hasty(server)
+        assert ask(model, long_cache=True).text == "a"
+        with pytest.raises(ModelError, match="400"):
+            ask(model, long_cache=True)
+    assert [lifetimes(request.body) for request in server.requests] == [["1h"] * 2, ["5m"] * 2, ["5m"] * 2]
 
 
 def test_a_reply_is_shortened_to_what_the_model_and_the_context_allow():

@@ -38,7 +38,7 @@ class Parent:
         self.announce, self.show = self.turns.append, self.shown.append
         self.tabs, self.warn = {}, pytest.fail
         # Each sub-agent would otherwise spend most of its test on importing the SDK.
-        preload = (*FAMILIES, server.provider, "ralx.agent.subagent.tools")
+        preload = (*FAMILIES, server.endpoint.sdk, "ralx.agent.subagent.tools")
         config = SessionConfig(
             starting_shell(**shell), Rules(Limits(ceiling), max_workers, clock=clock), events, preload
         )

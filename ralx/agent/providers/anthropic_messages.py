@@ -7,26 +7,38 @@ from typing import Any
 
 import anthropic
 
-from ralx.agent.conversation import Answer, Call, Message, ModelError, Prompt, Reply, Tool
+from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Tool
 from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
-from ralx.agent.providers.errors import RequestFailed, TransportError
+from ralx.agent.providers.endpoint import Endpoint
+from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx.agent.providers.history import NO_TEXT, arguments_of, fix_surrogates, parsed
+from ralx.agent.providers.stops import check_stop
 
-_CACHED = {"cache_control": {"type": "ephemeral"}}
 _REASONING = ("thinking", "redacted_thinking")
 _SHORTEST_USEFUL_REPLY = 1024
+_LONGEST_REPLY = 32_000
+"""In tokens. The protocol requires a limit, and a model that allows less gives its own in an error."""
 
 
 class AnthropicMessages(ProviderApi):
     sdk = anthropic
     client = anthropic.AsyncAnthropic
-    _longest_reply = 32_000
-    """In tokens. The protocol requires a limit, and a model that allows less gives its own in an error."""
+
+    def __init__(self, endpoint: Endpoint, read_timeout: float) -> None:
+        super().__init__(endpoint, read_timeout)
+        self._longest_reply = endpoint.max_reply_tokens or _LONGEST_REPLY
+        self._has_long_cache = True
 
     async def send(self, client: Any, **request: Any) -> Any:
         return await client.messages.create(**request)
 
-    def request(self, system: str, tools: Sequence[Tool], messages: Sequence[Message]) -> Json:
+    def request(
+        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], *, long_cache: bool
+    ) -> Json:
+        # Every mark gets the same lifetime. No hour may follow a five-minute mark, and it is the last mark
+        # that has to outlast a job.
+        lifetime = {"ttl": "1h"} if long_cache and self._has_long_cache else {}
+        cached = {"cache_control": {"type": "ephemeral", **lifetime}}
         turns: list[Json] = []
         for message in messages:
             role = "assistant" if isinstance(message, Reply) else "user"
@@ -36,10 +48,10 @@ class AnthropicMessages(ProviderApi):
         # The last mark caches this request. The one before finds the previous request's entry, which the
         # server would miss if it lay more than 20 blocks back.
         for turn in turns[::2][-2:]:
-            turn["content"][-1] |= _CACHED
+            turn["content"][-1] |= cached
         request: Json = {"model": self.endpoint.model, "max_tokens": self._longest_reply, "messages": turns}
         if system.strip():
-            request["system"] = [{"type": "text", "text": system, **_CACHED}]
+            request["system"] = [{"type": "text", "text": system, **cached}]
         if tools:
             request["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -51,6 +63,11 @@ class AnthropicMessages(ProviderApi):
         return _ReplyBuilder()
 
     def reduce_request(self, request: Json, error_text: str) -> bool:
+        if re.search(r"\bttl\b|cache.ttl", error_text, re.IGNORECASE):
+            self._has_long_cache = False
+            contents = [request.get("system", []), *(turn["content"] for turn in request["messages"])]
+            marks = [block.get("cache_control", {}) for content in contents for block in content]
+            return bool([mark.pop("ttl") for mark in marks if "ttl" in mark])
         room = 0
         if most := re.search(r"max_tokens: \d+ > (\d+)", error_text):
             room = self._longest_reply = int(most[1])
@@ -85,6 +102,7 @@ class _ReplyBuilder:
         self._blocks: dict[int, Json] = {}
         self._usage: dict[str, int] = {}
         self._stop: str | None = None
+        self._explanation = ""
         self._is_whole = False
 
     def add(self, event: Json) -> str:
@@ -104,6 +122,7 @@ class _ReplyBuilder:
                 text = delta.get("text", "")
             case "message_delta":
                 usage, self._stop = event.get("usage"), event["delta"].get("stop_reason") or self._stop
+                self._explanation = (event["delta"].get("stop_details") or {}).get("explanation") or ""
             case "message_stop":
                 self._is_whole = True
         self._usage |= {name: count for name, count in (usage or {}).items() if isinstance(count, int)}
@@ -111,13 +130,9 @@ class _ReplyBuilder:
 
     def finish(self) -> Reply:
         if not self._is_whole:
-            raise RequestFailed(TransportError.DROPPED)
-        if self._stop == "model_context_window_exceeded":
-            raise RequestFailed(413)
-        if self._stop == "refusal":
-            raise ModelError("the model declined to reply: reword the request, or try another --model")
+            raise RequestFailed(FailureKind.DROPPED)
         blocks = list(self._blocks.values())
-        is_cut_short = self._stop == "max_tokens"
+        is_cut_short = check_stop(self._stop, is_empty=not blocks, explanation=self._explanation)
         last = blocks[-1] if blocks else {}
         if is_cut_short and last.get("type") == "tool_use" and parsed(last.get("partial_json", "")) is None:
             blocks.pop()

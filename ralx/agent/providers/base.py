@@ -3,8 +3,8 @@
 import json
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ import httpx2
 
 from ralx.agent.conversation import Message, ModelError, Reply, Tool
 from ralx.agent.providers.endpoint import Endpoint
-from ralx.agent.providers.errors import RequestFailed, TransportError
+from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx.agent.providers.history import alternating, fix_surrogates
 
 Json = dict[str, Any]
@@ -44,7 +44,9 @@ class ProviderApi(ABC):
     async def send(self, client: Any, **request: Any) -> Any: ...
 
     @abstractmethod
-    def request(self, system: str, tools: Sequence[Tool], messages: Sequence[Message]) -> Json: ...
+    def request(
+        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], *, long_cache: bool
+    ) -> Json: ...
 
     @abstractmethod
     def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder: ...
@@ -53,49 +55,59 @@ class ProviderApi(ABC):
     def reduce_request(self, request: Json, error_text: str) -> bool:
         """Remove from a rejected request what the error says this server lacks. Return whether it changed."""
 
+    async def events(self, stream: Any) -> AsyncGenerator[Json, None]:
+        async for event in stream:
+            yield event.to_dict(warnings=False)
+
     async def attempt(
-        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], token: Callable[[str], None]
+        self,
+        system: str,
+        tools: Sequence[Tool],
+        messages: Sequence[Message],
+        token: Callable[[str], None],
+        *,
+        long_cache: bool,
     ) -> Reply:
-        request = self.request(system, tools, alternating(messages))
+        request = self.request(system, tools, alternating(messages), long_cache=long_cache)
         request = json.loads(fix_surrogates(json.dumps(request, ensure_ascii=False)))
         while True:
             try:
                 return await self._read(request, self.reply_builder(messages), token)
             except RequestFailed as failure:
-                if failure.kind not in (400, 422) or not self.reduce_request(request, failure.text):
+                if failure.kind not in (400, 422) or not self.reduce_request(request, failure.body):
                     raise
 
     async def _read(self, request: Json, builder: ReplyBuilder, token: Callable[[str], None]) -> Reply:
         async with aclosing(self._tokens(request, builder)) as tokens:
             async for text in tokens:
                 token(fix_surrogates(text))
-        return builder.finish()
+        with _any_shape():
+            return builder.finish()
 
     async def _tokens(self, request: Json, builder: ReplyBuilder) -> AsyncGenerator[str, None]:
         sdk = self.sdk
-        headers = {} if self.endpoint.key else {"Authorization": sdk.Omit()}
+        headers = ({} if self.endpoint.key else {"Authorization": sdk.Omit()}) | dict(self.endpoint.headers)
+        received: Mapping[str, str] = {}
         try:
-            async with (
-                self._open() as client,
-                await self.send(client, **request, stream=True, extra_headers=headers) as stream,
-            ):
-                media = stream.response.headers.get("content-type", "")
-                if media.startswith(("text/html", "application/json")):
-                    raise RequestFailed(
-                        TransportError.NO_STREAM, (await stream.response.aread()).decode(errors="replace")
-                    )
-                async for event in stream:
-                    if text := builder.add(event.to_dict(warnings=False)):
-                        yield text
+            with _any_shape():
+                async with (
+                    self._open() as client,
+                    await self.send(client, **request, stream=True, extra_headers=headers) as stream,
+                    aclosing(self.events(stream)) as events,
+                ):
+                    received = stream.response.headers
+                    if received.get("content-type", "").startswith(("text/html", "application/json")):
+                        page = await stream.response.aread()
+                        raise RequestFailed(FailureKind.NO_STREAM, page.decode(errors="replace"))
+                    async for event in events:
+                        if text := builder.add(event):
+                            yield text
         except (sdk.APIConnectionError, httpx2.RequestError) as error:
-            raise _transport_failure(error) from None
+            raise _transport_failure(error, received) from None
         except sdk.APIError as error:
             if isinstance(error, sdk.APIStatusError) and error.status_code != 200:
                 raise RequestFailed(error.status_code, error.body, error.response.headers) from None
             raise RequestFailed.in_stream(error.body) from None
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            # The SDKs do not validate events, so a server may send events of any shape.
-            raise RequestFailed(TransportError.GARBLED, f"{type(error).__name__}: {error}") from None
 
     def _open(self) -> Any:
         """Each request gets a new client, because a connection that is kept idle may be dead when reused."""
@@ -115,11 +127,20 @@ class ProviderApi(ABC):
                 http_client=http,
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
-            summary = RequestFailed(TransportError.UNREACHABLE, str(error)).summary(self.endpoint)
+            summary = RequestFailed(FailureKind.UNREACHABLE, str(error)).summary(self.endpoint)
             raise ModelError(f"{summary}: check --base-url, and the proxy and SSL_CERT variables") from None
 
 
-def _transport_failure(error: BaseException) -> RequestFailed:
+@contextmanager
+def _any_shape() -> Iterator[None]:
+    """The SDKs do not validate events, so a server may send events of any shape."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise RequestFailed(FailureKind.GARBLED, f"{type(error).__name__}: {error}") from None
+
+
+def _transport_failure(error: BaseException, headers: Mapping[str, str]) -> RequestFailed:
     """The SDKs say only "Connection error", and the reason is further down the chain."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
@@ -129,7 +150,7 @@ def _transport_failure(error: BaseException) -> RequestFailed:
         reasons = (str(link) for link in reversed(chain) if isinstance(link, OSError | httpx2.ProxyError))
         is_refused = isinstance(chain[-1], ConnectionRefusedError)
         return RequestFailed(
-            TransportError.UNREACHABLE, "connection refused" if is_refused else next(reasons, "")
+            FailureKind.UNREACHABLE, "connection refused" if is_refused else next(reasons, "")
         )
     is_silent = any(isinstance(link, httpx2.TimeoutException) for link in chain)
-    return RequestFailed(TransportError.SILENT if is_silent else TransportError.DROPPED)
+    return RequestFailed(FailureKind.SILENT if is_silent else FailureKind.DROPPED, "", headers)

@@ -31,10 +31,27 @@ _OVERFLOW = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_PERMANENT_LIMIT = re.compile(r"insufficient_quota|request too large", re.IGNORECASE)
+# "Quota" and "billing" alone prove nothing: Gemini and Groq use those words for a limit per minute.
+_SPEND_LIMIT = re.compile(
+    r"""
+      insufficient[_\ ](quota|balance|credit|funds) | exceeded_current_quota
+    | spend(ing)?[_\ ](limit|cap) | credit[_\ ]balance | API\ usage\ limits | usage_limit_(reached|exceeded)
+    | billing[_\ ](hard[_\ ]limit|not[_\ ]active|error) | budget_exceeded | key\ limit\ exceeded
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_RATE_LIMIT = re.compile(r"rate[_ ]limit|tokens per (min|hour|day)", re.IGNORECASE)
+_POLICY = re.compile(r"'code': '(invalid_prompt|content_filter|\w+_policy(_violation)?)'")
+
+MALFORMED_CALL = re.compile(
+    r"malformed_(function_call|tool_|response)|function_call_filter|unexpected_tool_call|tool_use_failed",
+    re.IGNORECASE,
+)
+"""Gemini's and Bedrock's stop reasons, and Groq's code for a 400."""
 
 _STREAM_STATUSES = {
     "invalid_request_error": 400,
+    "data_residency_mismatch": 400,
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,
@@ -46,27 +63,42 @@ _STREAM_STATUSES = {
 }
 
 
-class TransportError(Enum):
-    """A failure that has no HTTP status. The value describes the server in a message."""
+class FailureKind(Enum):
+    """A failure that no HTTP status describes. The value describes the server in a message."""
 
     UNREACHABLE = "cannot be reached"
     SILENT = "stopped answering"
     DROPPED = "broke off its reply"
     GARBLED = "sent a reply that cannot be read"
     NO_STREAM = "did not answer with a stream"
+    MALFORMED_CALL = "could not read the model's tool call"
+    REFUSED = "declined to reply"
+    STOPPED = "stopped the reply for an unexpected reason"
+
+
+_FINAL = (FailureKind.NO_STREAM, FailureKind.REFUSED, FailureKind.STOPPED)
 
 
 class RequestFailed(Exception):
-    def __init__(
-        self, kind: int | TransportError, body: object = "", headers: Mapping[str, str] = {}
-    ) -> None:
+    def __init__(self, kind: int | FailureKind, body: object = "", headers: Mapping[str, str] = {}) -> None:
+        self.body = whole = str(body)
+        if kind in (400, 500) and MALFORMED_CALL.search(whole):
+            kind = FailureKind.MALFORMED_CALL
+        elif kind in (400, 500) and _POLICY.search(whole):
+            kind = FailureKind.REFUSED
         self.kind = kind
         self.text = _message(body)
         self.retry_after = _retry_after(headers)
-        whole = str(body)
-        # The message of a rate limit (429) can also mention tokens and lengths.
-        self._is_overflow = kind == 413 or (kind != 429 and bool(_OVERFLOW.search(whole)))
-        self._is_permanent = self.retry_after > LONGEST_WAIT or bool(_PERMANENT_LIMIT.search(whole))
+        self._should_retry = headers.get("x-should-retry")
+        # The body of any other failure may quote the model, which can use any words.
+        signs = "" if kind in (FailureKind.MALFORMED_CALL, FailureKind.REFUSED) else whole
+        self._is_spent = kind == 402 or bool(_SPEND_LIMIT.search(signs))
+        # The message of a rate limit can also mention tokens and lengths, and Groq sends one as a 413.
+        is_rate_limit = kind == 429 or (kind == 413 and bool(_RATE_LIMIT.search(signs)))
+        self._is_over_rate = is_rate_limit and "request too large" in signs.lower()
+        is_too_long = kind == 413 or bool(_OVERFLOW.search(signs))
+        self._is_overflow = is_too_long and not (is_rate_limit or self._is_spent)
+        self._is_permanent = self._is_spent or self._is_over_rate or self.retry_after > LONGEST_WAIT
 
     @classmethod
     def in_stream(cls, body: object) -> "RequestFailed":
@@ -78,17 +110,22 @@ class RequestFailed(Exception):
         return cls(500, body)
 
     def is_retryable(self, retries: int, has_replied: bool) -> bool:
-        """If the server has never replied, a wrong address is more likely than a restart."""
-        if self._is_overflow or self._is_permanent or self.kind is TransportError.NO_STREAM:
+        """`retries` counts the earlier failures of this kind.
+
+        If the server has never replied, a wrong address is more likely than a restart.
+        """
+        if self._is_overflow or self._is_permanent or self.kind in _FINAL or self._should_retry == "false":
             return False
+        if self._should_retry == "true" and isinstance(self.kind, int):
+            return True
         if isinstance(self.kind, int):
-            return self.kind in (408, 409, 429) or (self.kind >= 500 and self.kind != 501)
-        if self.kind is TransportError.UNREACHABLE:
+            return self.kind in (408, 409, 413, 429) or (self.kind >= 500 and self.kind != 501)
+        if self.kind is FailureKind.UNREACHABLE:
             return has_replied or retries < 2
-        return self.kind is TransportError.DROPPED or retries < 2
+        return self.kind is FailureKind.DROPPED or retries < 2
 
     def summary(self, endpoint: Endpoint) -> str:
-        if isinstance(self.kind, TransportError):
+        if isinstance(self.kind, FailureKind):
             what = self.kind.value
         else:
             name = "Overloaded" if self.kind == 529 else responses.get(self.kind, "")
@@ -103,29 +140,40 @@ class RequestFailed(Exception):
 
     def _advice(self, endpoint: Endpoint) -> str:
         match self.kind:
+            case _ if self._is_spent:
+                return "check the account's credit and limits"
+            case _ if self._is_over_rate:
+                return "one request is over the account's rate limit, so raise that, or use another --model"
+            case FailureKind.MALFORMED_CALL | FailureKind.REFUSED:
+                return "reword the request, or try another --model"
+            case FailureKind.STOPPED:
+                return "try again, or try another --model"
+            case 400 | 404 if endpoint.provider == "openai" and "v1/responses" in self.text:
+                return "pass --provider openai-responses"
             case 401 | 403:
                 return f"{'check' if endpoint.key else 'set'} {endpoint.variable}"
-            case 404 if endpoint.provider == "openai" and not endpoint.base_url.endswith("/v1"):
+            case 404 if endpoint.sdk == "openai" and not endpoint.base_url.endswith("/v1"):
                 return "check --model, and --base-url, which usually ends in /v1"
-            case 404 | 405 | TransportError.NO_STREAM | TransportError.GARBLED:
+            case 404 | 405 | FailureKind.NO_STREAM | FailureKind.GARBLED:
                 return "check --model, --provider and --base-url"
-            case TransportError.UNREACHABLE:
+            case FailureKind.UNREACHABLE:
                 return "check --base-url, and that the server is running and the network is up"
             case _ if self.retry_after > LONGEST_WAIT:
                 return f"try again in {self.retry_after / 60:.0f} minutes"
-            case _ if self.kind == 402 or self._is_permanent:
-                return "check the account's credit and limits"
+            case 400 | 422 if endpoint.max_reply_tokens and re.search(r"max_\w*tokens", self.body):
+                return "check --max-reply-tokens"
             case 400 | 422:
                 return "check that --model names a chat model that can call tools"
         return "try again later"
 
     def _quote(self, endpoint: Endpoint) -> str:
-        """The server's message. It may repeat the key, so that is removed; control characters are escaped."""
+        """The server's message. Any secret that it repeats is removed, and control characters are escaped."""
         text = self.text
-        if len(endpoint.key) >= SHORTEST_SECRET:
-            text = text.replace(endpoint.key, "[key]")
-        elif endpoint.key:
-            text = re.sub(rf"(?<!\w){re.escape(endpoint.key)}(?!\w)", "[key]", text)
+        for secret in sorted(endpoint.secrets, key=len, reverse=True):
+            if len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, "[key]")
+            else:
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[key]", text)
         text = " ".join(text.split())
         return f" ({one_line(text, _LONGEST_QUOTE + 1)})" if text else ""
 

@@ -1,6 +1,7 @@
 """Puts a conversation into a form that every server accepts, whatever the user or the model wrote in it."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,6 +42,12 @@ def parsed(arguments: str) -> dict[str, Any] | None:
 def arguments_of(call: Call) -> dict[str, Any]:
     """Servers parse past calls, so one that was malformed would spoil every later request."""
     return parsed(call.arguments) or {}
+
+
+def as_function(call: Call) -> dict[str, str]:
+    """A past call for OpenAI's protocols. A model may make up a name that the server will not take back."""
+    name = re.sub("[^a-zA-Z0-9_-]", "_", call.name)[:64] or "_"
+    return {"name": name, "arguments": json.dumps(arguments_of(call), ensure_ascii=False)}
 
 
 def fix_surrogates(text: str) -> str:

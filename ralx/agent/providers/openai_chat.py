@@ -1,18 +1,21 @@
 """OpenAI's Chat Completions protocol, including the ways in which compatible servers depart from it."""
 
 import json
-import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import httpx2
 import openai
 
-from ralx.agent.conversation import Answer, Call, Message, ModelError, Prompt, Reply, Tool
+from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Tool
 from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
-from ralx.agent.providers.errors import RequestFailed, TransportError
-from ralx.agent.providers.history import arguments_of, fix_surrogates, parsed
+from ralx.agent.providers.errors import MALFORMED_CALL, FailureKind, RequestFailed
+from ralx.agent.providers.history import as_function, fix_surrogates, parsed
+from ralx.agent.providers.stops import check_stop
+
+_DONE = {"object": "done"}
 
 
 class _Reasoning(NamedTuple):
@@ -26,15 +29,30 @@ class OpenAiChat(ProviderApi):
     sdk = openai
     client = openai.AsyncOpenAI
     _reports_usage = True
+    _limit_name = "max_tokens"
 
     async def send(self, client: Any, **request: Any) -> Any:
         return await client.chat.completions.create(**request)
 
-    def request(self, system: str, tools: Sequence[Tool], messages: Sequence[Message]) -> Json:
+    async def events(self, stream: Any) -> AsyncGenerator[Json, None]:
+        """The SDK would hide `[DONE]`, which on some servers is the only sign that a reply is whole."""
+        stream.response.headers["content-type"] = "text/event-stream"  # Some call it plain text.
+        async for event in httpx2.EventSource(stream.response):
+            if event.data.startswith("[DONE]"):
+                yield _DONE
+                return
+            if event.data:
+                yield json.loads(event.data)
+
+    def request(
+        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], *, long_cache: bool
+    ) -> Json:
         instructions = [{"role": "system", "content": system}] if system.strip() else []
         request: Json = {"model": self.endpoint.model, "messages": [*instructions, *map(_message, messages)]}
         if self._reports_usage:
             request["stream_options"] = {"include_usage": True}
+        if self.endpoint.max_reply_tokens:
+            request[self._limit_name] = self.endpoint.max_reply_tokens
         if tools:
             specs = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
             request["tools"] = [{"type": "function", "function": spec} for spec in specs]
@@ -44,6 +62,10 @@ class OpenAiChat(ProviderApi):
         return _ReplyBuilder({message.call for message in messages if isinstance(message, Answer)})
 
     def reduce_request(self, request: Json, error_text: str) -> bool:
+        if "max_completion_tokens" in error_text and "max_tokens" in request:
+            self._limit_name = "max_completion_tokens"
+            request[self._limit_name] = request.pop("max_tokens")
+            return True
         if "stream_options" not in error_text:
             return False
         self._reports_usage = False
@@ -63,10 +85,7 @@ def _message(message: Message) -> Json:
 
 
 def _call(call: Call) -> Json:
-    # A model may make up a name that the server will not take back.
-    name = re.sub("[^a-zA-Z0-9_-]", "_", call.name)[:64] or "_"
-    arguments = json.dumps(arguments_of(call), ensure_ascii=False)
-    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return {"id": call.id, "type": "function", "function": as_function(call)}
 
 
 def _counts(usage: Json) -> dict[str, int]:
@@ -105,14 +124,22 @@ class _ReplyBuilder:
         self._calls: list[_PartialCall] = []
         self._reasoning: Json = {}
         self._usage: dict[str, int] = {}
+        self._refusal = ""
         self._stop: str | None = None
+        self._is_done = False
 
     def add(self, event: Json) -> str:
+        self._is_done = event is _DONE
+        if event.get("error"):
+            raise RequestFailed.in_stream(event["error"])
         if usage := event.get("usage"):
             self._usage = _counts(usage)
         if not event.get("choices"):
             return ""
         choice = event["choices"][0]
+        # OpenRouter passes on Gemini's own reason beside a `stop` or an `error`.
+        if MALFORMED_CALL.search(original := str(choice.get("native_finish_reason"))):
+            raise RequestFailed(FailureKind.MALFORMED_CALL, original)
         if choice.get("error") or choice.get("finish_reason") == "error":
             raise RequestFailed.in_stream(choice.get("error"))
         self._stop = choice.get("finish_reason") or self._stop
@@ -120,7 +147,8 @@ class _ReplyBuilder:
         self._add_reasoning(delta)
         for piece in delta.get("tool_calls") or ():
             self._add_call(piece)
-        text = delta.get("content") or delta.get("refusal") or ""
+        self._refusal += delta.get("refusal") or ""
+        text = delta.get("content") or ""
         if not isinstance(text, str):
             text = "".join(part["text"] for part in text if part["type"] == "text")
         self._text.append(text)
@@ -155,15 +183,17 @@ class _ReplyBuilder:
             call.extra = {"extra_content": extra}
 
     def finish(self) -> Reply:
+        if self._refusal:
+            raise RequestFailed(FailureKind.REFUSED, self._refusal)
+        text = fix_surrogates("".join(self._text))
+        is_empty = not (text.strip() or self._calls)
         if self._stop is None:
-            raise RequestFailed(TransportError.DROPPED)
-        if self._stop in ("model_length", "model_context_window_exceeded"):
-            raise RequestFailed(413)
-        if self._stop == "content_filter":
-            raise ModelError("the provider's filter stopped the reply: reword the request")
-        if self._stop in ("abort", "insufficient_system_resource"):
-            raise RequestFailed(TransportError.DROPPED, self._stop)
-        is_cut_short = self._stop == "length"
+            is_mid_call = any(call.arguments and parsed(call.arguments) is None for call in self._calls)
+            if not self._is_done or is_empty or is_mid_call:
+                raise RequestFailed(FailureKind.DROPPED)
+        is_cut_short = check_stop(self._stop, is_empty=is_empty)
+        if is_cut_short and text.lstrip().startswith("<think>") and "</think>" not in text:
+            text = ""  # A server that does not parse reasoning sends it as text.
         if is_cut_short and self._calls and parsed(self._calls[-1].arguments) is None:
             self._calls.pop()
         for call in self._calls:
@@ -176,5 +206,4 @@ class _ReplyBuilder:
             for c in self._calls
         )
         reasoning = _Reasoning(self._reasoning, {call.id: call.extra for call in self._calls})
-        text = fix_surrogates("".join(self._text))
         return Reply(text, calls, is_cut_short, native=reasoning, **self._usage)

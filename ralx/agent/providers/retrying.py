@@ -2,12 +2,13 @@
 
 import asyncio
 import random
+from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING
 
 from ralx.agent.conversation import Listener, Message, ModelError, Reply, Tool
 from ralx.agent.providers.endpoint import INSTALL, Endpoint
-from ralx.agent.providers.errors import RequestFailed
+from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx_workers import Cancellation
 
 if TYPE_CHECKING:
@@ -43,28 +44,38 @@ class RemoteModel:
         long_cache: bool = False,
     ) -> Reply:
         scope.check()
-        return _until_cancelled(lambda: self._reply_with_retries(system, tools, messages, listener), scope)
+        return _until_cancelled(
+            lambda: self._reply_with_retries(system, tools, messages, listener, long_cache), scope
+        )
 
     async def _reply_with_retries(
-        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], listener: Listener
+        self,
+        system: str,
+        tools: Sequence[Tool],
+        messages: Sequence[Message],
+        listener: Listener,
+        long_cache: bool,
     ) -> Reply:
         if self._api is None:
             # An SDK takes a second or more to load, and Ctrl-C should not wait for that.
             self._api = await asyncio.to_thread(self._load)
-        retries = 0
+        failures: Counter[int | FailureKind] = Counter()
         while True:
             try:
-                reply = await self._api.attempt(system, tools, messages, listener.token)
+                reply = await self._api.attempt(
+                    system, tools, messages, listener.token, long_cache=long_cache
+                )
             except RequestFailed as failure:
-                if retries == len(self._pauses) or not failure.is_retryable(retries, self._has_replied):
+                retries, alike = failures.total(), failures[failure.kind]
+                if retries == len(self._pauses) or not failure.is_retryable(alike, self._has_replied):
                     raise failure.final_error(self._endpoint, retries) from None
+                failures[failure.kind] += 1
                 # The jitter keeps sub-agents that were refused together from retrying together.
                 seconds = max(failure.retry_after, self._pauses[retries] * random.uniform(0.75, 1))
                 listener.retrying(failure.summary(self._endpoint), seconds)
             else:
                 self._has_replied = True
                 return reply
-            retries += 1
             await asyncio.sleep(seconds)
 
     def _load(self) -> "ProviderApi":
@@ -73,11 +84,15 @@ class RemoteModel:
                 from ralx.agent.providers.anthropic_messages import AnthropicMessages
 
                 return AnthropicMessages(self._endpoint, self._read_timeout)
+            if self._endpoint.provider == "openai-responses":
+                from ralx.agent.providers.openai_responses import OpenAiResponses
+
+                return OpenAiResponses(self._endpoint, self._read_timeout)
             from ralx.agent.providers.openai_chat import OpenAiChat
 
             return OpenAiChat(self._endpoint, self._read_timeout)
         except ImportError as error:
-            raise ModelError(f"the {self._endpoint.provider} SDK lacks {error.name}: {INSTALL}") from None
+            raise ModelError(f"the {self._endpoint.sdk} SDK lacks {error.name}: {INSTALL}") from None
 
 
 def _until_cancelled(work: Callable[[], Coroutine[None, None, Reply]], scope: Cancellation) -> Reply:

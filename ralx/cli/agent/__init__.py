@@ -26,7 +26,12 @@ _LONGEST_PROMPT = 16 * 2**20
     type=click.Choice(["text", "json"]),
     help="With -p: the answer alone, or a JSON report.",
 )
-@click.option("--provider", type=click.Choice(PROVIDERS), help="Whose protocol the endpoint speaks.")
+@click.option(
+    "--provider",
+    type=click.Choice(PROVIDERS),
+    help="The server's protocol. openai is the Responses API at OpenAI itself and Chat Completions "
+    "elsewhere; openai-responses is the Responses API anywhere.",
+)
 @click.option("--model", metavar="NAME", help="The model, as its provider names it. Default: $RALX_MODEL.")
 @click.option("--base-url", metavar="URL", help="Another endpoint, such as http://localhost:11434/v1.")
 @click.option(
@@ -43,6 +48,12 @@ _LONGEST_PROMPT = 16 * 2**20
     metavar="TOKENS",
     help=f"The model's context. The conversation is summarised before it fills (default {WINDOW}).",
 )
+@click.option(
+    "--max-reply-tokens",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The limit on one reply, with its reasoning (default 32000 for anthropic, else the server's).",
+)
 @click.option("--timeout", type=DURATION, metavar="TIME", help="With -p: stop after 90s, 10m, 1h.")
 @with_session_name
 @with_session_flags
@@ -55,6 +66,7 @@ def agent(
     base_url: str | None,
     max_steps: int,
     context_window: int,
+    max_reply_tokens: int | None,
     timeout: float | None,
 ) -> int:
     """Let a model work in a ral session. It spawns long work, ends its turn, and is woken by the notice.
@@ -68,7 +80,7 @@ def agent(
     if prompt is None and (output_format or timeout):
         raise click.UsageError("--output-format and --timeout need -p")
     try:
-        endpoint = choose(provider, model, base_url)
+        endpoint = choose(provider, model, base_url, max_reply_tokens)
         prompt = None if prompt is None else _prompt_text(prompt)
         setup = AgentSetup(session_flags.confined_by_default(), endpoint, max_steps, context_window, Meter())
     except ModelError as error:
