@@ -69,6 +69,10 @@ class BlockTask:
         out, err = FileSink(1), FileSink(2) if self._is_watched else KeptSink(2)
         out.is_log = err.is_log = self._has_log
         cx = Context(shell, port, scope, 0 if self._input else None, out, err)
+        if self._input == "terminal":
+            from ralx.runtime.terminal.foreground import JobForeground
+
+            cx.terminal = JobForeground(0)
         cx.run += f"/{self._job}/{os.urandom(6).hex()}"
         try:
             value = self._evaluate(cx)

@@ -44,6 +44,13 @@ probe
 """
 
 
+def test_a_job_with_an_input_stays_here_and_a_remote_worker_can_talk_to_it(shared):
+    code = """let h = spawn [input: `pipe] { printenv PLACE; cat }
+        let far = spawn { send-input $h "far\\n"; await-output $h 'far\\n'; close-input $h }
+        await-output $far 'far\\n'"""
+    assert ralx("--cluster", shared.address, "--wait", "-c", code, env=HOST).stdout == "host\nfar\n"
+
+
 def test_a_worker_has_its_machines_environment_and_what_the_script_set(shared):
     ran = ralx("--cluster", shared.address, "-c", ENVIRONMENTS, env=HOST)
     assert ran.stdout.replace("two,", "one,").splitlines() == [

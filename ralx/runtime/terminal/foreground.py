@@ -164,6 +164,37 @@ class Foreground:
             self.run.cancel(self.key)
 
 
+class JobForeground(Foreground):
+    """For a job's own terminal, whose keys are for its commands and never cancel the job."""
+
+    def __init__(self, fd: int) -> None:
+        super().__init__(fd)
+        self._is_launching = False
+        self._missed: list[int] = []
+        for number in (signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, self._pass_on)
+
+    def launch(
+        self, start: Callable[[int | None], StartedCommand], path: str, *, stops_at_any_key: bool
+    ) -> StartedCommand:
+        """A command can prompt, and be answered with a key, before it has been given the terminal."""
+        self._is_launching = True
+        try:
+            return super().launch(start, path, stops_at_any_key=stops_at_any_key)
+        finally:
+            self._is_launching = False
+            missed, self._missed = self._missed, []
+            for number in missed:
+                self._pass_on(number)
+
+    def _pass_on(self, number: int, frame: object = None) -> None:
+        if (group := self._group) is not None:
+            with suppress(OSError):
+                os.killpg(group.id, number)
+        elif self._is_launching:
+            self._missed.append(number)
+
+
 def _holder(fd: int) -> int | None:
     """The foreground process group, if `fd` is the controlling terminal."""
     try:

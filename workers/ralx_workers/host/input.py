@@ -15,7 +15,7 @@ from ralx_workers.state.input import Input
 from ralx_workers.text import ESCAPE_SEQUENCE
 
 _ROWS, _COLUMNS = 50, 200
-_OUTPUT_MODES, _LOCAL_MODES = 1, 3
+_INPUT_MODES, _OUTPUT_MODES, _LOCAL_MODES = 0, 1, 3
 _CTRL_D = b"\x04"
 _CTRL_D_PAUSE = 0.05
 _ESCAPES = re.compile(ESCAPE_SEQUENCE.encode())
@@ -101,6 +101,7 @@ class InputWriter:
 def _set_up(terminal: int) -> None:
     """With echo, a wait for output could be ended by the very text that was sent."""
     modes = termios.tcgetattr(terminal)
+    modes[_INPUT_MODES] &= ~termios.IXON  # Or a Ctrl-S would stop all output.
     modes[_OUTPUT_MODES] &= ~termios.ONLCR
     modes[_LOCAL_MODES] &= ~termios.ECHO
     termios.tcsetattr(terminal, termios.TCSANOW, modes)
