@@ -58,6 +58,9 @@ TITLES = {
 NOTES = {
     "Lists": f"`range`, `concat` and `cross` fail rather than build a list of over {limits.MAX_ITEMS:,} items.",
     "Strings": f"""\
+When `string-replace` finds no match, its hint shows the nearest lines in the first 4 million characters, and names a difference in
+indentation, spaces, line ends or look-alike characters. When it finds several, it gives the lines of the first ten.
+
 Positions and lengths count code points. `repeat`, `indent`, `intercalate` and the two pads fail rather than
 build a string of over {limits.MAX_CHARACTERS:,} characters.""",
     "Regular expressions": f"""\
