@@ -10,6 +10,7 @@ PARALLEL := -n $(shell expr $$(nproc) + 1) --dist worksteal
 BENCH := build/bench/bin
 PEERS := build/bench/peers
 SHELLS := build/shells
+TYPESCRIPT_SDK := @modelcontextprotocol/sdk@1.32.3
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PYTHON ?= python
 CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
@@ -19,13 +20,14 @@ DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/ag
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster test-matrix shells test-newest install-newest run-newest test-oldest install-oldest run-oldest stress lint bench bench-more bench-install clean
+.PHONY: demo test test-cluster test-matrix shells typescript-sdk test-newest install-newest run-newest test-oldest install-oldest run-oldest stress lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
 
 test: .venv/has-test
 	@$(MAKE) --no-print-directory shells || echo "The tests of the missing shells' hooks will be skipped."
+	@$(MAKE) --no-print-directory typescript-sdk || echo "The test with MCP's TypeScript SDK will be skipped."
 	$(BIN)/pytest -q $(PARALLEL)
 
 # The tests of the contract again, on a Dask cluster, and the slower tests of a cluster.
@@ -46,6 +48,12 @@ shells:
 	        --override-channels --channel conda-forge $$shell >/dev/null \
 	        || { echo "$$shell is not on PATH, and could not be had from conda-forge." >&2; exit 1; }; \
 	done
+
+# The client of tests/agent/test_mcp_clients.py.
+typescript-sdk:
+	@grep -qsxF '$(TYPESCRIPT_SDK)' build/typescript-sdk/installed || { \
+	    npm install --silent --no-audit --no-fund --ignore-scripts --prefix build/typescript-sdk '$(TYPESCRIPT_SDK)' \
+	    && echo '$(TYPESCRIPT_SDK)' >build/typescript-sdk/installed; }
 
 # On conda-forge's newest Python, or on another: make test-newest CONDA_PYTHON=python=3.12
 test-newest: install-newest

@@ -30,11 +30,13 @@ Never poll."""
 _STATIC_TOPICS = {"L": "quoting", "P": "bash", "T": "values"}
 """By the first letter of a diagnostic's code."""
 
-SCHEMA = object_schema(
-    "cmd",
-    cmd={"type": "string", "description": "The ral script, of one line or many."},
-    timeout={"type": "number", "description": f"Seconds until it is stopped. Default {TIMEOUT}."},
-)
+
+def schema(timeout: float) -> dict[str, Any]:
+    return object_schema(
+        "cmd",
+        cmd={"type": "string", "description": "The ral script, of one line or many."},
+        timeout={"type": "number", "description": f"Seconds until it is stopped. Default {timeout:g}."},
+    )
 
 
 def ral_tool(session: HostSession, *, after_spawn: str = "end your turn", has_guide: bool = False) -> Tool:
@@ -46,7 +48,7 @@ def ral_tool(session: HostSession, *, after_spawn: str = "end your turn", has_gu
     """
 
     def perform(arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        refuse_unknown(arguments, SCHEMA)
+        refuse_unknown(arguments, schema(TIMEOUT))
         code = arguments.get("cmd")
         if not isinstance(code, str) or not code.strip():
             raise ToolError('`cmd` must be the script to run, as a string: {"cmd": "ls -l"}')
@@ -54,7 +56,7 @@ def ral_tool(session: HostSession, *, after_spawn: str = "end your turn", has_gu
             raise ToolError("`cmd` holds half of a surrogate pair, which is not text")
         return _run(session, code, timeout_of(arguments, TIMEOUT), scope, after_spawn, has_guide)
 
-    return Tool("ral", DESCRIPTION.format(after_spawn=after_spawn), SCHEMA, perform)
+    return Tool("ral", DESCRIPTION.format(after_spawn=after_spawn), schema(TIMEOUT), perform)
 
 
 def refuse_unknown(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
@@ -93,7 +95,7 @@ def _run(
     for name, text in (("stdout", out.text()), ("stderr", err.text()), ("value", value)):
         parts += [f"{name}:\n", text, "" if text.endswith("\n") else "\n"] if text else []
     parts.append(_described(failure.diagnostics() if failure else ()))
-    if failure is not None and scope.cause is Cause.TIMED_OUT and outer.cause is None:
+    if failure is not None and scope.cause is Cause.TIMED_OUT and outer.cause in (None, Cause.TIMED_OUT):
         parts.append(
             f"The run was stopped after {timeout:g} s; workers that it spawned go on. Start long work with "
             f"`let job = spawn {{ … }}` and {after_spawn}: a notice comes when it ends. "

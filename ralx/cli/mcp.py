@@ -36,6 +36,7 @@ def mcp(session_flags: SessionFlags) -> int:
             connection = fork_server()
     try:
         from ralx.agent.mcp.server import serve
+        from ralx.agent.mcp.tools import Pace
     except ImportError as error:
         if (error.name or "").startswith("ralx"):
             raise
@@ -44,5 +45,7 @@ def mcp(session_flags: SessionFlags) -> int:
     import asyncio
 
     with owning_children(None):  # The server opens and closes its own session.
-        asyncio.run(serve(connection, partial(flags.open, sees_all=True), flags.confinement(), STOP_SIGNALS))
+        asyncio.run(
+            serve(connection, partial(flags.open, sees_all=True), flags.confinement(), STOP_SIGNALS, Pace())
+        )
     return 0

@@ -40,6 +40,9 @@ class EventDispatcher:
         self._display = display
         self._observers = observers
 
+    def add(self, observer: Observer) -> None:
+        self._observers = [*self._observers, observer]
+
     def publish(self, event: SessionEvent) -> None:
         if isinstance(event, ClusterTrouble):
             self._display.warn(event.text)

@@ -112,6 +112,10 @@ class HostSession:
         self._boundary: BoundaryPort = boundary or self.named or self._supervise()
         self._network = self._boundary.port(self._dispatcher.show).network
 
+    def observe(self, observer: Observer) -> None:
+        """Tell it of the events from now on."""
+        self._dispatcher.add(observer)
+
     def compile(self, source: Source) -> CompiledProgram:
         """Check a program against the bindings so far. It raises `StaticError`."""
         return CompiledProgram(source, self.bindings, self.shell.handlers, SIGNATURES, NATIVES)

@@ -91,9 +91,11 @@ def surface(cx: Context, event: Variant) -> None:
 
 
 @builtin(
-    "notify", "<...> -> Unit", "Post a card to the next boundary, without waiting for this worker to end."
+    "notify",
+    "a -> Unit",
+    "Post a card or a plain value to the next boundary, without waiting for this worker to end.",
 )
-def notify(cx: Context, event: Variant) -> None:
+def notify(cx: Context, event: Value) -> None:
     cx.port.notify(to_data(event, "notify", cx.scope))
 
 

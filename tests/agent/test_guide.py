@@ -8,6 +8,7 @@ from agent.mcp_client import whole
 from harness import ROOT, run
 from ralx.agent.guide import guide
 from ralx.agent.mcp.server import listed_tools
+from ralx.agent.mcp.tools import Pace
 from ralx.agent.mcp.topics import Topics
 from ralx.library.catalogue import SIGNATURES
 
@@ -36,7 +37,7 @@ def test_a_client_that_keeps_only_the_start_keeps_what_matters(confinement, is_n
     ):
         assert lesson in start
     assert ("named session" in start) == is_named
-    for tool in listed_tools(topics, is_named=is_named):
+    for tool in listed_tools(topics, Pace(), is_named=is_named):
         whole(tool.description)
 
 

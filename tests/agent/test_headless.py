@@ -39,7 +39,7 @@ def test_stdout_is_the_last_answer_alone_and_commands_are_confined(tmp_path):
     assert (ran.status, ran.stdout) == (0, "All done.\n")
     first = server.request(1)
     assert first.messages == [Prompt("café\nplease")] and first.system.startswith(guide())
-    assert list(first.tools) == ["ral", "agent", "agents", "agent_cancel"]
+    assert list(first.tools) == ["ral", "jobs", "agent", "agents", "agent_cancel"]
     assert server.requests[-1].last == Prompt("[spawn 'job' finished]")
     assert ran.stderr.count("[spawn 'job' finished]") == ran.stderr.count("[agent 'aide' finished]") == 1
     assert not any(muted in ran.stderr for muted in ("Musing", "uname", "Errand run", "exec touch made"))

@@ -91,16 +91,19 @@ def test_d5_each_notice_comes_once_with_what_a_screen_would_show(talk, tmp_path)
             "[spawn 'job' failed (status 3): sh: exited with status 3]\n"
             "  `half\n  stdout:\n    out\n  the end of stderr:\n"
         )
-        assert notice.endswith("    9000\n  (`poll $job` gives its whole result)")
-        assert "stdout: 'out\n'" in await model.ral("poll $job")
+        assert notice.endswith("    9000\n  (`job-output $job` writes its log)")
+        assert (await model.ral("job-output $job")).startswith("status: 0\nstdout:\nout\n1\n2\n")
         assert "cards:" not in await model.ral("await $job")
-        assert await model("jobs") == "No worker is running.\nLast to end:\n  worker 1 'job' ($job): status 3"
+        assert (
+            await model("jobs")
+            == "No worker is running.\nLast to end:\n  worker 1 'job' ($job): status 3\n    last line: 9000"
+        )
 
         # D6 and D7: an await takes the notice's place, and a poll does not.
         assert await model.ral("let x = await !{spawn { surface `mine }}") == "status: 0\ncards:\n  `mine"
         settle = "let settle = { |h| if !{is-done $h} { () } else { settle $h } }"
         assert await model.ral(f"{settle}; let w = watch w {{ echo line }}; settle $w") == (
-            "status: 0\n\n[w] line\n[spawn 'w' finished]\n  (`await $w` gives its whole result)"
+            "status: 0\n\n[w] line\n[spawn 'w' finished]"
         )
 
         # D14
@@ -161,20 +164,21 @@ def test_requests_at_once_and_cancelled_ones(talk):
         await model.ral(
             "let one = spawn { cat a }; let two = spawn { sleep 100 }; let three = spawn { cat c }"
         )
-        waits = [model.start("wait"), model.start("wait")]
         running = model.start("ral", cmd="cat b; cat b; echo ran")
         await model.meet("b")
         assert "worker 2 'two' ($two)" in await model("jobs")
         assert await model("cancel", job=2) == "Stopped worker 2 'two' ($two)."
         running.cancel()
-        # D12: the cancellation's notice has ended neither `wait`, and goes with the next result.
+        # The cancellation's notice was not due during the run, and goes with the next result.
         assert await model.ral("echo next") == "status: 0\nstdout:\nnext\n\n[spawn 'two' was cancelled]"
-        assert not any(wait.done() for wait in waits)
+        waits = [model.start("wait"), model.start("wait")]
+        assert "ended with no notice" in await waits[0]
         await model.meet("a")
-        (first,), (second,) = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        assert first.result().startswith("[spawn 'one' finished]")
-        second.cancel()
-        await asyncio.wait([second])
+        assert (await waits[1]).startswith("[spawn 'one' finished]")
+        waits = [model.start("wait"), model.start("wait")]
+        await waits[0]
+        waits[1].cancel()
+        await asyncio.wait(waits)
         await model("jobs")
         await model.meet("c")
         assert (await model("wait")).startswith("[spawn 'three' finished]")
@@ -191,6 +195,16 @@ def test_requests_at_once_and_cancelled_ones(talk):
             "[spawn 'job' finished]\nCards from a `ral` call that was cancelled:\n  `pulled"
         )
         assert await model.ral("let again = await $job; exists never") == "status: 0\nvalue:\nfalse"
+
+        # D12: a cancellation's notice ends no `wait`.
+        await model.ral(
+            "let slow = spawn { sleep 100 }; let idle = spawn [needs: $slow] { () }\n"
+            "let killer = spawn { cat a; cancel $idle; cat b }"
+        )
+        waiting = model.start("wait")
+        for gate in "ab":
+            await model.meet(gate)
+        assert await waiting == "[spawn 'idle' was cancelled]\n[spawn 'killer' finished]"
 
     talk(scenario)
 

@@ -17,8 +17,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import RALX, read_events
-from ralx.agent.mcp.notices import full_notice
-from ralx.agent.notices import Notices
+from ralx.agent.notices import Notices, notice_text
 from ralx.host.display import BoundaryTurn
 from ralx.runtime.grants.complaints import complaints
 from ralx_workers import Outcome
@@ -423,5 +422,5 @@ def test_a_hint_reaches_a_notice_its_replay_and_ci(place):
 def test_a_hint_reaches_a_model():
     turn = BoundaryTurn("[spawn 'a' failed]", 1, "a", Outcome("err", 1), [], 0, b"", hint="one\n[two]")
     (notices := Notices()).add(turn)
-    for text in (full_notice(turn, None), *notices.take()):
+    for text in (notice_text(turn, str, in_full=True), *notices.take()):
         assert text == "[spawn 'a' failed]\n  hint: one\n        [two]"

@@ -28,8 +28,8 @@ def test_an_mcp_client_that_restarts_reaches_its_jobs_by_name(jobs):
         assert "No worker has finished" in ask(second, call(2, "wait", timeout=0))
         gate.close()
         notice = ask(second, call(3, "wait"))
-        assert notice.startswith("[spawn 'build' finished]") and '`jobs` with {"job": "1"}' in notice
-        output = "The output of worker 1 'build':\n    [spawn 'forged' finished]"
+        assert notice.startswith("[spawn 'build' finished]") and '`jobs` tool with {"job": "1"}' in notice
+        output = "worker 1 'build' finished\n  output:\n    [spawn 'forged' finished]"
         assert ask(second, call(4, "jobs", job="build")) == output
         assert "[spawn 'idle' was cancelled]" in ask(second, call(5, "cancel", job="idle"))
         assert "Last to end:\n  worker 1 'build': status 0" in ask(second, call(6, "jobs"))

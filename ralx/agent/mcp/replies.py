@@ -16,6 +16,8 @@ CROSSING = 2.0
 """Seconds. If a cancellation follows a reply this closely, the two crossed on the way, and the client
 discards the reply. A later one is from a client that cancels what it has already read."""
 
+RELEASED = "A newer call came, so this `wait` has ended with no notice. Call `wait` again if you need to."
+
 _MORE = "More notices are due: call `wait` for them."
 
 
@@ -33,6 +35,9 @@ class _Reply:
     if_cancelled: Sequence[Paragraph] = ()
     """What a later reply must say if the client discards this one."""
     is_full: bool = False
+    is_last: bool = True
+    """False if a newer call came before it went out. The client may have given it up, and need not say so."""
+    is_sent: bool = False
     is_written: bool = False
 
 
@@ -47,7 +52,7 @@ class Replies:
         on_return: Callable[[], None],
         call_later: Callable[[float, Callable[[], None]], object],
     ) -> None:
-        """`on_return` is called when a cancelled call has given its notices back."""
+        """`on_return` is called when a call has given its notices back, or a newer one has come."""
         self._session = session
         self._watched = watched
         self._describe = describe
@@ -63,7 +68,16 @@ class Replies:
     def open(self, request: str) -> None:
         if earlier := self._replies.get(request):
             self._expire(request, earlier)  # The client uses the id again, so it has had that reply.
+        for older, reply in reversed(self._replies.items()):
+            if not reply.is_sent and older != request:
+                self.empty(older)
+                reply.is_last = False
         self._replies.setdefault(request, _Reply())
+        self._on_return()
+
+    def is_last(self, request: str) -> bool:
+        """Only the newest call's reply has notices."""
+        return request in self._replies and self._replies[request].is_last
 
     def expects(self, request: str) -> bool:
         return request in self._replies
@@ -75,6 +89,8 @@ class Replies:
             self._on_return()
             return False
         reply.if_cancelled, room = if_cancelled, ROOM
+        if not reply.is_last:
+            return False
         while paragraph := self._unsent.popleft() if self._unsent else self._borrow():
             if reply.paragraphs and len(paragraph.text) > room:
                 self._give_back([paragraph])
@@ -88,13 +104,14 @@ class Replies:
         """Undo `fill`."""
         if reply := self._replies.get(request):
             self._give_back(reply.paragraphs)
-            reply.paragraphs = []
+            reply.paragraphs, reply.is_full = [], False
 
     def write(self, request: str) -> list[str]:
         """The texts to add to a reply that is now being written."""
         if (reply := self._replies.get(request)) is None:
             return []
-        if lines := self._watched.take():
+        reply.is_sent = True
+        if reply.is_last and (lines := self._watched.take()):
             texts = sum(paragraph.loan is None for paragraph in reply.paragraphs)
             reply.paragraphs.insert(texts, Paragraph(lines.removesuffix("\n"), False))
         return ["\n".join(paragraph.text for paragraph in reply.paragraphs), _MORE if reply.is_full else ""]

@@ -3,8 +3,9 @@
 import asyncio
 import signal
 import socket
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from itertools import count
 from typing import Any, cast
 
 import mcp_types as types
@@ -14,11 +15,12 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 import ralx
+from ralx.agent import jobs_tool
 from ralx.agent.conversation import ToolError
-from ralx.agent.mcp.tools import WAIT, McpTools, OpenSession
+from ralx.agent.mcp.tools import McpTools, OpenSession, Pace
 from ralx.agent.mcp.topics import AFTER_SPAWN, Topics
 from ralx.agent.mcp.transport import Transport
-from ralx.agent.ral_tool import DESCRIPTION, SCHEMA, refuse_unknown
+from ralx.agent.ral_tool import DESCRIPTION, refuse_unknown, schema
 from ralx_workers import ExecutorFault, Refused
 
 
@@ -32,44 +34,42 @@ def _tool(name: str, description: str, properties: dict[str, Any], *, is_read_on
     )
 
 
-def listed_tools(topics: Topics, *, is_named: bool) -> list[types.Tool]:
+def listed_tools(topics: Topics, pace: Pace, *, is_named: bool) -> list[types.Tool]:
     ral = f"{DESCRIPTION.format(after_spawn=AFTER_SPAWN)}\n\n{topics.sections['bash']}"
     wait = (
         "Block until a spawned worker ends, notifies or becomes ready, and give its notice, its cards and "
         "the end of its output. Call it when you have nothing else to do. It returns at once if nothing but "
-        "ready services is running."
+        "ready services is running, or when you make another call."
     )
-    jobs = (
-        "List running and waiting workers, and the last to end. To learn when one ends, call `wait` instead."
-    )
+    jobs = jobs_tool.DESCRIPTION
     if is_named:
         wait += (
             " Jobs from before count too, but not those of another client or shell that is still attached."
         )
-        jobs += " Jobs from before are listed too. With `job`, give that one's output so far, and no list."
-    timeout = {"timeout": {"type": "number", "description": f"The most seconds to wait. Default {WAIT}."}}
-    job = {"job": {"type": "string", "description": "Its number, or its label, which means the newest."}}
+        jobs += " Jobs from before are listed too."
+    seconds = f"The most seconds to wait. Default {pace.timeout:g}: many clients give up at 60."
+    timeout, job = {"timeout": {"type": "number", "description": seconds}}, {"job": jobs_tool.JOB}
     guide = f"Read one topic of the guide to ral, or what a builtin does. The topics:\n{topics.listing()}"
     topic = {"topic": {"type": "string", "description": "A topic, or a builtin's name."}}
     return [
-        types.Tool(name="ral", description=ral, input_schema=SCHEMA),
+        types.Tool(name="ral", description=ral, input_schema=schema(pace.timeout)),
         _tool("wait", wait, timeout, is_read_only=True),
-        _tool("jobs", jobs, job if is_named else {}, is_read_only=True),
+        _tool("jobs", jobs, job, is_read_only=True),
         _tool("cancel", "Stop a worker, and every command that it started.", job, is_read_only=False),
         _tool("guide", guide, topic, is_read_only=True),
     ]
 
 
 async def serve(
-    connection: socket.socket, open_session: OpenSession, confinement: str, signals: Iterable[int]
+    connection: socket.socket, open_session: OpenSession, confinement: str, signals: Iterable[int], pace: Pace
 ) -> None:
     """Serve until the client disconnects or a signal comes. `confinement` names the profiles."""
-    tools = McpTools(open_session)
+    tools = McpTools(open_session, pace)
     transport = Transport(connection, tools.replies)
     for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, transport.end)
     serving = asyncio.create_task(
-        _run_server(_server(tools, confinement if tools.is_confined else ""), transport)
+        _run_server(_server(tools, pace, confinement if tools.is_confined else ""), transport)
     )
     serving.add_done_callback(lambda _: transport.end())
     try:
@@ -89,8 +89,24 @@ async def _run_server(server: Server[Any], transport: Transport) -> None:
         await server.run(requests, replies, server.create_initialization_options())
 
 
-def _server(tools: McpTools, confinement: str) -> Server[Any]:
-    listed = listed_tools(tools.topics, is_named=tools.is_named)
+@asynccontextmanager
+async def _reporting_progress(context: ServerRequestContext[Any], interval: float) -> AsyncIterator[None]:
+    """The SDK sends nothing unless the call has a progress token, and keeps its messages in order."""
+
+    async def report() -> None:
+        for step in count(1):
+            await asyncio.sleep(interval)
+            await context.session.report_progress(step, message=f"running for {step * interval:g} s")
+
+    reporting = asyncio.create_task(report())
+    try:
+        yield
+    finally:
+        reporting.cancel()
+
+
+def _server(tools: McpTools, pace: Pace, confinement: str) -> Server[Any]:
+    listed = listed_tools(tools.topics, pace, is_named=tools.is_named)
     schemas = {tool.name: tool.input_schema for tool in listed}
     performers = {name: getattr(tools, name) for name in schemas}
 
@@ -106,7 +122,8 @@ def _server(tools: McpTools, confinement: str) -> Server[Any]:
         try:
             try:
                 refuse_unknown(arguments, schemas[call.name])
-                text = await performers[call.name](request, arguments)
+                async with _reporting_progress(context, pace.progress):
+                    text = await performers[call.name](request, arguments)
             except (ToolError, Refused) as mistake:
                 text, is_error = str(mistake), True
                 with suppress(Refused):

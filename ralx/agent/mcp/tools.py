@@ -1,19 +1,16 @@
 """The tools. Runs take turns on a thread of their own, and all else happens on the event loop."""
 
 import asyncio
-import json
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from time import monotonic
-from typing import Any, TypeAlias
+from contextlib import AsyncExitStack, suppress
+from typing import Any, NamedTuple, TypeAlias
 
-from ralx.agent.clipping import Ends, both_ends
-from ralx.agent.conversation import ToolError
-from ralx.agent.mcp.notices import Cards, full_notice, indented, short_notice
-from ralx.agent.mcp.replies import Paragraph, Replies
+from ralx.agent.clipping import Ends
+from ralx.agent.jobs_tool import Jobs
+from ralx.agent.mcp.replies import RELEASED, Paragraph, Replies
 from ralx.agent.mcp.topics import AFTER_SPAWN, Topics
+from ralx.agent.notices import Cards, notice_text, short_notice
 from ralx.agent.ral_tool import ral_tool, timeout_of
 from ralx.host.cards import Card, Io
 from ralx.host.dispatch import Observer, SessionEvent
@@ -21,11 +18,7 @@ from ralx.host.display import BoundaryTurn, Display
 from ralx.host.leaving import say_what_stays
 from ralx.host.notices import notice
 from ralx.host.session import HostSession
-from ralx.host.worker_names import find_workers
 from ralx.runtime.process.streams import ready
-from ralx.runtime.values import HandleValue
-from ralx.ui.job_states import attempts_text, state_text
-from ralx.ui.layout import elapsed_text
 from ralx.ui.terminal import Terminal
 from ralx_workers import (
     GRACE,
@@ -34,28 +27,43 @@ from ralx_workers import (
     Cause,
     Died,
     ExecutorFault,
-    Outcome,
     Ready,
-    WorkerInfo,
-    visible,
+    one_line,
 )
-
-WAIT = 50
 
 OpenSession: TypeAlias = Callable[[Display, Sequence[Observer]], HostSession]
 
-_ENDED_SHOWN = 10
 _WATCHED = 6000
+_QUEUED_SHARE = 0.8
+"""How much of its time a run may spend queued. With less left, it would only be stopped half way."""
+_THE_RUN = "ral"
+"""What `cancel` calls the run that is under way."""
+
+
+class Pace(NamedTuple):
+    """In seconds. Many clients give up on a call after 60, which the first two together stay under."""
+
+    timeout: float = 50
+    """The default of `ral` and of `wait`."""
+    cleanup: float = 3 * GRACE
+    """How long after its timeout a run's cleanups are stopped."""
+    progress: float = 5
+    """The interval of progress notifications."""
+
+
+class _Run(NamedTuple):
+    code: str
+    scope: Cancellation
 
 
 class McpTools:
     """Each tool returns the text of its reply, and reserves the due notices for it in `replies`."""
 
-    def __init__(self, open_session: OpenSession) -> None:
+    def __init__(self, open_session: OpenSession, pace: Pace) -> None:
         self._loop = asyncio.get_running_loop()
         self._watched = Ends(_WATCHED)
-        self._names: dict[int, str] = {}
-        self._ended: deque[Died] = deque(maxlen=_ENDED_SHOWN)
+        self._pace = pace
+        self._current: _Run | None = None
         self._changed = asyncio.Event()
         self._runs: dict[asyncio.Task[str], Cancellation] = {}
         self._run_lock = asyncio.Lock()
@@ -68,7 +76,8 @@ class McpTools:
         self._session = open_session(self, [self._observe])
         self.is_named = self._session.named is not None
         self._news = self._session.fileno(quiet=False)
-        self.ral_tool = ral_tool(self._session, after_spawn=AFTER_SPAWN, has_guide=True)
+        self._jobs = Jobs(self._session)
+        self._ral_tool = ral_tool(self._session, after_spawn=AFTER_SPAWN, has_guide=True)
         self.topics = Topics()
         self.is_confined = bool(self._session.shell.grant)
         self.replies = Replies(
@@ -89,10 +98,12 @@ class McpTools:
             raise
 
     async def wait(self, request: str, arguments: Mapping[str, Any]) -> str:
-        timeout, has_news = timeout_of(arguments, WAIT, may_be_zero=True), False
+        timeout, has_news = timeout_of(arguments, self._pace.timeout, may_be_zero=True), False
 
         def is_over() -> bool:
             nonlocal has_news
+            if not self.replies.is_last(request):
+                return True
             running = self._session.running()  # Ask first, so that no ending is missed.
             is_idle = not self._runs and all(w.is_serving or w.reports_elsewhere for w in running)
             if is_idle or self.replies.has_waking_text or ready(self._news, timeout=0):
@@ -104,27 +115,36 @@ class McpTools:
             return False
 
         if await self._until(is_over, timeout):
+            if not self.replies.is_last(request):
+                return RELEASED
             if has_news:
                 return ""
             running = self._session.running()
             if not all(worker.is_serving for worker in running):
-                return f"Nothing will report to you, so there is nothing to wait for.\n{self._running()}"
+                return f"Nothing will report to you, so there is nothing to wait for.\n{self._jobs.running()}"
             what = "Only services are" if running else "No worker is"
-            return f"{what} running, so there is nothing to wait for."
+            # A call that the client gave up may have taken the notice that the model is waiting for.
+            return f"{what} running, so there is nothing to wait for.\n{self._jobs.last_to_end()}".rstrip()
         self.replies.fill(request)
-        return f"No worker has finished in {timeout:g} s. Call `wait` again.\n{self._running()}"
+        listing = f"{self._jobs.running()}\n{self._under_way()}".rstrip()
+        return f"No worker has finished in {timeout:g} s. Call `wait` again.\n{listing}"
 
     async def jobs(self, request: str, arguments: Mapping[str, Any]) -> str:
-        text = self._listing() if arguments.get("job") in (None, "") else self._output(arguments["job"])
+        text = self._jobs.describe(job := arguments.get("job"))
         self.replies.fill(request)
-        return text
+        return "\n".join(filter(None, [text, "" if job else self._under_way()]))
 
     async def cancel(self, request: str, arguments: Mapping[str, Any]) -> str:
-        found = self._find(arguments.get("job"), self._session.running(), "running worker")
+        if arguments.get("job") == _THE_RUN and (run := self._current):
+            run.scope.cancel(Cause.CANCELLED)
+            has_ended = await self._until(lambda: self._current is not run, 2 * GRACE)
+            self.replies.fill(request)
+            return "Stopped the `ral` call." if has_ended else "It is cleaning up. Cancel again to stop that."
+        found = self._jobs.find_running(arguments.get("job"))
         self._session.cancel(found.id)
         await self._until(lambda: all(w.id != found.id for w in self._session.running()), 2 * GRACE)
         self.replies.fill(request)
-        return f"Stopped {self._named(found)}."
+        return f"Stopped {self._jobs.named(found)}."
 
     async def guide(self, request: str, arguments: Mapping[str, Any]) -> str:
         text = self.topics.read(arguments.get("topic"))
@@ -160,21 +180,31 @@ class McpTools:
         Terminal().warn(message)
 
     async def _run(self, request: str, arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        def perform() -> str:
-            with self._session.turn(str(arguments.get("cmd", ""))):
-                text = self.ral_tool.perform(arguments, scope)
-                bound = self._session.bindings.values.items()
-                self._names = {
-                    value.worker.id: name for name, value in bound if isinstance(value, HandleValue)
-                }
-                return text
+        """The client's clock runs while a call is queued, so that time is taken from a long run's."""
+        timeout = timeout_of(arguments, self._pace.timeout)
+        limit = max(timeout, self._pace.timeout)
+        deadline, code = self._loop.time() + limit, str(arguments.get("cmd", ""))
 
-        async with self._run_lock:
+        def perform() -> str:
+            with self._session.turn(code):
+                return self._ral_tool.perform({**arguments, "timeout": timeout}, scope)
+
+        async with AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(limit * _QUEUED_SHARE):
+                    await stack.enter_async_context(self._run_lock)
+            except TimeoutError:
+                self.replies.fill(request)
+                return f"Nothing was run, since an earlier call has not ended.\n{self._under_way()}"
             if scope.cause is not None or self._is_closing or not self.replies.expects(request):
                 return "The call was cancelled, and nothing was run."
             self._session.fileno(quiet=False)  # After a fault this raises, so that nothing is run in vain.
             self.replies.acknowledge_written()
             self._cards, self._awaited = Cards(), []
+            timeout = min(timeout, max(round(deadline - self._loop.time(), 1), 0.1))
+            stack.callback(asyncio.create_task(_stop_cleanups(scope, timeout + self._pace.cleanup)).cancel)
+            self._current = _Run(code, scope)
+            stack.callback(setattr, self, "_current", None)
             text = await self._loop.run_in_executor(self._thread, perform)
             if shown := self._cards.text():
                 text += f"\ncards:\n{shown}"
@@ -183,6 +213,13 @@ class McpTools:
                 )
             self.replies.fill(request, if_cancelled=self._awaited)
         return text
+
+    def _under_way(self) -> str:
+        """If the client has given this call up, nothing else would tell the model that it goes on."""
+        if self._current is None:
+            return ""
+        stop = f'`cancel` with {{"job": "{_THE_RUN}"}} stops it'
+        return f"A `ral` call is under way ({stop}): {one_line(self._current.code, 80)}"
 
     def _run_ended(self, run: "asyncio.Task[str]") -> None:
         del self._runs[run]
@@ -213,65 +250,16 @@ class McpTools:
             case Awaited(worker) if worker.team is None and worker.outcome is not None:
                 text = short_notice(notice(worker.label, worker.outcome, worker.ceiling))
                 self._awaited.append(Paragraph(text, not worker.outcome.is_quiet))
-            case Died(worker) | Ready(worker) if not self._is_closing:
-                if worker.team is None and isinstance(event, Died):
-                    self._ended.append(event)
+            case Died() | Ready() if not self._is_closing:
                 self._loop.call_soon_threadsafe(self._wake)
 
     def _describe(self, turn: BoundaryTurn) -> str:
-        return full_notice(turn, self._names.get(turn.worker or 0), has_log=self.is_named)
-
-    def _find(self, job: object, workers: Sequence[WorkerInfo], what: str) -> WorkerInfo:
-        if type(job) not in (int, str):
-            raise ToolError(
-                '`job` must be a worker\'s number or label, as `jobs` lists them: {"job": "build"}'
-            )
-        by_id = {worker.id: worker for worker in workers}
-        names = {id: [worker.label, f"${self._names.get(id)}"] for id, worker in by_id.items()}
-        if not (found := find_workers(str(job), names)):
-            raise ToolError(f"no {what} is called {json.dumps(job)[:80]}\n{self._running()}")
-        return by_id[found[0]]
-
-    def _output(self, job: object) -> str:
-        found = self._find(job, [*self._session.running(), *self._session.finished()], "worker")
-        log = Ends()
-        log.write(self._session.read_log(found.id))
-        so_far = "" if found.outcome else " so far"
-        if not (text := log.text()):
-            return f"There is no output{so_far} from {self._named(found)}."
-        return f"The output{so_far} of {self._named(found)}:\n{indented(text)}"
-
-    def _listing(self) -> str:
-        running, last = self._running(), self._ended.copy()
-        if self.is_named:
-            finished = sorted(self._session.finished(), key=lambda worker: worker.ended)
-            last = deque((Died(w, w.outcome) for w in finished if w.outcome and w.team is None), _ENDED_SHOWN)
-        ended = [
-            f"  {self._named(worker)}: {_ending(outcome)}{attempts_text(outcome)}" for worker, outcome in last
-        ]
-        return "\n".join([running, *(["Last to end:", *ended] if ended else [])])
-
-    def _running(self) -> str:
-        now = monotonic()
-        lines = [
-            f"  {self._named(worker)}: {elapsed_text(now - worker.born)}"
-            + (", a service" if worker.is_service else "")
-            + (", reports to another client or shell" if worker.reports_elsewhere else "")
-            + (
-                f", {state}"
-                if (state := "being cancelled" if worker.cancelled else state_text(worker))
-                else ""
-            )
-            for worker in self._session.running()
-        ]
-        return both_ends("\n".join(["Running:", *lines])) if lines else "No worker is running."
-
-    def _named(self, worker: WorkerInfo) -> str:
-        name = self._names.get(worker.id)
-        return f"worker {worker.id} '{visible(worker.label[:80])}'" + (f" (${name})" if name else "")
+        return notice_text(turn, self._jobs.way_to_log, in_full=True)
 
 
-def _ending(outcome: Outcome) -> str:
-    if outcome.is_skipped:
-        return visible(outcome.message)
-    return "lost" if outcome.is_lost else f"status {outcome.status}"
+async def _stop_cleanups(scope: Cancellation, delay: float) -> None:
+    """Each cleanup has a grace of its own, and a script may have any number of them, one after another."""
+    await asyncio.sleep(delay)
+    while True:
+        scope.cancel(Cause.TIMED_OUT)
+        await asyncio.sleep(0.05)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ralx.agent.guide import IN_A_NAMED_SESSION, guide
 from ralx.agent.instructions import Instructions
+from ralx.agent.jobs_tool import Jobs
 from ralx.agent.loop import Agent
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.ral_tool import ral_tool
@@ -50,7 +51,9 @@ class AgentSetup(NamedTuple):
             window=self.window,
             instructions=instructions.text,
         )
-        tools = [ral_tool(session), *delegating]
+        jobs = Jobs(session)
+        display.notices.way_to_log = jobs.way_to_log
+        tools = [ral_tool(session), jobs.tool(), *delegating]
         model = RemoteModel(self.endpoint)
         return Agent(
             session,
