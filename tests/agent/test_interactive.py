@@ -64,7 +64,7 @@ def test_tabs_move_throughout_and_a_notice_wakes_the_model_under_a_half_typed_li
         screen.send("ou\r")
         wait_for_rest(screen, "Welcome.")
         assert [request.last for request in server.requests[2:4]] == [
-            Prompt("[spawn 'build' finished]"),
+            Prompt("[spawn 'build' finished]\n  (`job-output $build` writes its log)"),
             Prompt("thank you"),
         ]
         command, builtin = server.request(5).messages[-2:]
