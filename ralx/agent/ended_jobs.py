@@ -12,7 +12,7 @@ from ralx.agent.clipping import Ends
 from ralx.host.dispatch import SessionEvent
 from ralx.host.notices import ending
 from ralx.ui.job_states import attempts_text
-from ralx_workers import Died, Outcome, Output, WorkerInfo, one_line
+from ralx_workers import Cause, Died, Outcome, Output, WorkerInfo, one_line
 
 _LABEL = 80
 _ENDING = 1000
@@ -30,6 +30,7 @@ class EndedJob(NamedTuple):
     def of(worker: WorkerInfo, outcome: Outcome) -> "EndedJob":
         words = one_line(ending(outcome, worker.ceiling), _ENDING)
         status = words if outcome.is_skipped else "lost" if outcome.is_lost else f"status {outcome.status}"
+        status += ", cancelled" if outcome.cause is Cause.CANCELLED else ""
         return EndedJob(worker.id, short_label(worker.label), status + attempts_text(outcome), words)
 
 

@@ -112,6 +112,7 @@ def test_d5_each_notice_comes_once_with_what_a_screen_would_show(talk, tmp_path)
         await model.meet("a")
         assert await waiting == "[spawn 'server' notified]\n  `up"
         assert (await model("cancel", job="server")).endswith("\n\n[spawn 'server' was cancelled]")
+        assert "'server'" in (listed := await model("jobs")) and ": status 143, cancelled" in listed
 
         # What does not fit one result is in the next.
         heard = await model.ral("for !{range 0 3000} { |n| notify `n $n }")

@@ -158,6 +158,8 @@ def test_a_failure_of_its_own_gets_no_hint(place, servers):
         says("git@example.org: Permission denied (publickey)."),
         says("ERROR:  permission denied for table users"),
         says("remote: Permission denied"),
+        says(f'203 | /     with check(match="{place.out}/x is not writable"):'),
+        says(f'>       assert error == "cannot create {place.out}/x: Permission denied"'),
         says(f"warning: cannot write {place.out}/cache: Permission denied\\n1 test failed"),
     ]
     place.check("workspace,no-secrets", dict.fromkeys(commands, NONE))

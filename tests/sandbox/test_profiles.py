@@ -161,3 +161,8 @@ def test_a_command_is_given_no_shell_that_it_cannot_run(monkeypatch):
     monkeypatch.delenv("SHELL", raising=False)
     ran = ralx("--capabilities", "workspace", "-c", "echo !{env}[SHELL]; script -qec 'echo ran' /dev/null")
     assert (ran.status, ran.stdout.split()) == (0, ["ralx", "ran"])
+
+
+def test_no_hint_offers_the_whole_file_system():
+    ran = ralx("--capabilities", "workspace", "-c", "echo x > /no-such-folder/file")
+    assert "make that place first" in ran.stderr and "--allow-write /" not in ran.stderr

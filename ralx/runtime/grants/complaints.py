@@ -58,6 +58,8 @@ _ACTS_ON_FILES: dict[Act, str] = {
 _NOT_THE_KERNELS = (
     r"(?i)denied \((publickey|password|keyb|gssapi)|please try again|^remote:|\bcode:? '?E[A-Z]"
 )
+_QUOTED_SOURCE = r"^\d* *\| |^(>\s+)?(assert\b|raise |with .*\braises\()"
+"""Compilers, linters and test runners show lines of code, which may hold any words."""
 _FROM_A_CALL = (
     r"Errno \d|os error \d|code: \d|\bE(ACCES|PERM|ROFS|XDEV)\b|: [A-Z][^:]*$|(readonly|open) database"
 )
@@ -134,7 +136,7 @@ def _translations(env: Mapping[str, str]) -> dict[str, str]:
 
 def _complaint(line: str, before: list[str], phrase: str, error: int) -> Complaint | None:
     text = "\n".join((*before, line))
-    if re.search(_NOT_THE_KERNELS, line):
+    if re.search(_NOT_THE_KERNELS, line) or re.search(_QUOTED_SOURCE, line):
         return None
     if error in (ECONNREFUSED, ENETUNREACH):
         return Complaint("network", error, (), line if address_in(line) else text)

@@ -107,7 +107,9 @@ def existing(path: str) -> str:
 
 def _adding(layer: Layer, access: Access, place: str) -> str:
     if layer.is_ready and access == "write":
-        return _passing("--allow-write", [existing(place)])
+        if (place := existing(place)) == "/":  # That would lift the whole profile.
+            return "the person who starts ralx can make that place first, and name it with --allow-write"
+        return _passing("--allow-write", [place])
     if layer.origin.startswith(PYTHON_GRANT):
         return f"add {place!r}, or a folder above it, to `{access}=` in {layer.origin}"
     return f"add {_place(place)} to `fs: [{access}: […]]` in {layer.origin}"
