@@ -13,6 +13,7 @@ SHELLS := build/shells
 TYPESCRIPT_SDK := @modelcontextprotocol/sdk@1.32.3
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PYTHON ?= python
+PROOFS := tests/model tests/proof
 CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
 LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
 DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py tests/cluster/test_backend.py tests/cluster/test_tls.py
@@ -20,7 +21,7 @@ DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/ag
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster test-matrix shells typescript-sdk test-newest install-newest run-newest test-oldest install-oldest run-oldest stress lint bench bench-more bench-install clean
+.PHONY: demo test test-proofs test-cluster test-matrix shells typescript-sdk test-newest install-newest run-newest test-oldest install-oldest run-oldest stress lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
@@ -28,7 +29,11 @@ demo: .venv/has-ralx
 test: .venv/has-test
 	@$(MAKE) --no-print-directory shells || echo "The tests of the missing shells' hooks will be skipped."
 	@$(MAKE) --no-print-directory typescript-sdk || echo "The test with MCP's TypeScript SDK will be skipped."
-	$(BIN)/pytest -q $(PARALLEL)
+	$(BIN)/pytest -q $(PARALLEL) $(addprefix --ignore ,$(PROOFS))
+
+# The model checker, and random moves and kills on real processes.
+test-proofs: .venv/has-test
+	$(BIN)/pytest -q $(PARALLEL) $(PROOFS)
 
 # The tests of the contract again, on a Dask cluster, and the slower tests of a cluster.
 # Many of those wait, so even two cores have room for four.
