@@ -96,11 +96,12 @@ def _run(
         parts += [f"{name}:\n", text, "" if text.endswith("\n") else "\n"] if text else []
     parts.append(_described(failure.diagnostics() if failure else ()))
     if failure is not None and scope.cause is Cause.TIMED_OUT and outer.cause in (None, Cause.TIMED_OUT):
-        parts.append(
-            f"The run was stopped after {timeout:g} s; workers that it spawned go on. Start long work with "
-            f"`let job = spawn {{ … }}` and {after_spawn}: a notice comes when it ends. "
-            "Never poll, sleep or `await` to pass the time."
-        )
+        parts.append(f"The run was stopped after {timeout:g} s; workers that it spawned go on.")
+        if failure.cmd != "await-output":  # Its job is spawned already, and may never end by itself.
+            parts.append(
+                f" Start long work with `let job = spawn {{ … }}` and {after_spawn}: a notice comes when it "
+                "ends. Never poll, sleep or `await` to pass the time."
+            )
     elif failure is not None:
         parts.append(see(_topic(failure)))
     return "".join(parts).rstrip("\n").encode(errors="backslashreplace").decode()

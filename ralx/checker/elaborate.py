@@ -48,7 +48,7 @@ def _block_binder(statement: tree.Term) -> core.Binder | None:
 def _may_be_bash(arg: tree.Term, head: tree.Term) -> bool:
     word = arg.value if isinstance(arg, tree.Literal) else None
     return isinstance(word, str) and (
-        word.endswith("\\") or (word.startswith("-") and getattr(head, "value", "") == "echo")
+        word.endswith("\\") or (word.startswith("-") and getattr(head, "value", "") in ("echo", "command"))
     )
 
 

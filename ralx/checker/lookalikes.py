@@ -11,9 +11,13 @@ _ECHO_OPTIONS = {
     "-ne": r"printf '%b' …",
     "-en": r"printf '%b' …",
 }
+_FOR_A_SHELL = r"""(?:\b(?:(?:ba|da|z|k)?sh [^\n;|"]*(?:-[a-z]*c|<<)|ssh [^\n;|"]*) *)(?:"[^"]*)?\Z"""
+"""What comes before text that another shell expands."""
 
 
 def check_arguments(command: tree.Command, complaints: Complaints) -> None:
+    if getattr(command.head, "value", "") == "command":
+        check_lookup(command, complaints)
     for arg in command.args:
         if not isinstance(arg, tree.Literal) or arg.quote or not isinstance(word := arg.value, str):
             continue
@@ -33,9 +37,22 @@ def check_arguments(command: tree.Command, complaints: Complaints) -> None:
             complaints.warn("P0036", f"`echo` takes no options, so it prints `{word}`", arg.span, hint)
 
 
+def check_lookup(command: tree.Command, complaints: Complaints) -> None:
+    """A test with `command -v` is asked so that its failure is caught, and then nobody sees the hint."""
+    from shutil import which
+
+    option, *names = (complaints.source.text[arg.span.start : arg.span.end] for arg in command.args)
+    if option in ("-v", "-V") and names and not which("command"):
+        message = "`command` is bash's own, so this fails whether or not the program is there"
+        complaints.warn("P0036", message, command.span, f"write `which {' '.join(names)}`")
+
+
 def check_text(text: tree.Literal, complaints: Complaints) -> None:
     """`text` stands between double quotes."""
-    written = complaints.source.text[text.span.start : text.span.end]
+    source, start = complaints.source.text, text.span.start
+    if re.search(_FOR_A_SHELL, source[max(start - 200, 0) : start]):
+        return
+    written = source[start : text.span.end]
     if found := re.search(r"(?<!\\)\$(?:\{([A-Za-z_]\w*)\}|\?)", written):
         if name := found[1]:
             hint = f"write `!{{env}}[{name}]`" if name.isupper() else f"write `$({name})`"

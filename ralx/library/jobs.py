@@ -83,6 +83,7 @@ def await_output(cx: Context, handle: HandleValue, pattern: str) -> None:
         if stop.cause is not Cause.TIMED_OUT:
             raise
         failure = cancellation(stop.cause)
+        failure.cmd = "await-output"
         failure.hint = f"no new output has matched {excerpt(pattern)}; `new-output` writes what has come"
     if part is not None and part.has_open_line and not part.is_settled:
         failure.hint = _NO_NEWLINE

@@ -41,6 +41,8 @@ def explain(old: str, text: str, check: Callable[[], None]) -> str | None:
     found = lines[first : first + len(wanted)]
     row = next((row for row, line in enumerate(found) if not _fits(wanted, row, line)), None)
     if row is None:
+        if not limit and wanted[len(found) :] == [""]:
+            return f"it matches from line {first + 1}, but the text has no newline at its end, and yours has"
         return limit or f"it matches from line {first + 1}, but the text ends before it does"
     mine, theirs = wanted[row], found[row]
     column = max(_first_difference(mine, theirs) - _WIDTH // 2, 0) if len(theirs) > _WIDTH else 0
@@ -130,10 +132,12 @@ def _difference(mine: str, theirs: str, *, has_end: bool) -> str:
         return "ends in LF, and yours in CRLF"
     if "\ufeff" in mine + theirs and mine.strip("\ufeff") in theirs.strip("\ufeff"):
         return "differs by a byte-order mark (BOM, U+FEFF)"
-    if _squeezed(mine) not in _squeezed(theirs) or (theirs.strip() and not mine.strip()):
+    if bool(mine.strip()) != bool(theirs.strip()):
+        return "is blank, and yours is not" if mine.strip() else "is not blank, and yours is"
+    if _squeezed(mine) not in _squeezed(theirs):
         return (
             "differs in upper and lower case"
-            if mine.strip() and mine.lower() in theirs.lower()
+            if mine.lower() in theirs.lower()
             else "differs"
         )
     if odd := [

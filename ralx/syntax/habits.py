@@ -66,7 +66,8 @@ def touching(left: str, right: str, text: str, start: int) -> str:
     """Advice for two words written with nothing between them; `right` is the second one's first token."""
     from ralx.syntax.respelling import joined
 
-    is_missing_space = right == "," or right[0] == ":" or left[-1] == ":" or right == "..." or left[0] == "{"
+    is_key = left[-1] == ":" and left[0] != "-" and "=" not in left
+    is_missing_space = right == "," or right[0] == ":" or is_key or right == "..." or left[0] == "{"
     if not is_missing_space and (hint := joined(text, start)):
         return hint
     if re.fullmatch(r"[A-Za-z_]\w*=", left):

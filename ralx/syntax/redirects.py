@@ -3,7 +3,7 @@
 import re
 
 from ralx.syntax import tree
-from ralx.syntax.lexer import Token
+from ralx.syntax.lexer import Token, tokenize
 from ralx.syntax.source import Span
 from ralx.syntax.values import ValueParser
 
@@ -60,7 +60,8 @@ class Redirects:
         parser = self._parser
         text = parser.source.text
         mark = re.compile(r"""-?[ \t]*(['"]?)([A-Z][A-Z_0-9]*)\1(?!\S)""").match(text, op.end)
-        if mark and re.compile(rf"\n[ \t]*{mark[2]}$", re.MULTILINE).search(text, mark.end()):
+        end = mark and re.compile(rf"\n[ \t]*({mark[2]})$", re.MULTILINE).search(text, mark.end())
+        if mark and end and not _is_data(text, op.start, end.start(1)):
             from ralx.syntax.respelling import heredoc
 
             where = Span(op.start, mark.end())
@@ -96,3 +97,16 @@ def _unsupported(spelling: str) -> tuple[str, str]:
         f"ral has no `{spelling}`: the only streams are standard input, output and error",
         "the redirects are < << > >> >~ 2> 2>> 2>~ and 2>&1; a number that is an argument needs a space",
     )
+
+
+def _is_data(text: str, start: int, at: int) -> bool:
+    """Whether `at` is in a sound string or list that opens after `start`, and so starts no command."""
+    depth = 0
+    for token in tokenize(text[start:]):
+        if token.fault:
+            return False
+        if start + token.end > at:
+            opens_a_word = text[start + token.start - 1] in ' \t\n["'
+            return depth > 0 or (token.kind in ("string", "text") and opens_a_word)
+        depth += (token.kind == "[") - (token.kind == "]")
+    return False

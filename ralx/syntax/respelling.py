@@ -56,8 +56,9 @@ def joined(text: str, start: int) -> str | None:
         if braces := re.fullmatch(r"([^{}]*)\{([^{}]*,[^{}]*)\}([^{}]*)", written):
             words = " ".join(argument(braces[1] + part + braces[3]) for part in braces[2].split(","))
             return f"braces are not expanded: write `{words}`, or `{word}` for the text itself"
-        if re.search(r"\*|\[.+\]", written):
-            return f"write `{word}` for one word, or `...!{{glob {word}}}` for the files that match it"
+    bare = [piece["plain"] or "" for piece in re.finditer(_PIECE, written)]
+    if word[1] != "-" and any(re.search(r"\*|\[.+\]", part) for part in bare):
+        return f"write `{word}` for one word, or `...!{{glob {word}}}` for the files that match it"
     return f"write `{word}` for one word, or put a space between them for two"
 
 

@@ -17,6 +17,7 @@ def advice(ran):
     ("script", "mistake", "printed"),
     [
         ("echo @", "--format='%h %s'", "--format=%h %s"),
+        ("echo @", "--pretty=format:'%h %s'", "--pretty=format:%h %s"),
         ("let x = 1; echo @", '--opt="$x y"', "--opt=1 y"),
         ("let x = 1; echo @", "--opt=$x'y $z!'", "--opt=1y $z!"),
         ("let x = 1; echo @", '"$x"_old', "1_old"),
@@ -129,3 +130,28 @@ def test_fields_that_a_job_does_not_have():
         ]
     ]
     assert run(f"{start}echo {' '.join(mended)}").stdout == "a 3 0 b\n b\n"
+
+
+def test_a_pattern_under_a_variable_is_sent_to_glob(tmp_path):
+    (tmp_path / "a.py").touch()
+    start = "let d = '.'; cat "
+    assert run(start + advice(run(start + "$d/*.py"))[1], cwd=tmp_path) == (0, "", "")
+
+
+def test_a_lookup_whose_failure_is_caught_is_warned_of(monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    script = "if !{succeeds { @ > /dev/null }} { echo found }"
+    assert run(script.replace("@", advice(run(script.replace("@", "command -v sh")))[0])).stdout == "found\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "printed"),
+    [
+        ("cat << 'OK'\necho '\nOK\n'", "OK\nOK\n\n"),
+        ('cat << "OK"\necho "\nOK\n"', "OK\nOK\n\n"),
+        ("cat << 'OK'\necho ...[\n  OK\n]", "OKOK\n"),
+        ('let n = 1; within [env: [X: 2]] { sh -ec "echo $n ${X} $?" }', "1 2 0\n"),
+    ],
+)
+def test_sound_ral_that_looks_like_bash_runs_quietly(script, printed):
+    assert run(script) == (0, printed, "")
