@@ -50,7 +50,7 @@ class Jobs:
         # The running ones are asked for first, so that one that ends meanwhile is not missed.
         known: list[WorkerInfo | EndedJob] = [*self._session.running(), *self._journalled()]
         given = _as_text(job)
-        ids = [id for id, name in self._names().items() if given == f"${name}"]
+        ids = [id for id, name in _names(self._session).items() if given == f"${name}"]
         for id in [int(given)] if given.isdecimal() and len(given) < 19 else ids:
             known += self._ended.with_id(id)
         found = self._find(given, [*known, *self._ended.with_label(given)], "worker")
@@ -73,23 +73,16 @@ class Jobs:
         return "\n".join(["Last to end:", *(self._row(job, job.status) for job in last)]) if last else ""
 
     def named(self, worker: WorkerInfo | EndedJob) -> str:
-        name = self._names().get(worker.id)
+        name = _names(self._session).get(worker.id)
         return f"worker {worker.id} '{short_label(worker.label)}'" + (f" (${name})" if name else "")
 
     def way_to_log(self, id: int) -> str:
         """What gives an ended worker's log now, if anything does."""
-        if name := self._names().get(id):
-            return f"`job-output ${name}` writes its log"
+        if way := way_by_handle(self._session, id):
+            return way
         if self._session.named is not None or self._ended.with_id(id):
             return f'the `jobs` tool with {{"job": "{id}"}} gives its log'
         return ""
-
-    def _names(self) -> dict[int, str]:
-        """A run may be binding names on another thread, so each map is copied in one step."""
-        bound: dict[str, object] = {}
-        for values in reversed(self._session.bindings.values.maps):
-            bound.update(values)
-        return {value.worker.id: name for name, value in bound.items() if isinstance(value, HandleValue)}
 
     def _journalled(self) -> list[EndedJob]:
         """A named session also knows the jobs that ended before this front end came."""
@@ -98,7 +91,7 @@ class Jobs:
         return [EndedJob.of(each, each.outcome) for each in finished if each.outcome and each.team is None]
 
     def _find(self, given: str, workers: list[WorkerInfo | EndedJob], what: str) -> WorkerInfo | EndedJob:
-        by_id, bound = {worker.id: worker for worker in workers}, self._names()
+        by_id, bound = {worker.id: worker for worker in workers}, _names(self._session)
         names = {id: [short_label(worker.label), f"${bound.get(id)}"] for id, worker in by_id.items()}
         if not (found := find_workers(short_label(given), names)):
             raise ToolError(f"no {what} is called {json.dumps(given[:80])}\n{self.running()}")
@@ -113,6 +106,20 @@ class Jobs:
         lines = last_lines(self._log(worker)[-_END_SEARCHED:])[-1:]
         last = "".join(f"\n    last line: {abridged(line, _LINE, lambda _: '…')}" for line in lines)
         return f"  {self.named(worker)}: {state}{last}"
+
+
+def way_by_handle(session: HostSession, id: int) -> str:
+    """What gives a worker's log, if a binding has its handle."""
+    name = _names(session).get(id)
+    return f"`job-output ${name}` writes its log" if name else ""
+
+
+def _names(session: HostSession) -> dict[int, str]:
+    """A run may be binding names on another thread, so each map is copied in one step."""
+    bound: dict[str, object] = {}
+    for values in reversed(session.bindings.values.maps):
+        bound.update(values)
+    return {value.worker.id: name for name, value in bound.items() if isinstance(value, HandleValue)}
 
 
 def _as_text(job: object) -> str:

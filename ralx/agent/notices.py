@@ -34,13 +34,16 @@ def notice_text(turn: BoundaryTurn, way_to_log: Callable[[int], str], *, in_full
     if turn.reply:
         parts.append(turn.reply)
     elif outcome is not None and not (outcome.is_quiet or outcome.is_skipped):
-        if in_full:
+        has_log = turn.stdout_tail or turn.stderr_tail or outcome.attempts > 1
+        way = way_to_log(turn.worker) if has_log and turn.worker is not None else ""
+        if (
+            in_full or not way
+        ):  # A sub-agent has no `jobs` tool, so without a handle this is all that it gets.
             parts.append(stdout := _tail("stdout", turn.stdout_tail))
             if outcome.kind != "ok" or not stdout:  # unittest and cargo build report on stderr alone.
                 parts.append(_tail("stderr", turn.stderr_tail))
         parts.append(plain(hint_lines(turn.hint)).removesuffix("\n"))
-        has_log = turn.stdout_tail or turn.stderr_tail or outcome.attempts > 1
-        if has_log and turn.worker is not None and (way := way_to_log(turn.worker)):
+        if way:
             parts.append(f"  ({way})")
     return "\n".join(filter(None, parts))
 

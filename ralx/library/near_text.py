@@ -135,11 +135,7 @@ def _difference(mine: str, theirs: str, *, has_end: bool) -> str:
     if bool(mine.strip()) != bool(theirs.strip()):
         return "is blank, and yours is not" if mine.strip() else "is not blank, and yours is"
     if _squeezed(mine) not in _squeezed(theirs):
-        return (
-            "differs in upper and lower case"
-            if mine.lower() in theirs.lower()
-            else "differs"
-        )
+        return "differs in upper and lower case" if mine.lower() in theirs.lower() else "differs"
     if odd := [
         f"{owner} has U+{ord(char):04X} ({unicodedata.name(char, 'unnamed').lower()})"
         for owner, one, other in (("it", theirs, mine), ("yours", mine, theirs))

@@ -52,10 +52,10 @@ def joined(text: str, start: int) -> str | None:
     if not (found := one_word(text, start)):
         return None
     word, written = found[0], text[start : found[1]]
-    if not re.search(r"""['"$!\\]""", written):
-        if braces := re.fullmatch(r"([^{}]*)\{([^{}]*,[^{}]*)\}([^{}]*)", written):
-            words = " ".join(argument(braces[1] + part + braces[3]) for part in braces[2].split(","))
-            return f"braces are not expanded: write `{words}`, or `{word}` for the text itself"
+    braces = re.fullmatch(r"([^{}]*)\{([^{}]*,[^{}]*)\}([^{}]*)", written)
+    if braces and not re.search(r"""['"$!\\]""", written):
+        words = " ".join(argument(braces[1] + part + braces[3]) for part in braces[2].split(","))
+        return f"braces are not expanded: write `{words}`, or `{word}` for the text itself"
     bare = [piece["plain"] or "" for piece in re.finditer(_PIECE, written)]
     if word[1] != "-" and any(re.search(r"\*|\[.+\]", part) for part in bare):
         return f"write `{word}` for one word, or `...!{{glob {word}}}` for the files that match it"

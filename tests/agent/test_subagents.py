@@ -117,6 +117,18 @@ def test_a_sync_agent_has_a_snapshot_and_no_conversation_and_wakes_nobody(make_p
     assert "nothing was run" in parent.use("ral", cmd="echo $mine")
 
 
+def test_an_agent_talks_to_a_job_and_its_notices_lead_to_the_output(make_parent):
+    talk = ral("""
+        let h = spawn [input: `pipe] { cat }; send-input $h "one\\n"; await-output $h one; close-input $h
+        spawn [needs: $h, label: 'unbound'] { echo two }; ()
+    """)
+    parent = make_parent({"talk": [talk, *["Done."] * 3]})
+    assert parent.use("agent", prompt="talk", title="talk") == "Done."
+    heard = "\n".join(getattr(each, "text", "") for each in parent.server.requests[-1].messages)
+    assert "[spawn 'h' finished]\n  (`job-output $h` writes its log)" in heard
+    assert "[spawn 'unbound' finished]\n  stdout:\n    two" in heard
+
+
 def test_an_async_agent_streams_is_woken_by_its_spawns_and_replies_once(make_parent, tmp_path):
     os.mkfifo(tmp_path / "go")
     gate, work = Gate(), ral("let build = spawn { cat go; surface `built }")

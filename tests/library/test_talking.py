@@ -1,11 +1,16 @@
 """Talking to a job: what transcripts cannot show, since it depends on where reads end or on timing."""
 
+import os
+import select
+import tty
+
 import pytest
 
 from harness import run
 from ralx.library.output_search import LOOK_BACK, OutputSearch
 from ralx_workers import Cancellation, Cause, HeadTail, NewOutput
-from ralx_workers.host.input import PlainText
+from ralx_workers.host.input import InputWriter, PlainText
+from ralx_workers.state.input import Input
 from sandbox.machines import MACHINES, PYTHON, Site
 
 
@@ -19,6 +24,44 @@ def test_a_terminals_output_is_the_same_wherever_a_read_ends():
         text = PlainText()
         parts = [text.feed(raw[at : at + size]) for at in range(0, len(raw), size)]
         assert b"".join(parts) == b"a\nb\n50%\r99%>>> "
+
+
+def test_a_title_that_is_never_closed_hides_only_its_line():
+    text = PlainText()
+    assert text.feed(b"a\x1b]0;x") + text.feed(b"y\nready\n") == b"a\nready\n"
+
+
+class Watches(dict):
+    def watch(self, fd, handler):
+        self[fd] = handler
+
+    def unwatch(self, fd):
+        self.pop(fd, None)
+
+    def run_ready(self):
+        for fd in select.select(self, [], [], 0)[0]:
+            self[fd]()
+
+
+def test_a_closed_terminal_is_left_alone_until_it_is_used(monkeypatch):
+    now, loop, sent = 0.0, Watches(), Input()
+    monkeypatch.setattr("ralx_workers.host.input.monotonic", lambda: now)
+    writer, sent.is_closed = InputWriter(loop, sent, True), True
+    try:
+        for use in (lambda fd: os.read(fd, 1), tty.setraw):
+            looks, until = 0, now + 86_400
+            while (pause := writer.repeat_end()) < until - now:
+                assert select.select([writer.far_end], [], [], 10)[0] and looks < 30
+                loop.run_ready()
+                now, looks = now + writer.repeat_end() + 1e-6, looks + 1
+            now += pause / 2
+            use(writer.far_end)
+            loop.run_ready()
+            assert writer.repeat_end() < 0.1
+        assert os.read(writer.far_end, 9) == b"\x04"
+    finally:
+        writer.close()
+    assert not loop
 
 
 def test_a_match_may_span_parts_and_never_splits_a_character():
@@ -66,17 +109,22 @@ def test_only_a_command_that_writes_to_the_log_is_told_not_to_buffer(monkeypatch
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     ran = run("""
         let show = { sh -c 'echo "[${PYTHONUNBUFFERED-unset}]"' }
-        let h = spawn { !$show; !$show | cat; within [env: [PYTHONUNBUFFERED: '']] $show }
+        let h = spawn {
+            !$show; !$show | sort; !$show | tee /dev/null | cat
+            within [env: [PYTHONUNBUFFERED: '']] $show
+        }
         to-bytes !{await $h}[stdout]
-        !$show
+        !$show | cat
     """)
-    assert ran.stdout.split() == ["[1]", "[unset]", "[]", "[unset]"]
+    assert ran.stdout.split() == ["[1]", "[unset]", "[1]", "[]", "[unset]"]
 
 
 @pytest.mark.parametrize("machine", ["this-user", "no-namespaces"])
 def test_ctrl_c_reaches_a_confined_program_and_spares_its_worker(machine):
     with Site(MACHINES[machine]) as site:
-        site.script("ask.py", "print(open('/dev/tty').readline().upper(), end=''); input()")
+        # Python's own handler misses a signal that comes just before a read, until that read returns.
+        default = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"
+        site.script("ask.py", f"{default}; print(open('/dev/tty').readline().upper(), end=''); input()")
         script = f"""
             let h = spawn [input: `terminal] {{
                 try {{ {PYTHON} -I -S ask.py }} {{ |e| echo status $e[status] }}

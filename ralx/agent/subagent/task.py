@@ -7,11 +7,12 @@ grant in that copy. Only this task holds the key, and nothing that the process s
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ralx.agent.conversation import Answer, Call, ModelError, Tool
 from ralx.agent.guide import guide
-from ralx.agent.jobs_tool import Jobs
+from ralx.agent.jobs_tool import way_by_handle
 from ralx.agent.loop import Agent, OutOfSteps
 from ralx.agent.notices import Notices
 from ralx.agent.ral_tool import ral_tool
@@ -63,7 +64,7 @@ class SubagentTask:
         display = _SubagentDisplay(scope)
         session = HostSession(display, self.config, boundary=port.boundary())
         session.bindings = self.bindings
-        display.notices.way_to_log = Jobs(session).way_to_log
+        display.notices.way_to_log = partial(way_by_handle, session)
         tools = [ral_tool(session), *self.more_tools(session, display.show_notice)]
         try:
             model, system = RemoteModel(self.endpoint), f"{guide()}{self.instructions}\n{_ROLE}"

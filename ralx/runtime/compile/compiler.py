@@ -16,7 +16,7 @@ from ralx.runtime.calls import apply
 from ralx.runtime.compile import accumulators
 from ralx.runtime.compile.expressions import Expressions
 from ralx.runtime.process import commands
-from ralx.runtime.process.pipelines import pipeline
+from ralx.runtime.process.pipelines import pipeline, relayed_pipeline
 from ralx.runtime.process.redirects import Redirects, redirect
 from ralx.runtime.values import BARE, Native, operators, ropes
 from ralx.runtime.values.text import block_doc
@@ -322,7 +322,11 @@ class Compiler(Expressions):
         return self._form(control.capture, self._suspended(term.body))
 
     def _pipeline(self, term: core.Pipeline) -> ast.expr:
-        return self._form(pipeline, *map(self._suspended, term.stages))
+        later = [stage.body if isinstance(stage, core.Redirect) else stage for stage in term.stages[1:]]
+        relays = all(
+            isinstance(each, core.Exec) and self._bare_word(each.head) in ("tee", "cat") for each in later
+        )
+        return self._form(relayed_pipeline if relays else pipeline, *map(self._suspended, term.stages))
 
     def _redirect(self, term: core.Redirect) -> ast.expr:
         """A command's arguments are evaluated before its targets, and outside them."""

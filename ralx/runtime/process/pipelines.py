@@ -11,7 +11,12 @@ from ralx.runtime.values import Value
 from ralx_workers import Cancellation, Cause
 
 
-def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
+def relayed_pipeline(cx: Context, depth: int, *stages: Value) -> Value:
+    """One whose later stages pass everything on at once, as in `cmd | tee file`."""
+    return pipeline(cx, depth, *stages, is_log=cx.stdout.is_log)
+
+
+def pipeline(cx: Context, depth: int, *stages: Value, is_log: bool = False) -> Value:
     cx.scope.check()
     with ExitStack() as stack:
         scope = stack.enter_context(cx.scope.child())
@@ -19,6 +24,7 @@ def pipeline(cx: Context, depth: int, *stages: Value) -> Value:
         for _ in stages[1:]:
             pipes.append(StagePipe())
             stack.callback(pipes[-1].close)
+            pipes[-1].is_log = is_log
 
         runs = []
         for stage, before, after in zip(stages, [None, *pipes], [*pipes, None], strict=True):

@@ -104,7 +104,7 @@ def _start(
         message = f"{argv[0]}: its exit status would be lost, because the host program ignores SIGCHLD"
         raise not_runnable(message, "run it inside a `spawn`")
     env = for_command(cx.env, cx.cwd)
-    if cx.stdout.is_log:  # Not for a pipeline or a file, where it would only cost time.
+    if cx.stdout.is_log:  # Not for a filter or a file, where it would only cost time.
         env.setdefault("PYTHONUNBUFFERED", "1")
     if any(layer.restricts for layer in cx.grant):
         env = {name: value for name, value in env.items() if not name.startswith(_LOADER_VARIABLES)}

@@ -7,9 +7,11 @@ import select
 import struct
 import termios
 from contextlib import suppress
+from functools import partial
 from selectors import EVENT_WRITE
 from time import monotonic
 
+from ralx_workers import system
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.state.input import Input
 from ralx_workers.text import ESCAPE_SEQUENCE
@@ -18,8 +20,9 @@ _ROWS, _COLUMNS = 50, 200
 _INPUT_MODES, _OUTPUT_MODES, _LOCAL_MODES = 0, 1, 3
 _CTRL_D = b"\x04"
 _CTRL_D_PAUSE = 0.05
-_ESCAPES = re.compile(ESCAPE_SEQUENCE.encode())
-_UNFINISHED = re.compile(rb"(?:\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b]*\x1b?|[ -/]*))\Z")
+_ESCAPES = re.compile(ESCAPE_SEQUENCE.replace(r"[^\x07", r"[^\n\x07").encode())
+"""A title that is never closed ends with its line, or it would hide all the output after it."""
+_UNFINISHED = re.compile(rb"(?:\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\n\x07\x1b]*\x1b?|[ -/]*))\Z")
 _LONGEST_ESCAPE = 4096
 
 
@@ -29,7 +32,8 @@ class InputWriter:
         self._loop = loop
         self._input = input
         self._is_terminal = is_terminal
-        self._next_ctrl_d = 0.0
+        self._next_ctrl_d, self._pause = 0.0, _CTRL_D_PAUSE
+        self._use: system.TerminalUse | None = None
         self._fd, self.far_end = os.openpty() if is_terminal else os.pipe()[::-1]
         """The worker's end stays open here too. So no write fails, and a terminal never hangs up."""
         self._output: int | None = None
@@ -38,6 +42,7 @@ class InputWriter:
             if is_terminal:
                 _set_up(self.far_end)
                 self._output = os.dup(self._fd)
+                self._use = system.TerminalUse(self._fd, self.far_end)
         except OSError:
             self.close()
             raise
@@ -74,18 +79,28 @@ class InputWriter:
         """Type Ctrl-D whenever a closed terminal has nothing to read. Returns when to look again.
 
         One would not do: it ends only one read, and is lost if the program then changes the terminal's mode.
+        While nobody uses the terminal the pause doubles. It is not endless, as `tcflush` is not reported.
         """
-        if not (self._is_terminal and self._input.is_closed) or self._input.unwritten:
+        if self._use is None or not self._input.is_closed or self._input.unwritten:
             return None
         if (now := monotonic()) >= self._next_ctrl_d:
-            self._next_ctrl_d = now + _CTRL_D_PAUSE
+            self._next_ctrl_d, self._pause = now + self._pause, 2 * self._pause
+            self._use.forget()
+            self._loop.watch(self._use.fd, partial(self._look_soon, self._use, now))
             (unread := select.poll()).register(self.far_end, select.POLLIN)
             if not unread.poll(0):
                 with suppress(OSError):
                     os.write(self._fd, _CTRL_D)
         return self._next_ctrl_d - now
 
+    def _look_soon(self, use: system.TerminalUse, last_look: float) -> None:
+        self._loop.unwatch(use.fd)
+        self._next_ctrl_d, self._pause = last_look + _CTRL_D_PAUSE, _CTRL_D_PAUSE
+
     def close(self) -> None:
+        if self._use is not None:
+            self._loop.unwatch(self._use.fd)
+            self._use.close()
         self._close_own_end()
         os.close(self.far_end)
         if (output := self.take_output()) is not None:
