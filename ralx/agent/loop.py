@@ -26,6 +26,8 @@ from ralx.host.session import HostSession
 from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault, Refused
 
 MAX_STEPS = 100
+_MOST_CUT_SHORT = 5
+"""Replies in a row with no whole call. Text need not be progress: it may open a call that can never fit."""
 
 _CUT_SHORT = (
     "[your reply was cut short at the limit on its length, and any unfinished tool call was not run; "
@@ -35,8 +37,8 @@ _WASTED = (
     "[your reply was cut short at the limit on its length before it held any text or a whole tool call; "
     "reason more briefly, and take a smaller step]"
 )
-_WASTED_TWICE = (
-    "two replies in a row reached the limit on their length before they held any text or a whole tool call: "
+_STUCK = (
+    "{} replies in a row reached the limit on their length before they held {}: "
     "raise --max-reply-tokens, or a local server's context size"
 )
 _INTERRUPTED = "[the user interrupted the last exchange]"
@@ -149,7 +151,7 @@ class Agent:
         self.messages, self.steps, self.answer = [], 0, ""
 
     def _converse(self, scope: Cancellation) -> None:
-        said, was_wasted = "", False
+        said, was_wasted, cut_short = "", False, 0
         while True:
             reply = self._ask(scope)
             self.messages.append(reply)
@@ -158,8 +160,11 @@ class Agent:
             said = "" if reply.calls else said + reply.text
             is_wasted = reply.is_cut_short and not (reply.text.strip() or reply.calls)
             if is_wasted and was_wasted:
-                raise ModelError(_WASTED_TWICE)
+                raise ModelError(_STUCK.format("two", "any text or a whole tool call"))
             was_wasted = is_wasted
+            cut_short = cut_short + 1 if reply.is_cut_short and not reply.calls else 0
+            if cut_short == _MOST_CUT_SHORT:
+                raise ModelError(_STUCK.format(cut_short, "a whole answer or tool call"))
             if reply.is_cut_short:
                 self.messages.append(Prompt(_WASTED if is_wasted else _CUT_SHORT))
             elif not reply.calls:

@@ -149,6 +149,14 @@ def test_a_reply_with_nothing_usable_is_asked_for_twice(provider):
     assert len(server.requests) == 4 and "reason more briefly" in server.request(2).last.text
 
 
+def test_a_call_that_never_fits_is_not_asked_for_without_end():
+    never = Say("I will write it.", Use("ral", '{"cmd": "to-str'), stop="length")
+    with hosted([*[never] * 4, ral("echo small"), *[never] * 6]) as (agent, server, scope):
+        with pytest.raises(ModelError, match=r"5 replies in a row .* raise --max-reply-tokens"):
+            agent.finish("go", scope)
+        assert len(server.requests) == 10
+
+
 def test_the_whole_conversation_is_cached_for_an_hour_while_a_job_runs():
     script = [ral("let job = spawn { sleep 60 }"), "Started.", ral("cancel $job"), "Stopped."]
     with hosted(script, provider="anthropic") as (agent, server, scope):
