@@ -61,6 +61,16 @@ def test_a_made_up_call_reaches_the_agent_as_written_and_spoils_no_later_request
     assert body["messages"][2]["tool_calls"][0]["function"] == {"name": "run_it_", "arguments": "{}"}
 
 
+def test_reasoning_that_is_only_in_the_total_counts_and_a_count_that_is_no_number_is_garbled():
+    def counting(**usage):
+        return Say("Hi", Raw({"choices": [], "usage": {"prompt_tokens": 20, **usage}}), usage=None)
+
+    replies = counting(completion_tokens=float("inf")), counting(completion_tokens=5, total_tokens=420)
+    with Scripted([*replies], "openai") as server:
+        reply = ask(hasty(server), Prompt("go"))
+    assert (reply.input_tokens, reply.output_tokens) == (20, 400)
+
+
 def test_content_may_come_in_parts():
     parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Hi"}]
     assert converse("openai", Say(delta(content=parts), delta(content=None), "!"))[0][0].text == "Hi!"

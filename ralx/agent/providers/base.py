@@ -136,7 +136,7 @@ def _any_shape() -> Iterator[None]:
     """The SDKs do not validate events, so a server may send events of any shape."""
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise RequestFailed(FailureKind.GARBLED, f"{type(error).__name__}: {error}") from None
 
 

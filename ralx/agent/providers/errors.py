@@ -59,6 +59,7 @@ _STREAM_STATUSES = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
     "overloaded_error": 529,
 }
 

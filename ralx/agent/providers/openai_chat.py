@@ -90,9 +90,13 @@ def _call(call: Call) -> Json:
 
 def _counts(usage: Json) -> dict[str, int]:
     details = usage.get("prompt_tokens_details") or {}
+    read, written, total = (
+        int(usage.get(f"{name}_tokens") or 0) for name in ("prompt", "completion", "total")
+    )
     return {
-        "input_tokens": int(usage.get("prompt_tokens") or 0),
-        "output_tokens": int(usage.get("completion_tokens") or 0),
+        "input_tokens": read,
+        # Gemini and xAI count reasoning only in the total.
+        "output_tokens": max(written, total - read),
         # The second name is DeepSeek's.
         "cached_tokens": int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
         "cache_write_tokens": int(details.get("cache_write_tokens") or 0),
