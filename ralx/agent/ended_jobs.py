@@ -12,7 +12,7 @@ from ralx.agent.clipping import Ends
 from ralx.host.dispatch import SessionEvent
 from ralx.host.notices import ending
 from ralx.ui.job_states import attempts_text
-from ralx_workers import Cause, Died, Outcome, Output, WorkerInfo, one_line
+from ralx_workers import Cause, Cleared, Died, Outcome, Output, WorkerInfo, one_line
 
 _LABEL = 80
 _ENDING = 1000
@@ -39,7 +39,7 @@ def short_label(label: str) -> str:
 
 
 class EndedJobs:
-    """Any thread may use it. The items of a `par` are left out."""
+    """Any thread may use it. The items of a `par` are left out, and so is all from before a clear (D10)."""
 
     def __init__(self) -> None:
         self._logs: dict[int, Ends] = {}
@@ -56,7 +56,12 @@ class EndedJobs:
                 self._logs.setdefault(worker.id, Ends()).write(data)
             case Died(worker, outcome) if worker.team is None:
                 log = self._logs.pop(worker.id, Ends()).text().encode()
-                self._query("INSERT INTO ended VALUES (?, ?, ?, ?, ?)", *EndedJob.of(worker, outcome), log)
+                if worker.is_current:
+                    self._query(
+                        "INSERT INTO ended VALUES (?, ?, ?, ?, ?)", *EndedJob.of(worker, outcome), log
+                    )
+            case Cleared():
+                self._query("DELETE FROM ended")
 
     def last(self, count: int) -> list[EndedJob]:
         """In the order in which they ended."""

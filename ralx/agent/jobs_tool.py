@@ -68,8 +68,8 @@ class Jobs:
         lines = [self._row(worker, _state(worker)) for worker in self._session.running()]
         return both_ends("\n".join(["Running:", *lines])) if lines else "No worker is running."
 
-    def last_to_end(self) -> str:
-        last = self._journalled()[-_ENDED_SHOWN:] or self._ended.last(_ENDED_SHOWN)
+    def last_to_end(self, count: int = _ENDED_SHOWN) -> str:
+        last = self._journalled()[-count:] or self._ended.last(count)
         return "\n".join(["Last to end:", *(self._row(job, job.status) for job in last)]) if last else ""
 
     def named(self, worker: WorkerInfo | EndedJob) -> str:
@@ -92,7 +92,9 @@ class Jobs:
 
     def _find(self, given: str, workers: list[WorkerInfo | EndedJob], what: str) -> WorkerInfo | EndedJob:
         by_id, bound = {worker.id: worker for worker in workers}, _names(self._session)
-        names = {id: [short_label(worker.label), f"${bound.get(id)}"] for id, worker in by_id.items()}
+        names = {id: [short_label(worker.label)] for id, worker in by_id.items()}
+        for id in names.keys() & bound:
+            names[id].append(f"${bound[id]}")
         if not (found := find_workers(short_label(given), names)):
             raise ToolError(f"no {what} is called {json.dumps(given[:80])}\n{self.running()}")
         return by_id[found[0]]

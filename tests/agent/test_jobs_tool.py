@@ -116,3 +116,14 @@ def test_a_job_is_known_however_many_have_ended_since(model):
     for unknown in (14, "9" * 30, "\ud800", "²", ["first"]):
         with pytest.raises(ToolError):
             model.jobs.describe(unknown)
+
+
+def test_d10_no_job_from_before_a_clear_is_listed(model):
+    model.ral("await !{spawn { echo old }}; spawn { sleep 100 }")
+    with pytest.raises(ToolError):
+        model.jobs.find_running("$None")
+    model.session.clear()
+    model.ral("await !{spawn [label: new] { () }}")
+    while model.session.running():
+        model.session.boundary(None)
+    assert model.jobs.describe(None) == "No worker is running.\nLast to end:\n  worker 3 'new': status 0"

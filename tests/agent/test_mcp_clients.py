@@ -74,6 +74,8 @@ def test_calls_that_are_abandoned_without_a_cancellation(tmp_path):
         (tmp_path / "b").write_text("")
         ask(server, call(9, "wait", timeout=30))
         assert "worker 2 'two' ($two): status 0" in ask(server, call(10, "wait"))
+        ask(server, call(15, "ral", cmd="spawn { sleep 100 }", timeout=30))
+        assert "worker 2 'two' ($two): status 0" in ask(server, call(16, "wait", timeout=0))
 
         # Neither the queue nor a cleanup can stretch a call.
         slow = "guard { guard { sleep 100 } { sleep 1; touch cleaned } } { () }"

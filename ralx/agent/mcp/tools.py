@@ -34,6 +34,8 @@ from ralx_workers import (
 OpenSession: TypeAlias = Callable[[Display, Sequence[Observer]], HostSession]
 
 _WATCHED = 6000
+_ENDED_RECALLED = 3
+"""A `wait` that times out lists these, since a call that the client gave up may have taken their notices."""
 _QUEUED_SHARE = 0.8
 """How much of its time a run may spend queued. With less left, it would only be stopped half way."""
 _THE_RUN = "ral"
@@ -126,7 +128,8 @@ class McpTools:
             # A call that the client gave up may have taken the notice that the model is waiting for.
             return f"{what} running, so there is nothing to wait for.\n{self._jobs.last_to_end()}".rstrip()
         self.replies.fill(request)
-        listing = f"{self._jobs.running()}\n{self._under_way()}".rstrip()
+        parts = self._jobs.running(), self._jobs.last_to_end(_ENDED_RECALLED), self._under_way()
+        listing = "\n".join(filter(None, parts))
         return f"No worker has finished in {timeout:g} s. Call `wait` again.\n{listing}"
 
     async def jobs(self, request: str, arguments: Mapping[str, Any]) -> str:
