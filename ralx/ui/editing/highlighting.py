@@ -6,8 +6,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.lexers import Lexer
 
-from ralx.syntax.words import word_value
-from ralx.ui.editing.roles import Placed, placed
+from ralx.ui.editing.roles import kind_of, placed
 
 # The terminal's own palette, which its theme has made readable, less the colours that vanish on some
 # backgrounds: black, white, yellow and blue.
@@ -20,20 +19,6 @@ STYLE = {
     "ral.operator": "bold",
     "ral.comment": "#808080 italic",
     "ral.error": "ansired underline",
-}
-
-_CLASSES = {
-    **dict.fromkeys(("string", "text", "quote", "unquote"), "class:ral.string"),
-    **dict.fromkeys(("variable", "enclosed", "~"), "class:ral.variable"),
-    **dict.fromkeys(("|", "?", ";", "!", "^", "...", "redirect", "operator"), "class:ral.operator"),
-    **dict.fromkeys(("&", "&&", "||", "&>", "|&"), "class:ral.error"),
-    "tag": "class:ral.constant",
-    "comment": "class:ral.comment",
-}
-_WORD_CLASSES = {
-    "command": "class:ral.command",
-    "keyword": "class:ral.keyword",
-    "pattern": "class:ral.variable",
 }
 
 
@@ -69,7 +54,7 @@ def _lex(text: str, styled: list[StyleAndTextTuples], fresh: list[int]) -> Itera
     for item in placed(text):
         token = item.token
         _extend(styled, "", text[done : token.start])
-        _extend(styled, _style(item), text[token.start : token.end])
+        _extend(styled, f"class:ral.{kind}" if (kind := kind_of(item)) else "", text[token.start : token.end])
         done = token.end
         if token.kind == "newline" and not item.inside:
             fresh.append(len(styled) - 1)
@@ -82,14 +67,3 @@ def _extend(styled: list[StyleAndTextTuples], style: str, text: str) -> None:
             styled.append([])
         if piece:
             styled[-1].append((style, piece))
-
-
-def _style(item: Placed) -> str:
-    token = item.token
-    if token.fault is not None:
-        return "class:ral.string" if token.fault.unfinished else "class:ral.error"
-    if token.kind != "word":
-        return _CLASSES.get(token.kind, "")
-    if not isinstance(word_value(token.value), str):
-        return "class:ral.constant"
-    return _WORD_CLASSES.get(item.role, "")

@@ -4,10 +4,22 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from ralx.syntax.lexer import Token, tokenize
-from ralx.syntax.words import KEYWORDS
+from ralx.syntax.words import KEYWORDS, word_value
 
 Role: TypeAlias = Literal["command", "keyword", "pattern", "argument"]
+Kind: TypeAlias = Literal[
+    "command", "keyword", "string", "variable", "constant", "operator", "comment", "error"
+]
 
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("string", "text", "quote", "unquote"), "string"),
+    **dict.fromkeys(("variable", "enclosed", "~"), "variable"),
+    **dict.fromkeys(("|", "?", ";", "!", "^", "...", "redirect", "operator"), "operator"),
+    **dict.fromkeys(("&", "&&", "||", "&>", "|&"), "error"),
+    "tag": "constant",
+    "comment": "comment",
+}
+_KINDS_OF_WORDS: dict[Role, Kind] = {"command": "command", "keyword": "keyword", "pattern": "variable"}
 _OPENERS = frozenset(("{", "[", "$[", "(", "quote"))
 _CLOSERS = frozenset(("}", "]", ")", "unquote"))
 _SEPARATORS = frozenset(("newline", ";", "|", "?"))
@@ -48,6 +60,18 @@ def placed(text: str) -> Iterator[Placed]:
         yield Placed(token, role, inside)
         if not (inside and kind in ("newline", "comment")):
             previous = kind
+
+
+def kind_of(item: Placed) -> Kind | None:
+    """What decides a token's colour. A plain argument and a bracket have none."""
+    token = item.token
+    if token.fault is not None:
+        return "string" if token.fault.unfinished else "error"
+    if token.kind != "word":
+        return _KINDS.get(token.kind)
+    if not isinstance(word_value(token.value), str):
+        return "constant"
+    return _KINDS_OF_WORDS.get(item.role)
 
 
 def _is_keyword(word: str, due: Role, previous: str) -> bool:
