@@ -37,11 +37,11 @@ _CUT = re.compile(r"…|\n\[output truncated: ")
 class Mask:
     """Call it on anything, for a copy with `***` in place of each secret. It is false if it has none."""
 
-    def __init__(self, names: Iterable[str] = (), environ: Mapping[str, str] = os.environ) -> None:
-        values = {name: environ.get(name, "").strip() for name in names}
-        self.unset = [name for name, value in values.items() if not value]
+    def __init__(self, names: Iterable[str] = (), *environs: Mapping[str, str]) -> None:
+        values = {name: {env.get(name, "").strip() for env in environs or [os.environ]} for name in names}
+        self.unset = [name for name, found in values.items() if not any(found)]
         """The variables that are empty or not set, as secrets are in a pull request from a fork."""
-        secrets = {value for value in values.values() if value}
+        secrets = {value for found in values.values() for value in found if value}
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
         parts = secrets | {line for line in lines if len(line) >= _SHORTEST_PART}
         self._forms = {form for part in parts for form in _spellings(part)}

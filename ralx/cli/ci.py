@@ -22,7 +22,7 @@ from ralx.ci.script_state import CiContext
 from ralx.ci.selection import Selection, is_selected
 from ralx.cli.cluster_flags import with_cluster_flags
 from ralx.cli.flag_values import DURATION
-from ralx.cli.session_flags import SessionFlags, with_recursion_limit, with_session_flags
+from ralx.cli.session_flags import SessionFlags, with_env_file, with_recursion_limit, with_session_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
 from ralx.ui.terminal import Terminal
@@ -64,6 +64,7 @@ _HEARTBEAT = 30.0
     metavar="TIME",
     help="In a log, say what still runs after this much silence (default 30s, and never with --quiet).",
 )
+@with_env_file
 @with_cluster_flags
 @with_session_flags
 @with_recursion_limit
@@ -95,13 +96,14 @@ def ci(
     """
     if quiet and stream:
         raise click.UsageError("--quiet hides the output that --stream would print: choose one")
-    began, mask, terminal = monotonic(), Mask(mask_env), Terminal()
+    began, terminal = monotonic(), Terminal()
 
     def warn(message: str) -> None:
         terminal.warn(github.escape_commands(mask(message)) if github.is_active() else mask(message))
 
     checking = session_flags._replace(events=None, cluster=None)
     checker = checking.open(terminal, recursion_limit=recursion_limit, args=args)
+    mask = Mask(mask_env, os.environ, checker.shell.env_set)
     try:
         found = discovery.find(paths)
         _refuse_clashes(found, junit_path, session_flags.events)

@@ -10,7 +10,7 @@ import click
 import ralx
 from ralx.cli.cluster_flags import with_cluster_flags
 from ralx.cli.script_run import ScriptRun
-from ralx.cli.session_flags import with_recursion_limit, with_session_flags, with_session_name
+from ralx.cli.session_flags import with_env_file, with_recursion_limit, with_session_flags, with_session_name
 from ralx.cli.subcommands import SUBCOMMANDS, invoke
 from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source
@@ -28,6 +28,7 @@ _LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in SUBCO
 @click.option("-s", "from_stdin", is_flag=True, help="Read the script from standard input.")
 @click.option("--wait", is_flag=True, help="When the script ends, wait for its workers; don't cancel them.")
 @with_session_name
+@with_env_file
 @with_cluster_flags
 @with_session_flags
 @click.option(

@@ -8,7 +8,7 @@ import click
 
 from ralx.cli.flag_values import DURATION, SIZE, UNCONFINED, load_grant, with_confinement_flags
 from ralx.host.cluster import cluster_at
-from ralx.host.config import Attachment, SessionConfig, starting_shell
+from ralx.host.config import Attachment, SessionConfig, starting_shell, with_variables
 from ralx.host.dispatch import Observer
 from ralx.host.display import Display
 from ralx.host.session import HostSession
@@ -36,6 +36,8 @@ class SessionFlags(NamedTuple):
     cluster: str | None
     lost_after: float | None
     """These two are from `with_cluster_flags`, likewise."""
+    env_file: tuple[str, ...] | None = None
+    """From `with_env_file`, likewise."""
 
     def confined_by_default(self) -> "SessionFlags":
         """Use the `workspace` profile unless the user chose. If it cannot be enforced, say so and exit."""
@@ -81,7 +83,14 @@ class SessionFlags(NamedTuple):
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
             rules = rules._replace(cluster=self.chosen_cluster(preload))
-            config = SessionConfig(starting_shell(**shell), rules, self.events, preload, attachment)
+            start = starting_shell(**shell)
+            if self.env_file:
+                from ralx.cli.env_file import read_env_files
+
+                start, refusal = with_variables(start, read_env_files(self.env_file, grant))
+                if refusal:
+                    Terminal().warn(f"--env-file: {refusal}")
+            config = SessionConfig(start, rules, self.events, preload, attachment)
             return HostSession(display, config, observers)
         except OSError as error:
             Terminal().warn(f"cannot open {error.filename or 'the working directory'}: {error.strerror}")
@@ -121,6 +130,13 @@ with_session_name = click.option(
     help="Attach to this named session, whose jobs go on after ralx has left. See `ralx job`.",
 )
 """It goes just above `with_session_flags`."""
+
+with_env_file = click.option(
+    "--env-file",
+    multiple=True,
+    metavar="FILE",
+    help="Set the variables of this .env file. It may be repeated.",
+)
 
 with_recursion_limit = click.option(
     "--recursion-limit",

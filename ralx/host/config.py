@@ -1,6 +1,7 @@
 """What a session is set up with."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ralx.library.families import FAMILIES
@@ -38,3 +39,18 @@ def starting_shell(**fields: Any) -> ShellState:
     except FileNotFoundError:
         raise FileNotFoundError(2, "it has been removed", "the working directory") from None
     return ShellState(cwd, environment.seed(environment.under(fields.get("grant", ()), os.environ)), **fields)
+
+
+def with_variables(shell: ShellState, changes: Mapping[str, str | None]) -> tuple[ShellState, str]:
+    """The shell with these set, or removed for None, and a warning if its grant keeps any out."""
+    from ralx_workers.sandbox.secret_variables import hidden
+
+    given = {name: value for name, value in changes.items() if value is not None}
+    refused = hidden(shell.grant, given)
+
+    def changed(env: Mapping[str, str]) -> dict[str, str]:
+        merged = {**env, **{name: value for name, value in changes.items() if name not in refused}}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    warning = f"no-secrets keeps out {', '.join(sorted(refused))}; --allow-env NAME lets one in"
+    return shell._replace(env=changed(shell.env), env_set=changed(shell.env_set)), warning if refused else ""

@@ -1,7 +1,7 @@
 """The session: one shell's state, its workers, and the turns and boundaries that its front end calls for."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from threading import TIMEOUT_MAX, RLock
@@ -94,6 +94,8 @@ class HostSession:
         self.config = config
         self.shell = config.shell
         """What the next run starts from. A front end may replace it between runs."""
+        self.trusted_env: Mapping[str, str] | None = None
+        """If set, `shell.env` may come from a confined file, and a program outside the grant gets this."""
         self.bindings = Bindings()
         self._turn_lock = RLock()
         self._port: Port | None = None
@@ -107,9 +109,23 @@ class HostSession:
         self._dispatcher = EventDispatcher(display, observers)
         self._never_due: Wakeup | None = None
         """Set while the display cannot write, so that a prompt is not woken for the same turn for ever."""
-        self.named = None if boundary else self._attach(display)
-        """The named session, if it is attached to one. Any call may then raise `Refused`."""
-        self._boundary: BoundaryPort = boundary or self.named or self._supervise()
+        try:
+            self.named = None if boundary else self._attach(config, display.warn)
+            """The named session, if it is attached to one. Any call may then raise `Refused`."""
+            self._boundary: BoundaryPort = boundary or self.named or self._supervise(config)
+        except BaseException:
+            if self._log is not None:
+                self._log.close()
+            raise
+        self._network = self._boundary.port(self._dispatcher.show).network
+
+    def reopen(self, config: SessionConfig, warn: Callable[[str], None]) -> None:
+        """Take other rules or another attachment, before any spawn. After `Refused`, nothing has changed."""
+        named = self._attach(config, warn)
+        old, self._boundary = self._boundary, named or self._supervise(config)
+        self.config, self.named = config, named
+        old.close(None)
+        orphans.close_helpers(self._network)
         self._network = self._boundary.port(self._dispatcher.show).network
 
     def observe(self, observer: Observer) -> None:
@@ -260,34 +276,24 @@ class HostSession:
             if self._log is not None:
                 self._log.close()
 
-    def _supervise(self) -> BoundaryPort:
-        preload = (*RUNTIME_MODULES, *self.config.preload)
-        self._boundary = supervisor = Supervisor(
-            self._dispatcher.publish, self.config.rules, preload, grant=self.shell.grant
-        )
+    def _supervise(self, config: SessionConfig) -> BoundaryPort:
+        preload = (*RUNTIME_MODULES, *config.preload)
+        supervisor = Supervisor(self._dispatcher.publish, config.rules, preload, grant=config.shell.grant)
         try:
             supervisor.reach_cluster()
         except BaseException:
-            self.close(deliver=False)
+            supervisor.close(None)
             raise
         return supervisor
 
-    def _attach(self, display: Display) -> "NamedSession | None":
-        if self.config.attachment is None:
+    def _attach(self, config: SessionConfig, warn: Callable[[str], None]) -> "NamedSession | None":
+        if config.attachment is None:
             return None
         from ralx.host.named import attach
 
-        try:
-            return attach(
-                **self.config.attachment._asdict(),
-                warn=display.warn,
-                rules=self.config.rules,
-                observe=self._dispatcher.publish,
-            )
-        except BaseException:
-            if self._log is not None:
-                self._log.close()
-            raise
+        return attach(
+            **config.attachment._asdict(), warn=warn, rules=config.rules, observe=self._dispatcher.publish
+        )
 
     def _outlast_own_workers(self, scope: Cancellation) -> None:
         """A wait on the boundary would end at once, for the turn that cannot be shown."""

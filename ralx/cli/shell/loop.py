@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
+from ralx.cli.shell import project, variables
 from ralx.cli.shell.commands import CommandError, Commands, slash_command
 from ralx.cli.shell.entries import run_entry
 from ralx.cli.shell.startup import Settings, boot
@@ -16,6 +17,7 @@ from ralx.host.bus import Bus
 from ralx.host.log.files import OWN_LOG, new_log
 from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
+from ralx.syntax.quoting import quoted
 from ralx.ui.bars import Bars
 from ralx.ui.console import Console
 from ralx.ui.editing.entry import is_unfinished
@@ -45,7 +47,6 @@ def run_shell(
     bars, has_tabs = Bars(console), can_edit and surface != "minimal"
     observers = [*bars.observers, *([bus.observe] if has_tabs else [])]
     session = flags.open(console, observers, history=FINISHED_KEPT, sees_all=has_tabs)
-    fit_to_session(console, session)
     signals = ShellSignals()
 
     def was_terminated() -> bool:
@@ -53,7 +54,12 @@ def run_shell(
         return signals.leaving.cause is not None or (was_typed and not os.isatty(0))
 
     with owning_children(session, kill_if=was_terminated):
-        settings = boot(session, console, login=login, norc=norc, recursion_limit=recursion_limit)
+        settings = boot(
+            session, console, login=login, norc=norc, recursion_limit=recursion_limit, sees_all=has_tabs
+        )
+        fit_to_session(console, session)
+        if session.shell.grant:
+            session.trusted_env = session.shell.env
         shell = _Shell(console, session, bus, bars, settings, signals, waits=wait)
         if can_edit and (surface or settings.surface) != "minimal":
             shell.use_editor()
@@ -94,7 +100,9 @@ class _Shell:
     waits: bool
 
     def __post_init__(self) -> None:
-        self._commands = Commands(self.console, self.session, self.bus)
+        self._commands = Commands(self.console, self.session, self.bus, more=variables.SUMMARIES)
+        self._variables = variables.Variables(self.console, self.session)
+        self._last_directory: str | None = None
         self._plain = PlainPrompt(self.console, self.session, _is_unfinished)
         self._editor: Editor | None = None
         self._status = 0
@@ -120,7 +128,7 @@ class _Shell:
             vi_mode=self.settings.edit_mode == "vi",
             lexer=RalLexer(),
             completer=RalCompleter(self.session, self._commands.summaries),
-            history=open_history(self.console.warn),
+            history=open_history(self.console.warn, is_secret=variables.holds_secret),
             auto_suggest=AutoSuggestFromHistory(),
         )
         self.console.fresh_line()
@@ -177,12 +185,29 @@ class _Shell:
     def _perform(self, entry: str) -> bool:
         if not is_text(entry):
             raise CommandError("that entry is not valid UTF-8")
-        if command := slash_command(entry):
+        if command := self._variables.command_in(entry):
+            if command[0] != "/back":
+                with self.signals.interruptible() as scope:
+                    self._status = self._variables.perform(*command, scope)
+                return False
+            if command[1]:
+                raise CommandError("/back takes no argument")
+            if self._last_directory is None:
+                raise CommandError("this shell has been in no other directory")
+            entry = f"cd {quoted(self._last_directory)}"
+        elif entry.strip() == "cd" and "cd" not in self.session.bindings.values:
+            entry = "cd ~"
+        elif command := slash_command(entry):
             self._commands.perform(*command)
             self._status = 0
             return command[0] == "/exit"
+        else:
+            variables.refuse_stray_secret(entry)
+        cwd = self.session.shell.cwd
         with self.signals.interruptible() as scope:
             result = run_entry(entry, self.session, self.console, self.bars, self.settings, scope)
+        if self.session.shell.cwd != cwd:
+            self._last_directory = cwd
         self._status = max(result.status, 1 if result.failure else 0)
         return result.exited
 
@@ -207,7 +232,12 @@ class _Shell:
         status: Line = [("bad", f"[{self._status}] ")] if self._status else []
         named = self.session.named
         lead: Line = [("muted", f"({clipped(visible(named.name), 16)}) ")] if named else []
-        return [*lead, ("path", f"{place} "), *status, ("bad" if status else "ok", "❯ ")]
+        room = max(columns_now() // 5, 6)
+        if venv := project.venv_name(self.session.shell.env):
+            lead = [*lead, ("warn", f"({clipped(visible(venv), room)}) ")]
+        branch = project.branch(self.session.shell.cwd)
+        git: Line = [("code", f"{clipped(visible(branch), room)} ")] if branch else []
+        return [*lead, ("path", f"{place} "), *git, *status, ("bad" if status else "ok", "❯ ")]
 
 
 def _is_unfinished(entry: str) -> bool:

@@ -5,12 +5,20 @@ from typing import TypeAlias
 
 from ralx.runtime.values import BLOCKS, MAPS, Map, Value, describe, written_arity
 from ralx.syntax.quoting import quoted
+from ralx_workers import parse_duration
 
 _Rule: TypeAlias = tuple[str, Callable[[Value], bool]]
 
 
 def _one_of(*words: str) -> _Rule:
     return f"{', '.join(words[:-1])} or {words[-1]}", lambda value: value in words
+
+
+def _is_duration(value: Value) -> bool:
+    try:
+        return type(value) in (str, int) and parse_duration(str(value)) > 0
+    except ValueError:
+        return False
 
 
 _RECORD: _Rule = "a record", lambda value: isinstance(value, MAPS)
@@ -22,10 +30,12 @@ _KEYS: dict[str, _Rule] = {
     "aliases": _RECORD,
     "bell": ("true or false", lambda value: isinstance(value, bool)),
     "bindings": _RECORD,
+    "ceiling": ("a duration such as '90s' or '8h', of at most a year", _is_duration),
     "edit-mode": _one_of("emacs", "vi"),
     "env": _RECORD,
     "prompt": _BLOCK,
     "recursion-limit": ("an Int above 0", lambda value: type(value) is int and value > 0),
+    "session": ("a session's name", lambda value: isinstance(value, str)),
     "startup": _BLOCK,
     "surface": _one_of("minimal", "readline"),
     "theme": _RECORD,

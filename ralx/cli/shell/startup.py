@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from ralx.checker.schemes import Scheme, of_field, of_result
 from ralx.cli.shell import rc
+from ralx.host.config import Attachment
 from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
@@ -30,7 +31,7 @@ from ralx.syntax.quoting import quoted
 from ralx.syntax.source import Source
 from ralx.syntax.words import RESERVED, is_name
 from ralx.ui.terminal import Terminal
-from ralx_workers import Cancellation, Cancelled, Cause, system
+from ralx_workers import Born, Cancellation, Cancelled, Cause, Queued, Refused, parse_duration, system
 
 _PROFILES = ("/etc/ral/profile", "~/.ral_profile")
 _RC_FILES = ("xdg:config/ral/rc", "~/.ralrc")
@@ -56,10 +57,16 @@ class Settings:
 
 
 def boot(
-    session: HostSession, terminal: Terminal, *, login: bool, norc: bool, recursion_limit: int | None = None
+    session: HostSession,
+    terminal: Terminal,
+    *,
+    login: bool,
+    norc: bool,
+    recursion_limit: int | None = None,
+    sees_all: bool = False,
 ) -> Settings:
     """Whatever goes wrong is reported, and the shell starts all the same. Ctrl-C stops the current file."""
-    startup = _Startup(session, terminal)
+    startup = _Startup(session, terminal, sees_all)
     grant = session.shell.grant
     session.shell = session.shell._replace(grant=())
     try:
@@ -75,9 +82,12 @@ def boot(
 
 
 class _Startup:
-    def __init__(self, session: HostSession, terminal: Terminal) -> None:
+    def __init__(self, session: HostSession, terminal: Terminal, sees_all: bool) -> None:
         self._session = session
+        self._sees_all = sees_all
         self._terminal = terminal
+        self._has_spawned = False
+        session.observe(self._notice)
         self.settings = Settings()
 
     def profile(self, path: str) -> None:
@@ -96,6 +106,10 @@ class _Startup:
         for warning in rc.unsupported(record):
             self._terminal.warn(f"{path}: {warning}")
         self._configure(record)
+        try:
+            self._reopen(record)
+        except Refused as refusal:
+            self._terminal.warn(f"{path}: `ceiling` and `session` are not applied: {refusal}")
         for key in ("env", "bindings", "aliases"):
             for name, value in record.get(key, {}).items():
                 if problem := self._install(key, name, of_field(of_field(scheme, key), name), value):
@@ -118,6 +132,22 @@ class _Startup:
             settings.prompt = _Prompt(session, self._terminal, record["prompt"])
         if "recursion-limit" in record:
             session.shell = session.shell._replace(recursion_limit=record["recursion-limit"])
+
+    def _reopen(self, record: Map) -> None:
+        session, config = self._session, self._session.config
+        if "ceiling" in record and not config.rules.binds_services:  # Only `--ceiling` has set that.
+            limits = config.rules.limits._replace(ceiling=parse_duration(str(record["ceiling"])))
+            config = config._replace(rules=config.rules._replace(limits=limits, binds_services=True))
+        if "session" in record and config.attachment is None:
+            config = config._replace(attachment=Attachment(record["session"], self._sees_all))
+        if config is session.config:
+            return
+        if self._has_spawned or any(worker.is_own for worker in session.running()):
+            raise Refused("a startup file has spawned a worker already; move that into `startup`")
+        session.reopen(config, self._terminal.warn)
+
+    def _notice(self, event: object) -> None:
+        self._has_spawned |= isinstance(event, Queued | Born) and event.worker.is_own
 
     def _install(self, key: str, name: str, scheme: Scheme, value: Value) -> str | None:
         """Install one entry of `env`, `bindings` or `aliases`, or say why not."""

@@ -11,20 +11,25 @@ from ralx.runtime.environment import expand
 from ralx.runtime.errors import Failure
 
 
-def open_history(warn: Callable[[str], None] = lambda _: None, name: str = "history") -> History:
+def open_history(
+    warn: Callable[[str], None] = lambda _: None,
+    name: str = "history",
+    is_secret: Callable[[str], bool] = lambda _: False,
+) -> History:
     """If the file cannot be used, `warn` hears of it once, and history lasts as long as the shell."""
     try:
-        return _SharedHistory(expand(f"xdg:state/ralx/{name}", os.environ), warn)
+        return _SharedHistory(expand(f"xdg:state/ralx/{name}", os.environ), warn, is_secret)
     except Failure as failure:
         warn(f"history will not be saved: {failure.message}")
         return InMemoryHistory()
 
 
 class _SharedHistory(FileHistory):
-    def __init__(self, path: str, warn: Callable[[str], None]) -> None:
+    def __init__(self, path: str, warn: Callable[[str], None], is_secret: Callable[[str], bool]) -> None:
         super().__init__(path)
         self._path = path
         self._warn = warn
+        self._is_secret = is_secret
         self._has_warned = False
         self._latest: str | None = None
         self._unsaved: list[str] = []
@@ -40,7 +45,7 @@ class _SharedHistory(FileHistory):
         return entries
 
     def append_string(self, string: str) -> None:
-        if string.strip() and string != self._latest:
+        if string.strip() and string != self._latest and not self._is_secret(string):
             self._latest = string
             super().append_string(string)
 
