@@ -25,7 +25,9 @@ def page(log: bytes, session: HostSession, console: Console) -> None:
     lines = log.removesuffix(b"\n").split(b"\n")
     text = "".join(f"{readable(line)}\n" for line in lines).encode()
     # As with git, `less` leaves at once if the text fits the window, and leaves the text on the screen.
-    shell = session.shell._replace(grant=(), env={"LESS": "FRX", **session.shell.env})
+    shell = session.shell._replace(
+        grant=(), env={"LESS": "FRX", **(session.trusted_env or session.shell.env)}
+    )
     with Cancellation() as scope:
         cx = Context(shell, session.port(lambda _: None), scope, None, FileSink(1), FileSink(2))
         pager = shell.env.get("PAGER", "less" if find_program(cx, "less") else "")
