@@ -31,6 +31,10 @@ def _run() -> int:
     if os.geteuid() != os.getuid():
         os.write(2, b"ralx: refusing to run setuid: the real and effective user ids differ\n")
         return 1
+    if request := os.environ.get("_RALX_COMPLETE"):
+        from ralx.cli.own_completion import answer
+
+        return answer(request)
     argv = _with_subcommand_first(sys.argv[1:])
     # If a standard stream is closed, the next file to be opened would get its descriptor.
     # For `ralx job` a write to it must still fail, or a notice would count as shown.

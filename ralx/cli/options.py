@@ -48,7 +48,7 @@ _LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in SUBCO
 @click.option("-e", "-u", is_flag=True, expose_value=False, hidden=True)
 @click.version_option(ralx.__version__, "-V", "--version", message="ralx %(version)s")
 @click.argument("words", nargs=-1, metavar="SCRIPT [ARG]...")
-def _command(
+def command(
     words: tuple[str, ...],
     inline: bool,
     from_stdin: bool,
@@ -106,14 +106,14 @@ def _command(
 
 
 def run(argv: list[str]) -> int:
-    return invoke(_command, _with_code_protected(argv), "ralx")
+    return invoke(command, _with_code_protected(argv), "ralx")
 
 
 def _with_code_protected(argv: list[str]) -> list[str]:
     """End the options after `-c`, so that code and arguments may start with a dash."""
     valued = {
         name
-        for option in _command.params
+        for option in command.params
         if isinstance(option, click.Option) and not option.is_flag
         for name in option.opts
     }

@@ -19,6 +19,7 @@ from prompt_toolkit.filters import (
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
@@ -30,6 +31,7 @@ from ralx.runtime.process.streams import ready
 from ralx.ui import strip
 from ralx.ui.console import Console
 from ralx.ui.editing.completion import complete
+from ralx.ui.editing.programs import ProgramCompleter
 from ralx.ui.layout import Line
 from ralx.ui.reflow import follow_rewrapping
 from ralx.ui.tabs import Tabs
@@ -51,6 +53,7 @@ _STYLE = {
     "ralx-bad": "bold ansired",
     "ralx-muted": "ansibrightblack",
     "ralx-strong": "bold",
+    "ralx-found": "reverse",
     **{f"ralx-hue{number}": hue for number, hue in enumerate(strip.HUES)},
 }
 
@@ -213,7 +216,10 @@ class Editor:
 
         @keys.add("tab", filter=is_editing & ~has_completions & ~vi_navigation_mode)
         def _complete(event: KeyPressEvent) -> None:
-            complete(event.current_buffer)
+            if isinstance(completer := self._prompt.completer, ProgramCompleter):
+                completer.start(event.current_buffer)
+            else:
+                complete(event.current_buffer)
 
         @keys.add("c-t", filter=is_editing)
         def _next_tab(_: KeyPressEvent) -> None:
@@ -239,6 +245,26 @@ class Editor:
         @keys.add("end", filter=is_open & Condition(lambda: tabs.bottom is not None))
         def _follow(_: KeyPressEvent) -> None:
             tabs.bottom = None
+
+        @keys.add("c-f", filter=is_open)
+        def _start_search(_: KeyPressEvent) -> None:
+            tabs.search("")
+
+        @keys.add("<any>", filter=is_open & Condition(lambda: tabs.query is not None), eager=True)
+        def _search(event: KeyPressEvent) -> None:
+            """It takes every key, so that none changes or runs the entry."""
+            key, query = event.key_sequence[0].key, tabs.query or ""
+            if key in (Keys.Escape, Keys.ControlC, Keys.ControlG):
+                tabs.search(None)
+            elif key in (Keys.Enter, Keys.Up, Keys.ControlF, Keys.Down):
+                tabs.next_match(is_older=key != Keys.Down)
+            elif key in (Keys.PageUp, Keys.PageDown):
+                rows, columns = event.app.output.get_size()
+                strip.scroll(tabs, -1 if key == Keys.PageUp else 1, columns, rows)
+            elif key in (Keys.Backspace, Keys.ControlU):
+                tabs.search(query[:-1] if key == Keys.Backspace else "")
+            elif key == Keys.BracketedPaste or not isinstance(key, Keys):
+                tabs.search(query + "".join(filter(str.isprintable, event.data)))
 
         @keys.add("c-z")
         def _stay(_: KeyPressEvent) -> None:

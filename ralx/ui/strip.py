@@ -1,5 +1,6 @@
 """The tabs as lines: the strip of workers, and the pane of the one that is open."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -24,7 +25,8 @@ _STATES = {
     "cancelled": ("warn", "-"),
 }
 """Each one's role and mark, in the order of the summary."""
-_KEYS = ("Esc closes · PgUp PgDn scroll · Ctrl-T next", "Esc closes", "")
+_KEYS = ("Esc closes · PgUp PgDn scroll · Ctrl-F finds · Ctrl-T next", "Esc closes", "")
+_SEARCH_KEYS = ("↑ older · ↓ newer · Esc ends", "")
 
 
 def tab_lines(tabs: Tabs, columns: int, rows: int, pars: Sequence[Par] = ()) -> list[Line]:
@@ -103,7 +105,7 @@ def _summary(showing: list[Tab]) -> Line:
 def _pane(tabs: Tabs, tab: Tab, columns: int, height: int) -> list[Line]:
     bottom = _bottom(tabs, tab)
     lines = _filling(tab, range(bottom, tab.numbers.start - 1, -1), columns, height)
-    body: list[Line] = [[("", row)] for rows in reversed(lines) for row in rows][-height:]
+    body = [row for rows in reversed(lines) for row in _marked(rows, tabs.pattern)][-height:]
     title: Line = [
         ("muted", "── "),
         (_hue(tab), clipped(f"{tab.worker} {visible(tab.label)}", columns // 2)),
@@ -111,9 +113,28 @@ def _pane(tabs: Tabs, tab: Tab, columns: int, height: int) -> list[Line]:
         *_state(tab),
     ]
     below = "" if tabs.bottom is None else f" ↓ {tab.numbers[-1] - bottom:,} more ──"
-    keys = next((keys for keys in _KEYS if len(keys) + len(below) + 6 <= columns), "")
+    if tabs.query is not None:
+        below = f" find: {tabs.query}{' (no match)' if tabs.query and tabs.match is None else ''} ──{below}"
+    choices = _KEYS if tabs.query is None else _SEARCH_KEYS
+    keys = next((keys for keys in choices if len(keys) + width(below) + 6 <= columns), "")
     footer: Line = [("muted", "──"), ("warn", below), ("muted", f" {keys} " if keys else "")]
     return [_ruled(title, columns), *(body or [[("muted", "no output")]]), _ruled(footer, columns)]
+
+
+def _marked(rows: list[str], pattern: re.Pattern[str] | None) -> list[Line]:
+    """The rows of one line, with its matches marked. A match may go on in the next row."""
+    spans = [found.span() for found in pattern.finditer("".join(rows))] if pattern else []
+    lines, offset = [], 0
+    for row in rows:
+        line: Line = []
+        at = 0
+        for start, end in spans:
+            if (start := max(start - offset, 0)) < (end := min(end - offset, len(row))):
+                line += [("", row[at:start]), ("found", row[start:end])]
+                at = end
+        lines.append([*line, ("", row[at:])])
+        offset += len(row)
+    return lines
 
 
 def _bottom(tabs: Tabs, tab: Tab) -> int:

@@ -1,5 +1,6 @@
 """What the display knows of each worker: its recent output, how it ended, and which tab is open."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from time import monotonic
@@ -73,6 +74,11 @@ class Tabs:
         self.opened: Tab | None = None
         self.bottom: int | None = None
         """The open tab's last line in view, or None while it follows the output."""
+        self.query: str | None = None
+        """What the open tab is being searched for."""
+        self.match: int | None = None
+        """The line at which the search stands."""
+        self._search_start: int | None = None
         self._tabs: dict[int, Tab] = {}
         self._finished: deque[int] = deque()
         self._failed_items: deque[int] = deque()
@@ -127,6 +133,35 @@ class Tabs:
 
     def open(self, tab: Tab | None) -> None:
         self.opened, self.bottom = tab, None
+        self.search(None)
+
+    @property
+    def pattern(self) -> re.Pattern[str] | None:
+        """The query is plain text, and its case counts only if it has a capital."""
+        if not self.query:
+            return None
+        return re.compile(re.escape(self.query), re.IGNORECASE if self.query == self.query.lower() else 0)
+
+    def search(self, query: str | None) -> None:
+        """Go to the nearest match above where the search began, or else below. None ends it, in place."""
+        if self.query is None:
+            self._search_start = self.bottom
+        self.query, self.match = query, None
+        if query is not None:
+            self.bottom = self._search_start
+            self.next_match(is_older=True)
+
+    def next_match(self, *, is_older: bool) -> None:
+        """After the last match it goes round to the first."""
+        if (tab := self.opened) is None or (pattern := self.pattern) is None:
+            return
+        here = self.match
+        if here is None:
+            here = tab.numbers.stop if self.bottom is None else self.bottom + 1
+        order = sorted(tab.numbers, key=lambda n: (n >= here, -n) if is_older else (n <= here, n))
+        self.match = next((number for number in order if pattern.search(tab.line(number))), None)
+        if self.match is not None:
+            self.bottom = self.match
 
     def open_next(self) -> None:
         """Step through the strip, and then close. With an empty strip, open the tab that ended last."""

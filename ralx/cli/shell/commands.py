@@ -38,6 +38,7 @@ _TAKE_A_NAME = ("/tab", "/log", "/restart", "/cancel")
 _KEYS = {
     "Ctrl-T": "open the next tab",
     "PgUp PgDn": "scroll it; Esc closes it",
+    "Ctrl-F": "search it",
     "Ctrl-C": "stop the foreground run",
     "Ctrl-R": "search the history",
     "Tab": "complete",

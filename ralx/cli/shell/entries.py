@@ -1,13 +1,16 @@
 """Runs one entry of ral as a turn in the foreground, and shows its value or its error."""
 
 import os
+import signal
 from contextlib import nullcontext
 
 from ralx.cli.shell.startup import Settings
 from ralx.host.session import HostSession, Result, Stdio
+from ralx.runtime.errors import Failure
 from ralx.runtime.terminal.foreground import Foreground
 from ralx.runtime.values import Value
 from ralx.syntax.diagnostics import Diagnostic, StaticError
+from ralx.syntax.lexer import tokenize
 from ralx.syntax.source import Source
 from ralx.ui.bars import Bars
 from ralx.ui.console import Console
@@ -33,6 +36,8 @@ def run_entry(
     with session.turn(text, bars.port), Foreground(0) if os.isatty(0) else nullcontext() as terminal:
         stdio = Stdio(0, bars.sink(1), bars.sink(2), terminal, system.inherited_descriptors())
         result = session.run(program, stdio, scope)
+    if result.failure is not None and _has_quit_pager(result.failure, text):
+        result = Result(0)
     failure = result.failure
     was_interrupted = failure is not None and failure.cause is Cause.INTERRUPTED
     if failure is not None and failure.cause in (Cause.INTERRUPTED, Cause.ABORTED):
@@ -44,6 +49,19 @@ def run_entry(
     elif result.value is not None:
         _show(result.value, console, settings)
     return result
+
+
+def _has_quit_pager(failure: Failure, text: str) -> bool:
+    """Whether SIGPIPE ended a command that wrote to the terminal, as when the pager that it started is quit.
+
+    It is still an error if some of the entry was left undone, or if the output was going elsewhere.
+    """
+    if failure.status != 128 + signal.SIGPIPE or failure.reason.tag != "signaled" or not os.isatty(1):
+        return False
+    place = failure.location
+    if place is not None and place.script == _NAME and place.text == text:
+        text = text[place.col - 1 :]
+    return not any(token.kind in (";", "newline", "}", "|", "redirect") for token in tokenize(text.strip()))
 
 
 def _without_echo(diagnostic: Diagnostic, source: Source) -> Diagnostic:

@@ -114,6 +114,7 @@ class _Shell:
         from ralx.ui.editing.completion import RalCompleter
         from ralx.ui.editing.highlighting import STYLE, RalLexer
         from ralx.ui.editing.history import open_history
+        from ralx.ui.editing.programs import ProgramCompleter
         from ralx.ui.editor import Editor
 
         self._commands.tabs = tabs = Tabs()
@@ -127,8 +128,8 @@ class _Shell:
             bell=self.settings.bell,
             vi_mode=self.settings.edit_mode == "vi",
             lexer=RalLexer(),
-            completer=RalCompleter(self.session, self._commands.summaries),
             history=open_history(self.console.warn, is_secret=variables.holds_secret),
+            completer=ProgramCompleter(self.session, RalCompleter(self.session, self._commands.summaries)),
             auto_suggest=AutoSuggestFromHistory(),
         )
         self.console.fresh_line()
