@@ -35,7 +35,9 @@ def answer(request: str) -> int:
     """Print a shell's completion script, or the completions that the script asks for."""
     shell, _, action = request.partition("_")
     if (kind := get_completion_class(shell)) is None or action not in ("source", "complete"):
-        click.echo(f"ralx: _RALX_COMPLETE is {request!a}: use bash_source, zsh_source or fish_source", err=True)
+        click.echo(
+            f"ralx: _RALX_COMPLETE is {request!a}: use bash_source, zsh_source or fish_source", err=True
+        )
         return 2
     root = _Root("ralx", params=[param for param in command.params if isinstance(param, click.Option)])
     completion = kind(root, {"help_option_names": ["-h", "--help"]}, "ralx", "_RALX_COMPLETE")

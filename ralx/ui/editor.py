@@ -113,7 +113,8 @@ class Editor:
         app.terminal_size_polling_interval = None
         app.ttimeoutlen = _ESCAPE_WAIT
         app.after_render += self._set_timers
-        follow_rewrapping(app)
+        # An activity writes above the prompt all the time, which the alternate screen would hide.
+        follow_rewrapping(app, is_tall=lambda: tabs.opened is not None and activity is None)
 
     def read(self, prompt: Line | str, scope: Cancellation) -> str | None:
         """One entry, or None at the end of input. Raises `Cancelled` on Ctrl-C, and with `scope`.

@@ -261,3 +261,13 @@ def test_a_batch_run_that_shares_its_job_keeps_the_terminal_shared(home):
     with script(home, f"{RALX} probe.ral; {RALX} probe.ral | cat; sh -c '{RALX} probe.ral; true'") as screen:
         assert screen.wait_for_exit() == 0
         assert screen.text.split() == ["False", "True", "True"]
+
+
+def test_quitting_a_pager_is_no_error_unless_something_is_left_undone(tmp_path):
+    paged = "sh -c 'kill -PIPE $$'"
+    with Screen(tmp_path) as screen:
+        screen.run(f"echo first; {paged}")
+        assert screen.text.endswith("\nfirst\n~ ❯")
+        for entry in (f"{paged}; echo undone", f"{paged} > file", "sh -c 'exit 141'"):
+            screen.run(entry)
+            assert screen.cursor_line == "~ [141] ❯"

@@ -172,3 +172,25 @@ def test_the_tabs_fit_any_window():
             strip.scroll(tabs, -1, columns, rows)
             lines = drawn(tabs, columns, rows)
             assert max(map(width, lines)) < columns and len(lines) < rows
+
+
+def test_a_tab_is_searched_and_where_rows_rewrap_it_stays_out_of_the_scrollback(tmp_path):
+    with Screen(tmp_path, env={"TERM": "tmux-256color"}) as screen:
+        screen.run("let job = spawn { seq -f 'Line %g.' 60; sleep 600 }")
+        screen.wait("Line 60.")
+        screen.send("echo half\x14\x063.")
+        screen.wait("Line 53.\n── find: 3. ── ↓ 7 more")
+        assert any(cell.reverse for row in screen.emulator.buffer.values() for cell in row.values())
+        screen.send("\r\x1b[A")
+        screen.wait("Line 33.\n── find")
+        screen.send("\x1b[B")
+        screen.wait("Line 43.\n── find")
+        screen.send("\x15LINE")
+        screen.wait("find: LINE (no match)")
+        screen.send("\x15line 20\x07")
+        screen.wait("Line 20.\n── ↓ 40 more")
+        assert screen.cursor_line == "~ ❯ echo half"
+        assert screen.raw.index(b"\x1b[?1049h") < screen.raw.index("── ".encode())
+        assert b"\x1b[?1049l" not in screen.raw
+        screen.send("\r")
+        screen.wait(lambda: b"half\r\n" in screen.raw.partition(b"\x1b[?1049l")[2])

@@ -70,7 +70,8 @@ while (($# > 1)); do
     esac
     shift
 done
-((${#_ralx_rest[@]})) && mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen "${_ralx_rest[@]}" -- "$_ralx_word")
+((${#_ralx_rest[@]})) &&
+    mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen "${_ralx_rest[@]}" -- "$_ralx_word")
 printf '\0'
 for found in "${COMPREPLY[@]}"; do
     [[ $_ralx_spec == *"-o filenames"* && -d $found ]] && found=${found%/}/
