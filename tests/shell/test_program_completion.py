@@ -56,7 +56,10 @@ def completes(screen, typed, wanted):
         ("echo a | ^git -C ~/x 'log' --o", ["^git", "-C", "/h/x", "log", "--o"]),
         ("let j = spawn { git a", ["git", "a"]),
         ("git $x \"a $y\" !{b c} '$(d)' > f e", ["git", "_", "_", "_", "_", "e"]),
-        *[(text, []) for text in ("gi", "git 'a", "git $a", "git > a", "git [a", "git a; b", "git ~/", "git # a")],
+        *[
+            (text, [])
+            for text in ("gi", "git 'a", "git $a", "git > a", "git [a", "git a; b", "git ~/", "git # a")
+        ],
     ],
 )
 def test_the_words_that_a_completer_gets(before, words):
@@ -116,9 +119,15 @@ def test_the_documented_line_completes_a_subcommands_flags(tmp_path, shell):
 
 @pytest.mark.parametrize(
     ("line", "wanted"),
-    [("ralx c", "plain,ci\nplain,check.ral\n"), ("ralx job canc", "plain,cancel\n"), ("ralx a.ral ", "file,\n")],
+    [
+        ("ralx c", "plain,ci\nplain,check.ral\n"),
+        ("ralx job canc", "plain,cancel\n"),
+        ("ralx a.ral ", "file,\n"),
+    ],
 )
 def test_subcommands_and_scripts_complete(tmp_path, line, wanted):
     (tmp_path / "check.ral").touch()
-    env = environment(tmp_path, _RALX_COMPLETE="bash_complete", COMP_WORDS=line, COMP_CWORD=str(line.count(" ")))
+    env = environment(
+        tmp_path, _RALX_COMPLETE="bash_complete", COMP_WORDS=line, COMP_CWORD=str(line.count(" "))
+    )
     assert subprocess.check_output([RALX], env=env, cwd=tmp_path, text=True) == wanted

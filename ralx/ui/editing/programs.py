@@ -59,7 +59,7 @@ done
 _ralx_spec=$(complete -p -- "$_ralx_name") ||
     { __load_completion "$_ralx_name"; _ralx_spec=$(complete -p -- "$_ralx_name"); } || exit
 _ralx_args=("$1" "$_ralx_word" "${COMP_WORDS[COMP_CWORD - 1]}") _ralx_rest=() COMPREPLY=()
-compopt() { [[ $* == *"-o filenames"* ]] && _ralx_spec+=" $*"; return 0; }
+compopt() { local IFS=" "; [[ $* == *"-o filenames"* ]] && _ralx_spec+=" $*"; return 0; }
 eval "set -- ${_ralx_spec#complete }"
 while (($# > 1)); do
     case $1 in
@@ -203,6 +203,8 @@ def _completions(output: bytes, stem: str, kept: str) -> Iterator[Completion]:
         word, _, note = line.partition("\t")
         if word and is_text(line) and (kept + word).startswith(stem):
             notes.setdefault(kept + word, note)
+    if stem + "ERR" in notes:  # This is how carapace reports a failure.
+        return
     folder = stem[: stem.rfind("/") + 1]
     for word in sorted(notes)[:_MOST]:
         if stem != folder or not word.startswith(folder + "."):
