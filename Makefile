@@ -111,6 +111,7 @@ bench-more: bench-install
 	$(BENCH)/python benchmarks/scaling.py
 	$(BENCH)/python benchmarks/soak.py
 	$(BENCH)/python benchmarks/shell.py
+	$(BENCH)/python benchmarks/lsp.py
 	$(BENCH)/python benchmarks/sandbox.py
 
 # A copy of ralx as it is now. setuptools would ship whatever an earlier build left in build/lib.

@@ -13,6 +13,7 @@ from ralx.checker.names import Names
 from ralx.checker.schemes import Scheme, Site, freeze, generalise, thaw
 from ralx.checker.signatures import Signature
 from ralx.checker.types import Type, find
+from ralx.syntax import tree
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.parser import early_close, parse
 from ralx.syntax.source import Source
@@ -35,8 +36,16 @@ def check(
     parsed = parse(source)
     complaints, names = Complaints(source), Names(library, session)
     inference = Inference(library, handled, complaints)
+    return solve(parsed, Elaboration(names, complaints), inference, is_profile)
+
+
+def solve(
+    parsed: tree.Program, elaboration: Elaboration, inference: Inference, is_profile: bool = False
+) -> core.CheckedProgram:
+    """Elaborate and type a tree. After a `StaticError`, the two passes keep what they have learnt."""
+    names, complaints, source = elaboration.names, inference.complaints, inference.complaints.source
     try:
-        body = Elaboration(names, complaints).program(parsed)
+        body = elaboration.program(parsed)
         undecided = [binder for binder in names.imports.values() if _import(inference, binder)]
         result = inference.sequence(body)
         if body.statements:

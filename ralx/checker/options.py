@@ -25,6 +25,8 @@ _GRANT: dict[str, str | dict[str, str]] = {
     "editor": "[<read, write, tui>]",
     "shell": "[<chdir, detach>]",
 }
+GRANT_OPTIONS = tuple(_GRANT)
+WITHIN_OPTIONS = ("dir", "env", "handlers", "handler")
 
 
 def _unknown(inference: Inference, owner: str, name: str, known: list[str], span: Span) -> None:
@@ -54,7 +56,7 @@ def within(inference: Inference, term: core.Within) -> Type:
             if name == "dir":
                 inference.expect_kind(t.SCALAR, found, value.span, "`dir` is a directory's path")
             elif name != "env":
-                _unknown(inference, "`within`", name, ["dir", "env", "handlers", "handler"], value.span)
+                _unknown(inference, "`within`", name, list(WITHIN_OPTIONS), value.span)
             else:
                 inference.expect_kind(t.LABELLED, found, value.span, "`env` gives each variable a value")
         term.options[position] = (name, value)

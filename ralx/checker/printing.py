@@ -40,11 +40,11 @@ _MAX_DEPTH = 24
 
 
 def show_scheme(scheme: Scheme) -> str:
-    return _quantified(thaw(scheme.shapes, scheme.root)[scheme.root])
+    return show_type(thaw(scheme.shapes, scheme.root)[scheme.root])
 
 
 def show_signature(signature: Signature) -> str:
-    return _quantified(read_computation(signature.type))
+    return show_type(read_computation(signature.type))
 
 
 def describe_kind(kind: int) -> str:
@@ -67,7 +67,7 @@ def nearest(word: str, candidates: list[str]) -> list[str]:
     return get_close_matches(word, candidates, cutoff=0.65)
 
 
-def _quantified(root: Type) -> str:
+def show_type(root: Type) -> str:
     printer = Printer(budget=2000)
     body = printer.show(root)
     binders = []

@@ -10,6 +10,7 @@ SUBCOMMANDS = {
     "doctor": ("ralx.cli.doctor", "Check that ralx works on this machine, and what its sandbox can enforce."),
     "job": ("ralx.cli.job", "Run jobs that outlive the terminal, and hear of each once, in any shell."),
     "log": ("ralx.cli.log", "Replay a session's event log, or draw its workers' timeline."),
+    "lsp": ("ralx.cli.lsp", "Serve an editor with diagnostics, types and completion, over LSP."),
     "mcp": ("ralx.cli.mcp", "Serve a session to the agent that you already use, over MCP."),
 }
 """Each subcommand's module and summary. The module has a click command of that name, and loads on use."""

@@ -40,15 +40,20 @@ class Findings(NamedTuple):
 
 
 def check_script(session: HostSession, source: Source) -> Findings:
-    check = _Check(session)
     try:
         program = session.compile(source)
     except StaticError as refusal:
         return Findings(list(refusal.diagnostics), [])
-    check.findings.warnings.extend(program.warnings)
+    errors, warnings = check_modules(session, source, program.body)
+    return Findings(errors, [*program.warnings, *warnings])
+
+
+def check_modules(session: HostSession, source: Source, body: core.Sequence) -> Findings:
+    """What is wrong with the modules of a script that has passed its own check."""
+    check = _Check(session)
     file = os.path.realpath(source.name) if source.is_file else ""
-    check.programs[file] = program
-    check.follow(program, session.bindings, session.shell._replace(loading=(file,)))
+    check.programs[file] = body
+    check.follow(source, body, session.bindings, session.shell._replace(loading=(file,)))
     return check.findings
 
 
@@ -59,20 +64,20 @@ class _Computed(Exception):
 class _Check:
     def __init__(self, session: HostSession) -> None:
         self.findings = Findings([], [])
-        self.programs: dict[str, CompiledProgram | None] = {}
+        self.programs: dict[str, core.Sequence | None] = {}
         """Each file that has been checked, with None for one that has errors."""
         self._session = session
         self._handled: dict[str, Value] = {}
         self._depth = 0
 
-    def follow(self, program: CompiledProgram, outer: Bindings, shell: ShellState) -> None:
+    def follow(self, source: Source, body: core.Sequence, outer: Bindings, shell: ShellState) -> None:
         """Check what a program loads. `shell.loading` has the files that are surely loading, then its own."""
-        outline = Outline(program.body)
+        outline = Outline(body)
         self._handled.update(dict.fromkeys(handled(outline)))
         # A file is followed once, and a cycle shows only along loads that are certain.
         for load in sorted(loads(outline), key=lambda load: (load.may_be_harmless, not load.is_certain)):
             known, programs = len(self.findings.errors), dict(self.programs)
-            place = program.source.locate(load.path.span)
+            place = source.locate(load.path.span)
             try:
                 path = _constant(load.path, shell)
             except (_Computed, Failure):
@@ -82,7 +87,7 @@ class _Check:
                     port, sink = self._session.port(lambda _: None), PrefixSink(0)
                     cx = Context(shell, port, scope, None, sink, sink)
                     _enter(cx, load, path)
-                    self._load(cx, load, path, _visible(program, load, outer))
+                    self._load(cx, load, path, _visible(body, load, outer))
             except _Computed:
                 message = f"{path} was not checked: a computed directory or grant decides what `use` reads"
                 self.findings.warnings.append(Diagnostic("P0034", message, place, "check that file by name"))
@@ -112,10 +117,10 @@ class _Check:
             except StaticError as refusal:
                 self.findings.errors.extend(refusal.diagnostics)
                 return
-            self.programs[file] = program
+            self.programs[file] = program.body
             self.findings.warnings.extend(modules.warnings_of(program))
             self._depth += 1
-            self.follow(program, bindings, cx.shell()._replace(loading=(*loading, file)))
+            self.follow(source, program.body, bindings, cx.shell()._replace(loading=(*loading, file)))
             self._depth -= 1
         if module := self.programs[file]:
             _check_exports(load.use.site, module, cx.scope)
@@ -168,22 +173,22 @@ def _constant(term: core.Term | None, shell: ShellState) -> Value:
     raise _Computed
 
 
-def _top_level(program: CompiledProgram) -> Iterator[tuple[core.Term, core.Binder]]:
-    for statement in program.body.statements:
+def _top_level(body: core.Sequence) -> Iterator[tuple[core.Term, core.Binder]]:
+    for statement in body.statements:
         yield from ((statement, binder) for binder in bound_by(statement))
 
 
-def _visible(program: CompiledProgram, load: Load, outer: Bindings) -> Bindings:
+def _visible(body: core.Sequence, load: Load, outer: Bindings) -> Bindings:
     """A module can read what its loader has bound so far. A block may load it after later bindings too."""
     bindings = Bindings(outer)
-    for statement, binder in _top_level(program):
+    for statement, binder in _top_level(body):
         is_earlier = statement.span.end <= load.use.span.start
         if is_earlier or not (load.is_certain or binder.name in bindings.schemes):
             bindings.define(binder.name, binder.scheme, None)
     return bindings
 
 
-def _check_exports(site: Site, module: CompiledProgram, scope: Cancellation) -> None:
+def _check_exports(site: Site, module: core.Sequence, scope: Cancellation) -> None:
     """As `use` does, but data is judged by its value, so only names and the types of blocks are known."""
     schemes = {binder.name: binder.scheme for _, binder in _top_level(module) if binder.name[0] != "_"}
     data = {name for name, scheme in schemes.items() if scheme.shapes[scheme.root].head != t.BLOCK}

@@ -1,6 +1,6 @@
 """The parser's place among the tokens, the limits on depth, and how it refuses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NoReturn
 
 from ralx.syntax import habits
@@ -20,11 +20,14 @@ class Cursor:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._tokens = _significant(source.text)
-        self.last = Token("newline", 0, 0)
+        self.nesting = 0
+        self.read_from(0)
+
+    def read_from(self, start: int, inside: Iterable[Token] = ()) -> None:
+        self._tokens = _significant(tokenize(self.source.text, start, inside))
+        self.last = Token("newline", start, start)
         self.token = next(self._tokens)
         self.following = next(self._tokens, self.token)
-        self.nesting = 0
 
     def take(self) -> Token:
         self.last = token = self.token
@@ -165,10 +168,10 @@ class Cursor:
         raise StaticError([Diagnostic(code, message, location, hint, others, unfinished)])
 
 
-def _significant(text: str) -> Iterator[Token]:
+def _significant(tokens: Iterator[Token]) -> Iterator[Token]:
     """No comments, and one `newline` for each run of them, so that one token of lookahead crosses it."""
     previous = "newline"
-    for token in tokenize(text):
+    for token in tokens:
         kind = token.kind
         if kind != "comment" and not kind == previous == "newline":
             previous = kind

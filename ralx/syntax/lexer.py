@@ -5,7 +5,7 @@ so that half-typed input can be highlighted. Tokens come in order, and only blan
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ralx.syntax.source import Span
@@ -52,9 +52,12 @@ _SPECIAL_PARAMETERS = {
 }
 
 
-def tokenize(text: str) -> Iterator[Token]:
-    """The tokens of a `Source`'s text, ending with `end`."""
-    return _Lexer(text).tokens()
+def tokenize(text: str, start: int = 0, inside: Iterable[Token] = ()) -> Iterator[Token]:
+    """The tokens of a `Source`'s text, ending with `end`. `inside` has the delimiters open at `start`."""
+    lexer = _Lexer(text)
+    for opener in inside:
+        lexer.push(opener.kind, opener.start, opener.end)
+    return lexer.tokens(start)
 
 
 class _Lexer:
@@ -65,9 +68,9 @@ class _Lexer:
         self.mode: Mode | None = "commands"
         """None inside a double-quoted string."""
 
-    def tokens(self) -> Iterator[Token]:
+    def tokens(self, start: int) -> Iterator[Token]:
         text, size = self.text, len(self.text)
-        token = Token("newline", 0, 0)
+        token = Token("newline", start, start)
         while (at := token.end) < size:
             if self.mode is None:
                 token = self.in_string(at, token.kind)

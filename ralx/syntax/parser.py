@@ -45,23 +45,30 @@ def early_close(source: Source, error: Diagnostic | None = None) -> Diagnostic |
 
 
 def _program(source: Source) -> tree.Program:
-    return tree.Program(Span(0, len(source.text)), _Parser(source).statements("end"))
+    return tree.Program(Span(0, len(source.text)), Parser(source).statements("end"))
 
 
-class _Parser(ValueParser):
+class Parser(ValueParser):
     def statements(self, closer: str) -> list[tree.Term]:
         body: list[tree.Term] = []
         while (kind := self.token.kind) != closer:
             if kind in ("newline", ";"):
                 self.take()
                 continue
-            if self.at_word("do") and body:
-                self._check_not_bash_loop(body[-1])
-            body.append(self._binding() if self.at_word("let") else self._chain_of_stages())
-            if self.token.kind not in ("newline", ";", closer):
-                hint = "separate statements with a newline or `;`" if self.token.kind in ATOM_STARTS else None
-                self.expected("the end of the statement", hint)
+            body.append(self.statement(body, closer))
         return body
+
+    def statement(self, earlier: list[tree.Term], closer: str) -> tree.Term:
+        if self.at_word("do") and earlier:
+            self._check_not_bash_loop(earlier[-1])
+        statement = self._binding() if self.at_word("let") else self._chain_of_stages()
+        self.end_statement(closer)
+        return statement
+
+    def end_statement(self, closer: str) -> None:
+        if self.token.kind not in ("newline", ";", closer):
+            hint = "separate statements with a newline or `;`" if self.token.kind in ATOM_STARTS else None
+            self.expected("the end of the statement", hint)
 
     def _check_not_bash_loop(self, previous: tree.Term) -> None:
         """`for x in …; do` is well formed as two commands, but is never meant as that."""

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -17,21 +16,12 @@ from ralx.runtime.values import BLOCKS, MAPS, List, Value, describe
 from ralx.syntax import quoting
 from ralx.syntax.lexer import Token
 from ralx.syntax.words import KEYWORDS, is_home, word_value
-from ralx.ui.editing.roles import Placed, placed
+from ralx.ui.editing.offers import PROBE, Offer, index_path, key_offer, matching, option_offers, up_to_cursor
+from ralx.ui.editing.roles import Placed
 from ralx.ui.layout import visible
 from ralx_workers import Refused
 
-_PROBE = "x"
-"""Put at the cursor before lexing, so that even an empty word has a token that says where it stands."""
-
 _MOST = 2000
-
-
-class _Offer(NamedTuple):
-    name: str
-    """What is matched and listed."""
-    written: str
-    note: str = ""
 
 
 class RalCompleter(Completer):
@@ -50,42 +40,43 @@ class RalCompleter(Completer):
                 offer.written, start - document.cursor_position, visible(offer.name), visible(offer.note)
             )
 
-    def _offers(self, before: str, after: str) -> tuple[int, list[_Offer]]:
+    def _offers(self, before: str, after: str) -> tuple[int, list[Offer]]:
         """Where the text to be replaced starts, and what may replace it."""
         if named := re.fullmatch(r"\s*/(tab|cancel|log|restart)[ \t]+(.*)", before):
-            return named.start(2), _matching(named[2], self._workers(named[1] != "cancel"), private="")
-        text = before + _PROBE
-        items = [item for item in placed(text) if item.token.start < len(text)]
+            return named.start(2), matching(named[2], self._workers(named[1] != "cancel"), private="")
+        text, items = before + PROBE, up_to_cursor(before)
         tokens = [item.token for item in items]
         last = tokens[-1]
         if last.kind == "variable":
-            return last.start, _matching(last.value[:-1], self._variables("$", ""))
+            return last.start, matching(last.value[:-1], self._variables("$", ""))
         if last.kind == "error" and text.startswith("$(", last.start):
-            return last.start, _matching(before[last.start + 2 :], self._variables("$(", ")", after))
+            return last.start, matching(before[last.start + 2 :], self._variables("$(", ")", after))
         if (typed := _typed(text, items)) is None:
             return 0, []
         first, stem = typed
         token, role, inside = items[first]
         if (indexed := self._indexed(tokens[:first])) is not None:
-            return token.start, _matching(stem, _keys(indexed, after))
+            return token.start, matching(stem, _keys(indexed, after))
+        if options := option_offers(items[:first]):
+            return token.start, matching(stem, options)
         if role == "pattern" or inside == "$[":
             return 0, []
         is_bare = token.kind == "word"
         if role == "command" and is_bare and "/" not in stem and not stem.startswith((".", "~")):
             external = first > 0 and tokens[first - 1].kind == "^"
-            return token.start, _matching(stem, self._commands(external)) or self._paths(stem, True, True)
+            return token.start, matching(stem, self._commands(external)) or self._paths(stem, True, True)
         if (
             first == 0
             and (slashed := [name for name in self._slash_commands if name.startswith(stem)])
             and stem
         ):
-            return token.start, [_Offer(name, name, self._slash_commands[name]) for name in sorted(slashed)]
+            return token.start, [Offer(name, name, self._slash_commands[name]) for name in sorted(slashed)]
         head = tokens[first - 1].value if first and items[first - 1].role == "command" else ""
         if head == "explain":
-            return token.start, _matching(stem, [*self._commands(False)])
+            return token.start, matching(stem, [*self._commands(False)])
         if head == "unalias":
-            return token.start, _matching(
-                stem, [_Offer(name, quoting.argument(name)) for name in self._aliases()]
+            return token.start, matching(
+                stem, [Offer(name, quoting.argument(name)) for name in self._aliases()]
             )
         expands = is_bare or any(part.kind == "~" for part in tokens[first:])
         offers = self._paths(stem, expands, is_bare and role == "command", only_folders=head == "cd")
@@ -94,12 +85,12 @@ class RalCompleter(Completer):
             offers = [offer._replace(written=_left_open(offer.written, mark)) for offer in offers]
         return token.start, offers
 
-    def _variables(self, opener: str, closer: str, after: str = "") -> Iterator[_Offer]:
+    def _variables(self, opener: str, closer: str, after: str = "") -> Iterator[Offer]:
         closer = "" if after.startswith(closer) else closer
         for name, value in self._session.bindings.values.items():
-            yield _Offer(name, opener + name + closer, describe(value))
+            yield Offer(name, opener + name + closer, describe(value))
 
-    def _workers(self, with_finished: bool) -> Iterator[_Offer]:
+    def _workers(self, with_finished: bool) -> Iterator[Offer]:
         """Each label once, since it means its newest worker. A label that cannot be typed gives the id."""
         try:
             workers = [*self._session.running(), *(self._session.finished() if with_finished else [])]
@@ -107,12 +98,12 @@ class RalCompleter(Completer):
             return
         for label, id in {worker.label: worker.id for worker in sorted(workers, key=lambda w: w.id)}.items():
             is_plain = label.isprintable() and label == label.strip("'\"$ ") and not label.isdigit()
-            yield _Offer(label, label if is_plain else str(id), str(id))
+            yield Offer(label, label if is_plain else str(id), str(id))
 
     def _aliases(self) -> list[str]:
         return [name for frame in self._session.shell.handlers for name in frame.named]
 
-    def _commands(self, only_external: bool) -> Iterator[_Offer]:
+    def _commands(self, only_external: bool) -> Iterator[Offer]:
         """Where a name has several meanings, the note is that of the one which would run."""
         shell = self._session.shell
         notes: dict[str, str] = {}
@@ -127,24 +118,18 @@ class RalCompleter(Completer):
                     notes[name] = "a block"
             notes |= dict.fromkeys(KEYWORDS, "keyword")
         return (
-            _Offer(name, name, note)
+            Offer(name, name, note)
             for name, note in notes.items()
             if quoting.argument(name) == name or name in ("true", "false")
         )
 
     def _indexed(self, tokens: list[Token]) -> Value:
         """What these tokens end by opening an index on, as `$r[a][0][` does; None if they don't."""
-        if len(tokens) < 2 or tokens[-1].kind != "[" or tokens[-2].end != tokens[-1].start:
-            return None
-        at, keys = len(tokens) - 2, []
-        while at >= 3 and tokens[at].kind == "]" and tokens[at - 2].kind == "[":
-            keys.append(tokens[at - 1])
-            at -= 3
-        if tokens[at].kind not in ("variable", "enclosed"):
+        if not (path := index_path(tokens)):
             return None
         values = self._session.bindings.values
-        value: Value = values.get(tokens[at].value)
-        for token in reversed(keys):
+        value: Value = values.get(path[0].value)
+        for token in path[1:]:
             key: Value = token.value
             if token.kind != "string":
                 key = word_value(key) if token.kind == "word" else values.get(key)
@@ -155,28 +140,28 @@ class RalCompleter(Completer):
                 value = value[key] if is_held else None
         return {} if value is None else value
 
-    def _paths(self, stem: str, expands: bool, to_run: bool, *, only_folders: bool = False) -> list[_Offer]:
+    def _paths(self, stem: str, expands: bool, to_run: bool, *, only_folders: bool = False) -> list[Offer]:
         """`expands` says that a leading `~` is the home directory."""
         shell = self._session.shell
         in_home = expands and is_home(stem)
         if in_home and stem == "~":
-            return [_Offer("~/", "~/")]
+            return [Offer("~/", "~/")]
         folder, slash, name = stem.rpartition("/")
         folder += slash
         place = (lookup(shell.env, "HOME") or "~") + folder[1:] if in_home else folder
         if to_run and not folder:
             folder = "./"
-        found = [_Offer("../", "../")] if name == ".." else []
+        found = [Offer("../", "../")] if name == ".." else []
         for entry in _entries(os.path.join(shell.cwd, place)):
             if entry.name.startswith(".") and not name.startswith("."):
                 continue
             if _is_folder(entry):
-                found.append(_Offer(entry.name + "/", entry.name + "/"))
+                found.append(Offer(entry.name + "/", entry.name + "/"))
             elif not only_folders and (not to_run or os.access(entry.path, os.X_OK)):
-                found.append(_Offer(entry.name, entry.name))
+                found.append(Offer(entry.name, entry.name))
         return [
             offer._replace(written=_path_word(folder + offer.name, in_home))
-            for offer in _matching(name, found, private="")[:_MOST]
+            for offer in matching(name, found, private="")[:_MOST]
         ]
 
 
@@ -212,38 +197,10 @@ def _typed(text: str, items: list[Placed]) -> tuple[int, str] | None:
     return (at, stem[:-1]) if token.kind == "quote" else None
 
 
-def _keys(value: Value, after: str) -> Iterator[_Offer]:
-    closer = "" if after.startswith("]") else "]"
+def _keys(value: Value, after: str) -> Iterator[Offer]:
     if isinstance(value, MAPS):
         for key, item in value.items():
-            yield _Offer(key, quoting.label(key) + closer, describe(item))
-
-
-def _matching(stem: str, offers: Iterable[_Offer], private: str = "_") -> list[_Offer]:
-    """Names that start with `private` are offered only to someone who has typed that much."""
-    known = sorted(
-        offer
-        for offer in offers
-        if not (private and offer.name.startswith(private)) or stem.startswith(private)
-    )
-    folded = stem.casefold()
-    return (
-        [offer for offer in known if offer.name.startswith(stem)]
-        or [offer for offer in known if offer.name.casefold().startswith(folded)]
-        or sorted(
-            (offer for offer in known if _has_in_order(offer.name.casefold(), folded)),
-            key=lambda offer: (
-                folded not in offer.name.casefold(),
-                offer.name[0].casefold() != folded[0],
-                len(offer.name),
-            ),
-        )
-    )
-
-
-def _has_in_order(name: str, letters: str) -> bool:
-    rest = iter(name)
-    return all(letter in rest for letter in letters)
+            yield key_offer(key, describe(item), after)
 
 
 def _path_word(path: str, in_home: bool) -> str:
