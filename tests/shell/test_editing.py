@@ -138,6 +138,7 @@ def completed(session, typed):
         ("$r[rows][0][c", ["$r[rows][0][cell]"]),
         ("$r[rows][7][", []),
         ("$unbound[", []),
+        ("spawn [timeout: 1, ret", ["spawn [timeout: 1, retries: "]),
         ("cat s", ["cat setup.sh", "cat src/"]),
         ("cd s", ["cd src/"]),
         ("echo > se", ["echo > setup.sh"]),
