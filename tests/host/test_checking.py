@@ -51,7 +51,8 @@ def found(text, *, is_file=True):
 
 
 class _NoDisplay:
-    pass
+    def warn(self, message):
+        raise AssertionError(message)
 
 
 @pytest.mark.parametrize(
