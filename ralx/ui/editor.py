@@ -222,6 +222,18 @@ class Editor:
             else:
                 complete(event.current_buffer)
 
+        def is_asking() -> bool:
+            return isinstance(completer := self._prompt.completer, ProgramCompleter) and completer.is_asking()
+
+        @keys.add("<any>", filter=is_editing & Condition(is_asking), eager=True)
+        def _type_ahead(event: KeyPressEvent) -> None:
+            """Finish the Tab that came before this key, and then handle the key as usual."""
+            completer = self._prompt.completer
+            assert isinstance(completer, ProgramCompleter)
+            if event.key_sequence[0].key != Keys.Tab:
+                completer.stop_waiting(event.current_buffer)
+                event.key_processor.feed_multiple(event.key_sequence, first=True)
+
         @keys.add("c-t", filter=is_editing)
         def _next_tab(_: KeyPressEvent) -> None:
             tabs.open_next()

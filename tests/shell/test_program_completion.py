@@ -93,6 +93,15 @@ def test_under_capabilities_no_completer_runs(tmp_path):
         completes(screen, "tool chec", "tool checked")
 
 
+def test_a_key_before_the_answer_still_lets_tab_complete_a_file(tmp_path):
+    (tmp_path / "slowly").touch()
+    with Screen(tmp_path, env=with_bash(tmp_path)) as screen:
+        screen.send("tool slow\t swy\t end")
+        screen.wait("tool slowly swy end")
+        screen.send(" slow\t\r")
+        screen.wait("tool slowly swy end slowly")
+
+
 def test_fish_completes_a_program_with_descriptions(tmp_path):
     text = "complete -c tool -f -a 'start stop' -d 'A verb'; complete -c tool -l verbose"
     env = machine(tmp_path, ".config/fish/completions/tool.fish", text, installed("fish"))

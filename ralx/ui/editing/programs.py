@@ -97,13 +97,29 @@ class ProgramCompleter(Completer):
 
     def start(self, buffer: Buffer) -> None:
         """Complete the word at the cursor, now or when the answer comes. An edit withdraws the question."""
-        if self._asking is not None and not self._asking.done() and not self._asking.cancelling():
+        if self.is_asking():
             return
         self._answer = None
         if words := self._words(buffer.document.text_before_cursor):
             self._asking = get_app().create_background_task(self._ask(buffer, buffer.document, words))
         else:
             complete(buffer)
+
+    def is_asking(self) -> bool:
+        return self._asking is not None and not self._asking.done() and not self._asking.cancelling()
+
+    def stop_waiting(self, buffer: Buffer) -> None:
+        """Withdraw the question, and take the one file whose name starts with the word, if there is one.
+
+        The next key may be Enter, so a fuzzy match, which nobody has seen, is not taken.
+        """
+        assert self._asking is not None
+        self._asking.cancel()
+        found = list(self._fallback.get_completions(buffer.document, CompleteEvent()))
+        if len(found) == 1 and found[0].start_position:
+            typed = buffer.document.text_before_cursor[found[0].start_position :]
+            if found[0].text.lstrip("'\"").startswith(typed):
+                buffer.apply_completion(found[0])
 
     def _words(self, before: str) -> list[str]:
         """The command at the cursor, if it is a program that may be asked about."""
