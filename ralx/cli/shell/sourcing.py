@@ -22,6 +22,7 @@ _DRIVER = r"""
 _ralx_words=$_RALX_WORDS
 unset _RALX_WORDS _RALX_DRIVER
 exec 9>&1 1>&2
+shopt -u checkwinsize # Or `set -a` would export COLUMNS and LINES, which outlast a resize.
 _ralx_report() {
     local IFS=$'\n' _ralx_name
     for _ralx_name in $(builtin compgen -e); do
