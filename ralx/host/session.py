@@ -29,6 +29,7 @@ from ralx_workers import (
     BoundaryPort,
     Cancellation,
     Cause,
+    Data,
     Delivery,
     ExecutorFault,
     HandOver,
@@ -251,6 +252,11 @@ class HostSession:
 
     def finished(self) -> list[WorkerInfo]:
         return self._boundary.finished()
+
+    def mask_log(self, mask: Callable[[Data], Data]) -> None:
+        """Pass the fields of the event log's later records through `mask`."""
+        if self._log is not None:
+            self._log.mask = mask
 
     def read_log(self, worker: int) -> bytes:
         return self._boundary.read_log(worker)

@@ -60,12 +60,25 @@ def test_the_prompt_ctrl_c_and_what_is_recorded(tmp_path):
         gate.close()
         screen.enter("export API_TOKEN='hunter2' VIRTUAL_ENV=/a/proj")
         screen.wait("(proj) ~ fix/a ❯")
+        screen.run("sh -c id !{env}[API_TOKEN]")
+        screen.run("unset API_TOKEN")
+        screen.run("let j = spawn { sh -c id key=hunter2 }; let r = await $j")
         screen.enter("DB_PASSWORD=hunter2 psql")
         screen.wait("[2] ❯")
         screen.send("\x04")
         assert screen.wait_for_exit() == 0
     records = [path.read_text() for path in (*tmp_path.rglob("history"), *tmp_path.rglob("*.jsonl"))]
     assert len(records) == 2 and all("/source hangs" in text and "hunter2" not in text for text in records)
+    assert '"id","***"]' in records[1] and '"id","key=***"]' in records[1]
+
+
+def test_a_sourced_file_does_not_fix_the_size_of_the_window(tmp_path):
+    (tmp_path / ".env").write_text("sh -c :\nA=1\n")
+    with Screen(tmp_path) as screen:
+        screen.run("unset COLUMNS LINES")
+        screen.run("source .env")
+        screen.enter("sh -c 'echo got $A ${COLUMNS-no} ${LINES-no}'")
+        screen.wait("got 1 no no")
 
 
 def test_the_branch_of_a_linked_tree_with_a_detached_head(tmp_path):

@@ -128,7 +128,7 @@ class _Shell:
             bell=self.settings.bell,
             vi_mode=self.settings.edit_mode == "vi",
             lexer=RalLexer(),
-            history=open_history(self.console.warn, is_secret=variables.holds_secret),
+            history=open_history(self.console.warn, is_secret=self._variables.is_secret),
             completer=ProgramCompleter(self.session, RalCompleter(self.session, self._commands.summaries)),
             auto_suggest=AutoSuggestFromHistory(),
         )

@@ -23,6 +23,8 @@ SUMMARIES = {
     "/unsource": "undo the last /source",
     "/back": "return to the last directory",
 }
+_SHORTEST_SECRET = 6
+"""A shorter value, as in USE_TOKEN=true, is too common to keep out of the history and the log."""
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _HABITS = {"export": "/export", "unset": "/unset", "source": "/source", ".": "/source"}
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\([^()]*\)|`[^`]*`|(?<!\S)#[^\n]*""", re.DOTALL)
@@ -58,6 +60,14 @@ class Variables:
     console: Console
     session: HostSession
     _sourced: list[_Sourced] = field(default_factory=list)
+    _secrets: set[str] = field(default_factory=set)
+    """Every secret value that the environment has held. A worker may still have one that is unset."""
+
+    def __post_init__(self) -> None:
+        self._learn_secrets()
+
+    def is_secret(self, entry: str) -> bool:
+        return holds_secret(entry) or any(secret in entry for secret in self._secrets)
 
     def command_in(self, entry: str) -> tuple[str, str] | None:
         """One of `SUMMARIES` and its argument. A binding or an alias wins over bash's spelling."""
@@ -149,9 +159,22 @@ class Variables:
 
     def _apply(self, changes: Mapping[str, str | None]) -> int:
         self.session.shell, refusal = with_variables(self.session.shell, changes)
+        self._learn_secrets()
         if refusal:
             self.console.warn(refusal)
         return int(bool(refusal))
+
+    def _learn_secrets(self) -> None:
+        found = {
+            value
+            for name, value in self.session.shell.env.items()
+            if len(value.strip()) >= _SHORTEST_SECRET and looks_secret(name, value)
+        }
+        if found - self._secrets:
+            from ralx.ci.masking import Mask
+
+            self._secrets |= found
+            self.session.mask_log(Mask(["secret"], *({"secret": value} for value in self._secrets)))
 
     def _undo(self, sourced: _Sourced) -> None:
         """What was changed since stays, but a list such as PATH loses the entries that the file added."""

@@ -27,6 +27,8 @@ class EventLog:
     def __init__(self, path: str | os.PathLike[str], warn: Callable[[str], None]) -> None:
         self._path = os.fspath(path)
         self._warn = warn
+        self.mask: Callable[[Data], Data] | None = None
+        """Takes secrets out of each field."""
         self._has_warned = False
         self._lock = Lock()
         self._serials = count(1)
@@ -45,6 +47,8 @@ class EventLog:
             self.write(kind, **fields)
 
     def write(self, kind: str, **fields: Data) -> None:
+        if mask := self.mask:
+            fields = {name: mask(value) for name, value in fields.items()}
         if hints := hints_for(fields.get("value")):
             fields["shapes"] = hints
         body = "".join(
