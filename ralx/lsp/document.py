@@ -19,7 +19,8 @@ class Document:
 
     def __init__(self, uri: str, text: str, encoding: str) -> None:
         self.uri, self.encoding = uri, encoding
-        self.path = to_fs_path(uri) or ""
+        path = to_fs_path(uri) or ""
+        self.path = "" if "\0" in path else path
         """Empty for a buffer that has no file yet."""
         self.source = Source(text, self.path or uri, is_file=True)
         self._starts = [0, *(found.end() for found in re.finditer("\n", self.source.text))]
@@ -28,6 +29,14 @@ class Document:
     @cached_property
     def survey(self) -> Survey:
         return survey(self.source, SIGNATURES)
+
+    def changed(self, change: lsp.TextDocumentContentChangeEvent) -> "Document":
+        text = change.text
+        if isinstance(change, lsp.TextDocumentContentChangePartial):
+            start, end, old = change.range.start, change.range.end, self.source.text
+            mark = "\ufeff" if self._mark and start != lsp.Position(0, 0) else ""
+            text = mark + old[: self.offset(start)] + text + old[self.offset(end) :]
+        return Document(self.uri, text, self.encoding)
 
     def units(self, text: str) -> int:
         codec, size = _UNITS[self.encoding]

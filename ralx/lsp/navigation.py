@@ -101,7 +101,7 @@ def _named_at(document: Document, at: int) -> tuple[Span, str, core.Term] | None
 
 
 def hover(workspace: Workspace, document: Document, at: int) -> lsp.Hover | None:
-    named = _named_at(document, at) or _echo_at(document, at)
+    named = _named_at(document, at) or _token_at(document, at)
     if named is None:
         return None
     span, name, term = named
@@ -115,17 +115,22 @@ def hover(workspace: Workspace, document: Document, at: int) -> lsp.Hover | None
     return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, text), document.range(span))
 
 
-def _echo_at(document: Document, at: int) -> tuple[Span, str, core.Term] | None:
-    """`echo` is the runtime's, so the checker resolves no name for it."""
+def _token_at(document: Document, at: int) -> tuple[Span, str, core.Term] | None:
+    """A name that the checker did not resolve: `echo`, or one in a statement that does not parse."""
     for token, role, _ in placed(document.source.text):
-        if token.start <= at <= token.end and (token.kind, token.value, role) == ("word", "echo", "command"):
-            span = Span(token.start, token.end)
-            return span, "echo", core.Builtin(span, "echo")
+        is_head = token.kind == "word" and role in ("command", "keyword")
+        is_head = is_head and not document.source.text.endswith("^", 0, token.start)
+        if token.start <= at <= token.end and (is_head or token.kind in ("variable", "enclosed")):
+            span, name = Span(token.start, token.end), token.value
+            if binding := document.survey.visible_at(at).get(name):
+                return span, name, core.Var(span, binding.binder)
+            if name in topics():
+                return span, name, core.Builtin(span, name)
     return None
 
 
 def definition(workspace: Workspace, document: Document, at: int) -> lsp.Location | None:
-    if (named := _named_at(document, at)) is None:
+    if (named := _named_at(document, at) or _token_at(document, at)) is None:
         return None
     term = named[2]
     if isinstance(term, core.Const):

@@ -1,6 +1,7 @@
 """The protocol's methods, each handed to the module that answers it."""
 
 import asyncio
+import logging
 
 from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
@@ -17,8 +18,20 @@ _PAUSE = 0.01
 """Seconds between a change and its check, so that changes which have queued up are checked once."""
 
 
+class _OneLine(logging.Formatter):
+    """pygls logs a traceback for each message that it refuses."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        cause = f": {record.exc_info[1]!r}" if record.exc_info else ""
+        return "ralx lsp: " + record.getMessage().partition("\n")[0] + cause
+
+
 def serve(session: HostSession) -> int:
     """Serve on standard input and output. The status is 0 only if the editor asked for a shutdown."""
+    log = logging.StreamHandler()
+    log.setFormatter(_OneLine())
+    logging.basicConfig(handlers=[log])
+    # Under incremental sync pygls moves the ranges of a change to fit its own idea of a line.
     server = LanguageServer("ralx", __version__, lsp.TextDocumentSyncKind.Full)
     workspace, status = Workspace(session), 1
     due: dict[str, asyncio.TimerHandle] = {}
@@ -43,14 +56,17 @@ def serve(session: HostSession) -> int:
         return (document, document.offset(params.position)) if document else None
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
-    def opened(params: lsp.DidOpenTextDocumentParams | lsp.DidChangeTextDocumentParams) -> None:
+    def opened(params: lsp.DidOpenTextDocumentParams) -> None:
         uri, encoding = params.text_document.uri, server.workspace.position_encoding or "utf-16"
-        workspace.open[uri] = Document(uri, server.workspace.get_text_document(uri).source, encoding)
+        workspace.open[uri] = Document(uri, params.text_document.text, encoding)
         check_soon(uri)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: lsp.DidChangeTextDocumentParams) -> None:
-        opened(params)
+        if (uri := params.text_document.uri) in workspace.open:
+            for change in params.content_changes:
+                workspace.open[uri] = workspace.open[uri].changed(change)
+            check_soon(uri)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: lsp.DidSaveTextDocumentParams) -> None:

@@ -89,7 +89,8 @@ class _RecoveringParser(Parser):
         return tree.Force(span, Hole(span))
 
     def leave(self, closer: str, hint: str | None = None) -> None:
-        """A block that is never closed ends with the text."""
+        """A block that is never closed ends with the text, and so do the brackets around it."""
+        is_cut_off = self._is_at_end()
         try:
             super().leave(closer, hint)
         except StaticError as refusal:
@@ -99,6 +100,8 @@ class _RecoveringParser(Parser):
             self.nesting -= 1
             del self._open[-1:]
             self.read_from(len(self.source.text), self._open)
+        if is_cut_off and self._open and self._open[-1].kind == "[":
+            self.token = Token("]", len(self.source.text), len(self.source.text))
 
 
 def _end_of_statement(text: str, start: int, is_in_block: bool) -> int:

@@ -214,3 +214,42 @@ def test_without_the_extra_one_line_says_how_to_get_it():
     done = subprocess.run([sys.executable, "-c", code, "lsp"], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "pip install '.[lsp]'" in done.stderr
+
+
+def test_ranges_are_changed_in_order_as_the_editor_counts(editor):
+    editor.write("\ufefflet a = '😀\u2028'; echo $a\r\necho b\r\n")
+    edits = [((0, 22), (0, 23), "zz"), ((1, 5), (1, 99), "é\r\necho "), ((9, 0), (9, 0), "echo $no")]
+    changes = [
+        lsp.TextDocumentContentChangePartial(lsp.Range(lsp.Position(*start), lsp.Position(*end)), text)
+        for start, end, text in edits
+    ]
+    file = lsp.VersionedTextDocumentIdentifier(editor.version, editor.file.uri)
+    editor.client.text_document_did_change(lsp.DidChangeTextDocumentParams(file, changes))
+    assert [str(each.range) for each in editor.diagnostics()] == ["0:21-0:24", "3:5-3:8"]
+
+
+def test_names_are_known_in_a_statement_that_does_not_parse(editor):
+    assert "n: Integer" in editor.at("hover", "let n = 1\nif $[$n‸ > ").contents.value
+    assert "map f items" in editor.at("hover", "ma‸p [1,").contents.value
+    assert str(editor.at("definition", 'let n = 1\necho $n‸ "abc').range) == "0:4-0:5"
+    assert editor.at("hover", "^ma‸p a") is None
+
+
+@pytest.mark.parametrize("opening", ["let z = [a: ", "case `a 1 [\n  `a: "])
+def test_a_parameter_is_completed_inside_unclosed_brackets(editor, opening):
+    assert [item.label for item in editor.at("completion", opening + "{ |item| echo $it‸").items] == ["item"]
+
+
+def test_a_path_with_a_nul_is_no_file():
+    from ralx.lsp.document import Document
+
+    assert Document("file:///a%00b.ral", "", "utf-16").path == ""
+
+
+def test_a_refused_message_is_logged_without_a_traceback(editor):
+    message = b'{"jsonrpc": "2.0", "method": "textDocument/didOpen", "params": {}}'
+    editor.client._server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(message), message))
+    assert not editor.write("echo a")
+    logged = editor.run(editor.client._server.stderr.read(1 << 16))
+    assert {line[:10] for line in logged.splitlines()} == {b"ralx lsp: "}
+    assert b"Invalid Params" in logged and b"Traceback" not in logged
