@@ -27,6 +27,9 @@ class Host:
     def announce(self, turn):
         self.notices.append(turn.notice)
 
+    def warn(self, message):
+        raise AssertionError(message)
+
     def watched(self, lines):
         self.lines += lines
 

@@ -6,10 +6,12 @@ import pytest
 
 from harness import run
 from ralx.library.listing import Tree
+from ralx.runtime.process import wildcards
 
 
 @pytest.fixture
-def tree(tmp_path):
+def tree(tmp_path, monkeypatch):
+    monkeypatch.setattr(wildcards, "SEARCH_SECONDS", 60)  # So that a busy machine gives no search up.
     (tmp_path / "sub").mkdir()
     for name in ("a.tmp", "b.tmp", "sub/c.log"):
         (tmp_path / name).touch()
@@ -56,6 +58,7 @@ def test_no_name_is_told_that_the_grant_hides(tree):
 
 
 def test_the_search_of_an_endless_tree_is_given_up(tree, monkeypatch):
+    monkeypatch.setattr(wildcards, "SEARCH_SECONDS", 0.05)
     monkeypatch.setattr(Tree, "names", lambda *_: ["x", "y"])
     monkeypatch.setattr(Tree, "is_dir", lambda *_: True)
     ran = run("echo **/*.tmp; echo next", cwd=tree)
