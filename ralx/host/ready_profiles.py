@@ -48,11 +48,6 @@ def layer(name: str, cwd: str, allowed: Allowances, profile_files: Sequence[str]
     return made._replace(sockets=(*allowed.write, *_agent_sockets(allowed.variables)))
 
 
-def tools_for(cwd: str) -> Tools:
-    """What ordinary programs need in a project, apart from any Git directory outside it."""
-    return Tools(caches.folder_for(os.path.realpath(cwd), os.environ))
-
-
 def without_effect(grant: Grant, allowed: Allowances) -> Iterator[str]:
     """A sentence for each allowance that does not do what it says."""
     ready = [layer for layer in grant if layer.is_ready]
@@ -101,7 +96,7 @@ def _as_workspace(
     guarded = _protected(guarded, git, lifted, own)
     return made._replace(
         fs=Files(("/",), writable),
-        tools=tools_for(cwd)._replace(git=git, guarded=_plain(guarded)),
+        tools=Tools(caches.folder_for(cwd, os.environ), git, _plain(guarded)),
         read_only=_plain(read_only),
         placeholders=tuple(
             path

@@ -26,6 +26,7 @@ from ralx_workers.sandbox.policy import (
     Unenforceable,
     is_under,
     judge_program,
+    writable,
 )
 from ralx_workers.sandbox.shortfalls import Topic
 from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, inside
@@ -141,9 +142,7 @@ class _Judge:
     def _denial(self, access: Access, real: str) -> Denial | None:
         """A command may also write its layer's cache."""
         layers = [
-            layer._replace(fs=layer.fs._replace(write=(*layer.fs.write, layer.tools.cache)))
-            if layer.fs and layer.tools and layer.tools.cache
-            else layer
+            layer._replace(fs=layer.fs._replace(write=writable(layer))) if layer.fs else layer
             for layer in self._layers
         ]
         denial = FileRules(tuple(layers)).judge(access, real)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 
-from ralx_workers.sandbox.policy import Grant, is_under
+from ralx_workers.sandbox.policy import Grant, is_under, writable
 from ralx_workers.sandbox.trees import Trees, ancestors, inside
 
 _PLACES = {
@@ -141,8 +141,7 @@ def _is_usable(grant: Grant, path: str) -> bool:
 
 def _may_write(grant: Grant, real: str) -> bool:
     return all(
-        inside(real, (*layer.fs.write, *filter(None, [layer.tools and layer.tools.cache])))
-        and not inside(real, layer.fs.deny)
+        inside(real, writable(layer)) and not inside(real, layer.fs.deny)
         for layer in grant
         if layer.fs is not None
     )

@@ -134,6 +134,13 @@ def readable(layer: Layer) -> tuple[str, ...]:
     return (*layer.fs.read, *programs, *system_files()) if layer.fs else ("/",)
 
 
+def writable(layer: Layer) -> tuple[str, ...]:
+    """What a layer lets a command write. ralx itself gets only the `write` list, and not the cache."""
+    if layer.fs is None:
+        return ("/",)
+    return (*layer.fs.write, layer.tools.cache) if layer.tools and layer.tools.cache else layer.fs.write
+
+
 def is_under(path: str, prefix: str) -> bool:
     return path == prefix or path.startswith(prefix.rstrip("/") + "/")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ralx_workers.sandbox.policy import Grant, Layer, denied_paths, is_under, readable
+from ralx_workers.sandbox.policy import Grant, denied_paths, is_under, readable, writable
 
 SHARED_MEMORY, TERMINALS = "/dev/shm", "/dev/pts"
 CONSOLE = r"/dev/(tty\d+|vcs.*)"
@@ -100,15 +100,10 @@ def _allowed(grant: Grant) -> tuple[list[str], list[str], list[str]]:
     """What is read, what is written, and the Git directories that are written besides."""
     if not (limits := [layer for layer in grant if layer.fs is not None]):
         return ["/"], ["/"], []
-    write = common([_writable(layer) for layer in limits])
-    with_git = common([(*_writable(layer), *(layer.tools.git if layer.tools else ())) for layer in limits])
+    write = common([writable(layer) for layer in limits])
+    with_git = common([(*writable(layer), *(layer.tools.git if layer.tools else ())) for layer in limits])
     read = common([readable(layer) for layer in limits])
     return read, write, [tree for tree in with_git if not inside(tree, write)]
-
-
-def _writable(layer: Layer) -> tuple[str, ...]:
-    assert layer.fs is not None
-    return (*layer.fs.write, layer.tools.cache) if layer.tools and layer.tools.cache else layer.fs.write
 
 
 @lru_cache(maxsize=16)
