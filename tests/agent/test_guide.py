@@ -1,4 +1,4 @@
-"""The guide's examples are run by test_docs.py. These check its size, and the claims that have no example."""
+"""The size of the guide, and its claims that have no example. tests/manual runs the examples."""
 
 import re
 

@@ -20,7 +20,7 @@ from ralx.library.discovery import topics
 from ralx.library.families import FAMILIES, families_for
 from ralx.library.registry import REGISTERED
 
-PAGE = (ROOT / "docs/library.md").read_text()
+PAGE = (ROOT / "docs/reference/library.md").read_text()
 
 
 @pytest.mark.parametrize("name", sorted(NATIVES))
@@ -37,8 +37,8 @@ def test_every_builtin_reaches_a_worker_by_reference():
 
 
 def test_the_reference_is_current_and_complete():
-    page = runpy.run_path(str(ROOT / "docs/make_library.py"))["page"]()
-    assert page == PAGE, "run docs/make_library.py"
+    page = runpy.run_path(str(ROOT / "tests/manual/write_library_page.py"))["page"]()
+    assert page == PAGE, "run tests/manual/write_library_page.py"
     assert [name for name, topic in topics().items() if f"| `{topic.call}`" not in PAGE] == []
 
 

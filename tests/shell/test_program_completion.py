@@ -119,7 +119,7 @@ ASK = {
 
 @pytest.mark.parametrize("shell", ASK)
 def test_the_documented_line_completes_a_subcommands_flags(tmp_path, shell):
-    line = re.search(rf"`(eval .*={shell}_source.*)`", Path(ROOT, "docs/running.md").read_text())[1]
+    line = re.search(rf"`(eval .*={shell}_source.*)`", Path(ROOT, "docs/reference/running.md").read_text())[1]
     script = "\n".join(["compdef() { }" * (shell == "zsh"), line.replace("\\|", "|"), ASK[shell]])
     env = environment(tmp_path, PATH=f"{Path(RALX).parent}:{os.environ['PATH']}")
     found = subprocess.run([installed(shell), "-c", script], env=env, capture_output=True, text=True)

@@ -1,4 +1,4 @@
-"""Writes docs/library.md from the table of builtins. Run it after changing a name, a type or a help line."""
+"""Writes docs/reference/library.md from the table of builtins. Run it after changing a name, type or help line."""
 
 # A row of a Markdown table cannot wrap.
 # ruff: noqa: E501
@@ -8,13 +8,13 @@ from pathlib import Path
 from ralx.library import jsontext, limits, regex_syntax
 from ralx.library.discovery import topics
 
-PAGE = Path(__file__).with_name("library.md")
+PAGE = Path(__file__).parents[2] / "docs/reference/library.md"
 
 OPENING = """\
 # The library
 
 Every name that a script starts with. In the shell, `help` lists them and `explain NAME` describes one.
-`python docs/make_library.py` writes this page from the table that those two read.
+`python tests/manual/write_library_page.py` writes this page from the table that those two read.
 
 | In a type | Means |
 |---|---|

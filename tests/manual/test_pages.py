@@ -17,7 +17,7 @@ from harness import RALX, ROOT
 from ralx_workers.sandbox.forker import client
 from sessions.commands import kill_servers
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 RUNNERS = {
     "ral": [RALX, "--wait", "example.ral"],
     "python": [sys.executable, "example.python"],
@@ -32,7 +32,7 @@ def examples():
         text = page.read_text()
         for found in EXAMPLE.finditer(text):
             line = text.count("\n", 0, found.start()) + 1
-            yield pytest.param(*found.groups(), id=f"{page.name}:{line}")
+            yield pytest.param(*found.groups(), id=f"{page.relative_to(ROOT)}:{line}")
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_example(language, code, expected, tmp_path):
         assert re.fullmatch(".*".join(map(re.escape, expected.split("…"))), done.stdout), done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+)(?:#[\w-]+)?\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

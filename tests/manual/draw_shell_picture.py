@@ -1,4 +1,4 @@
-"""Drives the real shell and writes what its screen shows to docs/shell.svg: `python docs/make_picture.py`."""
+"""Drives the real shell and writes what its screen shows to docs/reference/shell.svg."""
 
 import re
 import sys
@@ -7,10 +7,11 @@ from itertools import groupby
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from shell.screen import Screen
 
+PICTURE = Path(__file__).parents[2] / "docs/reference/shell.svg"
 COLUMNS, ROWS = 88, 24
 CELL, ROW, MARGIN = 8.4, 20, 16
 COLOURS = {
@@ -78,7 +79,7 @@ def main() -> None:
         (project / "serve").chmod(0o755)
         with Screen(home, columns=COLUMNS, rows=ROWS) as screen:
             play(screen)
-            Path(__file__).with_name("shell.svg").write_text(picture(screen), encoding="utf-8")
+            PICTURE.write_text(picture(screen), encoding="utf-8")
 
 
 if __name__ == "__main__":
