@@ -20,7 +20,7 @@ from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location
 from ralx.ui.layout import card_lines, visible
 from ralx_workers.data import Variant
-from ralx_workers.port import Surfaced
+from ralx_workers.results import Surfaced
 
 TOKEN = "hunter2-t0ken"
 AWKWARD = "a<b>&\"c'/é\x01\\ d"

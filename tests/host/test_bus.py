@@ -12,7 +12,7 @@ from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import PrefixSink, ready
 from ralx.syntax.source import Source
 from ralx_workers.cancellation import Cancellation
-from ralx_workers.port import Outcome
+from ralx_workers.results import Outcome
 
 
 class Host:

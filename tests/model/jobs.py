@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from model.invariants import require
 from ralx_workers.events import Born, Died, Ready, Retrying
-from ralx_workers.port import SpawnOptions
+from ralx_workers.options import SpawnOptions
 from ralx_workers.wire import messages
 
 

@@ -5,7 +5,7 @@ All attributes hold immutable values, and all are part of the state.
 """
 
 from model.invariants import require
-from ralx_workers.port import Outcome
+from ralx_workers.results import Outcome
 from ralx_workers.wire import messages
 from ralx_workers.wire.codec import encode, encode_record
 

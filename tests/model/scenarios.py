@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from model.world import FAULTS
 from ralx_workers.limits import Limits
-from ralx_workers.port import SpawnOptions, Team
+from ralx_workers.options import SpawnOptions, Team
 
 KILL, INTERRUPT, NO_START, DEATH, CRASH, RERUN, CUT, NO_SCHEDULER = FAULTS
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from model.invariants import Violation, check_end, check_world
 from model.world import FAULTS
-from ralx_workers.port import SpawnOptions
+from ralx_workers.options import SpawnOptions
 from ralx_workers.wire.codec import decode, decode_record
 from ralx_workers.wire.messages import parse
 from ralx_workers.wire.session_messages import ToServer

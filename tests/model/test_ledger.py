@@ -7,7 +7,9 @@ import pytest
 from model.collector import Flags
 from ralx_workers.events import Died, Queued
 from ralx_workers.limits import Limits, Rules
-from ralx_workers.port import Outcome, Refused, SpawnOptions, Team
+from ralx_workers.options import SpawnOptions, Team
+from ralx_workers.port import Refused
+from ralx_workers.results import Outcome
 from ralx_workers.state import questions
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import SpawnRequest, Wait

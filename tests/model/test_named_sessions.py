@@ -10,7 +10,8 @@ from model.named_scenarios import QUICK
 from model.named_world import NamedWorld
 from model.search import Counterexample, explore
 from model.server import Server
-from ralx_workers.port import Outcome, SpawnOptions
+from ralx_workers.options import SpawnOptions
+from ralx_workers.results import Outcome
 from ralx_workers.state import journal, recovery
 from ralx_workers.state.front_end_requests import FrontEndRequests
 from ralx_workers.state.inbox import Inbox

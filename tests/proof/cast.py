@@ -17,7 +17,7 @@ from proof.puppet import Announcing, Puppet, ending_of, round_trip
 from proof.stage import CEILING, GRACE, PATIENCE, Stage, send_signal
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Variant
-from ralx_workers.port import SpawnOptions
+from ralx_workers.options import SpawnOptions
 
 ENDINGS = {
     "return": ("ok", 0),

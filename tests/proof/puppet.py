@@ -10,7 +10,9 @@ from types import SimpleNamespace
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Variant
-from ralx_workers.port import Refused, SpawnOptions, TaskFailed
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import TaskFailed
 from ralx_workers.wire.joined_flags import JoinedFlags
 
 STEPS = ("answered", "holding the lock", "claimed")

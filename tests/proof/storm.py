@@ -15,7 +15,7 @@ from proof.model import Turn
 from proof.puppet import Runner, round_trip
 from proof.stage import PATIENCE, Stage, account, send_signal, values_in
 from ralx_workers.cancellation import Cancellation
-from ralx_workers.port import SpawnOptions
+from ralx_workers.options import SpawnOptions
 
 WIDTH = 6
 DEPTH = 2

@@ -13,7 +13,7 @@ from ralx.api import in_worker
 from ralx.host import cards
 from ralx.ui import layout
 from ralx_workers.data import Variant
-from ralx_workers.port import Surfaced
+from ralx_workers.results import Surfaced
 from ralx_workers.wire.frames import CONTROL, HEADER
 from ralx_workers.wire.handles import WorkerHandle
 from ralx_workers.wire.messages import Finished

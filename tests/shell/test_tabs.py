@@ -8,7 +8,7 @@ from ralx.ui import strip
 from ralx.ui.layout import width
 from ralx.ui.tabs import FINISHED_KEPT, LINES_KEPT, LINGER, Tabs
 from ralx_workers import readable
-from ralx_workers.port import Outcome
+from ralx_workers.results import Outcome
 from shell.gates import Gate
 from shell.screen import Screen
 

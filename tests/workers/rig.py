@@ -11,7 +11,7 @@ from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Born, Died, Output
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.limits import Limits, Rules
-from ralx_workers.port import SpawnOptions
+from ralx_workers.options import SpawnOptions
 from ralx_workers.system import open_process
 
 PATIENCE = 30

@@ -6,7 +6,8 @@ import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.events import Dropped
-from ralx_workers.port import SpawnOptions, Surfaced
+from ralx_workers.options import SpawnOptions
+from ralx_workers.results import Surfaced
 from workers.rig import PATIENCE, forged, idle, say, summary, surfacing, wait_readable
 
 pytestmark = pytest.mark.contract

@@ -12,7 +12,7 @@ import pytest
 
 from ralx_workers.data import Variant
 from ralx_workers.events import Died, Output
-from ralx_workers.port import SpawnOptions
+from ralx_workers.options import SpawnOptions
 from ralx_workers.state.buffers import MAX_BYTES, MAX_VALUES
 from ralx_workers.wire.messages import Poll, control_frame
 from workers.rig import PATIENCE, idle, say, summary, surfacing

@@ -7,7 +7,8 @@ import pytest
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import Born, Died, Ready, Retrying
 from ralx_workers.limits import Limits
-from ralx_workers.port import SpawnOptions, TaskFailed
+from ralx_workers.options import SpawnOptions
+from ralx_workers.results import TaskFailed
 from workers.rig import idle, say, summary, surfacing
 
 pytestmark = pytest.mark.contract

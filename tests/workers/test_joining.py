@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
-from ralx_workers.port import Refused, SpawnOptions, Surfaced
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import Surfaced
 from ralx_workers.wire.joined_flags import JoinedFlags
 from workers.rig import forged, idle, say, summary, surfacing, wait_stopped
 

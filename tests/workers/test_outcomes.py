@@ -10,7 +10,9 @@ import pytest
 
 from ralx_workers.data import Variant
 from ralx_workers.events import Born, Died, Observed, Output, Queued
-from ralx_workers.port import Outcome, Refused, SpawnOptions, Surfaced, TaskFailed
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import Outcome, Surfaced, TaskFailed
 from ralx_workers.wire.frames import CARD, CONTROL, HEADER, value_frame
 from ralx_workers.wire.messages import Finished, Join, Start, control_frame
 from workers.rig import idle, say, summary, surfacing, wait_gone

@@ -8,7 +8,9 @@ import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.events import Born, Dropped
-from ralx_workers.port import FinalMessage, Refused, SpawnOptions
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import FinalMessage
 from ralx_workers.sandbox.policy import Layer
 from ralx_workers.wire.pickling import pack_grant
 from workers.rig import forged, idle, say, summary, surfacing, take_all

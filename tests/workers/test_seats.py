@@ -9,7 +9,8 @@ import pytest
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.events import Born, Died
-from ralx_workers.port import Refused, SpawnOptions, Team
+from ralx_workers.options import SpawnOptions, Team
+from ralx_workers.port import Refused
 from workers.rig import forged, idle, say, summary, surfacing
 
 pytestmark = pytest.mark.contract

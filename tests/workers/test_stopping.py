@@ -10,7 +10,9 @@ import pytest
 from leaks import alive
 from ralx_workers.cancellation import Cancelled, Cause
 from ralx_workers.events import Dropped
-from ralx_workers.port import Outcome, Refused, SpawnOptions, TaskFailed
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import Outcome, TaskFailed
 from workers.rig import PATIENCE, idle, say, summary, surfacing, wait_readable, wait_stopped
 
 pytestmark = pytest.mark.contract

@@ -14,7 +14,7 @@ from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import SlowImport
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.limits import Limits, Rules
-from ralx_workers.port import SpawnOptions, Team
+from ralx_workers.options import SpawnOptions, Team
 from ralx_workers.wire.pickling import search_path
 from ralx_workers.wire.surroundings import Surroundings
 from workers.rig import PATIENCE, Gate, idle, wait_gone

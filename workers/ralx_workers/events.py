@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ralx_workers.cluster import Cluster
 from ralx_workers.data import Data
-from ralx_workers.port import Outcome, Progress, WorkerInfo
+from ralx_workers.results import Outcome, Progress, WorkerInfo
 
 Stream: TypeAlias = Literal["stdout", "stderr"]
 

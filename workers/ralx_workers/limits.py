@@ -1,6 +1,5 @@
 """What workers may use, and sizes and durations as people write them. Any process uses this."""
 
-import re
 from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
@@ -85,6 +84,8 @@ class Rules(NamedTuple):
 
 def parse_size(text: str) -> int:
     """Bytes from `512M`, `1.5G`, `64MiB` or a bare number of bytes. It raises `ValueError`."""
+    import re
+
     if not (match := re.fullmatch(r"(\d{1,19}(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?|B)?", text.upper())):
         raise ValueError(f"{text!r} is not a size; write it like 512M or 2G")
     size = int(float(match[1]) * _UNITS.get(match[2], 1))
@@ -109,6 +110,8 @@ def show_duration(seconds: float) -> str:
 
 def parse_duration(text: str, *, may_be_zero: bool = False) -> float:
     """Seconds from `90s`, `10m`, `1h30m`, `250ms` or a bare number of seconds. It raises `ValueError`."""
+    import re
+
     spelled = text + "s" if text[-1:].isdigit() else text
     parts = re.findall(_PART, spelled)
     if not parts or "".join(map("".join, parts)) != spelled:
@@ -122,6 +125,8 @@ def parse_duration(text: str, *, may_be_zero: bool = False) -> float:
 
 def _respelled(text: str) -> str:
     """`as '5m'` for `5 mins`, if that is all that is wrong."""
+    import re
+
     words = (
         r"\s*(\d{1,9}(?:\.\d+)?)\s*(ms|milli|s|m|h|d)(?:(?:ec(?:ond)?|sec(?:ond)?|in(?:ute)?|r|our|ay)s?)?"
     )

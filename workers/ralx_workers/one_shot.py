@@ -1,7 +1,7 @@
 """One answer, awaited by a thread that may be cancelled or interrupted meanwhile. Any process uses this."""
 
-from queue import Empty, SimpleQueue
-from threading import TIMEOUT_MAX
+from _queue import Empty, SimpleQueue  # `queue` loads `threading`, whose hook slows every fork.
+from _thread import TIMEOUT_MAX
 from typing import Generic, TypeVar
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause

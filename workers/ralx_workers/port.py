@@ -1,54 +1,25 @@
-"""The interfaces that spawning code and front ends talk to, and the data that crosses them. Any process.
+"""The interfaces that spawning code and front ends talk to. Any process uses this.
 
 In the host a port is a view of the supervisor. In a worker it is the connection to the host. This module
 imports nothing heavy, so that a script which never spawns pays nothing for the executor.
-
-Journals hold `Outcome`, `WorkerInfo` and `Delivery`. So a new field goes last, and has a default.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import count
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
-from ralx_workers.cancellation import Cancellation, Cause
+from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Data
-from ralx_workers.limits import BACKOFF, LONGEST, Limits
+from ralx_workers.options import SpawnOptions, Team
+from ralx_workers.results import Delivery, NewOutput, Outcome, Progress, Surfaced, TeamNews, WorkerInfo
 
 Task: TypeAlias = Callable[["Port", Cancellation], object]
 """What a worker runs. It returns its value or raises `TaskFailed`. Any other exception is a panic."""
 
-OutputMode: TypeAlias = Literal["kept", "watched", "printed", "redrawn"]
-"""What becomes of a worker's output. `kept` output is buffered for its handle. The other modes pass whole
-lines to the host as they are written: to be shown under the worker's label if `watched`, and otherwise as
-they are. `redrawn` also passes on a line that ends in a carriage return, as a progress bar does."""
-
-InputMode: TypeAlias = Literal["pipe", "terminal"]
-"""An input that stays open for `Port.send_input`. A terminal is also both of the worker's outputs."""
-
 Via: TypeAlias = Literal["live", "await", "boundary"]
-Show: TypeAlias = Callable[["Surfaced", Via], None]
+Show: TypeAlias = Callable[[Surfaced, Via], None]
 
-TAIL_BYTES = 4096
-LOG_BYTES = 1 << 20
-"""How much of a log's start is kept, and how much of its end."""
 MAX_INPUT = 16 << 20
 """How much may wait in the host for a worker to read it."""
-
-_team_ids = count(1)
-
-
-class TaskFailed(Exception):
-    """Raised by a task to settle as `err`. `cause` is set when it stopped because it was cancelled."""
-
-    def __init__(self, status: int, message: str, detail: Data = None, cause: Cause | None = None) -> None:
-        super().__init__(message)
-        self.outcome = Outcome("err", status, message, cause, detail=detail)
-
-
-class FinalMessage(NamedTuple):
-    """Returned by a task in place of a value: the message of its `ok` outcome, which goes with its batch."""
-
-    message: str
 
 
 class Refused(Exception):
@@ -64,34 +35,6 @@ class WorkerRef(Protocol):
 
     @property
     def id(self) -> int: ...
-
-
-class Outcome(NamedTuple):
-    """How a worker settled."""
-
-    kind: Literal["ok", "err", "panic"]
-    status: int
-    message: str = ""
-    cause: Cause | None = None
-    """Set when the worker ended by obeying the session's order to stop, or was killed for ignoring it."""
-    signal: int | None = None
-    detail: Data = None
-    """The task's own account of its failure, from `TaskFailed`."""
-    stopped: Cause | None = None
-    """Why the session had told it to stop, however it then failed. Only the ledger sets this and the rest."""
-    attempts: int = 1
-    """Which attempt ended so. It is 1 for a job that never started, too."""
-    is_skipped: bool = False
-    """It never started, since a need did not succeed or nothing asked for it (D17)."""
-    is_lost: bool = False
-    """What ran it has failed, so nobody knows how it would have ended (D19, D20)."""
-    machine: str = ""
-    """Where its last attempt ran, if that was on a cluster."""
-
-    @property
-    def is_quiet(self) -> bool:
-        """Whether the session itself cancelled it. Such an ending fails no run and wakes no model (D12)."""
-        return self.stopped not in (None, Cause.TIMED_OUT)
 
 
 class Report(Protocol):
@@ -115,211 +58,6 @@ class Report(Protocol):
 
         Plain data that holds numpy's scalars or arrays is `Refused`, unless the caller `takes_numpy`.
         """
-
-
-class Surfaced(NamedTuple):
-    """One value on its way to be shown, with the worker that surfaced it, or None for the foreground."""
-
-    worker: int | None
-    value: Data
-    io: bool = False
-
-
-class Team(NamedTuple):
-    """Workers of one spawner that take turns. As a rule only their results matter, and not their output."""
-
-    size: int
-    """How many may run at once, or 0 for any number."""
-    id: int
-    fail_fast: bool
-    """When one fails, younger ones are cancelled and new ones refused. Older ones go on, since their
-    failure would be the one to report.
-    Otherwise a member that is not `held` keeps its place until its batch is delivered, so its receiver can
-    stop the rest."""
-    follows_cluster: bool = False
-    """For members that go to a cluster, `size` is replaced by one that keeps all its slots busy."""
-    keeps_output: bool = False
-    """A member's `kept` output is buffered after all, and that of all its attempts."""
-
-    @staticmethod
-    def new(size: int, *, fail_fast: bool = True, follows_cluster: bool = False) -> "Team":
-        return Team(size, next(_team_ids), fail_fast, follows_cluster)
-
-
-class SpawnOptions(NamedTuple):
-    """All that a spawner says about a worker, besides its task."""
-
-    label: str
-    held: bool = False
-    """The boundary passes over its batch until it is joined or released, its spawner dies or its last handle
-    goes. At the cap on workers it waits for a seat, where any other spawn is refused."""
-    output: OutputMode = "kept"
-    team: Team | None = None
-    limits: Limits = Limits()
-    """For each attempt. From the host they replace the session's. From a worker they only narrow its own."""
-    grant: bytes = b""
-    """From `pack_grant`. A worker under a grant, or under its spawner's, returns only plain data."""
-    own_boundary: bool = False
-    """All that descend from it report to it until it settles, and then to the boundary above (D8)."""
-    delivers: bool = True
-    """If not, what it and its descendants surface or notify is dropped, and only their results are kept."""
-    site: Data = None
-    """Where it was spawned, in the spawner's terms. It comes back in `Queued` and `Born`."""
-    narrows: bool = False
-    """The `limits` only narrow the session's, even from the host."""
-    is_job: bool = False
-    """It has its handle at once, and a process when its needs are met and a seat is free (D17)."""
-    retries: int = 0
-    backoff: float = BACKOFF
-    """Seconds before the second attempt. Each later pause is twice the one before."""
-    service: bool = False
-    """A job that runs until it is no longer wanted. It takes no seat, and nothing waits for its end."""
-    ready_timeout: float | None = None
-    """If set, each attempt has this many seconds to call `Port.report_readiness` with no complaint."""
-    surroundings: bytes = b""
-    """From `Surroundings.pack`: where the task will import. If set, the host hears of its imports."""
-    recipe: Data = None
-    """How to start it again, in its front end's terms. A named session writes this to its journal."""
-    is_local: bool = False
-    """It runs on the host's machine, even if there is a cluster."""
-    resources: Data = None
-    """For Dask: how much of each named resource an attempt holds. Without a cluster it has no effect."""
-    host_environment: bytes = b""
-    """It stays in the host, and is given to those of its descendants that run on the host's machine."""
-    input: InputMode | None = None
-    """Each attempt has a fresh one. With None, its input is empty."""
-
-    @property
-    def stays_here(self) -> bool:
-        """Otherwise it goes to its front end's cluster, if that has one, and has its handle at once (D20)."""
-        return self.is_local or self.service or self.own_boundary or self.input is not None
-
-    def checked(self) -> "SpawnOptions":
-        """Raises `ValueError`."""
-        self.limits.checked()
-        if type(self.retries) is not int or self.retries < 0:
-            raise ValueError(f"retries must be a whole number from 0 up, not {self.retries!r}")
-        if type(self.backoff) not in (int, float) or not 0 <= self.backoff <= LONGEST:
-            raise ValueError(f"backoff must be a number of seconds from 0 to a year, not {self.backoff!r}")
-        if self.resources is not None and not _are_resources(self.resources):
-            raise ValueError(f"resources must map names to numbers above 0, not {self.resources!r}")
-        return self
-
-
-def _are_resources(given: Data) -> bool:
-    return type(given) is dict and all(
-        type(name) is str and name and type(amount) in (int, float) and 0 < amount < 1e18
-        for name, amount in given.items()
-    )
-
-
-class WorkerInfo(NamedTuple):
-    """What the ledger says of a worker at one moment. Events carry it, so nobody need keep a table."""
-
-    id: int
-    label: str
-    pid: int
-    """Of its latest attempt. It is 0 while a job has no process."""
-    parent: int | None
-    born: float
-    """By the supervisor's clock: when its first attempt began or, until then, when it was spawned."""
-    ceiling: float | None
-    output: OutputMode
-    team: int | None
-    has_boundary: bool
-    is_current: bool
-    """False once a clear has ended its generation (D10)."""
-    cancelled: bool
-    outcome: Outcome | None
-    attempt: int = 1
-    """How many have begun."""
-    is_job: bool = False
-    is_service: bool = False
-    in_service: bool = False
-    """It is a service or descends from one, so nothing waits for its end."""
-    is_ready: bool = False
-    is_dormant: bool = False
-    """See `Rules.selects`."""
-    waits_for: str = ""
-    """Why a job has no process, in words: `'lint'`, `a seat`, `a machine` or `its next attempt`."""
-    ended: float = 0.0
-    """When it settled, by the supervisor's clock. This is noted only for `Rules.history`."""
-    deadline: float | None = None
-    """When the attempt that is running will be stopped, by the same clock."""
-    is_own: bool = True
-    """False if it descends from another front end of a named session (D18)."""
-    reports_elsewhere: bool = False
-    """That other front end is still attached, so the notice will be its own."""
-    machine: str = ""
-    """Where its latest attempt has run, if that is on a cluster. Its `pid` is then that machine's."""
-
-    @property
-    def is_serving(self) -> bool:
-        """Whether it is `in_service`, with no readiness left to wait for."""
-        return self.is_ready if self.is_service else self.in_service
-
-
-class TeamNews(NamedTuple):
-    settled: list[WorkerInfo]
-    """The `held` members that have settled since the last news."""
-    running: int
-    has_room: bool
-    """Whether few enough members are waiting to start that the spawner should add the next."""
-
-
-class NewOutput(NamedTuple):
-    """A part of a log, with no gap in it."""
-
-    given: int
-    """The offset at which the log's new output starts."""
-    start: int
-    """The offset of `data`. It is further on than was asked for if the log has dropped what lay between."""
-    data: bytes
-    is_settled: bool
-    """No more will come."""
-    has_open_line: bool
-    """The last that was sent to the worker's input did not end a line."""
-
-
-class Progress(NamedTuple):
-    """How far a spawner has got with the items that it gives to a team."""
-
-    team: int
-    label: str
-    total: int
-    done: int = 0
-    """Those that succeeded, with the `resumed` ones."""
-    failed: int = 0
-    running: int = 0
-    resumed: int = 0
-    """Those that an earlier run did. They do not count towards the rate."""
-    elapsed: float = 0.0
-    is_over: bool = False
-
-
-class Delivery(NamedTuple):
-    """One boundary turn: a worker's batch, one value that it posted with `notify`, or that it is ready."""
-
-    worker: int | None
-    """None, with an empty label, for a `notify` from the foreground."""
-    label: str
-    outcome: Outcome | None
-    """None unless it is a batch."""
-    values: Sequence[Surfaced]
-    """Where values were lost to the cap, one `Variant("overflow", count)` stands for them."""
-    elapsed: float
-    stderr_tail: bytes = b""
-    """The last `TAIL_BYTES`."""
-    stdout_tail: bytes = b""
-    """Likewise, unless the lines were passed on as they were written."""
-    ceiling: float | None = None
-    has_boundary: bool = False
-    is_ready: bool = False
-    """It says only that a job has become ready."""
-    is_retired: bool = False
-    """It is `in_service`, and was stopped only because the session closed."""
-    is_repeat: bool = False
-    """A receiver or the server died while it was being handed over, so it may have been shown (D18, D19)."""
 
 
 class Port(Protocol):

@@ -1,10 +1,8 @@
 """Text and output made safe to show and bounded in size. Any process uses this, and it does no I/O."""
 
-import re
 from collections.abc import Callable
 from errno import EAGAIN, EMFILE, ENOMEM
 from itertools import islice
-from signal import Signals
 
 _CONTROLS = [*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0)]
 _REORDERING = [0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
@@ -52,6 +50,8 @@ def abridged(
 
 def readable(line: bytes) -> str:
     """One line without its escape sequences. Of a progress bar that redraws itself, the last state."""
+    import re
+
     states = re.sub(ESCAPE_SEQUENCE, "", line.decode(errors="replace")).split("\r")
     return visible(next(filter(None, map(_overtyped, reversed(states))), "")).expandtabs()
 
@@ -78,6 +78,8 @@ def _overtyped(text: str) -> str:
 
 
 def signal_name(number: int) -> str:
+    from signal import Signals
+
     return next((known.name for known in Signals if known == number), f"SIG{number}")
 
 

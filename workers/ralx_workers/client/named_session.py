@@ -12,7 +12,9 @@ from ralx_workers.client.port import FrontEndPort
 from ralx_workers.data import Data
 from ralx_workers.events import Born, Cleared, Died, Event, Queued
 from ralx_workers.limits import Rules
-from ralx_workers.port import Delivery, HandOver, Port, Refused, Show, SpawnOptions, Task, WorkerInfo
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import HandOver, Port, Refused, Show, Task
+from ralx_workers.results import Delivery, WorkerInfo
 from ralx_workers.system import Wakeup
 from ralx_workers.wire import messages, process_settings
 from ralx_workers.wire import session_messages as session

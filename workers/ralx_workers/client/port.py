@@ -7,17 +7,9 @@ from ralx_workers.cancellation import Cancellation
 from ralx_workers.client.connection import ServerConnection
 from ralx_workers.data import Data
 from ralx_workers.events import Awaited, Event, Progressed
-from ralx_workers.port import (
-    BoundaryPort,
-    Progress,
-    Refused,
-    Report,
-    Show,
-    SpawnOptions,
-    Surfaced,
-    Task,
-    WorkerRef,
-)
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import BoundaryPort, Refused, Report, Show, Task, WorkerRef
+from ralx_workers.results import Progress, Surfaced
 from ralx_workers.wire import messages
 from ralx_workers.wire import session_messages as session
 from ralx_workers.wire.codec import encode

@@ -6,19 +6,9 @@ from typing import TypeVar
 from ralx_workers.cancellation import GRACE, Cancellation, Cancelled
 from ralx_workers.events import Awaited
 from ralx_workers.host.collector import Collector
-from ralx_workers.port import (
-    Delivery,
-    HandOver,
-    NewOutput,
-    Refused,
-    Show,
-    SpawnOptions,
-    Task,
-    Team,
-    TeamNews,
-    WorkerInfo,
-    WorkerRef,
-)
+from ralx_workers.options import SpawnOptions, Team
+from ralx_workers.port import HandOver, Refused, Show, Task, WorkerRef
+from ralx_workers.results import Delivery, NewOutput, TeamNews, WorkerInfo
 from ralx_workers.state import questions
 from ralx_workers.state.inbox import Claim
 from ralx_workers.state.record import Record, SpawnRequest, Wait

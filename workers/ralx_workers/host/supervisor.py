@@ -15,25 +15,19 @@ from ralx_workers.cancellation import GRACE, Cancellation
 from ralx_workers.data import Data
 from ralx_workers.events import Event
 from ralx_workers.limits import Rules
+from ralx_workers.options import SpawnOptions, Team
 from ralx_workers.port import (
     BoundaryPort,
-    Delivery,
     ExecutorFault,
     HandOver,
-    NewOutput,
     Port,
-    Progress,
     Refused,
     Report,
     Show,
-    SpawnOptions,
-    Surfaced,
     Task,
-    Team,
-    TeamNews,
-    WorkerInfo,
     WorkerRef,
 )
+from ralx_workers.results import Delivery, NewOutput, Progress, Surfaced, TeamNews, WorkerInfo
 from ralx_workers.wire.codec import encode
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import Protocol, TypeAlias
 
 from ralx_workers.host.collector import Collector
 from ralx_workers.host.port import report_of
-from ralx_workers.port import ExecutorFault, Refused, Report, SpawnOptions, Team
+from ralx_workers.options import SpawnOptions, Team
+from ralx_workers.port import ExecutorFault, Refused, Report
 from ralx_workers.state.record import Record, SpawnRequest, Wait
 from ralx_workers.wire.attachments import Parcel, pack_task
 from ralx_workers.wire.codec import Bytes

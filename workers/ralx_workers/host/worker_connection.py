@@ -8,7 +8,7 @@ from signal import SIGKILL
 from ralx_workers import system
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.send_buffer import Gate, SendBuffer
-from ralx_workers.port import Outcome
+from ralx_workers.results import Outcome
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.state.worker_requests import WorkerRequests

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
-from ralx_workers.port import Outcome
 from ralx_workers.rehearsals import rehearsals
+from ralx_workers.results import Outcome
 from ralx_workers.wire.codec import decode
 from ralx_workers.wire.frames import FrameReader
 from ralx_workers.wire.messages import Finished, control_frame

@@ -8,7 +8,7 @@ from typing import Any
 from ralx_workers.events import Died, Output, Retrying, Stream
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.send_buffer import Gate, SendBuffer
-from ralx_workers.port import WorkerInfo
+from ralx_workers.results import WorkerInfo
 from ralx_workers.wire.codec import Bytes, Malformed, decode_record
 from ralx_workers.wire.frames import CONTROL, NOTIFY, READ_SIZE, FrameReader
 from ralx_workers.wire.messages import control_frame

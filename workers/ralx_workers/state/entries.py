@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from ralx_workers.cluster import Cluster
 from ralx_workers.limits import Limits
-from ralx_workers.port import Delivery
+from ralx_workers.results import Delivery
 from ralx_workers.state.buffers import Allowance, overflow
 from ralx_workers.wire.frames import EncodedValue
 

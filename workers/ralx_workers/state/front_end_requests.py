@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ralx_workers.port import Refused, WorkerInfo
+from ralx_workers.port import Refused
+from ralx_workers.results import WorkerInfo
 from ralx_workers.state import recovery, restart
 from ralx_workers.state.entries import Boundary, FrontEnd
 from ralx_workers.state.inbox import Claim

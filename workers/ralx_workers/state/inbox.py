@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Literal, Protocol
 
 from ralx_workers.events import Dropped, Event
-from ralx_workers.port import Delivery
+from ralx_workers.results import Delivery
 from ralx_workers.state.entries import Boundary, DeliveryState, Entry, FrontEnd, Sender
 from ralx_workers.wire.codec import Bytes
 

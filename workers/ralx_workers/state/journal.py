@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 
 from ralx_workers.events import Born, Died, Event, Queued, Retrying
 from ralx_workers.limits import SLOTS
-from ralx_workers.port import Refused, WorkerInfo
+from ralx_workers.port import Refused
+from ralx_workers.results import WorkerInfo
 from ralx_workers.state.entries import Entry, FrontEnd
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record

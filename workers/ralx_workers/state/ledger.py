@@ -12,7 +12,8 @@ from typing import Protocol
 from ralx_workers.cancellation import Cause
 from ralx_workers.events import Born, Cleared, Died, Event, Progressed, Queued, Ready, Retrying
 from ralx_workers.limits import LONGEST, Rules
-from ralx_workers.port import Delivery, Outcome, Progress, Refused, WorkerInfo
+from ralx_workers.port import Refused
+from ralx_workers.results import Delivery, Outcome, Progress, WorkerInfo
 from ralx_workers.state import outcome as outcomes
 from ralx_workers.state.entries import Boundary, Entry, FrontEnd
 from ralx_workers.state.history import History

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ralx_workers.cancellation import Cause
 from ralx_workers.limits import show_duration
-from ralx_workers.port import Outcome
+from ralx_workers.results import Outcome
 from ralx_workers.state.record import Record
 from ralx_workers.text import signal_name
 

@@ -3,7 +3,9 @@
 from functools import partial
 
 from ralx_workers.events import Observed
-from ralx_workers.port import NewOutput, Refused, Team, TeamNews, WorkerInfo
+from ralx_workers.options import Team
+from ralx_workers.port import Refused
+from ralx_workers.results import NewOutput, TeamNews, WorkerInfo
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
 from ralx_workers.state.references import Holder

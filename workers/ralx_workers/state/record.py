@@ -8,7 +8,9 @@ from ralx_workers.cancellation import Cause
 from ralx_workers.cluster import Cluster
 from ralx_workers.events import Stream
 from ralx_workers.limits import Limits, Rules
-from ralx_workers.port import LOG_BYTES, TAIL_BYTES, Delivery, Outcome, Refused, SpawnOptions, WorkerInfo
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import LOG_BYTES, TAIL_BYTES, Delivery, Outcome, WorkerInfo
 from ralx_workers.state.buffers import MAX_BYTES, Batch
 from ralx_workers.state.entries import Boundary, Entry, FrontEnd, Sender
 from ralx_workers.state.input import Input

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from ralx_workers.port import Delivery, Refused, SpawnOptions, WorkerInfo
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import Delivery, WorkerInfo
 from ralx_workers.state import outcome as outcomes
 from ralx_workers.state.buffers import overflow
 from ralx_workers.state.entries import Entry, Sender

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ralx_workers.data import Data
-from ralx_workers.port import Delivery, NewOutput, Refused, TeamNews, WorkerInfo
+from ralx_workers.port import Refused
+from ralx_workers.results import Delivery, NewOutput, TeamNews, WorkerInfo
 from ralx_workers.state import questions
 from ralx_workers.state.entries import Boundary, FrontEnd
 from ralx_workers.state.inbox import Claim

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from itertools import islice, takewhile
 
 from ralx_workers.cluster import Cluster
-from ralx_workers.port import Team
+from ralx_workers.options import Team
 from ralx_workers.state.entries import FrontEnd
 from ralx_workers.state.record import Record
 

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from ralx_workers.events import Counted
-from ralx_workers.port import Progress, Refused
+from ralx_workers.port import Refused
+from ralx_workers.results import Progress
 from ralx_workers.state.entries import Boundary
 from ralx_workers.state.inbox import Claim
 from ralx_workers.state.ledger import Ledger

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from ralx_workers import system
-from ralx_workers.port import TaskFailed
+from ralx_workers.results import TaskFailed
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.handles import Owner
 from ralx_workers.wire.messages import Fetch, control_frame

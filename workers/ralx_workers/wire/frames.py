@@ -8,7 +8,7 @@ from struct import Struct
 from typing import TypeAlias
 
 from ralx_workers.data import Data, Variant
-from ralx_workers.port import Surfaced
+from ralx_workers.results import Surfaced
 from ralx_workers.wire.codec import Bytes, Malformed, decode, encode
 
 GARBLED, CONTROL, CARD, IO, NOTIFY = range(5)

@@ -5,7 +5,7 @@ They are plain data, so a forged row runs nothing. A new field goes last, and ha
 
 from typing import NamedTuple, TypeAlias
 
-from ralx_workers.port import Delivery, Outcome, WorkerInfo
+from ralx_workers.results import Delivery, Outcome, WorkerInfo
 from ralx_workers.wire.codec import Malformed, decode_record, encode_record
 
 Key: TypeAlias = tuple[str, int, int]

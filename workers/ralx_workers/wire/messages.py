@@ -8,18 +8,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ralx_workers.data import Data
-from ralx_workers.port import (
-    Delivery,
-    InputMode,
-    NewOutput,
-    Outcome,
-    Progress,
-    Refused,
-    SpawnOptions,
-    Team,
-    TeamNews,
-    WorkerInfo,
-)
+from ralx_workers.options import InputMode, SpawnOptions, Team
+from ralx_workers.port import Refused
+from ralx_workers.results import Delivery, NewOutput, Outcome, Progress, TeamNews, WorkerInfo
 from ralx_workers.wire.codec import Bytes, decode_record, encode, encode_record
 from ralx_workers.wire.frames import CONTROL, HEADER, READ_SIZE
 

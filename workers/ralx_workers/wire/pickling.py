@@ -12,7 +12,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ralx_workers.cancellation import Cancellation, Cancelled
-from ralx_workers.port import Outcome, Refused
+from ralx_workers.port import Refused
+from ralx_workers.results import Outcome
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.text import shortage
 from ralx_workers.wire.codec import Bytes, decode

@@ -10,7 +10,8 @@ from ralx_workers import events
 from ralx_workers.cluster import Cluster
 from ralx_workers.data import Data
 from ralx_workers.limits import Limits
-from ralx_workers.port import Delivery, SpawnOptions, WorkerInfo
+from ralx_workers.options import SpawnOptions
+from ralx_workers.results import Delivery, WorkerInfo
 from ralx_workers.wire import messages
 
 # From a front end to the server

@@ -1,7 +1,9 @@
 """What the host allows a confined worker, which may forge any frame. The worker keeps to the same bounds."""
 
 from ralx_workers.cancellation import Cause
-from ralx_workers.port import Outcome, Refused, SpawnOptions
+from ralx_workers.options import SpawnOptions
+from ralx_workers.port import Refused
+from ralx_workers.results import Outcome
 from ralx_workers.text import one_line
 
 MAX_PAYLOAD = 16 << 20

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Data
-from ralx_workers.port import BoundaryPort, Delivery, HandOver, Port, Refused, Show, WorkerInfo
+from ralx_workers.port import BoundaryPort, HandOver, Port, Refused, Show
+from ralx_workers.results import Delivery, WorkerInfo
 from ralx_workers.wire import messages
 from ralx_workers.wire.frames import surfaced
 from ralx_workers.worker.connection import HostConnection

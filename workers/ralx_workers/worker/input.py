@@ -6,7 +6,8 @@ import signal
 import socket
 import termios
 
-from ralx_workers.port import InputMode, TaskFailed
+from ralx_workers.options import InputMode
+from ralx_workers.results import TaskFailed
 from ralx_workers.wire.messages import FetchInput, control_frame
 
 

@@ -10,7 +10,8 @@ from ralx_workers import system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
-from ralx_workers.port import FinalMessage, Outcome, Refused, Task, TaskFailed
+from ralx_workers.port import Refused, Task
+from ralx_workers.results import FinalMessage, Outcome, TaskFailed
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import WriteNumpy, encode
 from ralx_workers.wire.joined_flags import JoinedFlags

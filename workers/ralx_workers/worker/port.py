@@ -5,20 +5,9 @@ from collections.abc import Sequence
 from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
-from ralx_workers.port import (
-    MAX_INPUT,
-    BoundaryPort,
-    NewOutput,
-    Progress,
-    Refused,
-    Report,
-    SpawnOptions,
-    Task,
-    Team,
-    TeamNews,
-    WorkerInfo,
-    WorkerRef,
-)
+from ralx_workers.options import SpawnOptions, Team
+from ralx_workers.port import MAX_INPUT, BoundaryPort, Refused, Report, Task, WorkerRef
+from ralx_workers.results import NewOutput, Progress, TeamNews, WorkerInfo
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire import messages
 from ralx_workers.wire.codec import encode
