@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from ralx_workers import system
 from ralx_workers.sandbox import caches
-from ralx_workers.sandbox.policy import FileRules, Grant
+from ralx_workers.sandbox.judge import FileRules
+from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.surroundings import variables_of
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ralx.runtime.grants.paths import pointed_to, text_of, working_tree
-from ralx_workers.sandbox.policy import is_under
+from ralx_workers.sandbox.paths import is_under
 
 _MOST_FILES = 200
 """A bound on the included files that are read."""

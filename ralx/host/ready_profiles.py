@@ -11,8 +11,9 @@ from ralx.host import git_directories
 from ralx.runtime import environment
 from ralx.runtime.grants.paths import freeze
 from ralx_workers.sandbox import caches
-from ralx_workers.sandbox.policy import FileRules, Files, Grant, Layer, Secrets, Tools, is_under
-from ralx_workers.sandbox.trees import inside, outermost
+from ralx_workers.sandbox.judge import FileRules
+from ralx_workers.sandbox.paths import inside, is_under, outermost
+from ralx_workers.sandbox.policy import Files, Grant, Layer, Secrets, Tools
 
 READY = ("read-only", "workspace", "offline", "no-secrets", "loopback", "untrusted")
 

@@ -11,7 +11,7 @@ from ralx_workers import system
 
 if TYPE_CHECKING:
     from ralx.runtime.grants.file_access import FileAccess
-    from ralx_workers.sandbox.policy import Access
+    from ralx_workers.sandbox.judge import Access
 
 
 def file_access(cx: Context) -> "FileAccess":

@@ -8,7 +8,8 @@ import pytest
 
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.forker.request import CommandRequest
-from ralx_workers.sandbox.policy import FileRules, Files, Layer, Programs, judge_program
+from ralx_workers.sandbox.judge import FileRules, judge_program
+from ralx_workers.sandbox.policy import Files, Layer, Programs
 from sandbox.machines import Machine, Site
 
 FOLDERS = ["", "a", "a/b", "a/b/c", "ab", "d", "d/e"]

@@ -14,7 +14,8 @@ from harness import RALX, ralx
 from ralx.host.profiles import ProfileError, load
 from ralx.host.ready_profiles import Allowances, without_effect
 from ralx_workers.sandbox import caches, placeholders
-from ralx_workers.sandbox.policy import FileRules, Files, Layer
+from ralx_workers.sandbox.judge import FileRules
+from ralx_workers.sandbox.policy import Files, Layer
 from sandbox.machines import _has_namespaces
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")

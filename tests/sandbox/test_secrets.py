@@ -9,7 +9,8 @@ import ralx as api
 from harness import ralx
 from ralx.host.profiles import load
 from ralx_workers.sandbox import secret_files
-from ralx_workers.sandbox.policy import FileRules, Layer, Secrets
+from ralx_workers.sandbox.judge import FileRules
+from ralx_workers.sandbox.policy import Layer, Secrets
 from ralx_workers.sandbox.secret_variables import looks_secret, socket_in, without_secrets
 from sandbox.machines import MACHINES, Site
 

@@ -17,19 +17,12 @@ from ralx.runtime.grants import guesses, remedies, summaries
 from ralx.runtime.grants.complaints import Complaint, act_in, address_in, complaints
 from ralx.runtime.paths import find_program
 from ralx_workers.sandbox import shortfalls
+from ralx_workers.sandbox.judge import Access, Denial, FileRules, judge_program, writable
 from ralx_workers.sandbox.network import hosts
-from ralx_workers.sandbox.policy import (
-    Access,
-    Denial,
-    FileRules,
-    Layer,
-    Unenforceable,
-    is_under,
-    judge_program,
-    writable,
-)
+from ralx_workers.sandbox.paths import inside, is_under
+from ralx_workers.sandbox.policy import Layer, Unenforceable
 from ralx_workers.sandbox.shortfalls import Topic
-from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, inside
+from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS
 
 _ALWAYS_OPEN = r"/dev/(null|zero|full|tty|ptmx|std\w+|fd/\d+)|/proc/self/.*"
 _NEEDS_SSH_AGENT = r"your authentication agent|Permission denied \(publickey"

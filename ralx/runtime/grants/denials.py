@@ -6,7 +6,7 @@ from ralx.runtime import audit
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.grants import remedies
-from ralx_workers.sandbox.policy import Access, Denial, judge_program
+from ralx_workers.sandbox.judge import Access, Denial, judge_program
 
 
 def of_file(cx: Context, access: Access, denial: Denial) -> Failure:

@@ -12,7 +12,8 @@ from contextlib import suppress
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.grants import denials
-from ralx_workers.sandbox.policy import Access, FileRules, is_under, readable
+from ralx_workers.sandbox.judge import Access, FileRules, readable
+from ralx_workers.sandbox.paths import is_under
 
 
 class FileAccess(FileRules):

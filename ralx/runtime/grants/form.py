@@ -9,7 +9,9 @@ from ralx.runtime.errors import Failure, here
 from ralx.runtime.grants import decode as layers
 from ralx.runtime.grants.file_access import FileAccess
 from ralx.runtime.values import Map, Native, Value, written_arity
-from ralx_workers.sandbox.policy import Grant, is_under, judge_program
+from ralx_workers.sandbox.judge import judge_program
+from ralx_workers.sandbox.paths import is_under
+from ralx_workers.sandbox.policy import Grant
 
 
 def grant(cx: Context, depth: int, options: Map, body: Value) -> Value:

@@ -9,7 +9,7 @@ from typing import Final
 from ralx.runtime import environment
 from ralx.runtime.errors import Failure
 from ralx.syntax.quoting import argument
-from ralx_workers.sandbox.policy import is_under
+from ralx_workers.sandbox.paths import is_under
 
 ANCHORS: Final = (
     *("absolute", "cwd", "home", "tempdir", "gitdir"),

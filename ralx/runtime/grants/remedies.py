@@ -12,7 +12,8 @@ from ralx.runtime.errors import Failure, MissingKey
 from ralx.runtime.grants.paths import on_host_path
 from ralx.syntax.quoting import argument
 from ralx_workers import one_line
-from ralx_workers.sandbox.policy import PYTHON_GRANT, Access, Denial, Grant, Layer
+from ralx_workers.sandbox.judge import Access, Denial
+from ralx_workers.sandbox.policy import PYTHON_GRANT, Grant, Layer
 
 if TYPE_CHECKING:
     from ralx_workers.sandbox.network.hosts import Target

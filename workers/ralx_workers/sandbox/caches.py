@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 
-from ralx_workers.sandbox.policy import Grant, is_under, writable
-from ralx_workers.sandbox.trees import Trees, ancestors, inside
+from ralx_workers.sandbox.judge import writable
+from ralx_workers.sandbox.paths import ancestors, inside, is_under
+from ralx_workers.sandbox.policy import Grant
+from ralx_workers.sandbox.trees import Trees
 
 _PLACES = {
     "XDG_CACHE_HOME": ("", "~/.cache"),

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from ralx_workers.sandbox.policy import Grant, folded, is_under, judge_program
-from ralx_workers.sandbox.trees import SETTLED_NS, common, may_change
+from ralx_workers.sandbox.judge import folded, judge_program
+from ralx_workers.sandbox.paths import common, is_under
+from ralx_workers.sandbox.policy import Grant
+from ralx_workers.sandbox.trees import SETTLED_NS, may_change
 
 _LOADERS = (
     *("/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"),

@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from ralx_workers.sandbox.policy import Grant, is_under
-from ralx_workers.sandbox.trees import outermost
+from ralx_workers.sandbox.paths import is_under, outermost
+from ralx_workers.sandbox.policy import Grant
 
 _FOLDERS = {
     "HOME": "",

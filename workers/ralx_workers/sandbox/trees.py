@@ -5,11 +5,13 @@ The process that asks for a confined command runs this, and so does a confined w
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from ralx_workers.sandbox.policy import Grant, denied_paths, is_under, readable, writable
+from ralx_workers.sandbox.judge import denied_paths, readable, writable
+from ralx_workers.sandbox.paths import ancestors, common, inside, is_under, outermost
+from ralx_workers.sandbox.policy import Grant
 
 SHARED_MEMORY, TERMINALS = "/dev/shm", "/dev/pts"
 CONSOLE = r"/dev/(tty\d+|vcs.*)"
@@ -189,27 +191,3 @@ def _is_real(path: str) -> bool:
         return os.path.realpath(path) == path and not os.path.islink(path)
     finally:
         os.close(fd)
-
-
-def ancestors(path: str) -> Iterator[str]:
-    while path != "/":
-        yield (path := os.path.dirname(path))
-
-
-def inside(path: str, trees: Iterable[str]) -> bool:
-    return any(is_under(path, tree) for tree in trees)
-
-
-def outermost(paths: Iterable[str]) -> list[str]:
-    kept: list[str] = []
-    for path in sorted(set(paths), key=lambda path: path.split("/")):
-        if not kept or not is_under(path, kept[-1]):
-            kept.append(path)
-    return kept
-
-
-def common(layers: list[tuple[str, ...]]) -> list[str]:
-    """The trees that every layer holds."""
-    return outermost(
-        tree for trees in layers for tree in trees if all(inside(tree, other) for other in layers)
-    )

@@ -11,10 +11,10 @@ import struct
 from collections.abc import Callable
 from functools import partial
 
-from ralx_workers.sandbox import trees
 from ralx_workers.sandbox.broker import paths, terminals
 from ralx_workers.sandbox.broker.call import AT_FDCWD, Answer, Call, failure
 from ralx_workers.sandbox.broker.duties import CAP_CHOWN, CAP_FOWNER, CAP_FSETID
+from ralx_workers.sandbox.paths import inside
 from ralx_workers.system import call_libc, descriptor_fields, descriptor_path, only_capabilities
 
 _NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
@@ -43,7 +43,7 @@ def change(writable: tuple[str, ...], call: Call) -> Answer:
 
 
 def _is_own(call: Call, path: str, writable: tuple[str, ...]) -> bool:
-    return trees.inside(path, writable) or terminals.master_of(call, path) is not None
+    return inside(path, writable) or terminals.master_of(call, path) is not None
 
 
 def _is_nameless(file: int) -> bool:

@@ -16,12 +16,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from ralx_workers.sandbox import trees
 from ralx_workers.sandbox.broker import paths
 from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting, failure
 from ralx_workers.sandbox.broker.descriptors import are_too_many
 from ralx_workers.sandbox.broker.listeners import Listeners, Whose
 from ralx_workers.sandbox.linux import landlock
+from ralx_workers.sandbox.paths import inside
 from ralx_workers.system import call_libc, descriptor_path, status_fields
 
 _UNIX = struct.pack("H", socket.AF_UNIX)
@@ -76,10 +76,10 @@ class Sockets:
         found = paths.find(call, os.fsdecode(name.partition(b"\0")[0]))
         path, file = paths.place(call, found) or ("", found)
         address = _UNIX + descriptor_path(file).encode()
-        if path and trees.inside(path, self._allowed):
+        if path and inside(path, self._allowed):
             return Whose.ALLOWED, address
         whose = self._listeners.of_file(call, file)
-        is_writable = path and trees.inside(path, self._writable)
+        is_writable = path and inside(path, self._writable)
         return whose if is_writable or whose is Whose.UNKNOWN else Whose.OUTSIDER, address
 
 

@@ -8,10 +8,10 @@ import os
 import pickle
 import signal
 import socket
+from _thread import allocate_lock
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from threading import Lock
 
 from ralx_workers.sandbox import trees
 from ralx_workers.sandbox.forker.request import SIZE_OR_PID
@@ -60,7 +60,7 @@ class _Forker:
             os.close(self.pidfd)
 
 
-_lock = Lock()
+_lock = allocate_lock()
 _forkers: dict[tuple[BaseRules, tuple[int, ...]], _Forker] = {}
 """By their rules and the inodes of their network. The one that was used last is last."""
 
@@ -149,7 +149,7 @@ def close() -> None:
 def _disown() -> None:
     """A fork must neither keep its parent's forkers alive nor ask them for children."""
     global _lock
-    _lock = Lock()
+    _lock = allocate_lock()
     while _forkers:
         _, forker = _forkers.popitem()
         forker.socket.close()

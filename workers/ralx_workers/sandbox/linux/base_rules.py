@@ -3,8 +3,9 @@
 import os
 from typing import Literal, NamedTuple, TypeAlias
 
+from ralx_workers.sandbox.paths import common
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.sandbox.trees import Mounts, Trees, common
+from ralx_workers.sandbox.trees import Mounts, Trees
 
 Duty: TypeAlias = Literal["terminals", "job_control", "shared_memory", "sockets", "group_signals", "metadata"]
 """Something that a broker does for commands."""

@@ -13,7 +13,8 @@ from contextlib import suppress
 from functools import cache, lru_cache
 
 from ralx_workers.sandbox.linux import landlock
-from ralx_workers.sandbox.trees import CONSOLE, SETTLED_NS, ancestors, inside
+from ralx_workers.sandbox.paths import ancestors, inside
+from ralx_workers.sandbox.trees import CONSOLE, SETTLED_NS
 
 _RIGHTS = landlock.READ_FILE | landlock.REMOVE | landlock.REFER
 

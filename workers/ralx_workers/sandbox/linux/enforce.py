@@ -16,6 +16,7 @@ from ralx_workers.sandbox import executables, trees
 from ralx_workers.sandbox.broker import duties
 from ralx_workers.sandbox.linux import carving, filters, landlock, mounts, namespaces, seccomp
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
+from ralx_workers.sandbox.paths import common, inside
 from ralx_workers.sandbox.policy import Grant, Unenforceable
 from ralx_workers.system import Unsupported, call_libc, close_all_but, require_own_proc, require_proc
 
@@ -46,8 +47,8 @@ def confine(
     if outer:  # A carved ruleset must be told of these, since the folders above them may be unlistable.
         before = trees.fold(outer)
         files = files._replace(
-            read=trees.common([(*files.read,), (*before.read,)]),
-            write=trees.common([(*files.write,), (*before.write,)]),
+            read=common([(*files.read,), (*before.read,)]),
+            write=common([(*files.write,), (*before.write,)]),
         )
     abilities, _ = apply_base_rules(base_rules_of(grant, files), network, is_forker=False)
     Confinement(grant, files, abilities, is_scoped=True).enter(keep)
@@ -131,7 +132,7 @@ class Confinement:
         self._mounts = (
             files.mounts if has_mounts and (files.mounts.masked or files.mounts.read_only) else None
         )
-        self._needs_own_process = not trees.inside("/proc", files.read + files.denied)
+        self._needs_own_process = not inside("/proc", files.read + files.denied)
         with _or_unenforceable():
             # With this one, root passes a file's mode. Landlock still decides, and no mode changes.
             kept = duties.CAP_DAC_OVERRIDE if files.has_tools and not os.geteuid() else 0
@@ -173,13 +174,13 @@ class Confinement:
         for path in abilities.private:
             self._ruleset.allow(path, landlock.READ | landlock.WRITE)
         for path in _DEVICES:
-            if path == os.devnull or not trees.inside(path, files.denied):
+            if path == os.devnull or not inside(path, files.denied):
                 self._ruleset.allow(path, landlock.READ_OPEN | landlock.WRITE_FILE)
 
     def enter(self, keep: Iterable[int] = ()) -> None:
         with _or_unenforceable():
             if self._mounts:
-                if trees.inside(cwd := os.getcwd(), self._mounts.masked):
+                if inside(cwd := os.getcwd(), self._mounts.masked):
                     raise Unenforceable(
                         f"the working directory {cwd} is denied: run the command from another"
                     )
@@ -202,7 +203,7 @@ class Confinement:
 def _hidden(files: trees.Trees, abilities: Abilities) -> list[str]:
     """What must not be read, and is under no mask: secrets, and the user's other terminals."""
     masked = files.write + files.git if abilities.no_namespaces is None else []
-    hidden = [path for path in files.secrets if not trees.inside(path, masked)]
+    hidden = [path for path in files.secrets if not inside(path, masked)]
     if files.hides_terminals:
         hidden += carving.consoles() + ([] if trees.TERMINALS in abilities.private else [trees.TERMINALS])
     return hidden

@@ -10,8 +10,9 @@ import struct
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ralx_workers.sandbox.paths import inside
 from ralx_workers.sandbox.policy import Unenforceable
-from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, Mounts, inside
+from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, Mounts
 from ralx_workers.system import call_libc, is_mount_point
 
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442

@@ -7,9 +7,9 @@ import os
 import select
 import signal
 import socket
+from _thread import allocate_lock
 from contextlib import suppress
 from itertools import count
-from threading import Lock
 from typing import NamedTuple
 
 from ralx_workers.sandbox.network import variables
@@ -50,7 +50,7 @@ class Gateway:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._lock, self._numbers = Lock(), count()
+        self._lock, self._numbers = allocate_lock(), count()
         self._socket: socket.socket | None = None
         self._pidfd = -1
         self._namespaces: tuple[int, ...] = ()
