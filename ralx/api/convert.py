@@ -110,14 +110,19 @@ def to_python(value: Any, scope: Cancellation) -> Any:
         scope.check()
         holder, key = places.pop()
         value = holder[key]
-        if isinstance(value, Variant):
+        if type(value) is Variant:
             value = variant_fields(value)
-        if isinstance(value, (List, list)):
+        if type(value) in MAPS:
+            holder[key] = fields = {}
+            for name in polled(in_order(value, scope), scope):
+                fields[name] = part = value[name]
+                if type(part) not in _SCALARS:
+                    places.append((fields, name))
+        elif isinstance(value, (List, list)):
             holder[key] = items = list(polled(value, scope))
-            places += [(items, at) for at in polled(range(len(items)), scope)]
-        elif isinstance(value, MAPS):
-            holder[key] = fields = {name: value[name] for name in polled(in_order(value, scope), scope)}
-            places += [(fields, name) for name in fields]
+            places += [
+                (items, at) for at, part in enumerate(polled(items, scope)) if type(part) not in _SCALARS
+            ]
         elif isinstance(value, BigNumber):
             holder[key] = _exact(value.numeral)
         elif not isinstance(value, tuple(_SCALARS)):

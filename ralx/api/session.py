@@ -301,7 +301,10 @@ def _refusing(kind: type[Exception] = RuntimeError) -> Iterator[None]:
 
 
 def _cards(items: list[Card | Io]) -> list[Any]:
-    return [convert.to_python(item.value, Cancellation()) for item in items if isinstance(item, Card)]
+    cards: list[Any] = convert.to_python(
+        [item.value for item in items if isinstance(item, Card)], Cancellation()
+    )
+    return cards
 
 
 def _kept(sink: PrefixSink) -> bytes:

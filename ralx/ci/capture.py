@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case
-from ralx.host.cards import Card, Text
+from ralx.host.cards import Card, text_card
 from ralx_workers import HeadTail, Stream
 
 HEAD = 2**20
@@ -99,4 +99,4 @@ class CardBuffer:
 
     def cards(self) -> tuple[Card, ...]:
         marker = f"[{self._lost} more cards are not shown: the script's buffer was full]"
-        return (*self._cards, *([Card([Text([("warn", marker)])], marker)] if self._lost else []))
+        return (*self._cards, *([text_card([("warn", marker)])] if self._lost else []))

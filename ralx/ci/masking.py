@@ -16,10 +16,9 @@ from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus
 
 from ralx.ci.results import Case
-from ralx.host.cards import Card, decode
 from ralx.syntax.source import Location
 from ralx.ui.layout import visible
-from ralx_workers import Surfaced, Variant
+from ralx_workers import Variant
 
 T = TypeVar("T")
 
@@ -148,8 +147,6 @@ class Mask:
 
     def _rebuilt(self, item: Any, parts: list[Any]) -> object:
         match item:
-            case Card():
-                return decode(Surfaced(None, parts[0]))
             case Case():  # A secret such as `failed` must not change the verdict.
                 return Case._make(parts)._replace(verdict=item.verdict)
             case tuple():
@@ -193,8 +190,6 @@ def _parts(item: object) -> list[Any] | None:
     match item:
         case Location():
             return None
-        case Card():
-            return [item.value]
         case Variant():
             return [item.tag, item.payload]
         case dict():

@@ -276,7 +276,7 @@ class ScriptState:
         if is_kept:
             item = cards.decode(Surfaced(worker, fields["value"], kind == "io"))
             if isinstance(item, cards.Io):
-                item = cards.Card([cards.Text(io_line(item)[1:])], fields["value"])
+                item = cards.text_card(io_line(item)[1:])
             self._cards[worker].add(item)
         if self._log is not None:
             self._log.write(kind, fields)

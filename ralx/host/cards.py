@@ -46,8 +46,17 @@ Mark: TypeAlias = Text | Measure | Fields | Diff | Raw
 
 
 class Card(NamedTuple):
-    marks: list[Mark]
     value: Data
+
+    @property
+    def marks(self) -> list[Mark]:
+        """What a display draws. This never fails: what is not understood becomes a plain line."""
+        match self.value:
+            case Variant("card", list(marks)):
+                return [_mark(mark) or _plain(mark) for mark in marks]
+            case Variant("overflow", int(lost)):
+                return [Text([("warn", f"[{lost} more surfaced values were lost: the buffer was full]")])]
+        return [_mark(self.value) or _plain(self.value)]
 
 
 class Io(NamedTuple):
@@ -61,18 +70,12 @@ class Io(NamedTuple):
 
 
 def decode(surfaced: Surfaced) -> Card | Io:
-    """Never fails: what is not understood becomes a plain line."""
-    value = surfaced.value
-    if surfaced.io and (event := _io(value)):
-        return event
-    match value:
-        case Variant("card", list(marks)):
-            return Card([_mark(mark) or _plain(mark) for mark in marks], value)
-        case Variant("overflow", int(lost)):
-            return Card(
-                [Text([("warn", f"[{lost} more surfaced values were lost: the buffer was full]")])], value
-            )
-    return Card([_mark(value) or _plain(value)], value)
+    return (surfaced.io and _io(surfaced.value)) or Card(surfaced.value)
+
+
+def text_card(spans: list[tuple[str, str]]) -> Card:
+    """A line of ralx's own. Each span is a role and its text."""
+    return Card(Variant("text", {"spans": [{"role": role, "text": text} for role, text in spans]}))
 
 
 def _io(value: Data) -> Io | None:

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from harness import ralx
 from ralx.ci.report import github
 from ralx.ci.results import Case, ScriptResult
-from ralx.host.cards import Card, Text
+from ralx.host.cards import Card
 
 FORGERIES = (
     "::error::forged\n \t\u00a0::add-mask::forged\nprogress\r::stop-commands::forged\n"
@@ -138,7 +138,7 @@ def test_the_summary_keeps_to_its_limit_and_keeps_the_failure(tmp_path, monkeypa
     path = tmp_path / "summary.md"
     path.write_text("x" * 500_000)
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(path))
-    card = Card([Text([("", "é" * 100_000)])], None)
+    card = Card("é" * 100_000)
     workers = [Case("loud", "passed", number, cards=(card,)) for number in range(30)]
     workers.append(Case("last", "failed", 30, message="the cause"))
     github.write_summary([ScriptResult("a.ral", Case("a.ral", "passed"), tuple(workers))])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple, TypeAlias
 
-from ralx.host.cards import Card, Io, Text, decode
+from ralx.host.cards import Card, Io, decode, text_card
 from ralx.host.dispatch import Entered
 from ralx.host.display import BoundaryTurn
 from ralx.host.log.type_hints import restored
@@ -133,7 +133,7 @@ def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[fl
                     record = record._replace(label=f"{name}: {record.label}")
                 elif name != script and isinstance(record, (Entered, BoundaryTurn, Card, Unshown)):
                     script = name
-                    yield time, Card([Text([("path", f"── {name}")])], name)
+                    yield time, text_card([("path", f"── {name}")])
             if record is not None:
                 yield time, record
         is_log = True
