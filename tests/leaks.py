@@ -8,6 +8,7 @@ import contextlib
 import gc
 import os
 import resource
+import sys
 import threading
 import time
 
@@ -60,6 +61,14 @@ def _end_processes(known):
     return list(leaked.values())
 
 
+def _forget_failure():
+    """pytest keeps a failed test's frames. Freed later, their open files would warn in an innocent test."""
+    if hasattr(sys, "last_value"):
+        for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+            vars(sys).pop(name, None)
+        gc.collect()
+
+
 @pytest.fixture(autouse=True)
 def no_leaks():
     become_subreaper()
@@ -67,6 +76,7 @@ def no_leaks():
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     children, descriptors, threads = _children(), _descriptors(), set(threading.enumerate())
     yield
+    _forget_failure()
     leaks = _end_processes(children)
     for thread in set(threading.enumerate()) - threads:
         thread.join(PATIENCE)

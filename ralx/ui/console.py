@@ -61,6 +61,15 @@ class Console(Terminal):
                     self.put(fd, b"".join(data for _, data in pieces))
                 self._room.notify_all()
 
+    @contextmanager
+    def released(self, make_room: Callable[[], None]) -> Iterator[None]:
+        """Write what is held, if anything is. No other thread writes until the block ends."""
+        with self._lock:
+            if self._held:
+                make_room()
+                self.release()
+            yield
+
     def watched(self, lines: bytes) -> None:
         with self._lock:
             is_held = self._held_size >= _HELD_MOST

@@ -90,6 +90,7 @@ class Editor:
         self._tabs = tabs
         self._is_unfinished = is_unfinished
         self._activity = activity
+        self._active: list[Line] = []
         self._tick: asyncio.TimerHandle | None = None
         output = _Output.from_pty(sys.stderr, os.environ.get("TERM"), ColorDepth.from_env(), bell)
         # The answer to a question about the cursor could reach the next command as its input.
@@ -106,12 +107,13 @@ class Editor:
         )
         self._app = app = self._prompt.app
         above = Window(FormattedTextControl(self._tab_text), dont_extend_height=True)
-        is_wanted = Condition(lambda: bool(tabs.opened or tabs.showing() or self._is_busy())) & ~is_done
+        is_wanted = Condition(lambda: bool(tabs.opened or tabs.showing() or self._active)) & ~is_done
         app.layout = Layout(
             HSplit([ConditionalContainer(above, is_wanted), app.layout.container]), app.layout.current_window
         )
         app.terminal_size_polling_interval = None
         app.ttimeoutlen = _ESCAPE_WAIT
+        app.before_render += self._catch_up
         app.after_render += self._set_timers
         # An activity writes above the prompt all the time, which the alternate screen would hide.
         follow_rewrapping(app, is_tall=lambda: tabs.opened is not None and activity is None)
@@ -159,6 +161,12 @@ class Editor:
     def _is_busy(self) -> bool:
         return self._activity is not None and self._activity.is_busy()
 
+    def _catch_up(self, _: object) -> None:
+        """Whatever asks for a frame, it shows the activity no further on than the output above it."""
+        if self._activity is not None:
+            with self._console.released(self._app.renderer.erase):
+                self._active = self._activity.lines()
+
     def _boundary(self) -> None:
         self._above(self._session.boundary)
         self._tabs.hear(self._bus.take())
@@ -186,11 +194,10 @@ class Editor:
     def _tab_text(self) -> StyleAndTextTuples:
         rows, columns = self._app.output.get_size()
         text: StyleAndTextTuples = []
-        active = self._activity.lines() if self._activity else []
         with suppress(Refused):  # The session has warned that its server is gone.
             self._tabs.update_waits(self._session.running)
-        tabs = strip.tab_lines(self._tabs, columns, rows - len(active), self._bus.pars.lasting())
-        for line in [*active, *tabs]:
+        tabs = strip.tab_lines(self._tabs, columns, rows - len(self._active), self._bus.pars.lasting())
+        for line in [*self._active, *tabs]:
             text += [*_fragments(line), ("", "\n")]
         return text[:-1]
 

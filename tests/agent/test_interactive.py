@@ -21,21 +21,21 @@ def ral(cmd):
     return Say(Use("ral", cmd=cmd))
 
 
-def wait_for_rest(screen, text):
+def is_at_rest(screen, text):
     """The prompt is the last thing drawn, so with it there the status line is not merely between frames."""
-    screen.wait(
-        lambda: (
-            text in screen.text and screen.cursor_line.startswith("❯") and "Ctrl-C stops" not in screen.text
-        )
-    )
+    return text in screen.text and screen.cursor_line.startswith("❯") and "Ctrl-C stops" not in screen.text
+
+
+def wait_for_rest(screen, text):
+    screen.wait(lambda: is_at_rest(screen, text))
 
 
 def test_tabs_move_throughout_and_a_notice_wakes_the_model_under_a_half_typed_line(tmp_path):
-    job, streaming = gates.Gate(tmp_path), Gate()
+    job, streaming, ending = gates.Gate(tmp_path), Gate(), Gate()
     card = """surface `text [spans: [[role: ok, text: "built $[6 * 7]"]]]"""
     script = [
         ral(f"let build = spawn {{ cat gate; {card} }}"),
-        Say("It has \x1b[2J", streaming, "started. " + "word " * 20),
+        Say("It has \x1b[2J", streaming, "started. " + "word " * 20, ending),
         "The build is done.",
         Say(Use("ral", cmd="sh -c 'read password </dev/tty'"), Use("ral", cmd="ask 'well? '")),
         Say("Welcome.", usage=(2000, 30), cache=(1500, 0)),
@@ -50,7 +50,10 @@ def test_tabs_move_throughout_and_a_notice_wakes_the_model_under_a_half_typed_li
         job.write(b"while it streams\n")
         screen.wait(re.compile(r"● 1 build .* while it streams"))
         streaming.open()
-        wait_for_rest(screen, "started.")
+        screen.wait(lambda: screen.text.split().count("word") == 20)
+        ending.open()
+        # Each Ctrl-E draws a frame, and none may show the model at rest before its last words.
+        screen.wait(lambda: is_at_rest(screen, "started.") or screen.send("\x05"))
         assert screen.text.split().count("word") == 20
         screen.send("thank y")
         job.write(b"at the prompt\n")

@@ -54,7 +54,8 @@ class AgentThread:
         self._wakeup.ring()
 
     def is_busy(self) -> bool:
-        return self._scope is not None or bool(self._queue)
+        """The queue is read first, because the thread opens its scope before it takes an entry."""
+        return bool(self._queue) or self._scope is not None
 
     def interrupt(self) -> None:
         if (scope := self._scope) is not None:
