@@ -17,7 +17,7 @@ __all__ = [
     "spawn",
     "surface",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # Importing `typing` would delay the command's handler for Ctrl-C.
 if TYPE_CHECKING:
