@@ -39,7 +39,7 @@ def test_the_site_example_finds_a_dead_link(tmp_path):
 
 @pytest.mark.parametrize("service", ["GitHub Actions", "GitLab"])
 def test_the_jobs_in_the_manual_run(tmp_path, service):
-    section = (ROOT / "docs/reference/ci.md").read_text().partition(f"\n## {service}\n")[2]
+    section = (ROOT / "docs/guides/checks.md").read_text().partition(f"\n## {service}\n")[2]
     line = re.search(r"^ +- (?:run: )?(.*ralx ci .*)", section, re.MULTILINE)[1]
     (tmp_path / "checks").mkdir()
     for name in "ab":

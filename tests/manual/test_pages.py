@@ -1,4 +1,4 @@
-"""Runs the examples in the manual, each in an empty directory.
+"""Runs the examples in the manual, each in an empty directory, and follows its links.
 
 A `ral` block is run as `ralx --wait example.ral`, a `python` block as a program, and a `bash` block by bash.
 A `text` block straight after one is all that it prints, on both streams, with `…` for any text within a line.
@@ -9,9 +9,12 @@ import os
 import re
 import subprocess
 import sys
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 from harness import RALX, ROOT
 from ralx_workers.sandbox.forker import client
@@ -65,7 +68,49 @@ def test_example(language, code, expected, tmp_path):
         assert re.fullmatch(".*".join(map(re.escape, expected.split("…"))), done.stdout), done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([\w./-]+)(?:#[\w-]+)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@cache
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    titles = [title.content for start, title in pairwise(tokens(page)) if start.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(page):
+    inline = [child for token in tokens(page) for child in token.children or ()]
+    targets = [child.attrGet("href") or child.attrGet("src") for child in inline]
+    return [target for target in targets if target and not target.startswith("https://")]
+
+
+def resolves(link, start):
+    path, _, anchor = link.partition("#")
+    target = start.parent / path if path else start
+    return target.exists() and (not anchor or anchor in anchors(target.resolve()))
+
+
+def test_every_link_leads_to_its_file_and_heading():
+    found = [(page, link) for page in PAGES for link in links(page)]
+    assert found
+    assert [(str(page), link) for page, link in found if not resolves(link, page)] == []
+
+
+def test_every_page_that_source_names_exists():
+    folders = ("ralx", "workers", "tests", "benchmarks", "examples", ".ci")
+    sources = [
+        path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in (".py", ".ral")
+    ]
+    named = {
+        link
+        for path in (*sources, ROOT / "Makefile", ROOT / "setup.cfg", ROOT / "ral.md")
+        for link in re.findall(r"\bdocs/[\w/-]+\.(?:md|svg)(?:#[\w-]+)?", path.read_text())
+    }
+    assert named
+    assert [link for link in named if not resolves(link, ROOT / "README.md")] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    assert {index.parent / link for link in links(index)} == set(ROOT.glob("docs/*/*.md"))
