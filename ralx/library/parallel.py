@@ -13,10 +13,12 @@ from ralx.library.jobs import job_options, read_options
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, recovered
+from ralx.runtime.pickler import ValuePickler
 from ralx.runtime.spawning import failure_from, item_label, start
 from ralx.runtime.values import List, Map, Value, Variant
 from ralx.runtime.values.text import block_opening
 from ralx_workers import Progress, Refused, Report, Team, WorkerInfo, WorkerRef, system
+from ralx_workers.wire.pickling import PickledOnce, WithPickler, pack
 
 if TYPE_CHECKING:
     from ralx.checker.schemes import Site
@@ -125,9 +127,9 @@ class _Par:
         label = item_label(item)
         try:
             if self._block is None:
-                from ralx_workers.wire.pickling import PickledOnce, pack
-
-                self._block = PickledOnce(pack(self._f, "the task", None, cx.scope))
+                self._block = PickledOnce(
+                    pack(WithPickler(self._f, ValuePickler), "the task", None, cx.scope)
+                )
             worker = start(cx, self._options._replace(label=label), self._block, item).worker
         except Refused as refusal:
             outcomes = (cx.port.info(worker).outcome for _, worker in self._unsettled.values())

@@ -1,11 +1,11 @@
 """Finding a pattern's matches with the library. A process of its own may run this, so it imports no ralx."""
 
+import _thread
 import marshal
 import os
 import sys
 from array import array
 from collections.abc import Callable, Sequence
-from threading import Thread
 from typing import Any
 
 import rurex
@@ -45,6 +45,6 @@ def serve() -> None:
     """Answer one request. Nothing more is sent, so a read returns only when the asker has died."""
     pattern, groups, most, length, position = marshal.load(sys.stdin.buffer)
     data = sys.stdin.buffer.read(length)
-    Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+    _thread.start_new_thread(lambda: os.read(0, 1) or os._exit(1), ())
     sys.stdout.buffer.write(find(rurex.compile(pattern), data, groups, most, lambda: None, position))
     sys.stdout.buffer.write(DONE)

@@ -5,6 +5,7 @@ it survives a kill at once; after a power cut the latest may be missing, but the
 """
 
 import io
+import marshal
 import os
 import sqlite3
 import stat
@@ -12,14 +13,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
+from types import CodeType
 from urllib.parse import quote_from_bytes
 
 from ralx.checker.schemes import Site
 from ralx.runtime import files, paths
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, here
+from ralx.runtime.pickler import ValuePickler
 from ralx.runtime.spawning import is_same_run, item_label, to_data
-from ralx.runtime.values import HandleValue, List, Value, Variant
+from ralx.runtime.values import HandleValue, List, Value, Variant, from_data
 from ralx.runtime.values.type_check import check_value
 from ralx_workers import Data, Refused
 from ralx_workers.wire.codec import Malformed, decode, encode
@@ -63,7 +66,7 @@ class ResumeFile:
             for at, key in enumerate(self._keys):
                 self._cx.scope.check()
                 query = "SELECT result FROM results WHERE item = ? AND occurrence = ?"
-                found += [(at, _to_value(decode(result)[0])) for (result,) in database.execute(query, key)]
+                found += [(at, from_data(decode(result)[0])) for (result,) in database.execute(query, key)]
         return found
 
     def admit(self, site: Site, at: int, result: Value) -> None:
@@ -174,17 +177,19 @@ class ResumeFile:
             raise Failure(f"{self._who}: {message}", hint=hint) from None
 
 
+class _IdentityPickler(ValuePickler):
+    def reducer_override(self, value: Value) -> Value:
+        if type(value) is HandleValue:
+            return int, (value.worker.id,)
+        if type(value) is CodeType:  # From version 3 on, the bytes depend on reference counts.
+            return bytes, (marshal.dumps(value, 2),)
+        return super().reducer_override(value)
+
+
 def _identity(cx: Context, block: Value) -> bytes | None:
     """The same for two calls only if they are at one place and would do the same to an item."""
-    import cloudpickle
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        dispatch_table = cloudpickle.Pickler.dispatch_table.new_child(
-            {HandleValue: lambda handle: (int, (handle.worker.id,))}
-        )
-
     try:
-        Pickler(file := io.BytesIO()).dump((here(), block, cx.cwd, dict(cx.env)))
+        _IdentityPickler(file := io.BytesIO()).dump((here(), block, cx.cwd, dict(cx.env)))
     except Exception:  # It could not go to a worker either.
         return None
     return sha256(file.getbuffer()).digest()
@@ -196,11 +201,3 @@ def _sorted(data: Data) -> Data:
     if isinstance(data, Variant):
         return Variant(data.tag, _sorted(data.payload))
     return [_sorted(item) for item in data] if isinstance(data, list) else data
-
-
-def _to_value(data: Data) -> Value:
-    if isinstance(data, dict):
-        return {key: _to_value(item) for key, item in data.items()}
-    if isinstance(data, Variant):
-        return Variant(data.tag, _to_value(data.payload))
-    return List([_to_value(item) for item in data]) if isinstance(data, list) else data

@@ -5,9 +5,9 @@ the limit drops below zero on cancellation, it never passes ral's recursion limi
 room that is left on this thread's stack.
 """
 
+import _thread
 import sys
 from collections.abc import Callable
-from threading import Thread
 from types import FrameType, FunctionType
 
 from ralx.runtime.context import Context
@@ -113,29 +113,47 @@ class EvalThread:
         self._scope = scope
         self._value: Value = None
         self._error: BaseException | None = None
-        self._thread = Thread(target=self._run, args=(work,), name="ral", daemon=True)
-        system.start_thread(self._thread)
+        self._work = work
+        self._is_done = False
+        self._running = _thread.allocate_lock()
+        self._running.acquire()
+        system.start_thread(self)
 
-    def _run(self, work: Callable[[], Value]) -> None:
+    def start(self) -> None:
+        if "threading" not in sys.modules:  # It takes a worker longer to import than to start.
+            _thread.start_new_thread(self._run, ())
+            return
+        from threading import Thread  # It would list a stranger's thread for ever, as a dummy.
+
+        Thread(target=self._run, name="ral", daemon=True).start()
+
+    def _run(self) -> None:
         try:
-            self._value = work()
+            self._value = self._work()
         except BaseException as error:
             self._error = error
+        del self._work
+        self._is_done = True
+        self._running.release()
+
+    def _wait(self, timeout: float = -1) -> None:
+        if not self._is_done:
+            self._running.acquire(timeout=timeout)
 
     def result_or_cancelled(self) -> Value:
         """As `result`, but a cancellation ends the wait, and leaves the work to finish unobserved."""
-        while self._thread.is_alive():
+        while not self._is_done:
             self._scope.check()
-            self._thread.join(_POLL)
+            self._wait(_POLL)
         return self.result()
 
     def result(self) -> Value:
         """Wait, then return or raise as the work did."""
         try:
-            self._thread.join()
+            self._wait()
         except KeyboardInterrupt:
             self._scope.cancel(Cause.INTERRUPTED)
-            self._thread.join()
+            self._wait()
             raise
         if self._error is not None:
             raise self._error

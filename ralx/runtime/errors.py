@@ -17,7 +17,7 @@ from ralx.syntax.source import Location, Source
 from ralx_workers import Cancelled, Cause, Refused, last_lines, on_machine, shortage, visible
 
 SOURCE: Final = "__path__"
-"""The global under which generated code keeps its `Source`. cloudpickle ships this one with any function."""
+"""The global under which generated code keeps its `Source`. Any pickler ships this one with a function."""
 
 BUILTIN: Final = "ral "
 """What the name of a builtin's code object starts with."""

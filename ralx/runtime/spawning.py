@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import cast
 
 from ralx.runtime import audit, placement
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
+from ralx.runtime.pickler import ValuePickler
 from ralx.runtime.polling import polled
 from ralx.runtime.process import orphans
 from ralx.runtime.process.streams import FileSink, KeptSink
@@ -23,12 +25,14 @@ from ralx_workers import (
     Port,
     Report,
     SpawnOptions,
+    Task,
     TaskFailed,
     WorkerRef,
     abridged,
     one_line,
     visible,
 )
+from ralx_workers.wire.pickling import WithPickler
 
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 _LABEL = 100
@@ -97,7 +101,7 @@ class BlockTask:
             if failure.machine is not None and port.has_cluster:
                 detail.append(failure.machine)
             raise TaskFailed(failure.status, failure.headline, detail, scope.cause) from None
-        return value
+        return WithPickler(value, ValuePickler)
 
     def _evaluate(self, cx: Context) -> Value:
         if self._ready is None:
@@ -122,7 +126,7 @@ def start(
     cx.scope.check()
     began, place = audit.now(), here()
     shell, options = placement.departing(cx, options)
-    task = BlockTask(block, args, shell, options, audited, ready)
+    task = cast(Task, WithPickler(BlockTask(block, args, shell, options, audited, ready), ValuePickler))
     worker = cx.port.spawn(task, options._replace(site=place and [*place]), cx.scope, needs)
     lifetime = Variant("durable" if options.service else "worker")
     audit.observe(cx, began, "worker", id=worker.id, cmd=options.label, **{"class": lifetime})

@@ -55,7 +55,8 @@ def loaded_by(code):
 
 def test_importing_the_library_loads_nothing_heavy():
     heavy = {"csv", "ctypes", "json", "shutil", "tempfile", "unicodedata", "ralx.library.regex_engine"}
-    assert heavy & loaded_by(f"import {', '.join(FAMILIES)}") == set()
+    heavy |= {"threading", "logging", "inspect", "subprocess", "random", "multiprocessing", "cloudpickle"}
+    assert heavy & loaded_by(f"import {', '.join((*RUNTIME_MODULES, *FAMILIES))}") == set()
 
 
 def test_no_builtin_is_left_out_of_the_catalogue():

@@ -37,7 +37,7 @@ class Emitter:
         return ast.Constant(value, **self.at)
 
     def known(self, thing: object) -> ast.expr:
-        """Refer to a Python object through a global. cloudpickle ships only those that a block mentions."""
+        """Refer to a Python object through a global. A block travels with only those that it mentions."""
         if id(thing) not in self._known:
             self._known[id(thing)] = name = self.fresh("k")
             self.globals[name] = thing

@@ -30,6 +30,11 @@ def adopt() -> None:
     signal.signal(signal.SIGCHLD, _reap)
 
 
+def is_adopting() -> bool:
+    """If so, SIGCHLD has a handler."""
+    return _is_adopting
+
+
 def are_statuses_lost() -> bool:
     """Whether the kernel discards children's statuses, as it does for a program that ignores SIGCHLD."""
     return not _is_adopting and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN

@@ -6,7 +6,6 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from threading import Thread
 from typing import TYPE_CHECKING
 
 from ralx.runtime.context import Context
@@ -14,6 +13,7 @@ from ralx.runtime.environment import for_command
 from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
 from ralx.runtime.process.child import Child
+from ralx.runtime.process.resuming import Resumer
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Relay, Sink, StagePipe, pending, ready
 from ralx_workers import Cancellation, Cancelled, Cause, shortage
 from ralx_workers.system import Unsupported, open_process, require_pidfd, stop_tree
@@ -136,7 +136,7 @@ class _Process:
         self.child = child
         self._terminal = terminal
         self._code: int | None = None
-        self._resumer: Thread | None = None
+        self._resumer: Resumer | None = None
         self.was_cut = False
 
     def follow(self, pumps: dict[int, Sink], to_stage: StagePipe | None, scope: Cancellation) -> None:
@@ -150,7 +150,8 @@ class _Process:
             ):
                 scope.check()
                 if not woken:
-                    self._resumer = _resume_when_stopped(self.child.pid)
+                    self._resumer = Resumer(self.child.pid, scope)
+                    watched.update(self._resumer.descriptors)
                 for fd in woken:
                     if fd in pumps:
                         if not pumps[fd].copy_from(fd, CHUNK, scope):
@@ -164,6 +165,8 @@ class _Process:
                         watched.remove(fd)
                         self.was_cut = True
                         os.kill(self.child.pid, signal.SIGKILL)
+                    elif self._resumer is not None and fd in self._resumer.descriptors:
+                        self._resumer.look()
         finally:
             os.close(exit_fd)
 
@@ -176,8 +179,8 @@ class _Process:
     def reap(self) -> int:
         if self._code is not None:
             return self._code
-        if self._resumer is not None and self._resumer.ident is not None:
-            self._resumer.join()
+        if self._resumer is not None:
+            self._resumer.finish()
         code = self._code = self.child.wait()
         orphans.reaped(self.child.pid)
         if self._terminal is not None:
@@ -195,20 +198,3 @@ def _drain(pumps: dict[int, Sink], scope: Cancellation) -> None:
             scope.check()
         elif count := pending(fd):
             sink.copy_from(fd, count, scope)
-
-
-def _resume_when_stopped(pid: int) -> Thread:
-    """ral never suspends a command. A pidfd reports no stops, so a thread waits for them."""
-
-    def resume() -> None:
-        while (event := os.waitid(os.P_PID, pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)) is not None:
-            if event.si_code != os.CLD_STOPPED:
-                return
-            # Ctrl-Z stops the whole process group, and so the command's children too.
-            group = os.getpgid(pid)
-            os.kill(pid if group == os.getpgrp() else -group, signal.SIGCONT)
-
-    thread = Thread(target=resume, name="ral-resume", daemon=True)
-    with suppress(RuntimeError):  # Out of threads: the command still runs.
-        thread.start()
-    return thread

@@ -4,10 +4,10 @@ Commands that run at once, as a pipeline's do, share one process group. It holds
 one's start to the last one's end. At other times ralx holds it, and gets the signals of keys such as Ctrl-C.
 """
 
+import _thread
 import os
 import signal
 import termios
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
@@ -52,7 +52,7 @@ class Foreground:
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
-        self._lock = threading.Lock()
+        self._lock = _thread.allocate_lock()
         self._group: _ProcessGroup | None = None
         self._readers = 0
         self._undo = ExitStack()
@@ -63,10 +63,10 @@ class Foreground:
 
     def __enter__(self) -> Self:
         # Ctrl-Z between commands must not suspend ralx. Commands would inherit SIG_IGN, but not a handler.
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
-            signal.signal(signal.SIGTSTP, lambda *_: None)
-            self._undo.callback(signal.signal, signal.SIGTSTP, signal.SIG_DFL)
+        if signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
+            with suppress(ValueError):  # This is not the main thread.
+                signal.signal(signal.SIGTSTP, lambda *_: None)
+                self._undo.callback(signal.signal, signal.SIGTSTP, signal.SIG_DFL)
         return self
 
     def __exit__(self, *_: object) -> None:

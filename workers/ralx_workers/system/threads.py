@@ -10,12 +10,9 @@ import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ralx_workers.system.libc import call_libc
-
-if TYPE_CHECKING:
-    from threading import Thread
 
 _STACK = 8 << 20
 _RECURSION_LIMIT = 10_000
@@ -31,7 +28,11 @@ def fit_to_stack() -> None:
     )
 
 
-def start_thread(thread: "Thread") -> None:
+class _Startable(Protocol):
+    def start(self) -> None: ...
+
+
+def start_thread(thread: _Startable) -> None:
     """It raises `OSError`, with the cause in words."""
     import mmap
 

@@ -9,15 +9,17 @@ import re
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ralx_workers.cancellation import Cancellation, Cancelled
 from ralx_workers.port import Refused
 from ralx_workers.results import Outcome
-from ralx_workers.sandbox.policy import Grant
 from ralx_workers.text import shortage
 from ralx_workers.wire.codec import Bytes, decode
 from ralx_workers.wire.handles import Owner, WorkerHandle, id_of, travelling
+
+if TYPE_CHECKING:
+    from ralx_workers.sandbox.policy import Grant
 
 _HOLDS_A_CLASS = re.compile(b"_class_setstate").search
 
@@ -61,6 +63,13 @@ class Pickled(NamedTuple):
             return pickle.loads(self.body, buffers=buffers)
         finally:
             travelling.reset(token)
+
+
+class WithPickler(NamedTuple):
+    """A task or a result that `pack` gives to this class of pickler. The receiver gets just the value."""
+
+    value: object
+    pickler: type
 
 
 class PickledOnce:
@@ -129,7 +138,10 @@ def pack(
     handles: dict[int, WorkerHandle] = {}
     token = travelling.set(handles)
     try:
-        (file.adapt(_pickler()) if hasattr(file, "adapt") else _pickler())(file).dump(value)
+        if type(value) is WithPickler:
+            value.pickler(file).dump(value.value)
+        else:
+            (file.adapt(_pickler()) if hasattr(file, "adapt") else _pickler())(file).dump(value)
     except Cancelled:
         raise
     except Exception as fault:
@@ -144,7 +156,7 @@ def pack(
     return Pickled(file.getvalue(), handles)
 
 
-def pack_grant(grant: Grant) -> bytes:
+def pack_grant(grant: "Grant") -> bytes:
     """Empty if the kernel has nothing to enforce."""
     return bytes(pack(grant, "the grant", None).body) if any(layer.confines for layer in grant) else b""
 
