@@ -13,8 +13,12 @@ PAGE = Path(__file__).parents[2] / "docs/reference/library.md"
 OPENING = """\
 # The library
 
-Every name that a script starts with. In the shell, `help` lists them and `explain NAME` describes one.
-`python tests/manual/write_library_page.py` writes this page from the table that those two read.
+Look up any builtin here, or in the shell with `help` and `explain NAME`. [A script](../../tests/manual/write_library_page.py) writes this page.
+
+```ral
+echo !{map $upper !{words 'to do'}}
+# [TO, DO]
+```
 
 | In a type | Means |
 |---|---|
@@ -97,7 +101,7 @@ A line ends at LF or CRLF, and the last line needs neither. Each result is writt
 waited for. With the terminal as input these fail, as `from-lines` and `from-jsonl` do.""",
     "JSON and CSV": f"""\
 The decoders skip a leading byte order mark, and refuse UTF-16 by name. A signal or a timeout stops them partway,
-but the JSON parser notices one only at a number or at the end of an object. 50 MB with neither takes about 2 s.
+but the JSON parser notices one only at a number or at the end of an object.
 
 | JSON input | Result |
 |---|---|
