@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ralx.agent.conversation import ContextFull, Message, ModelError, Prompt, Reply
-from ralx.agent.transcript import clipped, latest, length_of, quoted, size_of
+from ralx.agent.transcript import latest, length_of, quoted, shortened, size_of
 
 WINDOW = 128_000
 """Tokens. Most hosted models take at least this many, and one that takes fewer says so when it is full."""
@@ -99,10 +99,10 @@ class Compactor:
     ) -> list[Message]:
         """A new conversation. `keep` scales what is kept beside the summary. It raises what `ask` does."""
         # The model has not read the last prompts, which may hold notices, so they stay as they are.
-        start = end = len(messages)
+        start = len(messages)
         while start > bool(self._recap) and isinstance(messages[start - 1], Prompt):
             start -= 1
-        past, unread = messages[bool(self._recap) : start], messages[start:end]
+        past, unread = messages[bool(self._recap) : start], messages[start:]
         past = [*(self._recap.latest if self._recap else ()), *past]
         room = int(max(self.window - self._overhead, self.window // 4) * _BYTES_PER_TOKEN * keep)
         try:
@@ -111,15 +111,14 @@ class Compactor:
             self._failed_at = self.size(messages)
             raise
         # One of them that was too long for the model must not be in the way for ever.
-        unread = [*(Prompt(clipped(prompt.text, room // 3)) for prompt in unread[:-1]), *unread[-1:]]
+        unread = [*(Prompt(shortened(prompt.text, room // 3)) for prompt in unread[:-1]), *unread[-1:]]
         recap = _Recap(summary, latest(past, min(room // 6, _LATEST, length_of(past) // 4)))
         are_unread = any(prompt.text.startswith(self.notices[:100]) for prompt in unread)
+        notices = "" if are_unread else shortened(self.notices, room // 12)
         sections = {
             "What the user asked, word for word, the latest last": self._requests(unread, room // 12),
             "Summary": summary,
-            "The latest notices, which you have read": ""
-            if are_unread
-            else clipped(self.notices, room // 12),
+            "The latest notices, which you have read": notices,
             "The latest messages, quoted": quoted(recap.latest, room // 4),
             "The session now": self._facts(room // 16),
         }
@@ -146,7 +145,7 @@ class Compactor:
         question = _ASK.format(words=min(most // 10, 1500)) + (f" The user adds: {focus}" if focus else "")
         room = int(self.window * _BYTES_PER_TOKEN * _FULL) - most
         for attempts_left in reversed(range(_ATTEMPTS)):
-            start = clipped(earlier, room // 2)
+            start = shortened(earlier, room // 2)
             record = start + quoted(past, room - size_of(start))
             try:
                 reply = ask(f"{record}\n\n{question}")
@@ -157,4 +156,4 @@ class Compactor:
                 room = size_of(record) // 2
         if reply.is_cut_short or not reply.text.strip():
             raise ModelError("the model's summary was " + ("cut short" if reply.is_cut_short else "empty"))
-        return clipped(reply.text.strip(), 2 * most)
+        return shortened(reply.text.strip(), 2 * most)

@@ -16,8 +16,19 @@ class Tool(NamedTuple):
     description: str
     schema: dict[str, Any]
     """The JSON Schema of its arguments."""
-    perform: Callable[[Mapping[str, Any], Cancellation], str]
+    action: Callable[[Mapping[str, Any], Cancellation], str]
     """Gives the result's text, or raises `ToolError`. If cancelled, it reports that or raises `Cancelled`."""
+
+    def perform(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
+        refuse_unknown(arguments, self.schema)
+        return self.action(arguments, scope)
+
+
+def refuse_unknown(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
+    for name in arguments:
+        if name not in schema["properties"]:
+            known = " and ".join(f"`{known}`" for known in schema["properties"]) or "none"
+            raise ToolError(f"there is no argument {json.dumps(name[:80])}: this tool takes {known}")
 
 
 def object_schema(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
@@ -81,6 +92,15 @@ class Answer(NamedTuple):
 Message: TypeAlias = Prompt | Reply | Answer
 
 
+class Request(NamedTuple):
+    system: str
+    tools: Sequence[Tool]
+    messages: Sequence[Message]
+    """There may be prompts in a row, a prompt after answers, and empty texts."""
+    long_cache: bool = False
+    """Jobs are running, so the next request may come after a long wait."""
+
+
 class ModelError(Exception):
     """There will be no reply. The text is one line, holds no key, and says what to do."""
 
@@ -94,22 +114,3 @@ class Listener(Protocol):
 
     def retrying(self, why: str, seconds: float) -> None:
         """The tokens so far are to be discarded. The reply will start again after `seconds`."""
-
-
-class Model(Protocol):
-    def reply(
-        self,
-        system: str,
-        tools: Sequence[Tool],
-        messages: Sequence[Message],
-        listener: Listener,
-        scope: Cancellation,
-        *,
-        long_cache: bool = False,
-    ) -> Reply:
-        """Return only a complete reply, so that no tool call from a broken stream is ever run.
-
-        `messages` may have prompts in a row, a prompt after answers, and empty texts. Raises `ModelError`,
-        or `Cancelled` as soon as `scope` is cancelled. The listener is not called after this returns.
-        `long_cache` says that jobs are running, so the next request may come after a long wait.
-        """

@@ -1,29 +1,25 @@
 """The `jobs` tool: a session's workers as a model sees them, whether or not it still has their handles."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
 from ralx.agent.clipping import ROOM, both_ends
 from ralx.agent.conversation import Tool, ToolError, object_schema
 from ralx.agent.ended_jobs import EndedJob, EndedJobs, short_label
 from ralx.agent.notices import indented
-from ralx.agent.ral_tool import refuse_unknown
 from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
 from ralx.runtime.values import HandleValue
 from ralx.ui.job_states import state_text
 from ralx.ui.layout import elapsed_text
-from ralx_workers import Cancellation, Refused, WorkerInfo, abridged, last_lines
+from ralx_workers import Refused, WorkerInfo, abridged, last_lines
 
 DESCRIPTION = (
     "List running and waiting workers, and the last to end, each with its last line of output. With `job`, "
     "say how that one ended, however long ago, and give its output. Never poll: a notice comes when one ends."
 )
 JOB = {"type": "string", "description": "Its number, or its label, which means the newest."}
-SCHEMA = object_schema(job=JOB)
 
 _ENDED_SHOWN = 10
 _LINE = 120
@@ -37,11 +33,9 @@ class Jobs:
         session.observe(self._ended.observe)
 
     def tool(self) -> Tool:
-        def perform(arguments: Mapping[str, Any], _: Cancellation) -> str:
-            refuse_unknown(arguments, SCHEMA)
-            return self.describe(arguments.get("job"))
-
-        return Tool("jobs", DESCRIPTION, SCHEMA, perform)
+        return Tool(
+            "jobs", DESCRIPTION, object_schema(job=JOB), lambda given, _: self.describe(given.get("job"))
+        )
 
     def describe(self, job: object) -> str:
         """One job, or all if `job` is empty."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ralx.agent.compaction import SUMMARISER, WINDOW, Compactor
 from ralx.agent.conversation import (
@@ -12,18 +12,22 @@ from ralx.agent.conversation import (
     ContextFull,
     Listener,
     Message,
-    Model,
     ModelError,
     Prompt,
     Reply,
+    Request,
     Tool,
     ToolError,
 )
 from ralx.agent.notices import Notices
 from ralx.agent.session_facts import session_facts
 from ralx.agent.usage import Usage
+from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession
 from ralx_workers import Cancellation, Cancelled, Cause, ExecutorFault, Refused
+
+if TYPE_CHECKING:
+    from ralx.agent.providers.retrying import RemoteModel
 
 MAX_STEPS = 100
 _MOST_CUT_SHORT = 5
@@ -49,6 +53,11 @@ class OutOfSteps(Exception):
 
 
 class View(Listener, Protocol):
+    notices: Notices
+
+    def show_notice(self, turn: BoundaryTurn) -> None:
+        """Of a turn that has left the inbox already, and wakes no model."""
+
     def replied(self) -> None:
         """No more tokens of this reply will come, whether it is whole or not."""
 
@@ -62,9 +71,7 @@ class View(Listener, Protocol):
     def warn(self, message: str) -> None: ...
 
 
-class _Unshown:
-    """The listener for a summary."""
-
+class _SummaryListener:
     def __init__(self, view: View) -> None:
         self._view = view
 
@@ -79,11 +86,10 @@ class Agent:
     def __init__(
         self,
         session: HostSession,
-        model: Model,
+        model: "RemoteModel",
         system: str,
         tools: Sequence[Tool],
         view: View,
-        notices: Notices,
         *,
         max_steps: int = MAX_STEPS,
         window: int = WINDOW,
@@ -99,7 +105,7 @@ class Agent:
         self._count = count
         overhead = system + json.dumps([(tool.description, tool.schema) for tool in tools])
         self.compactor = Compactor(window, overhead, partial(session_facts, session))
-        self.notices = notices
+        self.notices = view.notices
         self.messages: list[Message] = []
         self.steps = 0
         """The number of model calls since the user's last prompt. A notice does not reset it."""
@@ -190,26 +196,25 @@ class Agent:
 
     def _reply(self, scope: Cancellation) -> Reply:
         self._step(scope)
-        tools, has_jobs = [*self._tools.values()], bool(self._session.running())
+        has_jobs = bool(self._session.running())
+        request = Request(self._system, [*self._tools.values()], self.messages, long_cache=has_jobs)
+        return self._send(request, scope, is_summary=False)
+
+    def _send(self, request: Request, scope: Cancellation, *, is_summary: bool) -> Reply:
         try:
             reply = self._model.reply(
-                self._system, tools, self.messages, self._view, scope, long_cache=has_jobs
+                request, _SummaryListener(self._view) if is_summary else self._view, scope
             )
         finally:
             self._view.replied()
-        self._count(Usage.of(reply), False)
+        self._count(Usage.of(reply), is_summary)
         return reply
 
     def _compact(self, scope: Cancellation, focus: str = "", keep: float = 1) -> None:
         def ask(text: str) -> Reply:
             self._step(scope)
             self._view.summarising()
-            try:
-                reply = self._model.reply(SUMMARISER, [], [Prompt(text)], _Unshown(self._view), scope)
-            finally:
-                self._view.replied()
-            self._count(Usage.of(reply), True)
-            return reply
+            return self._send(Request(SUMMARISER, [], [Prompt(text)]), scope, is_summary=True)
 
         before = self.compactor.size(self.messages)
         self.messages = self.compactor.compacted(self.messages, ask, focus, keep=keep)

@@ -36,9 +36,8 @@ def notice_text(turn: BoundaryTurn, way_to_log: Callable[[int], str], *, in_full
     elif outcome is not None and not (outcome.is_quiet or outcome.is_skipped):
         has_log = turn.stdout_tail or turn.stderr_tail or outcome.attempts > 1
         way = way_to_log(turn.worker) if has_log and turn.worker is not None else ""
-        if (
-            in_full or not way
-        ):  # A sub-agent has no `jobs` tool, so without a handle this is all that it gets.
+        # A sub-agent has no `jobs` tool, so without a handle this is all that it gets.
+        if in_full or not way:
             parts.append(stdout := _tail("stdout", turn.stdout_tail))
             if outcome.kind != "ok" or not stdout:  # unittest and cargo build report on stderr alone.
                 parts.append(_tail("stderr", turn.stderr_tail))
@@ -46,6 +45,11 @@ def notice_text(turn: BoundaryTurn, way_to_log: Callable[[int], str], *, in_full
         if way:
             parts.append(f"  ({way})")
     return "\n".join(filter(None, parts))
+
+
+def wakes(turn: BoundaryTurn) -> bool:
+    """Whether it calls for the model. A cancellation does not (D12)."""
+    return turn.outcome is None or not turn.outcome.is_quiet
 
 
 def short_notice(notice: str) -> str:
@@ -70,13 +74,12 @@ class Notices:
     def __init__(self) -> None:
         self.texts: list[str] = []
         self.is_waking = False
-        """Whether they call for a model call. A cancellation alone does not (D12)."""
         self.way_to_log: Callable[[int], str] = lambda worker: ""
         """Set once there is a session, which is opened after its display."""
 
     def add(self, turn: BoundaryTurn) -> None:
         self.texts.append(notice_text(turn, self.way_to_log, in_full=False))
-        self.is_waking |= turn.outcome is None or not turn.outcome.is_quiet
+        self.is_waking |= wakes(turn)
 
     def take(self) -> list[str]:
         texts, self.texts, self.is_waking = self.texts, [], False

@@ -48,7 +48,6 @@ def ral_tool(session: HostSession, *, after_spawn: str = "end your turn", has_gu
     """
 
     def perform(arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        refuse_unknown(arguments, schema(TIMEOUT))
         code = arguments.get("cmd")
         if not isinstance(code, str) or not code.strip():
             raise ToolError('`cmd` must be the script to run, as a string: {"cmd": "ls -l"}')
@@ -57,13 +56,6 @@ def ral_tool(session: HostSession, *, after_spawn: str = "end your turn", has_gu
         return _run(session, code, timeout_of(arguments, TIMEOUT), scope, after_spawn, has_guide)
 
     return Tool("ral", DESCRIPTION.format(after_spawn=after_spawn), schema(TIMEOUT), perform)
-
-
-def refuse_unknown(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
-    for name in arguments:
-        if name not in schema["properties"]:
-            known = " and ".join(f"`{known}`" for known in schema["properties"]) or "none"
-            raise ToolError(f"there is no argument {json.dumps(name[:80])}: this tool takes {known}")
 
 
 def timeout_of(arguments: Mapping[str, Any], default: float, *, may_be_zero: bool = False) -> float:

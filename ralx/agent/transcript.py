@@ -15,7 +15,7 @@ def size_of(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def clipped(text: str, room: int) -> str:
+def shortened(text: str, room: int) -> str:
     return both_ends(text.encode(errors="replace"), max(room, _SHORTEST))
 
 
@@ -44,7 +44,7 @@ def quoted(messages: Sequence[Message], room: int) -> str:
         if size > (most := left // (len(sizes) - done)):
             break
         left -= size
-    return clipped("\n".join(f"<{tag}>\n{clipped(text, most)}\n</{tag}>" for tag, text in parts), room)
+    return shortened("\n".join(f"<{tag}>\n{shortened(text, most)}\n</{tag}>" for tag, text in parts), room)
 
 
 def _parts(messages: Sequence[Message]) -> list[tuple[str, str]]:

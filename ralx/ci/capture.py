@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ralx.ci.masking import Mask
+from ralx.ci.masking import Mask, MaskedStream
 from ralx.ci.results import Case
 from ralx.host.cards import Card, text_card
 from ralx_workers import HeadTail, Stream
@@ -47,7 +47,7 @@ class CapturedOutput:
         """`on_lines` is given all the output, masked, in whole lines as far as their length allows."""
         self._on_lines = on_lines
         self._unfinished: dict[str, bytes] = {}
-        self._masks = {stream: mask.stream() for stream in ("stdout", "stderr")}
+        self._masks = {stream: MaskedStream(mask) for stream in ("stdout", "stderr")}
         self._ends = {name: _BudgetedStream(budget) for name in ("stdout", "stderr", "output")}
         self._open: str | None = None
         """The stream whose line is unfinished in the joint output."""

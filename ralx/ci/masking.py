@@ -71,9 +71,6 @@ class Mask:
         """Mask the end of a longer text. It may start in the middle of a secret."""
         return self("…" + text).removeprefix("…")
 
-    def stream(self) -> "MaskedStream":
-        return MaskedStream(self)
-
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where the secrets are, in order. Those that overlap are one."""
         if len(text) < self._shortest:

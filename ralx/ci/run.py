@@ -123,9 +123,7 @@ class CiRun:
 
         self._unfinished[label] = queued = _QueuedScript(script, self._context, refused)
         # Output that is printed is read no faster than it is shown, and not on the collector's thread.
-        self._queue.add(
-            queued, SpawnOptions(label, output="printed" if self._context.listener else "kept"), []
-        )
+        self._queue.add(queued, SpawnOptions(label, output="printed" if self._context.stream else "kept"), [])
 
     def _wait(self, due: int) -> None:
         running = [queued.state for queued in self._unfinished.values() if queued.state]

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from ralx.ci import verdicts
 from ralx.ci.capture import Budget, CapturedOutput, CardBuffer
@@ -40,20 +40,10 @@ from ralx_workers import (
 )
 from ralx_workers.wire.codec import decode, decode_record
 
+if TYPE_CHECKING:
+    from ralx.ci.report.stream import LineStream
+
 _KILLED = Outcome("panic", 137, "killed with its script", signal=9, stopped=Cause.TERMINATED)
-
-
-class Listener(Protocol):
-    """Is told what happens in the script at `path`, as it happens. Everything is masked."""
-
-    def wrote(self, path: str, case: Case, lines: bytes) -> None:
-        """The foreground's lines come on a thread of their own."""
-
-    def is_ready(self, path: str, case: Case) -> None: ...
-
-    def retrying(self, path: str, attempt: Case, number: int, pause: float) -> None: ...
-
-    def settled(self, path: str, case: Case) -> None: ...
 
 
 class CiContext(NamedTuple):
@@ -66,7 +56,7 @@ class CiContext(NamedTuple):
     session: SessionConfig
     verbose: bool
     selection: Selection
-    listener: Listener | None
+    stream: "LineStream | None"
     warn: Callable[[str], None]
 
 
@@ -109,7 +99,7 @@ class ScriptState:
         """Whether the script will fail, whatever its remaining workers do."""
 
     def receive(self, at: float, news: bytes) -> None:
-        mask, listener = self._context.mask, self._context.listener
+        mask, lines = self._context.mask, self._context.stream
         match decode_record(ScriptNews, news)[0]:
             case Output(worker, stream, data) if worker.id in self.running:
                 self.running[worker.id].output.add(stream, data)
@@ -126,16 +116,16 @@ class ScriptState:
                 self.running[worker.id] = _Attempt(at, self._capture(case, self._budget))
             case Ready(worker):
                 self.unsettled[worker.id] = worker
-                if listener:
-                    listener.is_ready(self.path, self.workers[worker.id])
+                if lines:
+                    lines.is_ready(self.path, self.workers[worker.id])
             case Retrying(worker, outcome, pause):
                 case = self.workers[worker.id]
                 attempt = case._replace(started=self.running[worker.id].started, retried=())
                 attempt = self._ended(attempt, worker, at, outcome)
                 self.workers[worker.id] = case._replace(retried=(*case.retried, attempt))
                 self.unsettled[worker.id] = worker._replace(is_ready=False)
-                if listener:
-                    listener.retrying(self.path, attempt, worker.attempt, pause)
+                if lines:
+                    lines.retrying(self.path, attempt, worker.attempt, pause)
             case Died(worker, outcome):
                 self._settle(worker.id, at, outcome)
             case Progressed(spawner, progress):
@@ -196,8 +186,8 @@ class ScriptState:
         )
 
     def _capture(self, case: Case, budget: Budget) -> CapturedOutput:
-        listener = self._context.listener
-        on_lines = None if listener is None else partial(listener.wrote, self.path, case)
+        stream = self._context.stream
+        on_lines = None if stream is None else partial(stream.wrote, self.path, case)
         return CapturedOutput(self._context.mask, budget, on_lines)
 
     def _add(self, worker: WorkerInfo, site: Data) -> Case:
@@ -252,8 +242,8 @@ class ScriptState:
             if worker.in_service:
                 case = _retired(case, "" if worker.is_serving else "the script ended before it was ready")
         self.workers[id] = case
-        if (listener := self._context.listener) and not is_cut_short:
-            listener.settled(self.path, case)
+        if (stream := self._context.stream) and not is_cut_short:
+            stream.settled(self.path, case)
 
     def _traced(self, id: int, skipped: Case) -> Case:
         """Note which worker's ending a job was skipped for, through any number of other skipped jobs."""

@@ -20,9 +20,8 @@ from ralx.ci.results import Case, ScriptResult
 from ralx.ci.run import CiRun, Plan, result_without_running
 from ralx.ci.script_state import CiContext
 from ralx.ci.selection import Selection, is_selected
-from ralx.cli.cluster_flags import with_cluster_flags
-from ralx.cli.flag_values import DURATION
 from ralx.cli.session_flags import SessionFlags, with_env_file, with_recursion_limit, with_session_flags
+from ralx.cli.shared_flags import DURATION, parsed_by, with_cluster_flags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.log.writer import EventLog
 from ralx.ui.terminal import Terminal
@@ -38,12 +37,10 @@ _HEARTBEAT = 30.0
 @click.option(
     "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Run N scripts at a time (default: one a CPU)."
 )
-@click.option(
-    "--timeout", type=DURATION, metavar="TIME", help="How long a script may take, workers included."
-)
+@click.option("--timeout", type=DURATION, help="How long a script may take, workers included.")
 @click.option("--fail-fast", is_flag=True, help="At the first failure, cancel whatever else there is.")
 @click.option(
-    "--shard", type=discovery.parse_shard, metavar="K/N", help="Run only the Kth of N equal shares."
+    "--shard", type=parsed_by(discovery.parse_shard, "K/N"), help="Run only the Kth of N equal shares."
 )
 @click.option(
     "--only",
@@ -61,7 +58,6 @@ _HEARTBEAT = 30.0
 @click.option(
     "--heartbeat",
     type=DURATION,
-    metavar="TIME",
     help="In a log, say what still runs after this much silence (default 30s, and never with --quiet).",
 )
 @with_env_file
@@ -83,7 +79,6 @@ def ci(
     mask_env: tuple[str, ...],
     heartbeat: float | None,
     session_flags: SessionFlags,
-    recursion_limit: int,
 ) -> int:
     """Run ral scripts, or the *.ral files below folders, as a CI job.
 
@@ -102,7 +97,7 @@ def ci(
         terminal.warn(github.escape_commands(mask(message)) if github.is_active() else mask(message))
 
     checking = session_flags._replace(events=None, cluster=None)
-    checker = checking.open(terminal, recursion_limit=recursion_limit, args=args)
+    checker = checking.open(terminal, args=args)
     mask = Mask(mask_env, os.environ, checker.shell.env_set)
     try:
         found = discovery.find(paths)
@@ -144,7 +139,7 @@ def ci(
             cluster=cluster, selects=partial(is_selected, only) if only else None
         )
         config, selection = checker.config._replace(rules=rules), Selection(only)
-        listener = LineStream(output.paint, mask, names_scripts=len(scripts) > 1) if stream else None
+        lines = LineStream(output.paint, mask, names_scripts=len(scripts) > 1) if stream else None
 
         @cache  # Each script has a session of its own, and they all meet the same cluster.
         def warn_once(message: str) -> None:
@@ -152,7 +147,7 @@ def ci(
             warn(message)
 
         context = CiContext(
-            mask, log, count(1).__next__, config, session_flags.verbose, selection, listener, warn_once
+            mask, log, count(1).__next__, config, session_flags.verbose, selection, lines, warn_once
         )
         run = CiRun(plan, context, output)
         results, fault = run.run(scripts, scope, second_signal), run.fault

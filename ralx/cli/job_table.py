@@ -21,6 +21,18 @@ def latest(finished: Sequence[WorkerInfo]) -> list[WorkerInfo]:
     return sorted([*jobs[-FINISHED_SHOWN:], *items[-FINISHED_SHOWN:]], key=lambda worker: worker.id)
 
 
+def job_listing(
+    workers: Sequence[WorkerInfo], now: float, columns: int, *, way_to_all: str | None, shows_time_left: bool
+) -> list[Line]:
+    """Given `way_to_all`, the command that shows them, older jobs are only counted."""
+    finished = [worker for worker in workers if worker.outcome]
+    shown = [*(latest(finished) if way_to_all else finished), *(w for w in workers if not w.outcome)]
+    lines = job_table(shown, now, columns, shows_time_left=shows_time_left) if shown else []
+    if hidden := len(workers) - len(shown):
+        lines.append([("muted", f"and {hidden} older: {way_to_all}")])
+    return lines
+
+
 def time_left(worker: WorkerInfo, now: float) -> float | None:
     """Seconds until it would be stopped. The clock of a job that waits has not started."""
     if worker.outcome is not None:

@@ -1,6 +1,5 @@
 """`ralx log`: an event log shown again, or drawn as a timeline."""
 
-import os
 import shutil
 import signal
 import time
@@ -8,6 +7,7 @@ from collections.abc import Iterable
 
 import click
 
+from ralx.cli.output import write_out
 from ralx.host.dispatch import Entered
 from ralx.host.display import BoundaryTurn
 from ralx.host.log import files, reader
@@ -17,15 +17,11 @@ from ralx.ui.terminal import Terminal
 from ralx.ui.timeline import FOLDED_ABOVE, timeline
 
 
-class _Page(Console):
+class _Replay(Console):
     """The shell's display, except that a failed write is an error."""
 
     def write_bytes(self, fd: int, data: bytes) -> None:
-        try:
-            while data:
-                data = data[os.write(fd, data) :]
-        except OSError as error:
-            raise click.ClickException(f"cannot write to standard output: {error.strerror}") from None
+        write_out(data)
 
     def heading(self, opened: float) -> None:
         self.paint([[("muted", time.strftime("── session of %Y-%m-%d %H:%M:%S", time.localtime(opened)))]])
@@ -54,13 +50,13 @@ def log(file: str | None, as_timeline: bool, verbose: bool) -> int:
     damaged: list[int] = []
     try:
         with open(0 if path == "-" else path, "rb") as stream:
-            records, page = reader.records(stream, damaged.append), _Page(verbose=verbose, fd=1)
+            records, page = reader.records(stream, damaged.append), _Replay(verbose=verbose, fd=1)
             if as_timeline:
                 for history in reader.histories(records):
                     page.heading(history.opened)
                     page.paint(timeline(history, shutil.get_terminal_size().columns, fold=not verbose))
             else:
-                _replay(reader.shown(records), page)
+                _show_again(reader.shown(records), page)
     except OSError as error:
         complain(f"cannot read {path}: {error.strerror}")
         return 1
@@ -73,7 +69,7 @@ def log(file: str | None, as_timeline: bool, verbose: bool) -> int:
     return 0
 
 
-def _replay(things: Iterable[reader.Shown], page: _Page) -> None:
+def _show_again(things: Iterable[reader.Shown], page: _Replay) -> None:
     for thing in things:
         match thing:
             case reader.Opened(opened):

@@ -2,6 +2,7 @@
 
 import click
 
+from ralx.cli.messages import needing_extra
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession
 from ralx.ui.terminal import Terminal
@@ -14,13 +15,8 @@ def lsp() -> int:
 
     An editor starts this. It never runs a script.
     """
-    try:
+    with needing_extra("lsp", "pygls"):
         from ralx.lsp.server import serve
-    except ImportError as error:
-        if (error.name or "").startswith("ralx"):
-            raise
-        Terminal().warn("ralx lsp needs pygls: in ralx's clone, run pip install '.[lsp]'")
-        return 2
     session = HostSession(Terminal(), SessionConfig(starting_shell()))
     try:
         return serve(session)

@@ -23,6 +23,8 @@ def main() -> None:
 
 
 def _run() -> int:
+    # Start-up and checking make many objects and no garbage.
+    gc.set_threshold(50_000, 10, 10)
     import signal
 
     # Until something is running that needs cleaning up, Ctrl-C just ends the process.
@@ -44,8 +46,6 @@ def _run() -> int:
             os.fstat(fd)
         except OSError:
             os.set_inheritable(os.open(os.devnull, os.O_RDONLY if is_job else os.O_RDWR), True)
-    # Start-up and checking make many objects and no garbage.
-    gc.set_threshold(50_000, 10, 10)
     _undo_locale_coercion()
     from ralx_workers import system
 
@@ -54,10 +54,10 @@ def _run() -> int:
         from ralx.cli.early_server import start_early
 
         start_early(argv[1:])
-    from ralx.cli.subcommands import SUBCOMMANDS, run_subcommand
+    from ralx.cli.subcommands import SUBCOMMANDS, invoke, subcommand
 
     if argv and argv[0] in SUBCOMMANDS:
-        return run_subcommand(*argv)
+        return invoke(subcommand(argv[0]), argv[1:], f"ralx {argv[0]}")
     from ralx.cli.options import run
 
     return run(argv)
@@ -88,6 +88,8 @@ def _report(fault: Exception) -> int:
         status, why = 70, str(fault)
     else:
         status, why = 70, f"internal error, please report it: {fault!a}"
+    if executor is not None:
+        why = executor.visible(why)
     try:  # noqa: SIM105
         os.write(2, f"ralx: {why}\n".encode(errors="backslashreplace"))
     except OSError:

@@ -5,6 +5,7 @@ from functools import partial
 import click
 
 from ralx.cli.mcp_relay import fork_server
+from ralx.cli.messages import needing_extra
 from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags, with_session_flags, with_session_name
 from ralx.cli.signals import STOP_SIGNALS
@@ -34,14 +35,9 @@ def mcp(session_flags: SessionFlags) -> int:
         # Started after the fork, it would become the relay's child, and a client may kill that whole tree.
         with keep_server(flags.session):
             connection = fork_server()
-    try:
+    with needing_extra("mcp", "version 2 of the MCP SDK"):
         from ralx.agent.mcp.server import serve
         from ralx.agent.mcp.tools import Pace
-    except ImportError as error:
-        if (error.name or "").startswith("ralx"):
-            raise
-        Terminal().warn("ralx mcp needs version 2 of the MCP SDK: in ralx's clone, run pip install '.[mcp]'")
-        return 2
     import asyncio
 
     with owning_children(None):  # The server opens and closes its own session.

@@ -1,9 +1,27 @@
-"""The phrases about workers that several front ends print."""
+"""The phrases that several front ends print."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
 
 from ralx.host.session import HostSession
 from ralx.runtime.values.text import counted
 from ralx.ui.layout import clipped
+from ralx.ui.terminal import Terminal
 from ralx_workers import WorkerInfo
+
+
+@contextmanager
+def needing_extra(command: str, package: str) -> Iterator[None]:
+    """If an import finds the extra of this subcommand missing, say how to install it, and exit."""
+    try:
+        yield
+    except ImportError as error:
+        if (error.name or "").startswith("ralx"):
+            raise
+        Terminal().warn(f"ralx {command} needs {package}: in ralx's clone, run pip install '.[{command}]'")
+        raise click.exceptions.Exit(2) from None
 
 
 def cut_short(session: HostSession) -> list[WorkerInfo]:

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 import ralx
-from ralx.cli.cluster_flags import with_cluster_flags
 from ralx.cli.script_run import ScriptRun
 from ralx.cli.session_flags import with_env_file, with_recursion_limit, with_session_flags, with_session_name
+from ralx.cli.shared_flags import with_cluster_flags
 from ralx.cli.subcommands import SUBCOMMANDS, invoke
 from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source
@@ -72,28 +72,22 @@ def command(
     script_run = ScriptRun(**flags)
     if inline and not words:
         raise click.UsageError("-c needs the code to run, as in: ralx -c 'echo hi'")
-    if script_run.check + script_run.dump_ast + script_run.dump_ir > 1:
+    inspections = script_run.check + script_run.dump_ast + script_run.dump_ir
+    if inspections > 1:
         raise click.UsageError("choose one of --check, --dump-ast and --dump-ir")
     if script_run.pretty and not script_run.audit:
         raise click.UsageError("--pretty needs --audit")
-    if not words and (script_run.check or script_run.dump_ast or script_run.dump_ir or script_run.audit):
+    if not words and (inspections or script_run.audit):
         raise click.UsageError("--check, --dump-ast, --dump-ir and --audit need a script or -c")
-    if script_run.check or script_run.dump_ast or script_run.dump_ir:
+    if inspections:
         script_run = script_run._replace(
             session_flags=script_run.session_flags._replace(session=None, cluster=None)
         )
     if not words and not from_stdin and (interactive or os.isatty(0)):
         from ralx.cli.shell.loop import run_shell
 
-        source_of = click.get_current_context().get_parameter_source
-        is_limit_given = source_of("recursion_limit") is not click.core.ParameterSource.DEFAULT
         return run_shell(
-            script_run.session_flags,
-            login=login,
-            norc=norc,
-            surface=surface,
-            wait=script_run.wait,
-            recursion_limit=script_run.recursion_limit if is_limit_given else None,
+            script_run.session_flags, login=login, norc=norc, surface=surface, wait=script_run.wait
         )
     if (bad := next((word for word in words if not is_text(word)), None)) is not None:
         Terminal().warn(f"an argument is not valid UTF-8: {os.fsencode(bad)!r}")
@@ -106,11 +100,17 @@ def command(
 
 
 def run(argv: list[str]) -> int:
-    return invoke(command, _with_code_protected(argv), "ralx")
+    """The options end after `-c`, so that code and arguments may start with a dash."""
+    if (at := _code_flag(argv)) is None:
+        return invoke(command, argv, "ralx")
+    # For any short flag, click loads difflib to prepare an error that it does not use. So -c is a default.
+    others = [rest] if (rest := argv[at].replace("c", "")) != "-" else []
+    words = argv[at + 1 :] if argv[at + 1 : at + 2] == ["--"] else ["--", *argv[at + 1 :]]
+    return invoke(command, [*argv[:at], *others, *words], "ralx", default_map={"inline": True})
 
 
-def _with_code_protected(argv: list[str]) -> list[str]:
-    """End the options after `-c`, so that code and arguments may start with a dash."""
+def _code_flag(argv: list[str]) -> int | None:
+    """Where `-c` is among the options, alone or as in `-ec`."""
     valued = {
         name
         for option in command.params
@@ -119,10 +119,10 @@ def _with_code_protected(argv: list[str]) -> list[str]:
     }
     at = 0
     while at < len(argv) and argv[at].startswith("-") and argv[at] != "--":
-        if re.fullmatch(r"-[a-z]*c[a-z]*", argv[at]) and argv[at + 1 : at + 2] != ["--"]:
-            return [*argv[: at + 1], "--", *argv[at + 1 :]]
+        if re.fullmatch(r"-[a-z]*c[a-z]*", argv[at]):
+            return at
         at += 2 if argv[at] in valued else 1
-    return argv
+    return None
 
 
 def _read(path: str | None) -> Source | None:

@@ -1,23 +1,23 @@
 """Completes ralx's own command line for bash, zsh and fish, through click's protocol."""
 
 import glob
-from importlib import import_module
 
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from ralx.cli.options import command
-from ralx.cli.subcommands import SUBCOMMANDS
+from ralx.cli.subcommands import SUBCOMMANDS, subcommand
 
 
 class _Root(click.Group):
     """`ralx` as click must see it. When it runs it is no group, since its first word may be a script."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in SUBCOMMANDS:
-            return click.Command(cmd_name, add_help_option=False)
-        found: click.Command = getattr(import_module(SUBCOMMANDS[cmd_name][0]), cmd_name)
-        return found
+        return (
+            subcommand(cmd_name)
+            if cmd_name in SUBCOMMANDS
+            else click.Command(cmd_name, add_help_option=False)
+        )
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         items = [

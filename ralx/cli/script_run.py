@@ -38,18 +38,13 @@ class ScriptRun(NamedTuple):
     dump_ir: bool
     audit: bool
     pretty: bool
-    recursion_limit: int
 
     def run(self, source: Source, args: Sequence[str]) -> int:
         """The process's exit status."""
         terminal = Terminal(verbose=self.session_flags.verbose)
         bars = Bars(terminal)
         session = self.session_flags.open(
-            terminal,
-            bars.observers,
-            args=tuple(args),
-            recursion_limit=self.recursion_limit,
-            preload=families_for(source.text),
+            terminal, bars.observers, args=tuple(args), preload=families_for(source.text)
         )
         if session.named is not None:
             terminal.insist_on_notices()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from ralx.cli.flag_values import DURATION, SIZE, UNCONFINED, load_grant, with_confinement_flags
+from ralx.cli.shared_flags import DURATION, SIZE, UNCONFINED, load_grant, together, with_confinement_flags
 from ralx.host.cluster import cluster_at
 from ralx.host.config import Attachment, SessionConfig, starting_shell, with_variables
 from ralx.host.dispatch import Observer
@@ -19,7 +19,7 @@ from ralx_workers import CEILING, LOST_AFTER, Cluster, Limits, Rules
 
 
 class SessionFlags(NamedTuple):
-    """One field for each of `_OPTIONS`, under the name that click gives it."""
+    """One field for each option of this module, under the name that click gives it."""
 
     events: str | None
     ceiling: float | None
@@ -32,12 +32,11 @@ class SessionFlags(NamedTuple):
     allow_env: tuple[str, ...]
     verbose: bool
     session: str | None
-    """From `with_session_name`, which not every command has."""
+    """This and the rest are from options that not every command has, and are then None."""
     cluster: str | None
     lost_after: float | None
-    """These two are from `with_cluster_flags`, likewise."""
-    env_file: tuple[str, ...] | None = None
-    """From `with_env_file`, likewise."""
+    env_file: tuple[str, ...] | None
+    recursion_limit: int | None
 
     def confined_by_default(self) -> "SessionFlags":
         """Use the `workspace` profile unless the user chose. If it cannot be enforced, say so and exit."""
@@ -83,7 +82,7 @@ class SessionFlags(NamedTuple):
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
             rules = rules._replace(cluster=self.chosen_cluster(preload))
-            start = starting_shell(**shell)
+            start = starting_shell(recursion_limit=self.recursion_limit or RECURSION_LIMIT, **shell)
             if self.env_file:
                 from ralx.cli.env_file import read_env_files
 
@@ -97,21 +96,15 @@ class SessionFlags(NamedTuple):
             raise click.exceptions.Exit(1) from None
 
 
-_OPTIONS: tuple[Callable[[Any], Any], ...] = (
+_with_options = together(
     click.option("--events", metavar="FILE", help="Append the event log, as JSON Lines, to FILE."),
     click.option(
         "--ceiling",
         type=DURATION,
-        metavar="TIME",
         help="How long a worker may live: 90s, 10m, 1h. By default an hour, and a service for ever.",
     ),
     click.option("--max-workers", type=click.IntRange(1), metavar="N", help="Allow at most N live workers."),
-    click.option(
-        "--memory",
-        type=SIZE,
-        metavar="SIZE",
-        help="Kill a worker whose tree uses more: 512M, 2G.",
-    ),
+    click.option("--memory", type=SIZE, help="Kill a worker whose tree uses more: 512M, 2G."),
     click.option(
         "--max-processes",
         type=click.IntRange(1, 1 << 22),
@@ -129,7 +122,6 @@ with_session_name = click.option(
     metavar="NAME",
     help="Attach to this named session, whose jobs go on after ralx has left. See `ralx job`.",
 )
-"""It goes just above `with_session_flags`."""
 
 with_env_file = click.option(
     "--env-file",
@@ -141,20 +133,17 @@ with_env_file = click.option(
 with_recursion_limit = click.option(
     "--recursion-limit",
     type=click.IntRange(1),
-    default=RECURSION_LIMIT,
     metavar="N",
     help=f"How deep calls may nest (default {RECURSION_LIMIT}).",
 )
 
 
-def with_session_flags(command: Callable[..., int]) -> Callable[..., int]:
-    """Give a click command these flags. It receives them as one argument, `session_flags`."""
+def with_session_flags(command: Callable[..., int]) -> Any:
+    """Give a click command the usual flags. It gets them, with any of the others, as `session_flags`."""
 
     @functools.wraps(command)
     def gathered(**given: Any) -> int:
         flags = SessionFlags(*(given.pop(name, None) for name in SessionFlags._fields))
         return command(session_flags=flags, **given)
 
-    for option in reversed(_OPTIONS):
-        gathered = option(gathered)
-    return gathered
+    return _with_options(gathered)

@@ -1,6 +1,7 @@
 """The subcommands, and how a click command is run. Only the one that is asked for is imported."""
 
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -16,14 +17,15 @@ SUBCOMMANDS = {
 """Each subcommand's module and summary. The module has a click command of that name, and loads on use."""
 
 
-def run_subcommand(name: str, *argv: str) -> int:
-    return invoke(getattr(import_module(SUBCOMMANDS[name][0]), name), [*argv], f"ralx {name}")
+def subcommand(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(SUBCOMMANDS[name][0]), name)
+    return command
 
 
-def invoke(command: click.Command, argv: list[str], name: str) -> int:
+def invoke(command: click.Command, argv: list[str], name: str, **settings: Any) -> int:
     try:
         status: int | None = command.main(
-            argv, name, standalone_mode=False, help_option_names=["-h", "--help"]
+            argv, name, standalone_mode=False, help_option_names=["-h", "--help"], **settings
         )
     except click.ClickException as error:
         error.show()

@@ -1,6 +1,6 @@
 """Asks a Model for one reply, and keeps what its listener hears."""
 
-from ralx.agent.conversation import Prompt, Tool
+from ralx.agent.conversation import Prompt, Request, Tool
 from ralx.agent.providers.retrying import PAUSES, RemoteModel
 from ralx_workers.cancellation import Cancellation
 
@@ -25,6 +25,5 @@ def hasty(server):
 
 
 def ask(model, *messages, system="Be brief.", tools=(RAL,), heard=None, scope=None, **options):
-    return model.reply(
-        system, tools, messages or [Prompt("go")], heard or Heard(), scope or Cancellation(), **options
-    )
+    request = Request(system, tools, messages or [Prompt("go")], **options)
+    return model.reply(request, heard or Heard(), scope or Cancellation())

@@ -31,11 +31,7 @@ def hosted(script, *tools, provider="openai", **limits):
     try:
         with Scripted(script, provider) as server, Cancellation() as scope:
             model, tools = RemoteModel(server.endpoint), [ral_tool(session), *tools]
-            yield (
-                Agent(session, model, "be brief", tools, transcript, transcript.notices, **limits),
-                server,
-                scope,
-            )
+            yield (Agent(session, model, "be brief", tools, transcript, **limits), server, scope)
     finally:
         session.close(deliver=False)
 

@@ -11,9 +11,10 @@ from contextlib import ExitStack
 import pytest
 
 from agent.scripted import KEY, Gate, Refuse, Say, Scripted, Use, by_prompt
+from ralx.agent.config import AgentConfig
 from ralx.agent.conversation import Prompt, ToolError
 from ralx.agent.ral_tool import ral_tool
-from ralx.agent.subagent import tools as subagents
+from ralx.agent.subagent.tools import SubagentTools
 from ralx.host import profiles
 from ralx.host.bus import Bus
 from ralx.host.cards import Card
@@ -38,12 +39,14 @@ class Parent:
         self.announce, self.show = self.turns.append, self.shown.append
         self.tabs, self.warn = {}, pytest.fail
         # Each sub-agent would otherwise spend most of its test on importing the SDK.
-        preload = (*FAMILIES, server.endpoint.sdk, "ralx.agent.subagent.tools")
+        preload = (*FAMILIES, server.endpoint.sdk, "ralx.agent.config")
         config = SessionConfig(
             starting_shell(**shell), Rules(Limits(ceiling), max_workers, clock=clock), events, preload
         )
         self.session = HostSession(self, config, [self.bus.observe])
-        tools = subagents.tools(self.session, server.endpoint, self.breadcrumbs.append, max_steps=max_steps)
+        tools = SubagentTools(
+            AgentConfig(server.endpoint, max_steps), self.session, self.breadcrumbs.append
+        ).tools()
         self.tools = {tool.name: tool for tool in [ral_tool(self.session), *tools]}
 
     def use(self, name, scope=None, **arguments):
@@ -235,7 +238,7 @@ def test_an_agent_hears_its_own_async_agent_and_the_limits_refuse_clearly(make_p
     parent.start("outer")
     gate.wait()
     assert re.search(r"'inner', running, \d+s old, started by agent 1$", parent.use("agents"))
-    monkeypatch.setattr(subagents, "MAX_AGENTS", 2)
+    monkeypatch.setattr("ralx.agent.subagent.tools.MAX_AGENTS", 2)
     with pytest.raises(ToolError, match="not started: 2 agents are running"):
         parent.start("third")
     parent.tab("outer", "Waiting.")

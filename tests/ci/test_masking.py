@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ralx.ci.masking import Mask
+from ralx.ci.masking import Mask, MaskedStream
 from ralx.ci.results import Case, ScriptResult
 from ralx.host.cards import decode
 from ralx.syntax.diagnostics import Diagnostic
@@ -33,7 +33,7 @@ def mask_of(*secrets):
 
 
 def streamed(mask, pieces):
-    stream = mask.stream()
+    stream = MaskedStream(mask)
     return b"".join(map(stream.feed, pieces)) + stream.flush()
 
 
@@ -117,7 +117,7 @@ def test_where_reads_end_makes_no_difference(words, cuts):
 
 
 def test_a_stream_holds_back_little():
-    stream = mask_of(TOKEN).stream()
+    stream = MaskedStream(mask_of(TOKEN))
     assert stream.feed(b"one\ntw") == b"one\n"
     endless = TOKEN.encode() * 40_000
     passed = b"".join(stream.feed(endless[at : at + 5000]) for at in range(0, len(endless), 5000))

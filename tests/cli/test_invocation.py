@@ -50,7 +50,7 @@ def test_help_and_version():
 def test_plain_start_up_loads_no_dependency_but_click():
     ran = ralx("-c", "echo hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.stderr.splitlines()}
-    assert "click" in loaded
+    assert "click" in loaded and "difflib" not in loaded
     assert not loaded & {"ctypes", "rich", "psutil", "cloudpickle", "multiprocessing", "prompt_toolkit"}
 
 

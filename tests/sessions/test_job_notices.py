@@ -21,6 +21,7 @@ def test_commands_on_a_session_that_does_not_exist_create_nothing(jobs):
         "",
         "ralx: there is no job 'x' in the session 'work'; see `ralx job list`\n",
     )
+    assert "no job 'x\\x1b[2J' in" in jobs("log", "x\x1b[2J").stderr
     for flag in (["--session", "work"], ["--session=work"]):
         assert ralx(*flag, "job", "list") == (0, "no jobs in the session 'work'\n", "")
     assert list(jobs.home.iterdir()) == []

@@ -1,5 +1,6 @@
 """`ralx log`, and the folder in which shells keep their logs."""
 
+import fcntl
 import json
 import os
 import re
@@ -251,3 +252,16 @@ def test_old_logs_are_pruned_but_never_a_live_one(tmp_path, old, size, kept):
         shell.communicate("\n")
     assert live.exists() and notes.exists()
     assert [path for path in logs if path.exists()] == logs[:kept]
+
+
+def test_a_non_blocking_pipe_gets_all_of_it(tmp_path):
+    ralx("--events", "log", "-c", f"# {'x' * 100_000}", cwd=tmp_path)
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    os.set_blocking(writer, False)
+    with (
+        subprocess.Popen([RALX, "log", tmp_path / "log"], stdout=writer) as shown,
+        open(reader, "rb", 0) as pipe,
+    ):
+        os.close(writer)
+        assert b"".join(iter(lambda: pipe.read(16), b"")).count(b"x") == 100_000 and shown.wait() == 0

@@ -1,9 +1,11 @@
 """Profiles and the rc file."""
 
 import os
+import subprocess
 
 import pytest
 
+from harness import RALX
 from ralx.cli.shell import startup
 from ralx.host import profiles
 from ralx.host.config import SessionConfig, starting_shell
@@ -23,7 +25,7 @@ class Booted:
     def __call__(self, rc=None, *, login=False, norc=False, **flags):
         if rc is not None:
             (self.home / ".ralrc").write_bytes(rc if isinstance(rc, bytes) else rc.encode())
-        return startup.boot(self.session, Terminal(), login=login, norc=norc, **flags)
+        return startup.boot(self.session, Terminal(), Cancellation, login=login, norc=norc, **flags)
 
     def run(self, text):
         output = CaptureSink()
@@ -45,7 +47,7 @@ def boot(tmp_path, monkeypatch):
 
 def test_without_an_rc_file_nothing_is_created_or_said(boot, capfd):
     settings = boot()
-    assert settings == startup.Settings() and settings.prompt_text() is None
+    assert settings == startup.Settings() and settings.prompt() is None
     assert os.listdir(boot.home) == ["events"] and capfd.readouterr() == ("", "")
 
 
@@ -65,7 +67,7 @@ def test_every_key(boot, capfd):
     )
     assert capfd.readouterr() == ("said ready\n", "")
     assert settings == startup.Settings("vi", True, "minimal", "> ", "cyan", settings.prompt)
-    assert settings.prompt_text() == "/ % " and boot.session.shell.recursion_limit == 50
+    assert settings.prompt() == "/ % " and boot.session.shell.recursion_limit == 50
     assert boot.run("hi $top $work $answer $EDITOR; printenv DEPTH PWD") == "hello 7 /srv 42 vim\n3\n/"
 
 
@@ -149,7 +151,7 @@ def test_the_command_line_wins(boot):
 def test_a_prompt_may_print_and_leaves_no_trace(boot):
     settings = boot("let token = 'hunter2'; return [prompt: { cd /; printf 'p> \\n' }]")
     log = (boot.home / "events").read_text()
-    assert settings.prompt_text() == "p> "
+    assert settings.prompt() == "p> "
     assert boot.session.shell.cwd == str(boot.home)
     assert (boot.home / "events").read_text() == log and "hunter2" not in log
 
@@ -167,5 +169,14 @@ def test_a_bad_prompt_falls_back_and_is_reported_once(boot, capfd, monkeypatch, 
     if complaint != "failed":
         monkeypatch.setattr(startup, "_PROMPT_SECONDS", 0.05)
     settings = boot(f"return [prompt: {{ {body} }}]")
-    assert settings.prompt_text() is None and settings.prompt_text() is None
+    assert settings.prompt() is None and settings.prompt() is None
     assert capfd.readouterr().err.count(f"prompt {complaint}") == 1
+
+
+def test_sigterm_ends_a_shell_whose_rc_file_is_still_running(tmp_path):
+    (tmp_path / ".ralrc").write_text("sh -c 'echo started; exec sleep 20'; echo went on")
+    env = {"PATH": os.environ["PATH"], "HOME": tmp_path}
+    with subprocess.Popen([RALX, "-i"], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        assert shell.stdout.readline() == b"started\n"
+        shell.terminate()
+        assert (shell.stdout.read(), shell.wait()) == (b"", 143)

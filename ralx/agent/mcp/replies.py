@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ralx.agent.clipping import Ends
+from ralx.agent.notices import wakes
 from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession, Loan
 
@@ -30,7 +31,7 @@ class Paragraph(NamedTuple):
 
 
 @dataclass
-class _Reply:
+class _ToolResult:
     paragraphs: list[Paragraph] = field(default_factory=list)
     if_cancelled: Sequence[Paragraph] = ()
     """What a later reply must say if the client discards this one."""
@@ -58,7 +59,7 @@ class Replies:
         self._describe = describe
         self._on_return = on_return
         self._call_later = call_later
-        self._replies: dict[str, _Reply] = {}
+        self._replies: dict[str, _ToolResult] = {}
         self._unsent: deque[Paragraph] = deque()
 
     @property
@@ -72,7 +73,7 @@ class Replies:
             if not reply.is_sent and older != request:
                 self.empty(older)
                 reply.is_last = False
-        self._replies.setdefault(request, _Reply())
+        self._replies.setdefault(request, _ToolResult())
         self._on_return()
 
     def is_last(self, request: str) -> bool:
@@ -145,14 +146,13 @@ class Replies:
     def _borrow(self) -> Paragraph | None:
         if (loan := self._session.borrow()) is None:
             return None
-        outcome = loan.turn.outcome
-        return Paragraph(self._describe(loan.turn), outcome is None or not outcome.is_quiet, loan)
+        return Paragraph(self._describe(loan.turn), wakes(loan.turn), loan)
 
-    def _expire(self, request: str, reply: _Reply) -> None:
+    def _expire(self, request: str, reply: _ToolResult) -> None:
         if reply.is_written and self._replies.get(request) is reply:
             self._acknowledge(self._replies.pop(request))
 
-    def _acknowledge(self, reply: _Reply) -> None:
+    def _acknowledge(self, reply: _ToolResult) -> None:
         for paragraph in reply.paragraphs:
             if paragraph.loan is not None:
                 self._session.acknowledge(paragraph.loan)

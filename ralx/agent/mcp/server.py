@@ -16,11 +16,11 @@ from mcp.shared.exceptions import MCPError
 
 import ralx
 from ralx.agent import jobs_tool
-from ralx.agent.conversation import ToolError
+from ralx.agent.conversation import ToolError, refuse_unknown
 from ralx.agent.mcp.tools import McpTools, OpenSession, Pace
 from ralx.agent.mcp.topics import AFTER_SPAWN, Topics
 from ralx.agent.mcp.transport import Transport
-from ralx.agent.ral_tool import DESCRIPTION, refuse_unknown, schema
+from ralx.agent.ral_tool import DESCRIPTION, schema
 from ralx_workers import ExecutorFault, Refused
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import anthropic
 
-from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Tool
+from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Request
 from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import FailureKind, RequestFailed
@@ -29,12 +29,11 @@ class AnthropicMessages(ProviderApi):
         self._longest_reply = endpoint.max_reply_tokens or _LONGEST_REPLY
         self._has_long_cache = True
 
-    async def send(self, client: Any, **request: Any) -> Any:
-        return await client.messages.create(**request)
+    async def send(self, client: Any, **body: Any) -> Any:
+        return await client.messages.create(**body)
 
-    def request(
-        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], *, long_cache: bool
-    ) -> Json:
+    def body(self, request: Request) -> Json:
+        system, tools, messages, long_cache = request
         # Every mark gets the same lifetime. No hour may follow a five-minute mark, and it is the last mark
         # that has to outlast a job.
         lifetime = {"ttl": "1h"} if long_cache and self._has_long_cache else {}
@@ -49,23 +48,23 @@ class AnthropicMessages(ProviderApi):
         # server would miss if it lay more than 20 blocks back.
         for turn in turns[::2][-2:]:
             turn["content"][-1] |= cached
-        request: Json = {"model": self.endpoint.model, "max_tokens": self._longest_reply, "messages": turns}
+        body: Json = {"model": self.endpoint.model, "max_tokens": self._longest_reply, "messages": turns}
         if system.strip():
-            request["system"] = [{"type": "text", "text": system, **cached}]
+            body["system"] = [{"type": "text", "text": system, **cached}]
         if tools:
-            request["tools"] = [
+            body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in tools
             ]
-        return request
+        return body
 
     def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder:
         return _ReplyBuilder()
 
-    def reduce_request(self, request: Json, error_text: str) -> bool:
+    def reduce_request(self, body: Json, error_text: str) -> bool:
         if re.search(r"\bttl\b|cache.ttl", error_text, re.IGNORECASE):
             self._has_long_cache = False
-            contents = [request.get("system", []), *(turn["content"] for turn in request["messages"])]
+            contents = [body.get("system", []), *(turn["content"] for turn in body["messages"])]
             marks = [block.get("cache_control", {}) for content in contents for block in content]
             return bool([mark.pop("ttl") for mark in marks if "ttl" in mark])
         room = 0
@@ -73,9 +72,9 @@ class AnthropicMessages(ProviderApi):
             room = self._longest_reply = int(most[1])
         elif sizes := re.search(r"exceed context limit: (\d+) \+ \d+ > (\d+)", error_text):
             room = int(sizes[2]) - int(sizes[1])
-        if not _SHORTEST_USEFUL_REPLY <= room < request["max_tokens"]:
+        if not _SHORTEST_USEFUL_REPLY <= room < body["max_tokens"]:
             return False
-        request["max_tokens"] = room
+        body["max_tokens"] = room
         return True
 
 

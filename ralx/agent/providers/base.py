@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import httpx2
 
-from ralx.agent.conversation import Message, ModelError, Reply, Tool
+from ralx.agent.conversation import Message, ModelError, Reply, Request
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx.agent.providers.history import alternating, fix_surrogates
@@ -41,50 +41,40 @@ class ProviderApi(ABC):
         """This is cached, because reading the certificates takes longer than the rest of making a request."""
 
     @abstractmethod
-    async def send(self, client: Any, **request: Any) -> Any: ...
+    async def send(self, client: Any, **body: Any) -> Any: ...
 
     @abstractmethod
-    def request(
-        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], *, long_cache: bool
-    ) -> Json: ...
+    def body(self, request: Request) -> Json: ...
 
     @abstractmethod
     def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder: ...
 
     @abstractmethod
-    def reduce_request(self, request: Json, error_text: str) -> bool:
+    def reduce_request(self, body: Json, error_text: str) -> bool:
         """Remove from a rejected request what the error says this server lacks. Return whether it changed."""
 
     async def events(self, stream: Any) -> AsyncGenerator[Json, None]:
         async for event in stream:
             yield event.to_dict(warnings=False)
 
-    async def attempt(
-        self,
-        system: str,
-        tools: Sequence[Tool],
-        messages: Sequence[Message],
-        token: Callable[[str], None],
-        *,
-        long_cache: bool,
-    ) -> Reply:
-        request = self.request(system, tools, alternating(messages), long_cache=long_cache)
-        request = json.loads(fix_surrogates(json.dumps(request, ensure_ascii=False)))
+    async def attempt(self, request: Request, token: Callable[[str], None]) -> Reply:
+        body = self.body(request._replace(messages=alternating(request.messages)))
+        body = json.loads(fix_surrogates(json.dumps(body, ensure_ascii=False)))
         while True:
             try:
-                return await self._read(request, self.reply_builder(messages), token)
+                return await self._read(body, self.reply_builder(request.messages), token)
             except RequestFailed as failure:
-                if failure.kind not in (400, 422) or not self.reduce_request(request, failure.body):
+                if failure.kind not in (400, 422) or not self.reduce_request(body, failure.body):
                     raise
 
-    async def _read(self, request: Json, builder: ReplyBuilder, token: Callable[[str], None]) -> Reply:
-        async with aclosing(self._tokens(request, builder)) as tokens:
+    async def _read(self, body: Json, builder: ReplyBuilder, token: Callable[[str], None]) -> Reply:
+        async with aclosing(self._tokens(body, builder)) as tokens:
             async for text in tokens:
                 token(fix_surrogates(text))
         with _any_shape():
             return builder.finish()
 
-    async def _tokens(self, request: Json, builder: ReplyBuilder) -> AsyncGenerator[str, None]:
+    async def _tokens(self, body: Json, builder: ReplyBuilder) -> AsyncGenerator[str, None]:
         sdk = self.sdk
         headers = ({} if self.endpoint.key else {"Authorization": sdk.Omit()}) | dict(self.endpoint.headers)
         received: Mapping[str, str] = {}
@@ -92,7 +82,7 @@ class ProviderApi(ABC):
             with _any_shape():
                 async with (
                     self._open() as client,
-                    await self.send(client, **request, stream=True, extra_headers=headers) as stream,
+                    await self.send(client, **body, stream=True, extra_headers=headers) as stream,
                     aclosing(self.events(stream)) as events,
                 ):
                     received = stream.response.headers

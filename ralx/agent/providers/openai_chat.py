@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import httpx2
 import openai
 
-from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Tool
+from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Request
 from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
 from ralx.agent.providers.errors import MALFORMED_CALL, FailureKind, RequestFailed
 from ralx.agent.providers.history import as_function, fix_surrogates, parsed
@@ -31,8 +31,8 @@ class OpenAiChat(ProviderApi):
     _reports_usage = True
     _limit_name = "max_tokens"
 
-    async def send(self, client: Any, **request: Any) -> Any:
-        return await client.chat.completions.create(**request)
+    async def send(self, client: Any, **body: Any) -> Any:
+        return await client.chat.completions.create(**body)
 
     async def events(self, stream: Any) -> AsyncGenerator[Json, None]:
         """The SDK would hide `[DONE]`, which on some servers is the only sign that a reply is whole."""
@@ -44,32 +44,31 @@ class OpenAiChat(ProviderApi):
             if event.data:
                 yield json.loads(event.data)
 
-    def request(
-        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], *, long_cache: bool
-    ) -> Json:
+    def body(self, request: Request) -> Json:
+        system, tools, messages, _ = request
         instructions = [{"role": "system", "content": system}] if system.strip() else []
-        request: Json = {"model": self.endpoint.model, "messages": [*instructions, *map(_message, messages)]}
+        body: Json = {"model": self.endpoint.model, "messages": [*instructions, *map(_message, messages)]}
         if self._reports_usage:
-            request["stream_options"] = {"include_usage": True}
+            body["stream_options"] = {"include_usage": True}
         if self.endpoint.max_reply_tokens:
-            request[self._limit_name] = self.endpoint.max_reply_tokens
+            body[self._limit_name] = self.endpoint.max_reply_tokens
         if tools:
             specs = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
-            request["tools"] = [{"type": "function", "function": spec} for spec in specs]
-        return request
+            body["tools"] = [{"type": "function", "function": spec} for spec in specs]
+        return body
 
     def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder:
         return _ReplyBuilder({message.call for message in messages if isinstance(message, Answer)})
 
-    def reduce_request(self, request: Json, error_text: str) -> bool:
-        if "max_completion_tokens" in error_text and "max_tokens" in request:
+    def reduce_request(self, body: Json, error_text: str) -> bool:
+        if "max_completion_tokens" in error_text and "max_tokens" in body:
             self._limit_name = "max_completion_tokens"
-            request[self._limit_name] = request.pop("max_tokens")
+            body[self._limit_name] = body.pop("max_tokens")
             return True
         if "stream_options" not in error_text:
             return False
         self._reports_usage = False
-        return request.pop("stream_options", None) is not None
+        return body.pop("stream_options", None) is not None
 
 
 def _message(message: Message) -> Json:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import openai
 
-from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Tool
+from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Request
 from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import FailureKind, RequestFailed
@@ -34,48 +34,47 @@ class OpenAiResponses(ProviderApi):
         self._refused: set[str] = set()
         """The optional fields that this server or model lacks."""
 
-    async def send(self, client: Any, **request: Any) -> Any:
+    async def send(self, client: Any, **body: Any) -> Any:
         # An older SDK has no argument for these.
-        caching = {name: request.pop(name) for name in _LONG_CACHES if name in request}
-        return await client.responses.create(**request, extra_body=caching)
+        caching = {name: body.pop(name) for name in _LONG_CACHES if name in body}
+        return await client.responses.create(**body, extra_body=caching)
 
-    def request(
-        self, system: str, tools: Sequence[Tool], messages: Sequence[Message], *, long_cache: bool
-    ) -> Json:
+    def body(self, request: Request) -> Json:
+        system, tools, messages, long_cache = request
         items = [item for message in messages for item in _items(message)]
-        request: Json = {"model": self.endpoint.model, "input": items, "store": False}
+        body: Json = {"model": self.endpoint.model, "input": items, "store": False}
         optional = {"include": ["reasoning.encrypted_content"], "prompt_cache_key": self._cache_key}
-        request |= {name: value for name, value in optional.items() if name not in self._refused}
+        body |= {name: value for name, value in optional.items() if name not in self._refused}
         if long_cache:
-            request |= self._long_cache()
+            body |= self._long_cache()
         if self.endpoint.max_reply_tokens:
-            request["max_output_tokens"] = self.endpoint.max_reply_tokens
+            body["max_output_tokens"] = self.endpoint.max_reply_tokens
         if system.strip():
-            request["instructions"] = system
+            body["instructions"] = system
         if tools:
             # Strict is the default here, and would make the model fill in every optional argument.
             specs = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
-            request["tools"] = [{"type": "function", **spec, "strict": False} for spec in specs]
-        return request
+            body["tools"] = [{"type": "function", **spec, "strict": False} for spec in specs]
+        return body
 
     def reply_builder(self, messages: Sequence[Message]) -> ReplyBuilder:
         return _ReplyBuilder()
 
-    def reduce_request(self, request: Json, error_text: str) -> bool:
+    def reduce_request(self, body: Json, error_text: str) -> bool:
         if "invalid_encrypted_content" in error_text:
             # Only the account that made the reasoning can read it, and a gateway may use several.
-            before = request["input"]
-            request["input"] = [item for item in before if item["type"] != "reasoning"]
-            return len(request["input"]) < len(before)
+            before = body["input"]
+            body["input"] = [item for item in before if item["type"] != "reasoning"]
+            return len(body["input"]) < len(before)
         signs = {name: name for name in (*_LONG_CACHES, "prompt_cache_key")}
         signs |= {"'include'": "include", "ncrypted content is not supported": "include"}
-        name = next((name for sign, name in signs.items() if name in request and sign in error_text), None)
+        name = next((name for sign, name in signs.items() if name in body and sign in error_text), None)
         if name is None:
             return False
         self._refused.add(name)
-        del request[name]
+        del body[name]
         if name in _LONG_CACHES:
-            request |= self._long_cache()
+            body |= self._long_cache()
         return True
 
     def _long_cache(self) -> Json:

@@ -4,9 +4,10 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from ralx.agent.conversation import Listener, Message, ModelError, Reply, Tool
+from ralx.agent.conversation import Listener, ModelError, Reply, Request
 from ralx.agent.providers.endpoint import INSTALL, Endpoint
 from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx_workers import Cancellation
@@ -33,38 +34,22 @@ class RemoteModel:
         self._api: ProviderApi | None = None
         self._has_replied = False
 
-    def reply(
-        self,
-        system: str,
-        tools: Sequence[Tool],
-        messages: Sequence[Message],
-        listener: Listener,
-        scope: Cancellation,
-        *,
-        long_cache: bool = False,
-    ) -> Reply:
-        scope.check()
-        return _until_cancelled(
-            lambda: self._reply_with_retries(system, tools, messages, listener, long_cache), scope
-        )
+    def reply(self, request: Request, listener: Listener, scope: Cancellation) -> Reply:
+        """Return only a complete reply, so that no tool call from a broken stream is ever run.
 
-    async def _reply_with_retries(
-        self,
-        system: str,
-        tools: Sequence[Tool],
-        messages: Sequence[Message],
-        listener: Listener,
-        long_cache: bool,
-    ) -> Reply:
+        Raises `ModelError`, or `Cancelled` as soon as `scope` is. The listener is not called afterwards.
+        """
+        scope.check()
+        return _until_cancelled(partial(self._reply_with_retries, request, listener), scope)
+
+    async def _reply_with_retries(self, request: Request, listener: Listener) -> Reply:
         if self._api is None:
             # An SDK takes a second or more to load, and Ctrl-C should not wait for that.
             self._api = await asyncio.to_thread(self._load)
         failures: Counter[int | FailureKind] = Counter()
         while True:
             try:
-                reply = await self._api.attempt(
-                    system, tools, messages, listener.token, long_cache=long_cache
-                )
+                reply = await self._api.attempt(request, listener.token)
             except RequestFailed as failure:
                 retries, alike = failures.total(), failures[failure.kind]
                 if retries == len(self._pauses) or not failure.is_retryable(alike, self._has_replied):

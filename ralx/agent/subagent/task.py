@@ -5,17 +5,15 @@ grant in that copy. Only this task holds the key, and nothing that the process s
 """
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ralx.agent.conversation import Answer, Call, ModelError, Tool
+from ralx.agent.conversation import Answer, Call, ModelError
 from ralx.agent.guide import guide
 from ralx.agent.jobs_tool import way_by_handle
-from ralx.agent.loop import Agent, OutOfSteps
+from ralx.agent.loop import OutOfSteps
 from ralx.agent.notices import Notices
-from ralx.agent.ral_tool import ral_tool
 from ralx.host.cards import Card, Io
 from ralx.host.config import SessionConfig
 from ralx.host.display import BoundaryTurn
@@ -26,7 +24,7 @@ from ralx.runtime.process.streams import FileSink
 from ralx_workers import Cancellation, FinalMessage, Port, TaskFailed, one_line
 
 if TYPE_CHECKING:
-    from ralx.agent.providers.endpoint import Endpoint
+    from ralx.agent.config import AgentConfig
 
 _ROLE = """\
 # You are a sub-agent
@@ -41,44 +39,24 @@ _CALL_SHOWN = 200
 
 @dataclass
 class SubagentTask:
-    """What the worker runs."""
-
     prompt: str
-    endpoint: "Endpoint"
-    config: SessionConfig
+    config: "AgentConfig"
+    session: SessionConfig
     bindings: Bindings
-    max_steps: int
-    window: int
-    instructions: str
-    more_tools: Callable[[HostSession, Callable[[BoundaryTurn], None]], list[Tool]]
-    """Makes further tools from the session and from a function that shows a notice."""
     environment: dict[str, str]
     """Its parent's, for the provider's proxy and certificates. A named session's server has neither."""
 
     def __call__(self, port: Port, scope: Cancellation) -> FinalMessage:
         os.environ.clear()
         os.environ.update(self.environment)
-        from ralx.agent.providers.retrying import RemoteModel
-
         orphans.adopt()
         display = _SubagentDisplay(scope)
-        session = HostSession(display, self.config, boundary=port.boundary())
+        session = HostSession(display, self.session, boundary=port.boundary())
         session.bindings = self.bindings
         display.notices.way_to_log = partial(way_by_handle, session)
-        tools = [ral_tool(session), *self.more_tools(session, display.show_notice)]
         try:
-            model, system = RemoteModel(self.endpoint), f"{guide()}{self.instructions}\n{_ROLE}"
-            agent = Agent(
-                session,
-                model,
-                system,
-                tools,
-                display,
-                display.notices,
-                max_steps=self.max_steps,
-                window=self.window,
-                count=lambda usage, _: port.report_counts(usage),
-            )
+            system = f"{guide()}{self.config.instructions}\n{_ROLE}"
+            agent = self.config.agent(session, display, system, lambda usage, _: port.report_counts(usage))
             return FinalMessage(agent.finish(self.prompt, scope))
         except (ModelError, OutOfSteps) as stop:
             raise TaskFailed(1, str(stop)) from None

@@ -4,11 +4,9 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from ralx.agent.compaction import WINDOW
 from ralx.agent.conversation import Tool, ToolError, object_schema
-from ralx.agent.ral_tool import refuse_unknown
 from ralx.agent.subagent.task import SubagentTask
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
@@ -30,7 +28,7 @@ from ralx_workers import (
 )
 
 if TYPE_CHECKING:
-    from ralx.agent.providers.endpoint import Endpoint
+    from ralx.agent.config import AgentConfig
 
 MAX_DEPTH = 2
 MAX_AGENTS = 8
@@ -55,53 +53,31 @@ _START_SCHEMA = object_schema(
 _CANCEL_SCHEMA = object_schema("id", id={"type": "integer", "description": "As `agent` or `agents` gave it."})
 
 
-def tools(
-    session: HostSession,
-    endpoint: "Endpoint",
-    show_notice: Callable[[BoundaryTurn], None],
-    *,
-    max_steps: int,
-    window: int = WINDOW,
-    instructions: str = "",
-) -> list[Tool]:
-    """`agent`, `agents` and `agent_cancel`, to be performed inside a turn of `session`.
-
-    An async agent ends in a boundary turn. A sync agent's turn goes to `show_notice` during the call, which
-    draws it like any other but must wake no model. Each agent may call the model `max_steps` times.
-    """
-    return SubagentConfig(endpoint, max_steps, window, instructions, depth=0).tools(session, show_notice)
-
-
-class SubagentConfig(NamedTuple):
-    """What an agent passes on to those that it starts."""
-
-    endpoint: "Endpoint"
-    max_steps: int
-    window: int
-    instructions: str
-    """The project's, as the host read them."""
-    depth: int
-
-    def tools(self, session: HostSession, show_notice: Callable[[BoundaryTurn], None]) -> list[Tool]:
-        agents = SubagentTools(self, session, show_notice)
-        return [
-            Tool("agent", _START, _START_SCHEMA, agents.start),
-            Tool("agents", "List the sub-agents that are running.", object_schema(), agents.describe),
-            Tool("agent_cancel", "Stop a sub-agent. What it spawned goes on.", _CANCEL_SCHEMA, agents.cancel),
-        ]
-
-
 class SubagentTools:
+    """The tools are performed inside a turn of `session`. An async agent ends in a boundary turn.
+
+    A sync agent's turn goes to `show_notice` during the call, which draws it but must wake no model.
+    """
+
     def __init__(
-        self, config: SubagentConfig, session: HostSession, show_notice: Callable[[BoundaryTurn], None]
+        self, config: "AgentConfig", session: HostSession, show_notice: Callable[[BoundaryTurn], None]
     ) -> None:
         self._config = config
         self._session = session
         self._show_notice = show_notice
 
-    def start(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
+    def tools(self) -> list[Tool]:
+        return [
+            Tool("agent", _START, _START_SCHEMA, self._start),
+            Tool(
+                "agents", "List the sub-agents that are running.", object_schema(), lambda *_: self._listing()
+            ),
+            Tool("agent_cancel", "Stop a sub-agent. What it spawned goes on.", _CANCEL_SCHEMA, self._cancel),
+        ]
+
+    def _start(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
         prompt, title, is_sync = _request(arguments)
-        session, (endpoint, max_steps, window, instructions, depth) = self._session, self._config
+        session, depth = self._session, self._config.depth
         if depth >= MAX_DEPTH:
             raise ToolError(f"not started: agents nest only {MAX_DEPTH} deep, so do this task yourself")
         if len(self._running()) >= MAX_AGENTS:
@@ -111,17 +87,7 @@ class SubagentTools:
             )
         below = self._config._replace(depth=depth + 1)
         config = session.config._replace(shell=session.shell, events=None)
-        task = SubagentTask(
-            prompt,
-            endpoint,
-            config,
-            session.bindings,
-            max_steps,
-            window,
-            instructions,
-            below.tools,
-            {**os.environ},
-        )
+        task = SubagentTask(prompt, below, config, session.bindings, {**os.environ})
         items: list[Card | Io] = []
         port = session.port(items.append)
         try:
@@ -141,12 +107,7 @@ class SubagentTools:
             raise ToolError(turn.notice)
         return turn.reply or f"{turn.notice} It gave no answer."
 
-    def describe(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        refuse_unknown(arguments, object_schema())
-        return self._listing()
-
-    def cancel(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
-        refuse_unknown(arguments, _CANCEL_SCHEMA)
+    def _cancel(self, arguments: Mapping[str, Any], scope: Cancellation) -> str:
         given = arguments.get("id")
         for agent in self._running():
             if str(given) == str(agent.id):
@@ -170,7 +131,6 @@ class SubagentTools:
 
 
 def _request(arguments: Mapping[str, Any]) -> tuple[str, str, bool]:
-    refuse_unknown(arguments, _START_SCHEMA)
     prompt, title, mode = (arguments.get(name) for name in ("prompt", "title", "mode"))
     if not isinstance(prompt, str) or not prompt.strip():
         raise ToolError("`prompt` must be the task, as a string")

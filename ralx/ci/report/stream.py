@@ -14,6 +14,8 @@ from ralx_workers import show_duration
 
 
 class LineStream:
+    """It is told what happens in the script at `path`, already masked, and on more than one thread."""
+
     def __init__(self, paint: Callable[[list[Line]], None], mask: Mask, *, names_scripts: bool) -> None:
         self._paint = paint
         self._mask = mask

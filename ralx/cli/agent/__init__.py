@@ -3,14 +3,15 @@
 import click
 
 from ralx.agent.compaction import SMALLEST_WINDOW, WINDOW
+from ralx.agent.config import AgentConfig
 from ralx.agent.conversation import ModelError
 from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
 from ralx.agent.usage import Meter
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
-from ralx.cli.flag_values import DURATION
 from ralx.cli.session_flags import SessionFlags, with_session_flags, with_session_name
+from ralx.cli.shared_flags import DURATION
 from ralx.runtime.environment import is_text
 from ralx.ui.terminal import Terminal
 
@@ -54,7 +55,7 @@ _LONGEST_PROMPT = 16 * 2**20
     metavar="N",
     help="The limit on one reply, with its reasoning (default 32000 for anthropic, else the server's).",
 )
-@click.option("--timeout", type=DURATION, metavar="TIME", help="With -p: stop after 90s, 10m, 1h.")
+@click.option("--timeout", type=DURATION, help="With -p: stop after 90s, 10m, 1h.")
 @with_session_name
 @with_session_flags
 def agent(
@@ -80,9 +81,9 @@ def agent(
     if prompt is None and (output_format or timeout):
         raise click.UsageError("--output-format and --timeout need -p")
     try:
-        endpoint = choose(provider, model, base_url, max_reply_tokens)
+        config = AgentConfig(choose(provider, model, base_url, max_reply_tokens), max_steps, context_window)
         prompt = None if prompt is None else _prompt_text(prompt)
-        setup = AgentSetup(session_flags.confined_by_default(), endpoint, max_steps, context_window, Meter())
+        setup = AgentSetup(session_flags.confined_by_default(), config, Meter())
     except ModelError as error:
         Terminal().warn(str(error))
         return 2

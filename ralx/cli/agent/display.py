@@ -37,7 +37,6 @@ class AgentDisplay(Console):
         self.notices.add(turn)
 
     def show_notice(self, turn: BoundaryTurn) -> None:
-        """Of a turn that has left the inbox already."""
         with suppress(NotShown):
             super().announce(self._as_shown(turn))
 

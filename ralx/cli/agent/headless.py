@@ -11,6 +11,7 @@ from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay, as_text
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.messages import cut_short, still_running
+from ralx.cli.output import write_fully
 from ralx.cli.process import owning_children
 from ralx.cli.signals import cancel_on_signals
 from ralx.cli.stalled_readers import discard_for_stalled_readers
@@ -46,8 +47,7 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
     else:
         output = as_text(agent.answer) if os.isatty(1) else agent.answer
     try:
-        with open(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stdout:
-            stdout.write(output if output[-1:] in ("", "\n") else f"{output}\n")
+        write_fully(1, output.encode(errors="backslashreplace") + b"\n" * (output[-1:] not in ("", "\n")))
     except BrokenPipeError:
         return ending.status or Cause.READER_GONE.status
     except OSError as error:

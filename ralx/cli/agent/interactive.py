@@ -57,7 +57,7 @@ def run_interactive(setup: AgentSetup) -> int:
         chat = _Chat(agent, setup.meter, session, display, bus, signals)
         if os.isatty(0):
             banner = f" · {', '.join(setup.flags.capabilities)} · /help lists the commands"
-            display.paint([[("strong", visible(setup.endpoint.model)), ("muted", visible(banner))]])
+            display.paint([[("strong", visible(setup.config.endpoint.model)), ("muted", visible(banner))]])
             if paths := [os.path.relpath(path) for path in instructions.paths]:
                 display.paint([[("muted", visible(f"following {', '.join(paths)}"))]])
         status = chat.run(can_edit=can_edit)

@@ -7,10 +7,9 @@ from typing import Any
 
 import click
 
-from ralx.cli.cluster_flags import with_cluster_flags
-from ralx.cli.flag_values import DURATION, SIZE, load_grant, with_confinement_flags
-from ralx.cli.job.output import Unwritable, say, write_out
 from ralx.cli.job.target import Target
+from ralx.cli.output import write_out
+from ralx.cli.shared_flags import DURATION, SIZE, load_grant, with_cluster_flags, with_confinement_flags
 from ralx_workers import Refused
 
 _SESSION = click.option(
@@ -25,13 +24,12 @@ _MAX_WORKERS = click.option(
 _CEILING = click.option(
     "--ceiling",
     type=DURATION,
-    metavar="TIME",
     help="How long it and its workers may live. By default an hour, and a service for ever.",
 )
 
 
 def _with_target(command: Callable[..., int]) -> Callable[..., int]:
-    """Give a command the session that it or its group names, as `target`, and report its failures."""
+    """Give a command the session that it or its group names, as `target`."""
 
     @functools.wraps(command)
     def run(session: str | None, max_workers: int | None = None, **given: Any) -> int:
@@ -40,13 +38,7 @@ def _with_target(command: Callable[..., int]) -> Callable[..., int]:
         for name in ("cluster", "lost_after"):
             if name in given and given[name] is None:
                 given[name] = group[name]
-        try:
-            return command(Target(session, max_workers or group["max_workers"]), **given)
-        except Refused as refusal:
-            say(str(refusal))
-            return 1
-        except Unwritable as fault:
-            return fault.report()
+        return command(Target(session, max_workers or group["max_workers"]), **given)
 
     return _SESSION(run)
 
@@ -76,7 +68,7 @@ def job(**_: Any) -> None:
     metavar="NAME",
     help="Start when this job has succeeded, and not at all if it fails. It may be repeated.",
 )
-@click.option("--timeout", type=DURATION, metavar="TIME", help="How long each attempt may run: 90s, 10m.")
+@click.option("--timeout", type=DURATION, help="How long each attempt may run: 90s, 10m.")
 @click.option(
     "--retries",
     type=click.IntRange(0),
@@ -86,7 +78,7 @@ def job(**_: Any) -> None:
 )
 @click.option("--service", is_flag=True, help="It is meant to keep running, and takes no seat.")
 @_CEILING
-@click.option("--memory", type=SIZE, metavar="SIZE", help="Kill it if its tree uses more: 512M, 2G.")
+@click.option("--memory", type=SIZE, help="Kill it if its tree uses more: 512M, 2G.")
 @with_confinement_flags
 @with_cluster_flags
 @_MAX_WORKERS

@@ -4,10 +4,10 @@ import json
 import os
 from time import monotonic
 
-from ralx.cli.job.output import write_out
 from ralx.cli.job.page import Page
 from ralx.cli.job.target import Target
-from ralx.cli.job_table import job_table, latest, time_left
+from ralx.cli.job_table import job_listing, time_left
+from ralx.cli.output import write_out
 from ralx.host.named import known_jobs
 from ralx.ui.job_states import ending_text
 from ralx.ui.layout import Line, visible, width
@@ -25,12 +25,8 @@ def list_jobs(target: Target, as_json: bool, is_all: bool) -> int:
     now = monotonic()
     if as_json:
         return _print_json([_job_row(job, now) for job in jobs])
-    finished = [job for job in jobs if job.outcome]
-    shown = [*(latest(finished) if os.isatty(1) and not is_all else finished)]
-    shown += [job for job in jobs if not job.outcome]
-    lines = job_table(shown, now, columns_now(1), shows_time_left=True) if shown else []
-    if hidden := len(jobs) - len(shown):
-        lines.append([("muted", f"and {hidden} older: ralx job list --all")])
+    way_to_all = "ralx job list --all" if os.isatty(1) and not is_all else None
+    lines = job_listing(jobs, now, columns_now(1), way_to_all=way_to_all, shows_time_left=True)
     Page().paint(lines or [[("muted", f"no jobs in the session '{visible(target.folder.name)}'")]])
     return 0
 

@@ -5,8 +5,8 @@ import os
 import re
 import signal
 
-from ralx.cli.job.output import end_interrupted_line, write_out
 from ralx.cli.job.target import Target
+from ralx.cli.output import end_interrupted_line, write_out
 from ralx_workers import ESCAPE_SEQUENCE, Cancellation, Cause, visible
 
 _COLOUR = r"\x1b\[[0-9;:]*m"

@@ -3,9 +3,9 @@
 import signal
 from collections.abc import Sequence
 
-from ralx.cli.job.output import end_interrupted_line, say
 from ralx.cli.job.page import Page
 from ralx.cli.job.target import Target
+from ralx.cli.output import end_interrupted_line, say
 from ralx.host.notices import afterword, boundary_turn, ending
 from ralx_workers import Cancellation, Cancelled, Cause, Delivery, WorkerInfo, last_lines
 from ralx_workers.client.named_session import NotRunning

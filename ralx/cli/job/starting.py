@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from ralx.cli.job.output import say, write_out
 from ralx.cli.job.target import Target
+from ralx.cli.output import say, write_out
 from ralx.host.command_job import compile_code, start_job
 from ralx.host.recipe import Recipe
 from ralx_workers import WorkerInfo, one_line, show_duration

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ralx.cli.job.output import say
 from ralx.cli.job.target import Target
+from ralx.cli.output import say
 from ralx.runtime.values.text import counted
 from ralx_workers import Cancellation, Refused, WorkerInfo
 from ralx_workers.client.named_session import NotRunning

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
-from ralx.cli.job.output import say
+from ralx.cli.output import say
 from ralx_workers import Refused, Rules, WorkerInfo
 from ralx_workers.wire.session_folder import SessionFolder
 

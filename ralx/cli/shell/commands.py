@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
-from ralx.cli.job_table import job_table, latest
+from ralx.cli.job_table import job_listing
 from ralx.host.bus import OUTPUT_KEPT, Bus, News, Taken
 from ralx.host.session import HostSession
 from ralx.host.worker_names import find_workers
@@ -109,13 +109,10 @@ class Commands:
     def _jobs(self, argument: str) -> None:
         if argument not in ("", "all"):
             raise CommandError("/jobs takes no argument but `all`")
-        workers = self._workers()
-        finished = [worker for worker in workers if worker.outcome]
-        shown = [*(finished if argument else latest(finished)), *(w for w in workers if not w.outcome)]
-        is_named = self.session.named is not None
-        lines = job_table(shown, monotonic(), columns_now(), shows_time_left=is_named) if shown else []
-        if hidden := len(workers) - len(shown):
-            lines.append([("muted", f"and {hidden} older: /jobs all")])
+        way_to_all, is_named = None if argument else "/jobs all", self.session.named is not None
+        lines = job_listing(
+            self._workers(), monotonic(), columns_now(), way_to_all=way_to_all, shows_time_left=is_named
+        )
         self.console.paint(lines or [[("muted", "no workers are running")]])
 
     def _tab(self, name: str) -> None:
@@ -142,7 +139,7 @@ class Commands:
             if log := self.session.read_log(worker.id):
                 page(log, self.session, self.console)
             else:
-                self.console.paint([[("muted", f"'{visible(worker.label)}' has written nothing")]])
+                self._say(f"'{visible(worker.label)}' has written nothing")
         except Failure as error:
             raise CommandError(str(error)) from None
         except OSError as error:

@@ -31,15 +31,7 @@ if TYPE_CHECKING:
     from ralx.ui.editor import Editor
 
 
-def run_shell(
-    flags: SessionFlags,
-    *,
-    login: bool,
-    norc: bool,
-    surface: str | None,
-    wait: bool,
-    recursion_limit: int | None,
-) -> int:
+def run_shell(flags: SessionFlags, *, login: bool, norc: bool, surface: str | None, wait: bool) -> int:
     """The process's exit status."""
     console, bus = Console(verbose=flags.verbose), Bus()
     flags = with_event_log(flags, console)
@@ -55,7 +47,13 @@ def run_shell(
 
     with owning_children(session, kill_if=was_terminated):
         settings = boot(
-            session, console, login=login, norc=norc, recursion_limit=recursion_limit, sees_all=has_tabs
+            session,
+            console,
+            signals.interruptible,
+            login=login,
+            norc=norc,
+            recursion_limit=flags.recursion_limit,
+            sees_all=has_tabs,
         )
         fit_to_session(console, session)
         if session.shell.grant:
@@ -153,7 +151,7 @@ class _Shell:
         return min(self._status, 255)
 
     def _read(self) -> str | None:
-        prompt = self.settings.prompt_text() or self._default_prompt()
+        prompt = self.settings.prompt() or self._default_prompt()
         with self.signals.interruptible() as scope:
             if self._editor is None:
                 return self._plain.read(prompt, scope)

@@ -61,7 +61,7 @@ _OF_BASH = re.compile(r"_|_ralx_\w+|PWD|OLDPWD|SHLVL|SHELLOPTS|BASHOPTS")
 _ASSIGNED = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=(?!=*[\"']?$)", re.MULTILINE)
 
 
-class Report(NamedTuple):
+class BashReport(NamedTuple):
     changes: Changes
     status: int
     missed: list[str]
@@ -74,7 +74,7 @@ class _ReportSink(CaptureSink):
 
 def run_in_bash(
     action: str, words: str, title: str, session: HostSession, scope: Cancellation
-) -> Report | Result:
+) -> BashReport | Result:
     """A `Result` if bash did not come to the end. The log gets `title`, and never the `words`."""
     bash = shutil.which("bash") or "/bin/bash"
     program = session.compile(
@@ -99,4 +99,4 @@ def run_in_bash(
         return result
     # Against bash's own start, so that what the sandbox adds for one command is not taken over.
     changes = {name: after.get(name) for name in {**before, **after} if before.get(name) != after.get(name)}
-    return Report(changes, int(status), [name for name in _ASSIGNED.findall(text) if name not in after])
+    return BashReport(changes, int(status), [name for name in _ASSIGNED.findall(text) if name not in after])

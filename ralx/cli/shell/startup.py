@@ -9,10 +9,10 @@ to `Settings.surface`.
 """
 
 import os
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from ralx.checker.schemes import Scheme, of_field, of_result
 from ralx.cli.shell import rc
@@ -21,6 +21,7 @@ from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.compile.programs import CompiledProgram
+from ralx.runtime.context import RECURSION_LIMIT
 from ralx.runtime.environment import expand
 from ralx.runtime.errors import Failure
 from ralx.runtime.process.streams import CaptureSink, FileSink, without_terminator
@@ -37,6 +38,13 @@ _PROFILES = ("/etc/ral/profile", "~/.ral_profile")
 _RC_FILES = ("xdg:config/ral/rc", "~/.ralrc")
 _PROMPT_SECONDS = 2.0
 
+_Interruptible: TypeAlias = Callable[[], AbstractContextManager[Cancellation]]
+"""Gives the scope of a run in the foreground, which signals cancel."""
+
+
+def _no_prompt() -> None:
+    return None
+
 
 @dataclass
 class Settings:
@@ -46,19 +54,17 @@ class Settings:
     value_prefix: str = "=> "
     value_color: str = "yellow"
     """One of the eight ANSI colours by name, or `none`."""
-    prompt: Callable[[], str | None] | None = None
+    prompt: Callable[[], str | None] = _no_prompt
+    """Runs the rc's prompt block, whose text may hold colour escapes. None if there is none or it fails.
 
-    def prompt_text(self) -> str | None:
-        """Run the rc's prompt block, whose text may hold colour escapes. None if there is none or it fails.
-
-        Call it on the main thread, once for each prompt, before the editor takes the terminal.
-        """
-        return self.prompt() if self.prompt else None
+    Call it on the main thread, once for each prompt, before the editor takes the terminal.
+    """
 
 
 def boot(
     session: HostSession,
     terminal: Terminal,
+    interruptible: _Interruptible,
     *,
     login: bool,
     norc: bool,
@@ -66,9 +72,9 @@ def boot(
     sees_all: bool = False,
 ) -> Settings:
     """Whatever goes wrong is reported, and the shell starts all the same. Ctrl-C stops the current file."""
-    startup = _Startup(session, terminal, sees_all)
+    startup = _Startup(session, terminal, interruptible, sees_all)
     grant = session.shell.grant
-    session.shell = session.shell._replace(grant=())
+    session.shell = session.shell._replace(grant=(), recursion_limit=RECURSION_LIMIT)
     try:
         if not norc:
             for path in _existing(_PROFILES if login else (), session):
@@ -82,7 +88,10 @@ def boot(
 
 
 class _Startup:
-    def __init__(self, session: HostSession, terminal: Terminal, sees_all: bool) -> None:
+    def __init__(
+        self, session: HostSession, terminal: Terminal, interruptible: _Interruptible, sees_all: bool
+    ) -> None:
+        self._interruptible = interruptible
         self._session = session
         self._sees_all = sees_all
         self._terminal = terminal
@@ -129,7 +138,7 @@ class _Startup:
         settings.value_prefix = theme.get("value-prefix", settings.value_prefix)
         settings.value_color = theme.get("value-color", settings.value_color)
         if "prompt" in record:
-            settings.prompt = _Prompt(session, self._terminal, record["prompt"])
+            settings.prompt = _PromptBlock(session, self._terminal, self._interruptible, record["prompt"])
         if "recursion-limit" in record:
             session.shell = session.shell._replace(recursion_limit=record["recursion-limit"])
 
@@ -204,14 +213,17 @@ class _Startup:
         stdio = Stdio(
             0 if os.isatty(0) else None, FileSink(1), FileSink(2), None, system.inherited_descriptors()
         )
-        with self._session.turn(f"# {title}"), _interruptible() as scope:
+        with self._session.turn(f"# {title}"), self._interruptible() as scope:
             return self._session.run(program, stdio, scope)
 
 
-class _Prompt:
+class _PromptBlock:
     """The rc's prompt block. A failure is reported once for as long as it repeats."""
 
-    def __init__(self, session: HostSession, terminal: Terminal, block: Value) -> None:
+    def __init__(
+        self, session: HostSession, terminal: Terminal, interruptible: _Interruptible, block: Value
+    ) -> None:
+        self._interruptible = interruptible
         self._session = session
         self._terminal = terminal
         self._block = block
@@ -219,7 +231,7 @@ class _Prompt:
 
     def __call__(self) -> str | None:
         output = CaptureSink()
-        with _interruptible() as outer, outer.with_timeout(_PROMPT_SECONDS) as scope:
+        with self._interruptible() as outer, outer.with_timeout(_PROMPT_SECONDS) as scope:
             result = self._session.run_hook(self._block, Stdio(None, output, CaptureSink()), scope)
             try:
                 text = to_text(result.value, scope)
@@ -255,13 +267,3 @@ def _over(text: str, name: str, scheme: Scheme, value: Value) -> CompiledProgram
     bindings = Bindings()
     bindings.define(name, scheme, value)
     return CompiledProgram(Source(text, "<rc>"), bindings, (), SIGNATURES, NATIVES)
-
-
-@contextmanager
-def _interruptible() -> Iterator[Cancellation]:
-    with Cancellation() as scope:
-        outer = signal.signal(signal.SIGINT, lambda *_: scope.cancel(Cause.INTERRUPTED))
-        try:
-            yield scope
-        finally:
-            signal.signal(signal.SIGINT, outer)

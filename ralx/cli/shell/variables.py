@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ralx.cli.shell import sourcing
 from ralx.cli.shell.commands import CommandError
-from ralx.cli.shell.sourcing import Changes, Report
+from ralx.cli.shell.sourcing import BashReport, Changes
 from ralx.host.config import with_variables
 from ralx.host.session import HostSession
 from ralx.runtime.handlers import find_named
@@ -140,9 +140,9 @@ class Variables:
             self.console.warn(f"{file} ended with status {report.status}; /unsource undoes what it set")
         return report.status or status or int(bool(report.missed))
 
-    def _in_bash(self, action: str, words: str, title: str, scope: Cancellation) -> Report | int:
+    def _in_bash(self, action: str, words: str, title: str, scope: Cancellation) -> BashReport | int:
         ended = sourcing.run_in_bash(action, words, f"# {title}", self.session, scope)
-        if isinstance(ended, Report):
+        if isinstance(ended, BashReport):
             self.console.fresh_line()
             return ended
         failure = ended.failure
