@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from ralx.checker import core
 from ralx.checker.complaints import Complaints
 from ralx.checker.names import Names, Scope
-from ralx.checker.ordering import schedule
 from ralx.checker.signatures import AS_WRITTEN
 from ralx.syntax import tree
 from ralx.syntax.source import Span
@@ -39,9 +38,10 @@ def bound_by(statement: core.Term) -> list[core.Binder]:
 
 def _block_binder(statement: tree.Term) -> core.Binder | None:
     """The binder of a `let NAME = { … }`."""
-    match statement:
-        case tree.Let(pattern=tree.Name(name=name, span=span), value=tree.Block()) if name != "_":
-            return core.Binder(name, span)
+    if isinstance(statement, tree.Let) and isinstance(statement.value, tree.Block):
+        pattern = statement.pattern
+        if isinstance(pattern, tree.Name) and pattern.name != "_":
+            return core.Binder(pattern.name, pattern.span)
     return None
 
 
@@ -73,8 +73,8 @@ class Elaboration:
         return core.Sequence(program.span, statements)
 
     def warn_if_hiding(self, binder: core.Binder) -> None:
-        hidden = self.names.library.get(binder.name)
-        if hidden and hidden.prelude and binder.name not in self.names.session:
+        library = self.names.library
+        if binder.name in library and library[binder.name].prelude and binder.name not in self.names.session:
             self.complaints.warn(
                 "P0031",
                 f"this binding hides the prelude's `{binder.name}`",
@@ -106,20 +106,25 @@ class Elaboration:
             return core.Let(let.span, named, self.term(let.value))
         value, pattern = self.term(let.value), self.pattern(let.pattern)
         self.bind(pattern, scope, position)
-        match pattern, value:
-            case core.Binder(name=name), core.Apply(function=core.Builtin(name="spawn"), args=[block]):
-                if name != "_":
-                    value = self.apply(value.span, value.function, [core.Const(pattern.span, name), block])
-            case core.Binder(name=name), core.Apply(
-                function=core.Builtin(name="_spawn-job"), args=[core.RecordOf(fields=fields), _]
-            ):
-                if name != "_" and "label" not in dict(fields):
-                    fields.append(("label", core.Const(pattern.span, name)))
+        if isinstance(value, core.Apply) and isinstance(pattern, core.Binder) and pattern.name != "_":
+            value = self.labelled(value, core.Const(pattern.span, pattern.name))
         return core.Let(let.span, pattern, value)
+
+    def labelled(self, call: core.Apply, label: core.Const) -> core.Term:
+        """A spawn that has no label takes the name that it is bound to."""
+        match call.function, call.args:
+            case core.Builtin(name="spawn"), [block]:
+                return self.apply(call.span, call.function, [label, block])
+            case core.Builtin(name="_spawn-job"), [core.RecordOf(fields=fields), _]:
+                if "label" not in dict(fields):
+                    fields.append(("label", label))
+        return call
 
     def ordered(
         self, terms: list[core.Term], named: list[core.Binder | None], reads: list[set[int]]
     ) -> list[core.Term]:
+        from ralx.checker.ordering import schedule
+
         order, early = schedule([binder is not None for binder in named], reads)
         for use in early:
             block, value = bound_by(terms[use.block])[0], terms[use.value]

@@ -1,7 +1,5 @@
 """Polymorphism: generalising and instantiating types, and freezing them to outlive the check."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ralx.checker import types as t

@@ -7,8 +7,8 @@ The graph may have cycles, so every walk over it remembers where it has been.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from ralx.syntax.node import node
 from ralx.syntax.source import Span
 
 VAR = "var"
@@ -41,7 +41,8 @@ KEY = kind_of("Int", "String")
 WEAK, TOP, GENERIC = 0, 1, 1 << 30
 
 
-class ComputedIndex(NamedTuple):
+@node
+class ComputedIndex:
     """A `container[key]` that is not yet known to read a list or a map."""
 
     container: Type

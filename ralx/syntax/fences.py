@@ -24,11 +24,7 @@ def closed_early(
     for token in tokenize(text):
         if token.kind != "string" or text[token.start] != "#":
             continue
-        if (
-            error
-            and error.location
-            and source.locate(Span(token.start, token.end))[1:3] > error.location[1:3]
-        ):
+        if error and error.location and source.locate(token.span)[1:3] > error.location[1:3]:
             break
         hashes = text.index("'", token.start) - token.start
         is_glued = not re.compile(_ENDS_A_WORD).match(text, token.end)

@@ -6,13 +6,15 @@ so that half-typed input can be highlighted. Tokens come in order, and only blan
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from functools import cache
 
+from ralx.syntax.node import node
 from ralx.syntax.source import Span
 from ralx.syntax.words import NAME, Mode, word_pattern
 
 
-class Fault(NamedTuple):
+@node
+class Fault:
     """What an `error` token has to say."""
 
     code: str
@@ -23,7 +25,8 @@ class Fault(NamedTuple):
     unfinished: bool = False
 
 
-class Token(NamedTuple):
+@node
+class Token:
     """`kind` is the spelling itself for punctuation, and otherwise one of:
 
     word, operator (in `$[…]`), redirect, comment   `value` is the spelling
@@ -39,6 +42,13 @@ class Token(NamedTuple):
     value: str = ""
     fault: Fault | None = None
 
+    @property
+    def span(self) -> Span:
+        return Span(self.start, self.end)
+
+
+_compiled = cache(re.compile)
+"""A pattern is compiled only for a text that needs it, and `re`'s own cache is slower to ask."""
 
 _CLOSERS = {"{": "}", "[": "]", "$[": "]", "(": ")", "quote": '"'}
 _MODES: dict[str, Mode | None] = {"{": "commands", "[": "brackets", "$[": "expression", "quote": None}
@@ -89,7 +99,7 @@ class _Lexer:
             opener = self.open[-1][0]
             message = f"this `{text[opener.start : opener.end]}` is never closed"
             hint = f"close it with `{_CLOSERS[opener.kind]}`"
-            yield Token("error", size, size, "", Fault("L0001", message, hint, Span(*opener[1:3]), True))
+            yield Token("error", size, size, "", Fault("L0001", message, hint, opener.span, True))
         yield Token("end", size, size)
 
     def punctuation(self, at: int) -> Token:
@@ -108,7 +118,7 @@ class _Lexer:
         if char in "'#":
             return self.literal_or_comment(at)
         if char == "`":
-            if name := self.name(at + 1):
+            if name := self.match(NAME, at + 1):
                 return Token("tag", at, at + 1 + len(name), name)
             hint = "a backtick starts a tag, as in `ok; for a command's output, write !{cmd args}"
             return _error(at, at + 1, "L0005", "this backtick has no tag name after it", hint)
@@ -131,11 +141,8 @@ class _Lexer:
         return Token(char, at, at + 1)
 
     def match(self, pattern: str, at: int) -> str:
-        match = re.compile(pattern).match(self.text, at)
+        match = _compiled(pattern).match(self.text, at)
         return match[0] if match else ""
-
-    def name(self, at: int) -> str:
-        return self.match(NAME, at)
 
     def push(self, kind: str, start: int, end: int) -> Token:
         token = Token(kind, start, end)
@@ -150,7 +157,7 @@ class _Lexer:
         opener, outer = self.open[-1]
         if (due := _CLOSERS[opener.kind]) != closer:
             message = f"found `{closer}` while a `{opener.kind}` is still open"
-            fault = Fault("L0002", message, f"close that with `{due}` first", Span(opener.start, opener.end))
+            fault = Fault("L0002", message, f"close that with `{due}` first", opener.span)
             return Token("error", at, at + 1, "", fault)
         self.open.pop()
         self.mode = outer
@@ -176,7 +183,7 @@ class _Lexer:
     def splice(self, at: int) -> Token | None:
         """What a `$` opens, if anything."""
         text = self.text
-        if name := self.name(at + 1):
+        if name := self.match(NAME, at + 1):
             if self.mode in (None, "expression"):
                 # Here a final hyphen is text or a minus, as in "$os-$arch" and $[$a-$b].
                 name = name.rstrip("-")
@@ -185,7 +192,7 @@ class _Lexer:
             return self.push("$[", at, at + 2)
         if not text.startswith("$(", at):
             return None
-        name = self.name(at + 2)
+        name = self.match(NAME, at + 2)
         end = at + 2 + len(name)
         if name and text.startswith(")", end):
             return Token("enclosed", at, end + 1, name)
@@ -206,7 +213,7 @@ class _Lexer:
             hint = f"the arguments are a list that counts from 0: `!{{args}}[{int(after) - 1}]`"
             return _error(at, at + 2, "L0004", f"ral has no `${after}`", hint)
         if after == "{":
-            name = self.name(at + 2) or "name"
+            name = self.match(NAME, at + 2) or "name"
             hint = f"write `${name}` or `$({name})`; an environment variable is `!{{env}}[{name}]`"
             return _error(at, at + 1, "L0004", "ral has no `${…}`", hint)
         if after == "'":

@@ -250,9 +250,7 @@ class Parser(ValueParser):
                 self.expected("a tag to start an arm", _CASE_SHAPE)
             self._check_new(tag, arms, "`case` already has an arm for")
             self.colon("the tag")
-            arms[tag.value] = tree.Field(
-                Span(tag.start, tag.end), tag.value, self._check_arm(self.atom("an arm"))
-            )
+            arms[tag.value] = tree.Field(tag.span, tag.value, self._check_arm(self.atom("an arm")))
         if not arms:
             self.refuse(self.since(start), "P0009", "`case` needs at least one arm", _CASE_SHAPE)
         return tree.Case(self.since(keyword.start), subject, list(arms.values()))
@@ -298,7 +296,7 @@ class Parser(ValueParser):
             value = self.atom()
             if form == "within" and name == "handlers":
                 value = self._handlers(value)
-            options[name] = tree.Field(Span(token.start, token.end), name, value)
+            options[name] = tree.Field(token.span, name, value)
         self.end_word(start)
         return list(options.values())
 

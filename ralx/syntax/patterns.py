@@ -61,7 +61,7 @@ def _name(cursor: Cursor, bound: dict[str, Span]) -> tree.Name:
         )
     if not is_name(name):
         cursor.refuse(token, "P0005", f"`{cursor.quoted(token)}` is not a valid name", _repair(name))
-    span = Span(token.start, token.end)
+    span = token.span
     if name in bound and name != "_":
         message = f"this pattern binds `{cursor.quoted(token)}` more than once"
         hint = "rename one of them, or ignore it with `_`"

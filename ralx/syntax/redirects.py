@@ -33,7 +33,7 @@ class Redirects:
             message = f"standard {stream} is redirected twice; which one do you mean?"
             first = (self._seen[stream], "first redirected here")
             parser.refuse(op, "P0008", message, "keep one of the two", related=first)
-        self._seen[stream] = Span(op.start, op.end)
+        self._seen[stream] = op.span
         if op.value == "2>&1":
             parser.end_word(op.start)
             return

@@ -82,24 +82,24 @@ class ValueParser(Cursor, ABC):
             self.refuse(link, "P0002", message, "split the expression, naming its parts with `let`")
 
     def _word(self) -> tree.Term:
-        _, start, end, word, _ = self.take()
-        span = Span(start, end)
+        token = self.take()
+        span, word = token.span, token.value
         if not is_home(word):
             value = word_value(word)
             is_respelled = not isinstance(value, (str, bool)) and number_text(value) != word
             return tree.Literal(span, value, "", word if is_respelled else None)
-        home = tree.Home(Span(start, start + 1))
+        home = tree.Home(Span(span.start, span.start + 1))
         if word == "~":
             return home
-        return tree.Interpolation(span, [home, tree.Literal(Span(start + 1, end), word[1:], '"')])
+        return tree.Interpolation(span, [home, tree.Literal(Span(span.start + 1, span.end), word[1:], '"')])
 
     def _string(self) -> tree.Term:
         token = self.take()
-        return tree.Literal(self.since(token.start), token.value, "'")
+        return tree.Literal(token.span, token.value, "'")
 
     def _variable(self) -> tree.Term:
         token = self.take()
-        return tree.Variable(self.since(token.start), token.value, token.kind == "enclosed")
+        return tree.Variable(token.span, token.value, token.kind == "enclosed")
 
     def _unit(self) -> tree.Term:
         opener = self.take()
@@ -241,12 +241,12 @@ class ValueParser(Cursor, ABC):
                 break
             waiting.append((start, right, self._chain, self.take(), run))
         if self.token.kind != closer:
-            self.expected(f"an operator or `{closer}`", self._operator_advice(right))
+            self.expected(f"an operator or `{closer}`", self._operator_advice())
         self.leave(closer)
         self._chain = max(outer, self._chain)
         return right
 
-    def _operator_advice(self, operand: tree.Term) -> str | None:
+    def _operator_advice(self) -> str | None:
         if self.token.value == "=":
             return "compare with `==`"
         if self.token.value in ("and", "or"):

@@ -1,6 +1,6 @@
 """Programs that are well typed by construction, each generated with the value that it must have."""
 
-from itertools import count
+from itertools import count, product
 
 import pytest
 from hypothesis import given, settings
@@ -126,3 +126,23 @@ def test_long_programs_are_flat():
         run(f"let n = 0\n{lets}let found = if false {{ 0 }}{chain} else {{ 0 }}\necho $found").stdout
         == "1999\n"
     )
+
+
+def test_a_failure_late_in_a_long_program_has_its_place_and_keeps_the_bindings_before_it():
+    lets = "".join(f"let v{n} = $[{n} + 1]\n" for n in range(200))
+    with ralx.Session() as session:
+        failed = session.run(f"{lets}$[$v0 / 0]\nlet after = 1")
+        assert session.run("return [$v0, $v199]").value == [1, 200]
+        assert failed.error == "<run>:201:3: division by zero"
+        assert "undefined variable" in session.run("return $after").error
+
+
+@pytest.mark.parametrize("form", ["$[%s]", "let f = { $[%s] }; f"], ids=["top level", "in a block"])
+def test_integer_arithmetic_fails_just_past_each_limit(form):
+    top, bottom = 2**63 - 1, -(2**63)
+    with ralx.Session() as session:
+        for left, op, right in product((top, top - 1, bottom + 1, bottom), "+-*", (-2, -1, 0, 1)):
+            exact = {"+": left + right, "-": left - right, "*": left * right}[op]
+            for written in (right, f"({right} + 0)"):
+                ran = session.run(form % f"{left} {op} {written}")
+                assert (ran.status, ran.value) == ((0, exact) if bottom <= exact <= top else (1, None))

@@ -5,7 +5,7 @@ ral's closures are Python's. A run's top level is module code, whose variables a
 """
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,9 @@ from ralx.syntax.source import Source
 RESULT = "result"
 
 _OPENING = 32
+_PIECE = 64
+"""How many Python statements of the top level are compiled together. A syntax tree is far larger than its
+code, so a long script is never held as one."""
 
 
 class Compiler(Expressions):
@@ -41,16 +44,27 @@ class Compiler(Expressions):
         self._is_copying = False
         """No copy of a named block holds another, or a block that folds with itself would have no end."""
 
-    def program(self, body: core.Sequence) -> ast.Module:
-        """Module code that leaves the run's value in the global `RESULT`."""
-        self.py.assign(RESULT, self.value(self._lead_up(body, is_top=True)))
-        return ast.Module(self.py.statements, [])
+    def program(self, body: core.Sequence) -> Iterator[ast.Module]:
+        """Pieces of module code. Run in order, they leave the run's value in the global `RESULT`."""
+        py = self.py
+        statements, last = _split(body)
+        for statement in statements:
+            for binder in self._statement(statement):
+                if binder.name != "_":
+                    define = partial(self._bindings.define, binder.name, binder.scheme)
+                    py.discard(py.call(define, py.name(self.variable(binder))))
+            if len(py.statements) >= _PIECE:
+                yield py.take_module()
+        py.assign(RESULT, self.value(last))
+        yield py.take_module()
 
     def deliver(self, term: core.Term, target: str | None) -> None:
         """Put a term's value in the variable `target` or, in tail position, return it or a tail call."""
         py = self.py
         while isinstance(term := _inlined(term), core.Sequence):
-            term = self._lead_up(term)
+            statements, term = _split(term)
+            for statement in statements:
+                self._statement(statement)
         outer = py.at
         py.move_to(term.span)
         if isinstance(term, core.If):
@@ -67,39 +81,32 @@ class Compiler(Expressions):
 
     # Bindings and blocks
 
-    def _lead_up(self, sequence: core.Sequence, *, is_top: bool = False) -> core.Term:
-        """Emit all but the term that gives a sequence its value, and return that."""
+    def _statement(self, statement: core.Term) -> list[core.Binder]:
+        """Emit a statement whose value is not wanted, and give what it binds."""
         py = self.py
-        for statement in sequence.statements:
-            if isinstance(statement, (core.Let, core.LetRec)):
-                for binder in self._let(statement):
-                    if is_top and binder.name != "_":
-                        facts = (
-                            py.literal(binder.name),
-                            py.known(binder.scheme),
-                            py.name(self.variable(binder)),
-                        )
-                        py.discard(py.call(Bindings.define, py.known(self._bindings), *facts))
-            elif statement is sequence.statements[-1]:
-                return statement
-            else:
-                py.discard(self.value(statement))
-                if not isinstance(statement, core.Exec):
-                    is_cancelled = py.compare(py.attribute(py.name("cx"), "limit"), ast.Lt(), py.literal(0))
-                    with py.into(py.branch(is_cancelled).body):
-                        py.discard(py.call(control.poll, py.name("cx")))
-        return core.Const(sequence.span, None)
+        if isinstance(statement, core.Let):
+            if isinstance(statement.pattern, core.Binder) and isinstance(statement.value, core.Block):
+                self._blocks[statement.pattern] = statement.value
+            return self._bind(statement.pattern, self.value(statement.value))
+        if isinstance(statement, core.LetRec):
+            return self._let_rec(statement)
+        py.discard(self.value(statement))
+        if not isinstance(statement, core.Exec):
+            is_cancelled = py.compare(py.attribute(py.name("cx"), "limit"), ast.Lt(), py.literal(0))
+            with py.into(py.branch(is_cancelled).body):
+                py.discard(py.call(control.poll, py.name("cx")))
+        return []
 
-    def _let(self, let: core.Let | core.LetRec) -> list[core.Binder]:
-        pairs = let.bindings if isinstance(let, core.LetRec) else [(let.pattern, let.value)]
-        for pattern, term in pairs:
-            if isinstance(pattern, core.Binder) and isinstance(term, core.Block):
-                self._blocks[pattern] = term
-                if isinstance(let, core.LetRec) and (found := dict(accumulators.of_recursion(pattern, term))):
-                    self._growing[pattern] = {at + 1: param for at, param in found.items()}
-                    self._accumulators.update(found.values())
-                    self._tested_only.update(accumulators.tested_only(term))
-        return [binder for pattern, term in pairs for binder in self._bind(pattern, self.value(term))]
+    def _let_rec(self, group: core.LetRec) -> list[core.Binder]:
+        for binder, block in group.bindings:
+            self._blocks[binder] = block
+            if found := dict(accumulators.of_recursion(binder, block)):
+                self._growing[binder] = {at + 1: param for at, param in found.items()}
+                self._accumulators.update(found.values())
+                self._tested_only.update(accumulators.tested_only(block))
+        for binder, block in group.bindings:
+            self._bind(binder, self.value(block))
+        return [binder for binder, _ in group.bindings]
 
     def _bind(self, pattern: core.Pattern, value: ast.expr) -> list[core.Binder]:
         py = self.py
@@ -130,9 +137,10 @@ class Compiler(Expressions):
             for param, name in zip(block.params, names, strict=True):
                 if not isinstance(param, core.Binder):
                     self._bind(param, py.name(name))
-            outer, self._folded = self._folded, folded
+            outer = self._folded, self._runs_once
+            self._folded, self._runs_once = folded, False
             self.deliver(block.body, None)
-            self._folded = outer
+            self._folded, self._runs_once = outer
         return py.name(definition.name)
 
     def _excerpt(self, start: int, end: int) -> str:
@@ -355,6 +363,14 @@ class Compiler(Expressions):
             return operand
         self._bind(binder := core.Binder("operand", operand.span), self.value(operand))
         return core.Var(operand.span, binder)
+
+
+def _split(sequence: core.Sequence) -> tuple[list[core.Term], core.Term]:
+    """The statements that run for their effects, and the term that gives the sequence its value."""
+    statements = sequence.statements
+    if not statements or isinstance(statements[-1], (core.Let, core.LetRec)):
+        return statements, core.Const(sequence.span, None)
+    return statements[:-1], statements[-1]
 
 
 def _inlined(term: core.Term) -> core.Term:

@@ -12,20 +12,26 @@ TEMPORARY = "."
 """The prefix of each variable that is not a ral binding."""
 
 _LOAD, _STORE = ast.Load(), ast.Store()
+_ATOMS = (ast.Name, ast.Constant)
 
 
 class Emitter:
     def __init__(self, source: Source) -> None:
         self.statements: list[ast.stmt] = []
         self.globals: dict[str, Any] = {}
-        self.at: dict[str, Any] = {"lineno": 1, "end_lineno": 1, "col_offset": 1, "end_col_offset": 2}
+        self.at: dict[str, Any] = {"lineno": 1, "col_offset": 1, "end_col_offset": 2}
         self._source = source
         self._serials = count()
         self._known: dict[int, str] = {}
 
     def move_to(self, span: Span) -> None:
         _, line, col, width, _ = self._source.locate(span)
-        self.at = {"lineno": line, "end_lineno": line, "col_offset": col, "end_col_offset": col + width}
+        self.at = {"lineno": line, "col_offset": col, "end_col_offset": col + width}
+
+    def take_module(self) -> ast.Module:
+        """The statements so far, which are then forgotten."""
+        statements, self.statements = self.statements, []
+        return ast.Module(statements, [])
 
     def fresh(self, stem: str = "") -> str:
         return f"{stem}.{next(self._serials)}"
@@ -69,24 +75,21 @@ class Emitter:
     def compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.expr:
         return ast.Compare(left, [op], [right], **self.at)
 
-    def assignment(self, name: str, value: ast.expr) -> ast.stmt:
-        return ast.Assign([ast.Name(name, _STORE, **self.at)], value, **self.at)
-
     def assign(self, name: str, value: ast.expr) -> None:
-        self.statements.append(self.assignment(name, value))
+        self.statements.append(ast.Assign([ast.Name(name, _STORE, **self.at)], value, **self.at))
 
     def set_attribute(self, target: ast.expr, name: str, value: ast.expr) -> None:
         self.statements.append(ast.Assign([ast.Attribute(target, name, _STORE, **self.at)], value, **self.at))
 
     def atom(self, value: ast.expr) -> ast.expr:
         """Evaluate now, and give an expression that is safe to repeat or to move."""
-        if is_atom(value):
+        if isinstance(value, _ATOMS):
             return value
         self.assign(name := self.fresh(), value)
         return self.name(name)
 
     def discard(self, value: ast.expr) -> None:
-        if not is_atom(value):
+        if not isinstance(value, _ATOMS):
             self.statements.append(ast.Expr(value, **self.at))
 
     def give_back(self, value: ast.expr) -> None:
@@ -110,7 +113,3 @@ class Emitter:
         definition: ast.FunctionDef = ast.FunctionDef(self.fresh("block"), args, body, [], **self.at)
         self.statements.append(definition)
         return definition
-
-
-def is_atom(value: ast.expr) -> bool:
-    return isinstance(value, (ast.Name, ast.Constant))

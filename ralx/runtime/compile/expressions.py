@@ -30,6 +30,8 @@ class Expressions:
         self._accumulators: set[core.Pattern] = set()
         """The parameters that may hold a rope."""
         self._tested_only: set[core.Term] = set()
+        self._runs_once = True
+        """True outside every block. Inline arithmetic there would take longer to compile than it saves."""
 
     def variable(self, binder: core.Binder) -> str:
         if binder not in self._names:
@@ -161,20 +163,25 @@ class Expressions:
         right = self.value(term.right)
         if term.op in ("==", "!=") and term.operands is None:
             return py.compare(
-                py.call(equal, left, right, ast.Attribute(py.name("cx"), "scope", ast.Load(), **py.at)),
+                py.call(equal, left, right, py.attribute(py.name("cx"), "scope")),
                 _COMPARISONS[term.op],
                 py.literal(True),
             )
         if term.op in _COMPARISONS:
             return py.compare(left, _COMPARISONS[term.op], right)
-        if term.op not in _INLINE or term.operands != "Int":
+        if self._runs_once or term.op not in _INLINE or term.operands != "Int":
             return py.call(operators.ARITHMETIC[term.op], left, right)
         right = py.atom(right)
         result = py.atom(ast.BinOp(left, _INLINE[term.op], right, **py.at))
-        limits = (
-            py.compare(result, ast.Lt(), py.literal(MIN_INT)),
-            py.compare(result, ast.Gt(), py.literal(MAX_INT)),
-        )
-        with py.into(py.branch(ast.BoolOp(ast.Or(), list(limits), **py.at)).body):
+        with py.into(py.branch(self._has_overflowed(term, result)).body):
             py.discard(py.call(operators.overflow, left, right))
         return result
+
+    def _has_overflowed(self, term: core.Binary, result: ast.expr) -> ast.expr:
+        """Adding or subtracting a written number can pass only one of the two limits."""
+        py = self.py
+        below = py.compare(result, ast.Lt(), py.literal(MIN_INT))
+        above = py.compare(result, ast.Gt(), py.literal(MAX_INT))
+        if term.op != "*" and isinstance(term.right, core.Const) and isinstance(term.right.value, int):
+            return above if (term.right.value > 0) == (term.op == "+") else below
+        return ast.BoolOp(ast.Or(), [below, above], **py.at)

@@ -33,9 +33,9 @@ class CompiledProgram:
         checked = check(source, signatures, bindings.schemes, handled, is_profile)
         self.warnings: list[Diagnostic] = checked.warnings
         self.body, self.type = checked.body, checked.result
-        compiler = Compiler(source, natives, bindings)
+        compiler, name = Compiler(source, natives, bindings), f"<ral {source.name!a}>"
         try:
-            self._code = compile(compiler.program(checked.body), f"<ral {source.name!a}>", "exec", optimize=0)
+            self._pieces = [compile(piece, name, "exec", optimize=0) for piece in compiler.program(self.body)]
         except RecursionError:
             message = f"{source.name} is nested too deeply to compile"
             raise StaticError(
@@ -58,7 +58,8 @@ class CompiledProgram:
         def top_level(cx: Context, depth: int) -> Value:
             self._globals.update(cx=cx, depth=depth)
             try:
-                exec(self._code, self._globals)
+                for piece in self._pieces:
+                    exec(piece, self._globals)
                 return self._globals.pop(RESULT)
             finally:
                 # Blocks keep these globals alive, and none of them reads the top level's temporaries.
