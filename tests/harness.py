@@ -14,8 +14,10 @@ from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
+from ralx.host.cards import Card
+from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx.ui.layout import card_lines, notice_line
+from ralx.ui.layout import notice_line
 from ralx_workers.cancellation import Cancellation
 
 ROOT = Path(__file__).parent.parent
@@ -40,7 +42,7 @@ class _Recorder:
             self.paint(diagnostic_lines(diagnostic, **style))
 
     def show(self, item):
-        if hasattr(item, "marks"):
+        if isinstance(item, Card):
             self.paint(card_lines(item))
 
     def announce(self, turn):

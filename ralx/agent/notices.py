@@ -5,8 +5,9 @@ from collections.abc import Callable
 from ralx.agent.clipping import Ends
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn
+from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import hint_lines
-from ralx.ui.layout import card_lines, lines_of, plain
+from ralx.ui.layout import lines_of, plain
 from ralx_workers import abridged, visible
 
 _TAIL = 2000

@@ -42,15 +42,7 @@ def by_file(value: Any, is_distant: bool = False) -> object:
         return Call(read_only, numpy.array(value))
     offset = whole.offset + value.ctypes.data - whole.ctypes.data
     mode = "r+" if value.flags.writeable else "r"
-    return _Place(whole.filename, mode, offset, value.shape, value.dtype, value.strides)
-
-
-class _Place:
-    def __init__(self, *fields: object) -> None:
-        self._fields = fields
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _mapped, self._fields
+    return Call(_mapped, whole.filename, mode, offset, value.shape, value.dtype, value.strides)
 
 
 def _mapped(filename: str, mode: Any, offset: int, shape: Any, dtype: Any, strides: Any) -> object:

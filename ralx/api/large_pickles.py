@@ -81,7 +81,7 @@ class LargePickles:
         if common := sorted((use for use in uses.values() if use.tasks > 1), key=_rank):
             # A lock, say, can be an argument only if the pickler has first met it as a global.
             with suppress(Refused):
-                pickled = pack(_After(common, value), what, owner, file=_Cutter(self._pieces))
+                pickled = pack(_after(common, value), what, owner, file=_Cutter(self._pieces))
         pickled = pickled or pack(value, what, owner, file=_Cutter(self._pieces))
         written: object = pickled.body
         if isinstance(written, _Body):
@@ -118,16 +118,14 @@ class _Cutter:
         return self._kept.setdefault(data, _Piece(data))
 
 
-class _After:
+def _after(first: list[_Use], value: object) -> object:
     """It is loaded as `value`, in which the pickler's memo then stands for each of `first`."""
+    from ralx_workers.wire.by_value import Call
+    from ralx_workers.wire.pickler import as_inherited
 
-    def __init__(self, first: list[_Use], value: object) -> None:
-        from ralx_workers.wire.pickler import as_inherited
-
-        self._pair = [as_inherited(use.value) if use.is_global else use.value for use in first], value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getitem, (self._pair, 1)
+    return Call(
+        getitem, ([as_inherited(use.value) if use.is_global else use.value for use in first], value), 1
+    )
 
 
 def _rank(use: _Use) -> tuple[int, int]:

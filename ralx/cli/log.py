@@ -11,6 +11,7 @@ from ralx.cli.output import write_out
 from ralx.host.dispatch import Entered
 from ralx.host.display import BoundaryTurn
 from ralx.host.log import files, reader
+from ralx.host.log.history import histories
 from ralx.ui.console import Console
 from ralx.ui.layout import lines_of, visible
 from ralx.ui.terminal import Terminal
@@ -52,7 +53,7 @@ def log(file: str | None, as_timeline: bool, verbose: bool) -> int:
         with open(0 if path == "-" else path, "rb") as stream:
             records, page = reader.records(stream, damaged.append), _Replay(verbose=verbose, fd=1)
             if as_timeline:
-                for history in reader.histories(records):
+                for history in histories(records):
                     page.heading(history.opened)
                     page.paint(timeline(history, shutil.get_terminal_size().columns, fold=not verbose))
             else:

@@ -60,8 +60,7 @@ class EventDispatcher:
     def show(self, surfaced: Surfaced, via: Via, show: Callable[[Card | Io], None] | None = None) -> None:
         """`show` takes the place of the display."""
         (show or self._display.show)(item := decode(surfaced))
-        if self._observers:
-            self.publish(Displayed(surfaced, item, via))
+        self.publish(Displayed(surfaced, item, via))
 
     def announce(self, delivery: Delivery) -> None:
         self._display.announce(turn := boundary_turn(delivery))

@@ -12,7 +12,6 @@ from ralx.host.cards import Card, Io, decode
 from ralx.host.config import SessionConfig
 from ralx.host.dispatch import Announced, Entered, EventDispatcher, Observer
 from ralx.host.display import BoundaryTurn, Display, NotShown
-from ralx.host.not_found import missing_command
 from ralx.host.notices import boundary_turn
 from ralx.host.preload import RUNTIME_MODULES
 from ralx.library.catalogue import NATIVES, SIGNATURES
@@ -182,12 +181,9 @@ class HostSession:
             if isinstance(decode(surfaced), Card):
                 self._dispatcher.show(surfaced, via)
 
-        shell, port = (
-            self.shell._replace(loading=("",), run=os.urandom(16).hex()),
-            self._boundary.port(show_cards),
-        )
+        shell = self.shell._replace(loading=("",), run=os.urandom(16).hex())
         with scope.child() as own:
-            cx = Context(shell, port, own, stdio.stdin, stdio.stdout, stdio.stderr)
+            cx = Context(shell, self._boundary.port(show_cards), own, stdio.stdin, stdio.stdout, stdio.stderr)
             return self._result(lambda: apply(cx, 0, block))
 
     def port(self, show: Callable[[Card | Io], None]) -> Port:
@@ -322,6 +318,8 @@ class HostSession:
 
     def _with_hint(self, failure: Failure) -> Failure:
         if failure.reason.tag == "not-found" and failure.cmd and not failure.hint:
+            from ralx.host.not_found import missing_command
+
             known = ["echo", *NATIVES, *self.bindings.values]
             failure.hint = missing_command(
                 failure.cmd, known, self.shell.env.get("PATH", ""), failure.location

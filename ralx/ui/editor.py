@@ -99,7 +99,7 @@ class Editor:
             multiline=True,
             prompt_continuation=_continuation,
             complete_while_typing=False,
-            key_bindings=self._keys(),
+            key_bindings=self._keys(editing.get("completer")),
             style=Style.from_dict({**_STYLE, **style}),
             input=_Keyboard(sys.stdin),
             output=output,
@@ -201,7 +201,7 @@ class Editor:
             text += [*_fragments(line), ("", "\n")]
         return text[:-1]
 
-    def _keys(self) -> KeyBindings:
+    def _keys(self, completer: object) -> KeyBindings:
         keys, tabs = KeyBindings(), self._tabs
         is_editing = has_focus("DEFAULT_BUFFER")
         is_open = Condition(lambda: tabs.opened is not None) & is_editing
@@ -224,22 +224,16 @@ class Editor:
 
         @keys.add("tab", filter=is_editing & ~has_completions & ~vi_navigation_mode)
         def _complete(event: KeyPressEvent) -> None:
-            if isinstance(completer := self._prompt.completer, ProgramCompleter):
-                completer.start(event.current_buffer)
-            else:
-                complete(event.current_buffer)
+            (completer.start if isinstance(completer, ProgramCompleter) else complete)(event.current_buffer)
 
-        def is_asking() -> bool:
-            return isinstance(completer := self._prompt.completer, ProgramCompleter) and completer.is_asking()
+        if isinstance(completer, ProgramCompleter):
 
-        @keys.add("<any>", filter=is_editing & Condition(is_asking), eager=True)
-        def _type_ahead(event: KeyPressEvent) -> None:
-            """Finish the Tab that came before this key, and then handle the key as usual."""
-            completer = self._prompt.completer
-            assert isinstance(completer, ProgramCompleter)
-            if event.key_sequence[0].key != Keys.Tab:
-                completer.stop_waiting(event.current_buffer)
-                event.key_processor.feed_multiple(event.key_sequence, first=True)
+            @keys.add("<any>", filter=is_editing & Condition(completer.is_asking), eager=True)
+            def _type_ahead(event: KeyPressEvent) -> None:
+                """Finish the Tab that came before this key, and then handle the key as usual."""
+                if event.key_sequence[0].key != Keys.Tab:
+                    completer.stop_waiting(event.current_buffer)
+                    event.key_processor.feed_multiple(event.key_sequence, first=True)
 
         @keys.add("c-t", filter=is_editing)
         def _next_tab(_: KeyPressEvent) -> None:
@@ -258,7 +252,7 @@ class Editor:
 
         @keys.add("pageup", filter=is_open)
         @keys.add("pagedown", filter=is_open)
-        def _scroll(event: KeyPressEvent) -> None:
+        def scroll(event: KeyPressEvent) -> None:
             rows, columns = event.app.output.get_size()
             strip.scroll(tabs, -1 if event.key_sequence[0].key == "pageup" else 1, columns, rows)
 
@@ -279,8 +273,7 @@ class Editor:
             elif key in (Keys.Enter, Keys.Up, Keys.ControlF, Keys.Down):
                 tabs.next_match(is_older=key != Keys.Down)
             elif key in (Keys.PageUp, Keys.PageDown):
-                rows, columns = event.app.output.get_size()
-                strip.scroll(tabs, -1 if key == Keys.PageUp else 1, columns, rows)
+                scroll(event)
             elif key in (Keys.Backspace, Keys.ControlU):
                 tabs.search(query[:-1] if key == Keys.Backspace else "")
             elif key == Keys.BracketedPaste or not isinstance(key, Keys):

@@ -11,18 +11,9 @@ from typing import TYPE_CHECKING
 from ralx.host.cards import Card, Io
 from ralx.host.display import BoundaryTurn, NotShown
 from ralx.syntax.diagnostics import Diagnostic
+from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import diagnostic_lines, hint_lines
-from ralx.ui.layout import (
-    UNBOUNDED,
-    Line,
-    card_lines,
-    io_line,
-    notice_line,
-    outcome_role,
-    plain,
-    quoted,
-    visible,
-)
+from ralx.ui.layout import UNBOUNDED, Line, io_line, notice_line, outcome_role, plain, quoted, visible
 from ralx_workers import last_lines
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from math import ceil
 
-from ralx.host.log.reader import History, Life
+from ralx.host.log.history import History, Life
 from ralx.runtime.values.text import counted
 from ralx.ui.job_states import attempts_text, ending_text
 from ralx.ui.layout import Line, clipped, elapsed_text, line_width, outcome_role, visible, width

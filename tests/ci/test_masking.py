@@ -18,7 +18,8 @@ from ralx.ci.results import Case, ScriptResult
 from ralx.host.cards import decode
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location
-from ralx.ui.layout import card_lines, visible
+from ralx.ui.cards import card_lines
+from ralx.ui.layout import visible
 from ralx_workers.data import Variant
 from ralx_workers.results import Surfaced
 

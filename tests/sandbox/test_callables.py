@@ -11,7 +11,7 @@ import pytest
 import ralx
 from ralx.api import in_worker
 from ralx.host import cards
-from ralx.ui import layout
+from ralx.ui.cards import card_lines
 from ralx_workers.data import Variant
 from ralx_workers.results import Surfaced
 from ralx_workers.wire.frames import CONTROL, HEADER
@@ -188,7 +188,7 @@ def test_imports_work_or_name_the_missing_entry(session, tmp_path, monkeypatch):
 def test_a_measure_that_cannot_be_drawn_is_a_plain_line_and_valid_json(tmp_path, field, odd):
     value = Variant("measure", {"label": "loss", "value": 0.5, "max": 1.5} | {field: odd})
     card = cards.decode(Surfaced(None, value))
-    [[(_, text)]] = layout._mark_lines(card.marks[0], 80)
+    [[_, (_, text)]] = card_lines(card, 80)
     assert text.startswith("`measure [label: loss") and str(odd) in text
     with ralx.Session(events=tmp_path / "log") as session:
         session.spawn(ralx.surface, value).result()

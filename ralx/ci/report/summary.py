@@ -11,8 +11,9 @@ from ralx.ci.script_state import ScriptState
 from ralx.host.cards import Card
 from ralx.runtime.values.text import counted
 from ralx.syntax.diagnostics import Diagnostic
+from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx.ui.layout import Line, card_lines, clipped, elapsed_text, visible
+from ralx.ui.layout import Line, clipped, elapsed_text, visible
 from ralx.ui.progress import progress_text
 from ralx_workers import Progress, machine_name
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from ralx.ci.masking import Mask
 from ralx.ci.results import Case, ScriptResult
 from ralx.syntax.diagnostics import Diagnostic
+from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import diagnostic_lines
-from ralx.ui.layout import Line, card_lines, unstyled, visible
+from ralx.ui.layout import Line, unstyled, visible
 from ralx_workers import on_machine, readable
 
 

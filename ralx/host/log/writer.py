@@ -17,6 +17,7 @@ from ralx_workers import Born, Cancellation, Data, Died, Queued, Ready, Retrying
 FORMAT = 1
 CLOSING_PATIENCE = 3.0
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _FROM_THE_COLLECTOR = ("born", "died", "dropped")
 """The thread that writes these keeps the ceiling, so it waits neither for the log nor for a warning."""
 
@@ -39,7 +40,7 @@ class EventLog:
 
     def observe(self, event: SessionEvent) -> None:
         """Of other front ends' workers it keeps only the notices. Its own are not `is_own` once lost."""
-        if isinstance(event, Queued | Born | Ready | Retrying | Died):
+        if isinstance(event, (Queued, Born, Ready, Retrying, Died)):
             if not (event.worker.is_own or event.worker.id in self._unsettled):
                 return
             (self._unsettled.discard if isinstance(event, Died) else self._unsettled.add)(event.worker.id)
@@ -49,13 +50,9 @@ class EventLog:
     def write(self, kind: str, **fields: Data) -> None:
         if mask := self.mask:
             fields = {name: mask(value) for name, value in fields.items()}
-        if hints := hints_for(fields.get("value")):
+        if "value" in fields and (hints := hints_for(fields["value"])):
             fields["shapes"] = hints
-        body = "".join(
-            f',"{name}":'
-            + (encode(value, Cancellation()) if name == "value" else json.dumps(value, ensure_ascii=False))
-            for name, value in fields.items()
-        )
+        body = "".join([f',"{name}":{_json(name, value)}' for name, value in fields.items()])
         with self._lock:
             head = f'"seq":{next(self._serials)},"time":{time.time():.6f},"kind":"{kind}"'
             # This way of handling errors gives a surrogate its JSON escape.
@@ -75,6 +72,12 @@ class EventLog:
             self._warn(
                 f"cannot write the event log {self._path}: {self._output.problem}; going on without it"
             )
+
+
+def _json(name: str, value: Data) -> str:
+    if name == "value":
+        return encode(value, Cancellation())
+    return str(value) if type(value) is int else _ENCODER.encode(value)
 
 
 def _ends_mid_line(path: str) -> bool:

@@ -21,7 +21,7 @@ from ralx.ui.editing.roles import Placed
 from ralx.ui.layout import visible
 from ralx_workers import Refused
 
-_MOST = 2000
+MOST_OFFERS = 2000
 
 
 class RalCompleter(Completer):
@@ -35,7 +35,7 @@ class RalCompleter(Completer):
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         start, offers = self._offers(document.text_before_cursor, document.text_after_cursor)
-        for offer in offers[:_MOST]:
+        for offer in offers[:MOST_OFFERS]:
             yield Completion(
                 offer.written, start - document.cursor_position, visible(offer.name), visible(offer.note)
             )
@@ -65,15 +65,12 @@ class RalCompleter(Completer):
         if role == "command" and is_bare and "/" not in stem and not stem.startswith((".", "~")):
             external = first > 0 and tokens[first - 1].kind == "^"
             return token.start, matching(stem, self._commands(external)) or self._paths(stem, True, True)
-        if (
-            first == 0
-            and (slashed := [name for name in self._slash_commands if name.startswith(stem)])
-            and stem
-        ):
-            return token.start, [Offer(name, name, self._slash_commands[name]) for name in sorted(slashed)]
+        slashed = [name for name in sorted(self._slash_commands) if name.startswith(stem)]
+        if first == 0 and stem and slashed:
+            return token.start, [Offer(name, name, self._slash_commands[name]) for name in slashed]
         head = tokens[first - 1].value if first and items[first - 1].role == "command" else ""
         if head == "explain":
-            return token.start, matching(stem, [*self._commands(False)])
+            return token.start, matching(stem, self._commands(False))
         if head == "unalias":
             return token.start, matching(
                 stem, [Offer(name, quoting.argument(name)) for name in self._aliases()]
@@ -161,7 +158,7 @@ class RalCompleter(Completer):
                 found.append(Offer(entry.name, entry.name))
         return [
             offer._replace(written=_path_word(folder + offer.name, in_home))
-            for offer in matching(name, found, private="")[:_MOST]
+            for offer in matching(name, found, private="")[:MOST_OFFERS]
         ]
 
 

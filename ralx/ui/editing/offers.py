@@ -8,7 +8,7 @@ from ralx.checker.job_options import PAR_OPTIONS, SPAWN_OPTIONS
 from ralx.checker.options import GRANT_OPTIONS, WITHIN_OPTIONS
 from ralx.syntax import quoting
 from ralx.syntax.lexer import Token
-from ralx.ui.editing.roles import Placed, placed
+from ralx.ui.editing.roles import CLOSERS, OPENERS, SEPARATORS, Placed, placed
 
 PROBE = "x"
 """Put at the cursor before lexing, so that even an empty word has a token that says where it stands."""
@@ -57,28 +57,24 @@ def option_offers(items: list[Placed]) -> list[Offer]:
         return []
     levels: list[list[Placed]] = [[]]
     for item in items:
-        if item.token.kind in ("}", "]", ")", "unquote"):
+        if item.token.kind in CLOSERS:
             levels.pop()
         levels[-1].append(item)
-        if item.token.kind in ("{", "[", "$[", "(", "quote"):
+        if item.token.kind in OPENERS:
             levels.append([])
     if len(levels) < 2 or levels[-2][-1].token.kind != "[":
         return []
-    call, given = (
-        levels[-2],
-        {name.token.value for name, mark in pairwise(levels[-1]) if mark.token.kind == ":"},
-    )
+    given = {name.token.value for name, mark in pairwise(levels[-1]) if mark.token.kind == ":"}
     words = 0
-    for head, following in reversed(list(pairwise(call))):
-        is_closer = following.token.kind in ("}", "]", ")", "unquote")
-        words += not is_closer and head.token.end != following.token.start
+    for head, following in reversed(list(pairwise(levels[-2]))):
+        words += following.token.kind not in CLOSERS and head.token.end != following.token.start
         if head.role in ("command", "keyword") and head.token.kind == "word":
             place, names = _OPTIONS.get(head.token.value, (0, ()))
             note = f"option of {head.token.value}"
             return [
                 Offer(name, f"{name}: ", note) for name in names if words == place + 1 and name not in given
             ]
-        if head.token.kind in ("newline", ";", "|", "?"):
+        if head.token.kind in SEPARATORS:
             break
     return []
 

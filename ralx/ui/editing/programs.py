@@ -20,14 +20,14 @@ from ralx.runtime.environment import is_text
 from ralx.runtime.process import orphans
 from ralx.runtime.values import BLOCKS
 from ralx.syntax import quoting
-from ralx.ui.editing.completion import complete
-from ralx.ui.editing.roles import placed
+from ralx.ui.editing.completion import MOST_OFFERS, complete
+from ralx.ui.editing.offers import PROBE
+from ralx.ui.editing.roles import CLOSERS, OPENERS, SEPARATORS, placed
 from ralx.ui.layout import visible
 from ralx_workers import system
 
 _PATIENCE = 3.0
 _MOST_BYTES = 1 << 20
-_MOST = 2000
 
 _INERT = re.compile(r"[\w@%+=:,./-]*")
 """Many completion scripts pass the line to `eval`. So they get only words that no shell would expand."""
@@ -186,7 +186,7 @@ class ProgramCompleter(Completer):
 
 def command_words(before: str, home: str) -> list[str]:
     """The words of the command that this text ends in. There are none unless it ends in a bare argument."""
-    text = before + "x"  # So that an empty word has a token too.
+    text = before + PROBE
     words: list[str] = []
     outer: list[list[str]] = []
     previous, end, is_argument = "", -1, False
@@ -194,14 +194,14 @@ def command_words(before: str, home: str) -> list[str]:
         if token.start >= len(text):
             break
         is_argument = False
-        if token.kind in ("{", "[", "$[", "(", "quote"):
+        if token.kind in OPENERS:
             outer.append(words if token.start == end else [*words, _UNKNOWN])
             words = []
-        elif token.kind in ("}", "]", ")", "unquote"):
+        elif token.kind in CLOSERS:
             words = outer.pop() if outer else []
         elif role == "command" and token.kind == "word":
             words = ["^" * (previous == "^") + token.value] if _INERT.fullmatch(token.value) else [_UNKNOWN]
-        elif token.kind in ("newline", ";", "|", "?") or role != "argument" or inside not in ("", "{"):
+        elif token.kind in SEPARATORS or role != "argument" or inside not in ("", "{"):
             words = []
         elif words and token.kind != "redirect" and previous != "redirect":
             word = token.value if token.kind in ("word", "string") else _UNKNOWN
@@ -222,7 +222,7 @@ def _completions(output: bytes, stem: str, kept: str) -> Iterator[Completion]:
     if stem + "ERR" in notes:  # This is how carapace reports a failure.
         return
     folder = stem[: stem.rfind("/") + 1]
-    for word in sorted(notes)[:_MOST]:
+    for word in sorted(notes)[:MOST_OFFERS]:
         if stem != folder or not word.startswith(folder + "."):
             shown = visible(word.removeprefix(folder))
             yield Completion(quoting.argument(word), -len(stem), shown, visible(notes[word]))

@@ -20,9 +20,9 @@ _KINDS: dict[str, Kind] = {
     "comment": "comment",
 }
 _KINDS_OF_WORDS: dict[Role, Kind] = {"command": "command", "keyword": "keyword", "pattern": "variable"}
-_OPENERS = frozenset(("{", "[", "$[", "(", "quote"))
-_CLOSERS = frozenset(("}", "]", ")", "unquote"))
-_SEPARATORS = frozenset(("newline", ";", "|", "?"))
+OPENERS = frozenset(("{", "[", "$[", "(", "quote"))
+CLOSERS = frozenset(("}", "]", ")", "unquote"))
+SEPARATORS = frozenset(("newline", ";", "|", "?"))
 
 
 class Placed(NamedTuple):
@@ -39,16 +39,16 @@ def placed(text: str) -> Iterator[Placed]:
     due: Role = "command"
     for token in tokenize(text):
         kind, role = token.kind, due
-        if kind in _OPENERS:
+        if kind in OPENERS:
             outer.append((inside, "pattern" if due == "pattern" else "argument"))
             inside, due = kind, "command" if kind == "{" else outer[-1][1]
-        elif kind in _CLOSERS:
+        elif kind in CLOSERS:
             inside, due = outer.pop()
         elif inside not in ("", "{") or kind in ("comment", "^"):
             pass
         elif kind == "|" and previous == "{":
             due = "pattern"
-        elif kind in _SEPARATORS:
+        elif kind in SEPARATORS:
             due = "command"
         elif due == "pattern":
             if kind == "word" and token.value == "=":
