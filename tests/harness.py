@@ -9,12 +9,12 @@ from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
+from ralx.host.cards import Card
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source
-from ralx.host.cards import Card
 from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import diagnostic_lines
 from ralx.ui.layout import notice_line
