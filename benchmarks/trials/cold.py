@@ -1,10 +1,7 @@
-"""Preloaded, this undoes the launcher's warm-up: no module or hook is put off, and nothing is rehearsed."""
+"""Preloaded, this undoes the launcher's warm-up: no hook is put off, and nothing is rehearsed."""
 
-import tempfile  # noqa: F401
-import uuid  # noqa: F401
-
-from ralx_workers.launcher import fork, fork_hooks, main
+from ralx_workers.launcher import fork, main, standard_state
 
 main.rehearse = lambda: None
 fork._MOST_SPARES = 1
-fork_hooks.release()
+standard_state.release_hooks()

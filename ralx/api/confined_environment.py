@@ -2,10 +2,9 @@
 
 import os
 from functools import lru_cache
-from multiprocessing import process
 from typing import TYPE_CHECKING
 
-from ralx_workers import system
+from ralx_workers import on_demand, system
 from ralx_workers.sandbox import caches
 from ralx_workers.sandbox.judge import FileRules
 from ralx_workers.sandbox.policy import Grant
@@ -42,7 +41,9 @@ def adopt(grant: Grant, caller: "CallerEnvironment") -> None:
     # A manager and a forkserver make their sockets in a temporary folder, and the grant may allow none.
     rules, usual = FileRules(grant), (os.environ.get("TMPDIR") or "/tmp", "/tmp", ".")
     if all(rules.judge("write", os.path.realpath(folder)) for folder in usual):
-        vars(process.current_process())["_config"]["tempdir"] = "/dev/shm"
+        on_demand.after_import(
+            "multiprocessing", lambda it: it.current_process()._config.update(tempdir="/dev/shm")
+        )
 
 
 def _as_text(variables: dict[bytes, bytes]) -> dict[str, str]:

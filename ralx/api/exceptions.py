@@ -2,13 +2,14 @@
 
 import os
 import sys
-import traceback
 from contextlib import suppress
+from types import TracebackType
 from typing import Any
 
 from ralx.api import missing_directory
 from ralx_workers import Data, TaskFailed
-from ralx_workers.wire.pickling import pack
+from ralx_workers.wire import by_value
+from ralx_workers.wire.pickling import describe_fault, pack
 
 _LONGEST_TEXT = 16_000
 """Characters. The texts of one exception then fit in a confined worker's frame, at four bytes each."""
@@ -31,13 +32,26 @@ def failure_of(fault: BaseException, is_confined: bool, stage: str = "call") -> 
     frames = fault.__traceback__
     while frames is not None and frames.tb_frame.f_globals.get("__name__") == "ralx.api.in_worker":
         frames = frames.tb_next
-    trace = "".join(traceback.format_exception(kind, fault, frames))[-_LONGEST_TEXT:]
+    trace = "".join(_traceback_lines(fault, frames))[-_LONGEST_TEXT:]
     detail: dict[str, Data] = {"type": name, "message": text, "traceback": trace, "stage": stage}
     if not is_confined and (body := pickled_exception(fault)):
         detail["pickle"] = body
     code = fault.code if isinstance(fault, SystemExit) else 1
     status = code if type(code) is int and 0 < code < 256 else 1
     return TaskFailed(status, f"{name}: {text}".removesuffix(": ").partition("\n")[0], detail)
+
+
+def _traceback_lines(fault: BaseException, frames: TracebackType | None) -> list[str]:
+    try:
+        from traceback import format_exception
+    except (ImportError, MemoryError, OSError):  # The task has used up its descriptors, say.
+        lines = ["Traceback (most recent call last):\n"]
+        while frames is not None:
+            code = frames.tb_frame.f_code
+            lines.append(f'  File "{code.co_filename}", line {frames.tb_lineno}, in {code.co_name}\n')
+            frames = frames.tb_next
+        return [*lines, describe_fault(fault)]
+    return format_exception(type(fault), fault, frames)
 
 
 def explain_distance(fault: BaseException) -> None:
@@ -64,8 +78,6 @@ def pickled_exception(fault: BaseException) -> bytes | None:
     An exception's own pickle calls the class with `args`, which fails or garbles the message whenever
     `__init__` takes something else. It also leaves out slots.
     """
-    from ralx_workers.wire import by_value
-
     loadable, forms = None, [fault, _Uninitialised(fault)]
     for form in reversed(forms) if by_value.slots_of(fault) else forms:
         with suppress(Exception):
@@ -82,8 +94,6 @@ class _Uninitialised:
         self._fault = fault
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from ralx_workers.wire import by_value
-
         return by_value.without_init(self._fault)
 
 

@@ -1,24 +1,21 @@
 """What runs around a Python callable in its worker: the caller's environment, and how it is stopped."""
 
-import logging
+import _thread
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from ralx.api import missing_directory, settings, spawned_children, task_end, warning_filters
 from ralx.api.exceptions import explain_distance, failure_of, initializer_failure
-from ralx.api.packing import PackedCall
 from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, system
 from ralx_workers.rehearsals import rehearsals
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire import namespaces
-from ralx_workers.wire.pickling import Pickled, is_installed
+from ralx_workers.wire.pickling import Pickled, is_installed, pack
 from ralx_workers.wire.surroundings import variables_of
 
 _port: Port | None = None
@@ -27,7 +24,7 @@ _port: Port | None = None
 _entered: "CallerEnvironment | None" = None
 """That of this worker's task."""
 
-_forking = threading.local()
+_forking = _thread._local()
 
 
 class Stopped(BaseException):
@@ -40,6 +37,16 @@ class _InitializerFailed(BaseException):
 
 class _NotLoaded(BaseException):
     """Its argument is what unpickling the call raised."""
+
+
+class PackedCall(NamedTuple):
+    work: Pickled
+    initializer: Pickled | None
+    settings: bytes
+
+    @property
+    def handles(self) -> list[int]:
+        return [*(self.work.handles | self.initializer.handles if self.initializer else self.work.handles)]
 
 
 class CallerEnvironment(NamedTuple):
@@ -123,12 +130,14 @@ _INHERITED = _environment()
 _INHERITED_PATH = [*sys.path]
 
 
-@dataclass(slots=True)
 class CallableTask:
     """The task. Its call is opened in the caller's environment, which imports may need."""
 
-    call: PackedCall
-    caller: CallerEnvironment
+    __slots__ = ("call", "caller")
+
+    def __init__(self, call: PackedCall, caller: CallerEnvironment) -> None:
+        self.call = call
+        self.caller = caller
 
     def __reduce__(self) -> tuple[Callable[..., "CallableTask"], tuple[object, ...]]:
         # The fields are flattened, because naming a class in a pickle costs more than all the rest.
@@ -223,12 +232,15 @@ def _initialize(initializer: Pickled) -> None:
     except Stopped:
         raise
     except BaseException as fault:
+        import logging
+
         logging.getLogger("concurrent.futures").critical("Exception in initializer:", exc_info=True)
         raise _InitializerFailed(fault) from None
 
 
 def _rehearse() -> None:
-    settings.rehearse()
+    settings.note_inherited()
+    pack(None, "the rehearsal", None)
     task_end.rehearse()
     warning_filters.keeping_order(tuple)
 

@@ -3,7 +3,6 @@
 import errno
 import os
 import sys
-import threading
 from typing import Any
 
 from ralx_workers import system
@@ -20,6 +19,8 @@ def enter(directory: str) -> None:
     try:
         os.chdir(directory)
     except OSError as fault:
+        import threading
+
         _missing = directory, fault.strerror or ""
         # A thread's folder goes with it. Unlike a temporary one, it needs no grant, and `..` is not writable.
         system.start_thread(thread := threading.Thread(target=os.chdir, args=("/proc/thread-self",)))

@@ -66,12 +66,17 @@ def check_process_arguments(mp_context: Any, initializer: object, max_tasks_per_
         raise ValueError("max_tasks_per_child is incompatible with the 'fork' start method: drop one of them")
 
 
+_ON_DEMAND = [
+    f"ralx.api.{name}*" for name in ("confined_environment", "forward_logs", "handle", "lending", "loans")
+]
+
+
 def modules_of(preload: Sequence[str]) -> list[str]:
     """The modules that the launcher imports when it is to run callables."""
     names = list(preload)
     if isinstance(preload, str) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"preload takes a list of module names, such as ['numpy'], not {preload!r}")
-    return [*names, "ralx.api.handle"]
+    return [*names, *_ON_DEMAND, "ralx.api.in_worker"]
 
 
 def size_of(memory: int | str | None) -> int | None:

@@ -7,25 +7,16 @@ from collections.abc import Callable
 from functools import cache, partial
 from multiprocessing import process
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ralx.api import forward_logs, settings
+from ralx.api.in_worker import PackedCall
 from ralx.api.lending import Lender, Serve, Ticket, send_descriptor
 from ralx_workers import Refused, SpawnOptions
 from ralx_workers.wire.pickling import Pickled, pack
 
 if TYPE_CHECKING:
     from ralx.api.loans import Loans
-
-
-class PackedCall(NamedTuple):
-    work: Pickled
-    initializer: Pickled | None
-    settings: bytes
-
-    @property
-    def handles(self) -> list[int]:
-        return [*(self.work.handles | self.initializer.handles if self.initializer else self.work.handles)]
 
 
 class Packer:

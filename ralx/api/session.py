@@ -19,7 +19,6 @@ from ralx.host.cards import Card, Io
 from ralx.host.config import Attachment, SessionConfig, starting_shell
 from ralx.host.display import BoundaryTurn
 from ralx.host.session import HostSession, Result, Stdio
-from ralx.library.families import FAMILIES
 from ralx.runtime.process.streams import CAPTURE_LIMIT, PrefixSink
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source
@@ -103,7 +102,7 @@ class Session:
         limits = Limits(ceiling, size_of(memory), max_processes)
         # Only the default itself, and not an equal number, leaves services with no ceiling.
         rules = Rules(limits, max_workers, binds_services=ceiling is not CEILING).checked()
-        modules = (*FAMILIES, *modules_of(preload))
+        modules = tuple(modules_of(preload))
         self._dask_object = cluster
         """A cluster object closes once it is garbage."""
         if cluster is not None:

@@ -4,25 +4,20 @@ Flags such as `-O` cannot be set later, so the launcher is started with them.
 """
 
 import _locale
+import _socket
 import gc
-import logging
 import marshal
 import os
-import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing import context, process
 from typing import Any
 
-from ralx.api import forward_logs, warning_filters
-from ralx.api.lending import LentDescriptor
-from ralx_workers import system
+from ralx.api import warning_filters
+from ralx_workers import on_demand, system
 from ralx_workers.wire.surroundings import USUAL_CSV_LIMIT, USUAL_NUMPY_ERRORS
 
-_FILTERS = marshal.dumps(warning_filters.described(), 2)
-"""In a task, the launcher's."""
 _USUAL_DEPTH = 1000
 _USUAL_LEVELS = {0: "NOTSET", 10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
 _DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
@@ -32,19 +27,34 @@ _USUAL_DECIMAL = (
 )
 
 
-def read(*, is_distant: bool = False, **more: object) -> bytes:
-    """`more` has those that only a trusted task may have. Most are left out if they are as usual."""
-    basics = (
-        system.umask(),
-        sys.getrecursionlimit(),
+def _basics() -> tuple[Any, ...]:
+    return (
         sys.get_int_max_str_digits(),
         sys.dont_write_bytecode,
-        socket.getdefaulttimeout(),
+        _socket.getdefaulttimeout(),
         gc.isenabled(),
         _locale.setlocale(_locale.LC_ALL),
         marshal.dumps(warning_filters.described(), 2),
     )
-    more["start_method"] = vars(context)["_default_context"].get_start_method(allow_none=True)
+
+
+_inherited = b""
+"""The basics, packed, as a worker gets them from its launcher. They are usually its caller's too."""
+
+
+def note_inherited() -> None:
+    global _inherited
+    _inherited = marshal.dumps(_basics(), 2)
+
+
+def read(*, is_distant: bool = False, **more: object) -> bytes:
+    """`more` has those that only a trusted task may have. Most are left out if they are as usual."""
+    import logging
+    import multiprocessing
+
+    # A program that has chosen no limit gets the worker's, which is higher.
+    more["depth"] = sys.getrecursionlimit() != _USUAL_DEPTH and sys.getrecursionlimit()
+    more["start_method"] = multiprocessing.get_start_method(allow_none=True)
     more["logging_disabled"] = int(logging.root.manager.disable)
     more["captures_warnings"] = vars(logging)["_warnings_showwarning"] is not None
     if vars(logging)["_levelToName"] != _USUAL_LEVELS:
@@ -65,35 +75,35 @@ def read(*, is_distant: bool = False, **more: object) -> bytes:
         folder = None if is_distant else sys.modules["tempfile"].tempdir
         if folder not in (None, "/tmp", os.environ.get("TMPDIR")):
             more["tempdir"] = os.fspath(folder)
-    return marshal.dumps((basics, {name: value for name, value in more.items() if value}), 2)
+    return marshal.dumps(
+        (system.umask(), marshal.dumps(_basics(), 2), [each for each in more.items() if each[1]]), 2
+    )
 
 
 def adopt(settings: bytes, *, may_lack_locale: bool) -> None:
-    (umask, depth, digits, spares_bytecode, timeout, collects, locale, filters), more = marshal.loads(
-        settings
-    )
+    umask, basics, more = marshal.loads(settings)
     os.umask(umask)
-    if depth != _USUAL_DEPTH:  # A program that has chosen none gets the worker's, which is higher.
-        sys.setrecursionlimit(depth)
+    if basics != _inherited:
+        _adopt_basics(basics, may_lack_locale)
+    for name, value in more:
+        _SETTERS[name](value)
+
+
+def _adopt_basics(basics: bytes, may_lack_locale: bool) -> None:
+    digits, spares_bytecode, timeout, collects, locale, filters = marshal.loads(basics)
     sys.set_int_max_str_digits(digits)
     sys.dont_write_bytecode = spares_bytecode
-    socket.setdefaulttimeout(timeout)
+    _socket.setdefaulttimeout(timeout)
     if not collects:
         gc.disable()
     if locale != _locale.setlocale(_locale.LC_ALL):
         with suppress(*[Exception] if may_lack_locale else []):  # Under its grant, or on its machine.
             _locale.setlocale(_locale.LC_ALL, locale)
-    if filters != _FILTERS:
-        warning_filters.adopt(marshal.loads(filters))
-    for name, value in more.items():
-        _SETTERS[name](value)
+    warning_filters.adopt(marshal.loads(filters))
 
 
-def rehearse() -> None:
-    """In the launcher: set the usual ones to what they are."""
-    basics = marshal.loads(read())[0]
-    key = bytes(process.current_process().authkey)
-    adopt(marshal.dumps(((*basics[:-1], _FILTERS), {"authkey": key})), may_lack_locale=False)
+def _set_authkey(key: bytes) -> None:
+    on_demand.after_import("multiprocessing", lambda it: setattr(it.current_process(), "authkey", key))
 
 
 def _set_decimal(state: tuple[Any, ...]) -> None:
@@ -104,25 +114,28 @@ def _set_decimal(state: tuple[Any, ...]) -> None:
 
 def _name_levels(names: dict[int, str]) -> None:
     for level, name in names.items():
-        logging.addLevelName(level, name)
+        import_module("logging").addLevelName(level, name)
 
 
 def _share_tracker(lent: tuple[str, bytes]) -> None:
     """A tracker of the task's own would remove the `SharedMemory` that it opened, when the task ends."""
     from multiprocessing import resource_tracker
 
+    from ralx.api.lending import LentDescriptor
+
     with suppress(ConnectionError, EOFError):
         vars(resource_tracker)["_resource_tracker"]._fd = system.out_of_reach(LentDescriptor(lent).detach())
 
 
 _SETTERS: dict[str, Callable[[Any], object]] = {
-    "authkey": lambda key: setattr(process.current_process(), "authkey", key),
+    "depth": sys.setrecursionlimit,
+    "authkey": _set_authkey,
     "tracker": _share_tracker,
-    "loggers": forward_logs.adopt,
-    "start_method": lambda name: vars(context)["_default_context"].set_start_method(name, force=True),
-    "logging_disabled": logging.disable,
+    "loggers": lambda described: import_module("ralx.api.forward_logs").adopt(described),
+    "start_method": lambda name: import_module("multiprocessing").set_start_method(name, force=True),
+    "logging_disabled": lambda level: import_module("logging").disable(level),
     "level_names": _name_levels,
-    "captures_warnings": logging.captureWarnings,
+    "captures_warnings": lambda on: import_module("logging").captureWarnings(on),
     "decimal": _set_decimal,
     "numpy_errors": lambda errors: import_module("numpy").seterr(**errors),
     "csv_limit": lambda limit: import_module("_csv").field_size_limit(limit),

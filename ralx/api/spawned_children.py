@@ -5,12 +5,11 @@ Such a child would run the main script again to define it. There may be no scrip
 
 import sys
 from functools import partial
-from multiprocessing import process
 from typing import Any
 
-from ralx.api.packing import own_packer
-from ralx_workers import Refused
+from ralx_workers import Refused, on_demand
 from ralx_workers.wire import namespaces
+from ralx_workers.wire.pickler import whole_module
 from ralx_workers.wire.pickling import Pickled, pack
 
 
@@ -19,7 +18,7 @@ class _Modules:
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ralx.api.loans import Loans
-        from ralx_workers.wire.pickler import whole_module
+        from ralx.api.packing import own_packer
 
         modules = [*map(whole_module, namespaces.arrived.values())]
         try:
@@ -36,4 +35,4 @@ def _arrive(body: bytes) -> _Modules:
 
 
 def pass_on_modules() -> None:
-    vars(process.current_process())["_config"]["ralx"] = _Modules()
+    on_demand.after_import("multiprocessing", lambda it: it.current_process()._config.update(ralx=_Modules()))

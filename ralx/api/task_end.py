@@ -3,11 +3,9 @@
 import _io
 import gc
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from multiprocessing import process, util
 from typing import Any
 
 from ralx_workers import system
@@ -31,11 +29,13 @@ def finish(*, is_stopped: bool) -> None:
 
 
 def _wind_down() -> None:
-    if threading.active_count() > 1 or vars(process)["_children"]:
+    """A task that has not imported these modules has left nothing in them."""
+    threading, process = sys.modules.get("threading"), sys.modules.get("multiprocessing.process")
+    if (threading and threading.active_count() > 1) or getattr(process, "_children", None):
         _within_grace(_join_the_rest)
     while _callbacks:
         _callbacks.pop()()
-    if vars(util)["_finalizer_registry"]:
+    if getattr(util := sys.modules.get("multiprocessing.util"), "_finalizer_registry", None):
         _within_grace(vars(util)["_run_finalizers"])
 
 
@@ -48,6 +48,8 @@ def save_coverage() -> None:
 
 
 def _within_grace(work: Callable[[], None]) -> None:
+    import threading
+
     thread = threading.Thread(target=work, name="ralx-end", daemon=True)
     with suppress(OSError):
         system.start_thread(thread)
@@ -59,7 +61,7 @@ def _within_grace(work: Callable[[], None]) -> None:
 
 def _join_the_rest() -> None:
     # These tell the idle threads of `concurrent.futures` to end.
-    for callback in reversed(vars(threading)["_threading_atexits"]):
+    for callback in reversed(vars(sys.modules["threading"])["_threading_atexits"]):
         callback()
     while unfinished := _unfinished():
         with suppress(RuntimeError):  # It is still starting.
@@ -67,7 +69,8 @@ def _join_the_rest() -> None:
 
 
 def _unfinished() -> list[Any]:
-    running: list[Any] = [*threading.enumerate(), *process.active_children()]
+    threading, process = sys.modules["threading"], sys.modules.get("multiprocessing.process")
+    running: list[Any] = [*threading.enumerate(), *getattr(process, "active_children", list)()]
     # A manager's process runs until its finaliser tells it to stop.
     return [
         each

@@ -13,7 +13,6 @@ from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
 from ralx.cli.signals import cancel_on_signals
 from ralx.host.session import HostSession, Result, Stdio
-from ralx.library.families import families_for
 from ralx.runtime.audit import report
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.errors import Failure
@@ -43,9 +42,7 @@ class ScriptRun(NamedTuple):
         """The process's exit status."""
         terminal = Terminal(verbose=self.session_flags.verbose)
         bars = Bars(terminal)
-        session = self.session_flags.open(
-            terminal, bars.observers, args=tuple(args), preload=families_for(source.text)
-        )
+        session = self.session_flags.open(terminal, bars.observers, args=tuple(args))
         if session.named is not None:
             terminal.insist_on_notices()
         scope = Cancellation()

@@ -11,8 +11,8 @@ from ralx.host.cluster import cluster_at
 from ralx.host.config import Attachment, SessionConfig, starting_shell, with_variables
 from ralx.host.dispatch import Observer
 from ralx.host.display import Display
+from ralx.host.preload import RUNTIME_MODULES
 from ralx.host.session import HostSession
-from ralx.library.families import FAMILIES
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.ui.terminal import Terminal
 from ralx_workers import CEILING, LOST_AFTER, Cluster, Limits, Rules
@@ -61,7 +61,7 @@ class SessionFlags(NamedTuple):
         flags = " ".join(f"--allow-{kind} {value}" for kind, values in allowed.items() for value in values)
         return ", ".join(self.capabilities) + (f", with {flags}" if flags else "")
 
-    def chosen_cluster(self, preload: tuple[str, ...] = FAMILIES) -> Cluster | None:
+    def chosen_cluster(self, preload: tuple[str, ...] = RUNTIME_MODULES) -> Cluster | None:
         """Raises `OSError`."""
         return cluster_at(self.cluster, self.lost_after or LOST_AFTER, preload) if self.cluster else None
 
@@ -69,7 +69,7 @@ class SessionFlags(NamedTuple):
         self,
         display: Display,
         observers: Sequence[Observer] = (),
-        preload: tuple[str, ...] = FAMILIES,
+        preload: tuple[str, ...] = RUNTIME_MODULES,
         history: int = 0,
         sees_all: bool = False,
         **shell: Any,

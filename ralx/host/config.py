@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ralx.library.families import FAMILIES
+from ralx.host.preload import RUNTIME_MODULES
 from ralx.runtime import environment
 from ralx.runtime.context import ShellState
 from ralx_workers import Rules
@@ -26,8 +26,8 @@ class SessionConfig(NamedTuple):
     rules: Rules = Rules()
     events: str | os.PathLike[str] | None = None
     """The file to append the event log to."""
-    preload: tuple[str, ...] = FAMILIES
-    """Modules that the launcher imports once. A worker imports any other builtins that it needs."""
+    preload: tuple[str, ...] = RUNTIME_MODULES
+    """Modules that the launcher imports at its start. The rest of the runtime and library come on demand."""
     attachment: Attachment | None = None
     """Without one the session is embedded. A server has a `preload` of its own."""
 

@@ -13,7 +13,7 @@ from ralx_workers.wire.session_folder import SessionFolder
 if TYPE_CHECKING:
     from ralx_workers.client.named_session import NamedSession
 
-_PRELOAD = (*RUNTIME_MODULES, *FAMILIES, "ralx.host.command_job", "ralx.api.handle")
+_PRELOAD = (*RUNTIME_MODULES, *FAMILIES, "ralx.host.command_job", "ralx.api.in_worker", "ralx.api.handle*")
 """Whoever starts the server cannot know what later front ends will run, so this is everything."""
 
 

@@ -7,11 +7,11 @@ import os
 from typing import NamedTuple
 
 from ralx.host.cluster import cluster_at
-from ralx.library.families import FAMILIES
+from ralx.host.preload import RUNTIME_MODULES
 from ralx_workers import CEILING, LONGEST, LOST_AFTER, Data, Limits, Rules, SpawnOptions
 from ralx_workers.sandbox.policy import Files, Grant, Layer, Programs, Secrets, Tools
 
-_PRELOAD = (*FAMILIES, "ralx.host.command_job")
+_PRELOAD = (*RUNTIME_MODULES, "ralx.host.command_job")
 _OPTIONAL = ("cluster", "lost_after")
 """These fields are stored only if they are set."""
 _OPTIONAL_IN_A_LAYER = ("hosts", "read_only", "secrets", "sockets", "tools", "is_ready", "placeholders")

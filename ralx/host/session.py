@@ -13,7 +13,7 @@ from ralx.host.config import SessionConfig
 from ralx.host.dispatch import Announced, Entered, EventDispatcher, Observer
 from ralx.host.display import BoundaryTurn, Display, NotShown
 from ralx.host.notices import boundary_turn
-from ralx.host.preload import RUNTIME_MODULES
+from ralx.host.preload import ON_DEMAND
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
@@ -279,7 +279,7 @@ class HostSession:
                 self._log.close()
 
     def _supervise(self, config: SessionConfig) -> BoundaryPort:
-        preload = (*RUNTIME_MODULES, *config.preload)
+        preload = (*ON_DEMAND, *config.preload)
         supervisor = Supervisor(self._dispatcher.publish, config.rules, preload, grant=config.shell.grant)
         try:
             supervisor.reach_cluster()

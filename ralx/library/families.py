@@ -32,9 +32,3 @@ _NAMES: Final = {
 
 FAMILIES: Final = tuple(f"ralx.library.{family}" for family in _NAMES)
 HOMES: Final = {name: f"ralx.library.{family}" for family, names in _NAMES.items() for name in names.split()}
-
-
-def families_for(script: str) -> tuple[str, ...]:
-    """The families that a script seems to need, by its text. A module that it loads may need any."""
-    named = {home for name, home in HOMES.items() if name in script}
-    return FAMILIES if HOMES["use"] in named else tuple(sorted(named))

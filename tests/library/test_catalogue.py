@@ -17,7 +17,7 @@ from ralx.checker.notation import read_computation
 from ralx.host.preload import RUNTIME_MODULES
 from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.library.discovery import topics
-from ralx.library.families import FAMILIES, families_for
+from ralx.library.families import FAMILIES
 from ralx.library.registry import REGISTERED
 
 PAGE = (ROOT / "docs/reference/library.md").read_text()
@@ -71,7 +71,7 @@ def test_a_script_loads_only_the_families_that_it_names():
 
 
 def test_the_launcher_preloads_all_that_generated_code_calls_but_not_the_compiler():
-    preloaded = loaded_by(f"import {', '.join((*RUNTIME_MODULES, *families_for('spawn')))}")
+    preloaded = loaded_by(f"import {', '.join((*RUNTIME_MODULES, 'ralx.library.concurrency'))}")
     compiling = {f"compile.{name}" for name in ("compiler", "emitter", "expressions", "programs")}
     compiling |= {"compile", "compile.accumulators", "bindings"}
     missing = {
@@ -80,12 +80,6 @@ def test_the_launcher_preloads_all_that_generated_code_calls_but_not_the_compile
     assert missing == {f"ralx.runtime.{name}" for name in compiling}
 
 
-def test_a_script_has_the_families_preloaded_that_it_names_or_may_load():
-    assert families_for("spawn { upper a }") == ("ralx.library.concurrency", "ralx.library.strings")
-    assert families_for("spawn { use m.ral }") == FAMILIES
-
-
 def test_a_worker_imports_a_family_that_was_not_preloaded():
     code = "echo !{await !{spawn { return ~ }}}[value]"
-    assert "ralx.library.session" not in families_for(code)
     assert subprocess.check_output([sys.executable, "-m", "ralx", "-c", code], env={"HOME": "/h"}) == b"/h\n"

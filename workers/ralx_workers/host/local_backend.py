@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _BOOT = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "  # Imports make little garbage.
-    "from ralx_workers.launcher.fork_hooks import withhold; withhold(); "
     "from ralx_workers.launcher.keeper import main; main()"
 )
 _HASH_SEED = str(int.from_bytes(os.urandom(4)) or 1)

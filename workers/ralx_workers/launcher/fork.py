@@ -1,27 +1,21 @@
-"""Forking workers, in the launcher. Each is a `multiprocessing` process, forked ahead as a spare.
+"""Forking workers, in the launcher. Each is forked ahead, as a spare.
 
 Most of a spawn's cost is page faults: after a fork, the launcher and the worker each copy every page on which
 they touch an object. So whatever is the same for all workers is made once, here, before any is forked.
 """
 
+import _socket
 import os
 import signal
-import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from multiprocessing.process import BaseProcess
 from time import monotonic
 from typing import NamedTuple, NoReturn
 
-from ralx_workers import system
-from ralx_workers.launcher import fork_hooks
-from ralx_workers.launcher.warm_up import postponed
+from ralx_workers import on_demand, system
+from ralx_workers.launcher import standard_state
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.worker.main import Worker
-
-with postponed("tempfile"):
-    from multiprocessing.connection import Pipe
 
 _BURST_GAP = 0.1
 """Spawns belong to one burst while they are less than this many seconds apart."""
@@ -37,97 +31,88 @@ class Spare(NamedTuple):
     ends: list[int]
     """The host's ends of its connection, stdout and stderr."""
 
-    def close(self) -> None:
-        for fd in self.ends:
-            os.close(fd)
 
-
-class WorkerProcess(BaseProcess):
-    """The process object of every worker. The launcher becomes that process once, and each fork inherits it.
-
-    `multiprocessing` keeps no track of such a bare fork. The stock way holds two descriptors for each child,
-    which every later child inherits, and polls all of them at each start.
-    """
-
-    _start_method = None
-
-    def become(self, then: Callable[[], NoReturn]) -> None:
-        # Standard input is empty already. If it is set, `multiprocessing` opens another in its place.
-        self._stdin, sys.stdin, self._then = sys.stdin, None, then
-        self._bootstrap()  # type: ignore[attr-defined]
-
-    def run(self) -> None:
-        sys.stdin = self._stdin
-        self._then()
+def _close(fds: Sequence[int]) -> None:
+    for fd in fds:
+        os.close(fd)
 
 
 class Spares:
-    def __init__(self, flags: JoinedFlags, private: Sequence[int]) -> None:
-        """`private` are the launcher's descriptors, which no worker may keep."""
+    def __init__(self, flags: JoinedFlags, private: Sequence[int], wishes: int) -> None:
+        """No worker may keep the `private` descriptors. Each names what it imports on demand to `wishes`."""
         self._worker = Worker(flags)
-        self._private = private
+        self._private = [*private]
+        self._wishes = wishes
         self._ready: list[Spare] = []
-        self._note_new_thread_id = threading.main_thread()._set_native_id  # type: ignore[attr-defined]
         self._burst, self._last_taken = 0, 0.0
 
     def first(self) -> Spare:
         """It stays a spare until `replace_first`. One that a signal has reached while idle is not used."""
-        while self._ready and system.pending_signals(pid := self._ready[0].pid):
-            self.forget(pid)
-            os.kill(pid, signal.SIGKILL)
+        while self._ready and system.pending_signals(self._ready[0].pid):
+            self._discard_first()
         if not self._ready:
-            self._fork()
+            self._fork(1)
         os.kill(self._ready[0].pid, signal.SIGCONT)
         return self._ready[0]
 
     def replace_first(self) -> None:
         """In a burst, several are forked in a row, so the launcher copies its own pages once for them all."""
-        self._ready.pop(0).close()
+        _close(self._ready.pop(0).ends)
         now = monotonic()
         self._burst = self._burst + 1 if now - self._last_taken < _BURST_GAP else 0
         self._last_taken = now
+        if not self._ready:
+            with suppress(OSError):
+                self._fork(min(1 + self._burst // _BURST_STEP, _MOST_SPARES))
+
+    def renew(self) -> None:
+        """The launcher has loaded more than its spares have."""
+        while self._ready:
+            self._discard_first()
         with suppress(OSError):
-            for _ in range(0 if self._ready else min(1 + self._burst // _BURST_STEP, _MOST_SPARES)):
-                self._fork()
+            self._fork(1)
 
     def forget(self, pid: int) -> None:
         for spare in self._ready:
             if spare.pid == pid:
                 self._ready.remove(spare)
-                spare.close()
+                _close(spare.ends)
 
-    def _fork(self) -> None:
-        fds = []
+    def _discard_first(self) -> None:
+        spare = self._ready.pop(0)
+        _close(spare.ends)
+        os.kill(spare.pid, signal.SIGKILL)
+
+    def _fork(self, count: int) -> None:
+        """There is no spare yet. Next to nothing happens between two forks, as it would copy pages again."""
+        fds: list[int] = []
+        """Six for each spare: by turns, one of the host's ends and one of the worker's."""
+        pids = []
         try:
-            for end in Pipe():
-                with end:
-                    fds.append(os.dup(end.fileno()))
-            fds += os.pipe()
-            fds += os.pipe()
-            pid = os.fork()
-        except OSError:
-            for fd in fds:
-                os.close(fd)
-            raise
-        if not pid:
-            try:
-                self._be_worker(fds)
-            finally:
-                os._exit(1)
-        for fd in fds[1::2]:
-            os.close(fd)
-        self._ready.append(Spare(pid, fds[::2]))
+            for _ in range(count):
+                fds += [end.detach() for end in _socket.socketpair()]
+                fds += os.pipe()
+                fds += os.pipe()
+            for place in range(0, len(fds), 6):
+                if not (pid := os.fork()):
+                    self._be_worker(fds, place)
+                pids.append(pid)
+        finally:
+            used = 6 * len(pids)
+            _close(fds[1:used:2] + fds[used:])
+            self._ready += [Spare(pid, fds[6 * at : 6 * at + 6 : 2]) for at, pid in enumerate(pids)]
 
-    def _be_worker(self, fds: list[int]) -> None:
-        os.setsid()
-        system.become_subreaper()
-        fork_hooks.release()
-        self._note_new_thread_id()
-        connection = fds.pop(1)
-        os.dup2(fds[2], 1)
-        os.dup2(fds[4], 2)
-        for fd in (*fds, *self._private):
-            os.close(fd)
-        for spare in self._ready:
-            spare.close()
-        self._worker.run(connection)
+    def _be_worker(self, fds: list[int], place: int) -> NoReturn:
+        try:
+            os.setsid()
+            system.become_subreaper()
+            standard_state.after_fork()
+            on_demand.report_to(self._wishes)
+            os.dup2(fds[place + 3], 1)
+            os.dup2(fds[place + 5], 2)
+            connection = fds.pop(place + 1)
+            _close(fds)
+            _close(self._private)
+            self._worker.run(connection)
+        finally:
+            os._exit(1)

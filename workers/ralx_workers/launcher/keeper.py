@@ -4,17 +4,18 @@ Whatever a dead worker leaves behind falls to the keeper, where the launcher fin
 its own thousand children. If either of the two is killed, the other kills every worker.
 """
 
+import _socket
 import os
 import resource
 import select
 import signal
-import socket
+import struct
 import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from ralx_workers import system
-from ralx_workers.launcher.fork import WorkerProcess
+from ralx_workers import on_demand, system
+from ralx_workers.launcher import standard_state
 from ralx_workers.launcher.main import Launcher
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import NotForked, Settings, from_packet, to_packet
@@ -63,7 +64,7 @@ def _attach_out_of_reach(shared: int) -> JoinedFlags:
     return flags
 
 
-def _end_after(work: Callable[[], None], control: socket.socket) -> NoReturn:
+def _end_after(work: Callable[[], None], control: _socket.socket) -> NoReturn:
     try:
         work()
     except Exception as fault:
@@ -78,10 +79,11 @@ def _end_after(work: Callable[[], None], control: socket.socket) -> NoReturn:
 
 def main() -> NoReturn:
     """Standard input is the socket to the host, whose first message brings the settings."""
-    control = socket.socket(fileno=os.dup(0))
+    control = _socket.socket(fileno=os.dup(0))
     os.dup2(empty := os.open(os.devnull, os.O_RDONLY), 0)
     os.close(empty)
-    packet, (shared, host), _, _ = socket.recv_fds(control, 1 << 16, 2)
+    packet, [(_, _, rights)], _, _ = control.recvmsg(1 << 16, _socket.CMSG_LEN(8))
+    shared, host = struct.unpack("2i", rights)
     os.set_inheritable(shared, False)
     settings = from_packet(packet)
     assert isinstance(settings, Settings)
@@ -92,6 +94,8 @@ def main() -> NoReturn:
     _reset_signals()
     keeper = os.getpid()
     system.note_host(os.getppid())
+    sys.meta_path.insert(0, on_demand.Finder)
+    standard_state.withhold_hooks()
 
     def begin() -> None:
         system.become_subreaper()
@@ -101,6 +105,6 @@ def main() -> NoReturn:
         flags = _attach_out_of_reach(shared)
         launcher = Launcher(control, flags, host, keeper)
         launcher.prepare(settings.preload, settings.surroundings)
-        WorkerProcess(name="ralx-worker").become(lambda: _end_after(launcher.serve, control))
+        launcher.serve()
 
     _end_after(begin, control)

@@ -3,23 +3,22 @@
 It ends when the host hangs up or dies, and the keeper then sees that no worker is left.
 """
 
+import _socket
 import gc
 import importlib
 import os
 import select
 import signal
-import socket
-import threading
-from array import array
+import struct
 from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from ralx_workers import system
-from ralx_workers.launcher import fork_hooks
+from ralx_workers import on_demand, system
+from ralx_workers.launcher import standard_state
 from ralx_workers.launcher.fork import Spares
 from ralx_workers.launcher.limit_monitor import LimitMonitor
-from ralx_workers.launcher.warm_up import postponed, rehearse
+from ralx_workers.launcher.warm_up import load_offered, rehearse
 from ralx_workers.limits import Limits
 from ralx_workers.wire import launcher_messages as messages
 from ralx_workers.wire.joined_flags import JoinedFlags
@@ -32,13 +31,15 @@ if TYPE_CHECKING:
 
 
 class Launcher:
-    def __init__(self, control: socket.socket, flags: JoinedFlags, host: int, keeper: int) -> None:
+    def __init__(self, control: _socket.socket, flags: JoinedFlags, host: int, keeper: int) -> None:
         self._control = control
         self._flags = flags
         self._host = host
         self._keeper = keeper
         self._keeper_fd = system.open_process(keeper)
         self._deaths = system.signal_descriptor(signal.SIGCHLD)
+        self._wishes, self._for_wishes = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+        """Workers name here what they have imported on demand."""
         self._pids: dict[int, int] = {}
         self._ids: dict[int, int] = {}
         self._unkillable: set[int] = set()
@@ -52,6 +53,7 @@ class Launcher:
         self._sharing: Sharing | None = None
 
     def prepare(self, preload: list[str], surroundings: bytes) -> None:
+        """A name in `preload` that ends in `*` is not loaded now: modules that begin so load on demand."""
         try:
             if surroundings:
                 # The path comes later, so that no file of the user's shadows a module of ours.
@@ -59,39 +61,39 @@ class Launcher:
                 self._surroundings._replace(path=here.path).enter(here)
             self._orphans = system.open_children(self._keeper)
             self._keeper_status = system.open_status(self._keeper)
-            with postponed("uuid"):
-                importlib.import_module("cloudpickle")
             for module in preload:
-                importlib.import_module(module)
+                if module.endswith("*"):
+                    on_demand.offer([module[:-1]])
+                else:
+                    importlib.import_module(module)
             system.require_pidfd()
+            gc.enable()
             rehearse()
         except BaseException as fault:
             self._broken = f"the launcher could not prepare: {describe_fault(fault)}"
-        if threading.active_count() > 1:
-            fork_hooks.release()
-        private = self._control.fileno(), self._deaths, self._host, self._keeper_fd
-        self._spares = Spares(self._flags, (*private, self._orphans, self._keeper_status))
-        # Garbage collection would otherwise write to every object that a worker shares with its launcher.
-        gc.freeze()
-        gc.enable()
+        standard_state.before_first_fork()
+        private = (*self._watched(), self._orphans, self._keeper_status)
+        self._spares = Spares(self._flags, private, system.out_of_reach(self._for_wishes))
 
     def serve(self) -> None:
         """Return when the host hangs up or dies, the keeper dies, or a lease ends."""
         self._serve()
         self._resume_keeper()
 
+    def _watched(self) -> tuple[int, ...]:
+        return self._control.fileno(), self._deaths, self._wishes, self._host, self._keeper_fd
+
     def _serve(self) -> None:
         events = select.poll()
-        for fd in (self._control.fileno(), self._deaths, self._host, self._keeper_fd):
+        for fd in self._watched():
             events.register(fd, select.POLLIN)
         while True:
             if self._monitor.pause() == 0:
                 self._enforce_limits()
             pause = self._monitor.pause()
             if self._lease is not None:
-                if (left := self._lease - monotonic()) <= 0 and not select.select([self._control], [], [], 0)[
-                    0
-                ]:
+                left = self._lease - monotonic()
+                if left <= 0 and not select.select([self._control], [], [], 0)[0]:
                     return
                 pause = max(0, left if pause is None else min(pause, left))
             ready = dict(events.poll(pause and pause * 1000))
@@ -101,6 +103,8 @@ class Launcher:
                 # Signals merge, so other children may have ended too. Asking about all of them is slower.
                 for pid in (system.signal_sender(self._deaths), -1):
                     self._reap(pid)
+            if self._wishes in ready:
+                self._learn()
             if self._control.fileno() in ready:
                 if not (request := self._control.recv(400)):
                     return
@@ -137,7 +141,14 @@ class Launcher:
             self._resume_keeper()
             self._unkillable |= system.sweep(self._keeper, {os.getpid(), *self._unkillable})
 
+    def _learn(self) -> None:
+        if load_offered(os.read(self._wishes, 1 << 16).decode(errors="replace").split()):
+            rehearse()
+            self._spares.renew()
+
     def _share(self, name: str) -> messages.Shared:
+        # What is loaded from here on is hidden from workers, and must be none of what ralx itself needs.
+        load_offered(sorted(on_demand.COMMON))
         from ralx_workers.launcher.sharing import Sharing
 
         if self._broken:
@@ -154,7 +165,8 @@ class Launcher:
             spare = self._spares.first()
             self._monitor.watch(spare.pid, limits)
             born = to_packet(messages.Forked(id, spare.pid))
-            self._control.sendmsg([born], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", spare.ends))])
+            rights = _socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("3i", *spare.ends)
+            self._control.sendmsg([born], [rights])
         except OSError as fault:
             if spare is not None:
                 self._monitor.forget(spare.pid)

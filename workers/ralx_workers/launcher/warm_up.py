@@ -1,17 +1,14 @@
-"""What the launcher does once, and what it avoids loading, so that each fork is cheaper."""
+"""How the launcher loads modules, and what it then does once, so that each fork is cheaper."""
 
+import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from types import ModuleType
 
+from ralx_workers import on_demand
 from ralx_workers.rehearsals import rehearsals
-from ralx_workers.results import Outcome
-from ralx_workers.wire.codec import decode
-from ralx_workers.wire.frames import FrameReader
-from ralx_workers.wire.messages import Finished, control_frame
-from ralx_workers.wire.pickling import Pickled, pack
 
 
 class _StandIn(ModuleType):
@@ -22,7 +19,7 @@ class _StandIn(ModuleType):
 
 
 @contextmanager
-def postponed(name: str) -> Iterator[None]:
+def _postponed(name: str) -> Iterator[None]:
     """Whoever imports that module meanwhile gets a stand-in, which loads it on first use.
 
     Each shared object that the launcher has loaded is five more mappings to copy for every worker.
@@ -35,15 +32,23 @@ def postponed(name: str) -> Iterator[None]:
             del sys.modules[name]
 
 
+def load_offered(names: Iterable[str]) -> bool:
+    """Import those that `on_demand` offers, and say whether any was new."""
+    known = len(sys.modules)
+    with _postponed("uuid"), _postponed("tempfile"):
+        for name in filter(on_demand.is_offered, names):
+            with suppress(Exception):  # A worker that needs it will meet the same fault, and report it.
+                import_module(name)
+    return len(sys.modules) > known
+
+
 def rehearse() -> None:
     """Go through what every worker does, until Python has filled its caches and specialised the code.
 
     Otherwise each worker would start on that itself, and copy the pages that it writes to.
     """
-    outcome = Outcome("ok", 0)
     for _ in range(10):
         for rehearsal in rehearsals:
             rehearsal()
-        closure = pack(lambda: outcome, "the rehearsal", None)
-        for _, body in FrameReader().feed(b"".join(control_frame(Finished(outcome, []), closure.body))):
-            Pickled(memoryview(body)[decode(body)[1] :], {}).open()
+    # Garbage collection would otherwise write to every object that a worker shares with its launcher.
+    gc.freeze()

@@ -5,8 +5,9 @@ connection, it asks for each in turn. The answer is bare bytes, or one byte with
 worker has at most one descriptor in flight, and holds none. A remote worker is always sent the bytes.
 """
 
+import _socket
 import os
-import socket
+import struct
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -66,7 +67,7 @@ def is_packing_task() -> bool:
 
 def _fetch(index: int, size: int, is_file: bool) -> Bytes:
     fd, is_remote = source.get()
-    host = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
+    host = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
     try:
         host.setblocking(True)  # A preloaded module may have set a default timeout.
         host.sendall(b"".join(control_frame(Fetch(index))))
@@ -77,19 +78,20 @@ def _fetch(index: int, size: int, is_file: bool) -> Bytes:
         host.detach()
 
 
-def _map(host: socket.socket, size: int) -> Bytes:
-    if not (fds := socket.recv_fds(host, 1, 1)[1]):
+def _map(host: _socket.socket, size: int) -> Bytes:
+    if not (rights := b"".join(data for _, _, data in host.recvmsg(1, _socket.CMSG_LEN(4))[1])):
         raise OSError("too many open files: raise `ulimit -n`")
+    (fd,) = struct.unpack("i", rights)
     try:
-        return system.map_privately(fds[0], size)
+        return system.map_privately(fd, size)
     finally:
-        os.close(fds[0])
+        os.close(fd)
 
 
-def _read(host: socket.socket, size: int) -> Bytes:
+def _read(host: _socket.socket, size: int) -> Bytes:
     rest = memoryview(data := bytearray(size))
     while rest:
-        if not (count := host.recv_into(rest, 0, socket.MSG_WAITALL)):
+        if not (count := host.recv_into(rest, 0, _socket.MSG_WAITALL)):
             raise OSError("the host has gone")
         rest = rest[count:]
     return data

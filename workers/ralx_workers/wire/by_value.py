@@ -1,9 +1,7 @@
 """Taking apart, and building again, the code that no other process could import. Any process uses this."""
 
 import builtins
-import dis
 import functools
-import inspect
 import re
 import sys
 import typing
@@ -52,6 +50,8 @@ def is_named(value: Any) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def global_names(code: CodeType) -> tuple[str, ...]:
+    import dis
+
     names = [step.argval for step in dis.get_instructions(code) if step.opname in _USES_A_GLOBAL]
     names += [name for inner in code.co_consts if type(inner) is CodeType for name in global_names(inner)]
     return tuple(dict.fromkeys(names))
@@ -70,6 +70,8 @@ def named_indirectly(code: CodeType, names: dict[str, Any]) -> dict[str, Any]:
 def _is_definition(value: object) -> bool:
     if issubclass(type(value), _DEFINITIONS) or type(value).__module__ == "typing":
         return True
+    import inspect
+
     # A decorator's instance. `getattr` could wake a lazy proxy.
     return callable(value) and inspect.getattr_static(value, "__wrapped__", None) is not None
 

@@ -9,20 +9,17 @@ import gc
 import itertools
 import struct
 import sys
-import threading
-import weakref
+from _pickle import PicklingError
 from contextvars import Context, ContextVar
 from importlib import import_module
-from pickle import PicklingError
 from typing import Any, NoReturn, TypeAlias
 
 Reduced: TypeAlias = str | tuple[Any, ...]
 
-_LOCK, _RLOCK = _thread.LockType, type(threading.RLock())
+_LOCK, _RLOCK = _thread.LockType, vars(_thread)["RLock"]
 _KEY = type(functools.cmp_to_key(max))
 _DIALECT = "delimiter doublequote escapechar lineterminator quotechar quoting skipinitialspace".split()  # noqa: SIM905
-HAS_IDENTITY = (object, _LOCK, _RLOCK, ContextVar, threading.local, threading.Condition)
-"""A copy of one of these is of no use if a module that the task imports has the original."""
+_HAS_IDENTITY = (object, _LOCK, _RLOCK, ContextVar, _thread._local)
 
 _OWN_A_PROCESS = {
     "threading.Thread",
@@ -76,8 +73,16 @@ def left_behind(value: object, why: str = "") -> Reduced:
     return LeftBehind, (f"{what} ({why})" if why else what,)
 
 
+def has_identity(value: object) -> bool:
+    """Whether a copy of it is of no use if a module that the task imports has the original."""
+    return type(value) in (*_HAS_IDENTITY, getattr(sys.modules.get("threading"), "Condition", None))
+
+
 def reduce(value: Any) -> Reduced | None:
     """None if the value is of no kind that needs help."""
+    import threading
+    import weakref
+
     kind = type(value)
     if kind is _LOCK:
         return threading.Lock, ()
@@ -143,8 +148,8 @@ def _logger(name: str, kind: Any) -> object:
     return logger
 
 
-def _local(kind: type[threading.local]) -> threading.local:
-    return threading.local.__new__(kind)
+def _local(kind: type[_thread._local]) -> object:
+    return _thread._local.__new__(kind)
 
 
 def _value_of(variable: ContextVar[Any], context: Context | None) -> tuple[object, ...]:

@@ -4,12 +4,12 @@ A flag holds the number of the claim that won it, or 0. Locks are `lockf` ranges
 kernel frees those when their holder is killed.
 """
 
+import _thread
 import errno
 import fcntl
 import mmap
 import os
 import resource
-import threading
 
 from ralx_workers import system
 from ralx_workers.cancellation import Cause
@@ -22,7 +22,7 @@ class JoinedFlags:
     def __init__(self) -> None:
         self.fd = -1
         # `lockf` tells processes apart, not threads.
-        self._threads = threading.Lock()
+        self._threads = _thread.allocate_lock()
 
     def create(self) -> int:
         """The descriptor, of memory that is made on the first call."""

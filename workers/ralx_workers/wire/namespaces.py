@@ -71,7 +71,7 @@ def module_for(name: str) -> ModuleType:
         # With a spec, `multiprocessing` does not run the file of `__main__` again in a child that it spawns.
         arrived[name].__spec__ = ModuleSpec(name, _NO_LOADER)
         top = name.partition(".")[0]
-        if top not in sys.modules and not _finds(top):
+        if top not in sys.modules and not find_spec(top):
             module_for(top)  # `pickle` imports a module's package too.
     return arrived[name]
 
@@ -113,7 +113,7 @@ def _is_found(name: str, *surroundings: object) -> bool:
     parts = name.split(".")
     for depth in range(1, len(parts) + 1):
         module = sys.modules.get(prefix := ".".join(parts[:depth]))
-        if module is None or (spec := _finds(prefix)) is None:
+        if module is None or (spec := find_spec(prefix)) is None:
             return False
         if spec.has_location:
             # What a package has below it is its own affair, since many make submodules as they are imported.
@@ -122,7 +122,7 @@ def _is_found(name: str, *surroundings: object) -> bool:
     return True
 
 
-def _finds(name: str) -> ModuleSpec | None:
+def find_spec(name: str) -> ModuleSpec | None:
     """Unlike `importlib.util.find_spec`, this takes no notice of the module being loaded already."""
     parent = name.rpartition(".")[0]
     path = getattr(sys.modules.get(parent), "__path__", []) if parent else None

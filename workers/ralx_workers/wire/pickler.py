@@ -1,28 +1,29 @@
-"""The pickler for tasks and results. It extends cloudpickle, so that more of a program can travel by value.
+"""The pickler for tasks and results. It builds on cloudpickle, so that more of a program can travel by value.
 
-The host and workers use this. Only it and `pickling` touch cloudpickle's private names.
+The host and workers use this. Only it and `pickling` touch cloudpickle's private names. cloudpickle is slow
+to import and makes every fork dearer, so it is loaded by the first value that needs it.
 """
 
 import _io
+import _pickle
 import copyreg
 import marshal
 import os
 import sys
+from _pickle import PicklingError
 from contextvars import ContextVar
 from enum import Enum
 from importlib import import_module
 from operator import getitem
-from pickle import PicklingError
-from types import CodeType, FunctionType, ModuleType, resolve_bases
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, resolve_bases
 from typing import Any, Protocol
-
-from cloudpickle import cloudpickle
 
 from ralx_workers.cancellation import Cancelled
 from ralx_workers.wire import by_value, inherited, namespaces
 from ralx_workers.wire.by_value import Call
 from ralx_workers.wire.inherited import Reduced
 
+PROTOCOL = 5
 _HEAP_TYPE = 1 << 9
 _OF_THE_IMPORT = ("__builtins__", "__loader__", "__spec__")
 _BASICS = ("__name__", "__package__", "__path__", "__file__")
@@ -35,6 +36,9 @@ _EACH_PROCESS_HAS = {
 """By the name of its type: the module and names of an object that stands for the receiver's own."""
 _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__", "stdout.buffer", "stderr.buffer")
 _INPUTS = ("stdin", "__stdin__", "stdin.buffer")
+_HELPED_BY_CLOUDPICKLE = {"builtins", "_io", "_weakrefset", "abc", "dataclasses", "logging", "typing"}
+"""The modules of the types in its table."""
+_NEED_NO_HELP = (BaseException, BuiltinFunctionType, complex, range, slice)
 
 
 class Sender(Protocol):
@@ -64,14 +68,26 @@ class _Step:
         self.by = by
 
 
-class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    # cloudpickle strips code of its file name, which a traceback needs. `marshal` keeps it.
-    dispatch_table = cloudpickle.Pickler.dispatch_table.new_child(
-        {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))}
-    )
+def _cloudpickle() -> Any:
+    return import_module("cloudpickle.cloudpickle")
 
+
+def _reducer_of(kind: type) -> Any:
+    """The function, if any, that cloudpickle or `copyreg` has for instances of that type."""
+    if kind.__module__ in _HELPED_BY_CLOUDPICKLE and not issubclass(kind, _NEED_NO_HELP):
+        return _cloudpickle().Pickler.dispatch_table.get(kind)
+    return copyreg.dispatch_table.get(kind)
+
+
+def _is_registered_by_value(module: str) -> bool:
+    """By the program's call of cloudpickle's `register_pickle_by_value`."""
+    registered: set[str] = getattr(sys.modules.get("cloudpickle"), "list_registry_pickle_by_value", set)()
+    return any(f"{module}.".startswith(f"{each}.") for each in registered)
+
+
+class Pickler(_pickle.Pickler):
     def __init__(self, file: Any, buffer_callback: Any = None) -> None:
-        super().__init__(file, buffer_callback=buffer_callback)
+        super().__init__(file, PROTOCOL, buffer_callback=buffer_callback)
         self._sender = sender.get()
         self._depth = 0
         self._stand_ins: dict[int, tuple[object, Call]] = {}
@@ -86,14 +102,18 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is _Step:
             self._depth += value.by
             return tuple, ()
-        if kind is Call or kind is CodeType:
+        if kind is Call:
             return NotImplemented
+        if kind is CodeType:  # cloudpickle strips code of its file name, which a traceback needs.
+            return marshal.loads, (marshal.dumps(value),)
         if kind is ModuleType:
             return self._module(value)
         if not self._depth:
             if callable(value) and kind.__flags__ & _HEAP_TYPE and self._binding(value):
                 return getitem, (as_inherited(value), 1)  # A decorator's instance, in a function's place.
-            return self._instance(value) or NotImplemented
+            if reduced := self._instance(value):
+                return reduced
+            return reducer(value) if (reducer := _reducer_of(kind)) else NotImplemented
         try:
             return self._instance(value) or inherited.reduce(value) or self._as_usual(value)
         except (Cancelled, MemoryError, RecursionError):
@@ -109,7 +129,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if module is not None and not self._is_importable(module):
             return False
         if isinstance(value, FunctionType | type):
-            return bool(cloudpickle._should_pickle_by_reference(value))
+            return module is not None and by_value.is_named(value) and not _is_registered_by_value(module)
         return by_value.is_named(value)
 
     def _instance(self, value: Any) -> Reduced | None:
@@ -145,8 +165,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return inherited.left_behind(value)  # A copy that is dropped would remove or spoil the file.
         if (foreign := _foreign(kind)) and (loaded_again := foreign.reduce(value)):
             return loaded_again  # type: ignore[no-any-return]
-        reducer = self.dispatch_table.get(kind)
-        reduced: Reduced = reducer(value) if reducer else value.__reduce_ex__(self.proto)
+        reducer = _reducer_of(kind)
+        reduced: Reduced = reducer(value) if reducer else value.__reduce_ex__(PROTOCOL)
         if isinstance(reduced, str) and not self._is_importable(getattr(value, "__module__", None) or "sys"):
             # It asks to go by name, as a sentinel or a decorator's instance may, but has no module to be in.
             return object.__new__, (kind,), (vars(value), self._binding(value)), None, None, _fill_instance
@@ -169,7 +189,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             used = {name: names[name] for name in by_value.global_names(code) if name in names}
             if self._sender is not None and self._sender.is_trusted and self._is_script(names):
                 used |= by_value.named_indirectly(code, names)
-        submodules = cloudpickle._find_imported_submodules(code, [*used.values(), *contents.values()])
+        submodules = _cloudpickle()._find_imported_submodules(code, [*used.values(), *contents.values()])
         cells = tuple(self._stand_in(cell, Call(by_value.new_cell)) for cell in function.__closure__ or ())
         own = by_value.attributes_of(function), contents
         state = (
@@ -205,7 +225,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             used = {name: value for name, value in used.items() if (id(names), name) not in self._sender.sent}
             self._sender.sending.update((id(names), name) for name in used)
         for name, value in used.items():
-            if type(value) in inherited.HAS_IDENTITY and (home := namespaces.home_of(name, value, names)):
+            if inherited.has_identity(value) and (home := namespaces.home_of(name, value, names)):
                 used[name] = Call(by_value.imported, home, name)
         return used
 
@@ -220,11 +240,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented
         if (foreign := _foreign(kind)) and (made_again := foreign.reduce_class(kind)):
             return made_again
-        reduced = cloudpickle._class_reduce(kind)
+        reduced = _cloudpickle()._class_reduce(kind)
         if reduced is NotImplemented:
             if not kind.__flags__ & _HEAP_TYPE:
                 return NotImplemented
-            reduced = cloudpickle._dynamic_class_reduce(kind)
+            reduced = _cloudpickle()._dynamic_class_reduce(kind)
         if len(reduced) == 2:
             return reduced
         make, (*args, _), (attributes, _), *rest = reduced
@@ -247,7 +267,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         named = sys.modules.get(module.__name__)
         is_same = getattr(named, "__file__", None) == vars(module).get("__file__")
         if is_same and self._is_importable(module.__name__):
-            return NotImplemented
+            if _is_registered_by_value(module.__name__):
+                return _reducer_of(ModuleType)(module)
+            return import_module, (module.__name__,)
         if module.__name__ == "__main__" and _is_module(vars(module)):
             return namespaces.module_for, ("__main__",)
         return whole_module(module).reduced
@@ -288,6 +310,7 @@ def _foreign(kind: type) -> ModuleType | None:
 
 def _skeleton(make: Any, *args: Any) -> Any:
     """An empty class. A base or metaclass that came by value has had its say, and must not say it again."""
+    cloudpickle = _cloudpickle()
     if (known := cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.get(args[-2])) is not None:
         return known
     if make is not cloudpickle._make_skeleton_class or not namespaces.is_opening.get():

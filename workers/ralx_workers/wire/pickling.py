@@ -3,6 +3,7 @@
 The host and workers use this.
 """
 
+import _pickle
 import io
 import os
 import re
@@ -54,13 +55,11 @@ class Pickled(NamedTuple):
     handles: dict[int, WorkerHandle]
 
     def open(self, buffers: Sequence[memoryview] = ()) -> object:
-        import pickle
-
         token = travelling.set(self.handles)
         try:
             if _HOLDS_A_CLASS(self.body):
                 return _load_sparing_classes(self.body, buffers)
-            return pickle.loads(self.body, buffers=buffers)
+            return _pickle.loads(self.body, buffers=buffers)
         finally:
             travelling.reset(token)
 
@@ -91,14 +90,12 @@ def _load_sparing_classes(body: Bytes, buffers: Sequence[memoryview]) -> object:
 
     cloudpickle would overwrite their attributes, and their methods with copies cut off from their globals.
     """
-    import pickle
-
     from cloudpickle import cloudpickle
 
     with cloudpickle._DYNAMIC_CLASS_TRACKER_LOCK:
         known = {id(class_): class_ for class_ in cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS}
 
-    class Unpickler(pickle.Unpickler):
+    class Unpickler(_pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             found = super().find_class(module, name)
             if found is cloudpickle._class_setstate:
@@ -110,7 +107,7 @@ def _load_sparing_classes(body: Bytes, buffers: Sequence[memoryview]) -> object:
 
 @cache
 def _pickler() -> type:
-    """It is loaded on first use, since cloudpickle is slow to import."""
+    """It is loaded on first use, since a task that brings its own pickler does without it."""
     from ralx_workers.wire.pickler import Pickler
 
     return Pickler
@@ -145,8 +142,7 @@ def pack(
     except Cancelled:
         raise
     except Exception as fault:
-        deep = isinstance(fault, RecursionError) or isinstance(fault.__cause__, RecursionError)
-        why = "it is nested too deeply" if deep else describe_fault(fault)
+        why = "it is nested too deeply" if isinstance(fault, RecursionError) else describe_fault(fault)
         raise Refused(f"{what} cannot be sent to another process: {why}") from fault
     finally:
         travelling.reset(token)

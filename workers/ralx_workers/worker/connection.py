@@ -1,8 +1,8 @@
 """A worker's end of its socket: whole frames out from any thread, and each answer back to whoever asked."""
 
+import _thread
 import os
 import signal
-import threading
 from collections import deque
 from contextlib import suppress
 from itertools import count
@@ -41,14 +41,14 @@ class HostConnection:
         self._fd = fd
         self._pid = os.getpid()
         self._frames = FrameReader()
-        self._writing = threading.RLock()
+        self._writing = _thread.RLock()
         """Reentrant, so that a signal handler may surface a value too."""
         self._dropped: deque[int] = deque()
         self.owner = self._dropped.append
         """A finaliser may run in the middle of a write, so the host hears of it with the next message."""
         self._asks = count(1)
         self._answers: dict[int, OneShot[Received]] = {}
-        self._starting = threading.Lock()
+        self._starting = _thread.allocate_lock()
         self._is_listening = self._is_gone = False
 
     def receive_task(self) -> tuple[messages.Start, Pickled]:
@@ -114,9 +114,9 @@ class HostConnection:
         with self._starting:
             if not self._is_listening:
                 try:
-                    system.start_thread(
-                        threading.Thread(target=self._listen, name="ralx-answers", daemon=True)
-                    )
+                    from threading import Thread
+
+                    system.start_thread(Thread(target=self._listen, name="ralx-answers", daemon=True))
                 except OSError as fault:
                     raise Refused(f"this worker cannot reach the session: {fault.strerror}") from None
                 self._is_listening = True

@@ -4,10 +4,9 @@ A warm launcher hides what it has imported, so a task sees a package only once i
 task may have changed its surroundings or another package, and it must not get one that has ignored that.
 """
 
-import importlib.util
+import _thread
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -16,8 +15,10 @@ from time import monotonic
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from ralx_workers import on_demand
 from ralx_workers.port import Refused
 from ralx_workers.wire.messages import Imported, Importing, Message
+from ralx_workers.wire.namespaces import find_spec
 from ralx_workers.wire.surroundings import Surroundings, set_warning_filters
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -96,7 +97,7 @@ class ImportWatch:
         """For each thread, the imports that it is inside."""
         for each in reseed:
             each()
-        intercept(lambda name: _Import(self, self._open.setdefault(threading.get_ident(), []), name))
+        intercept(lambda name: _Import(self, self._open.setdefault(_thread.get_ident(), []), name))
 
     def is_undisturbed(self) -> bool:
         self._expected = self._expected or Surroundings.unpack(self._packed)
@@ -164,7 +165,9 @@ class _Import:
         watch, name = self._watch, self._name
         if not watch.hand_over(name) and not self._is_inner:
             watch.report(Imported(name, 0.0, is_shareable=False, came_too_early=True))
-        if name not in sys.modules and not self._is_inner and (spec := _spec_of(package_of(name))):
+        if on_demand.is_offered(name):
+            self._is_installed = True  # The launcher hears of it directly.
+        elif name not in sys.modules and not self._is_inner and (spec := _spec_of(package_of(name))):
             self._is_reported, self._is_installed = True, is_installed(spec)
             self._is_shareable = self._is_installed and watch.is_undisturbed()
             if self._is_shareable and spec.name not in sys.stdlib_module_names:
@@ -215,8 +218,11 @@ def _needed_for(package: str) -> set[int]:
 
 
 def _spec_of(package: str) -> ModuleSpec | None:
+    """`importlib.util` would do, but on some Pythons it loads `threading`."""
     try:
-        return importlib.util.find_spec(package)
+        return (
+            getattr(sys.modules[package], "__spec__", None) if package in sys.modules else find_spec(package)
+        )
     except (ImportError, ValueError):
         return None
 

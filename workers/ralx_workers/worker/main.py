@@ -1,21 +1,24 @@
 """A worker's life: it receives one task, runs it on the main thread, reports how it ended, and exits."""
 
+import _pickle
 import os
 import signal
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn, cast
 
-from ralx_workers import system
+from ralx_workers import on_demand, system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
 from ralx_workers.port import Refused, Task
+from ralx_workers.rehearsals import rehearsals
 from ralx_workers.results import FinalMessage, Outcome, TaskFailed
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.wire.codec import WriteNumpy, encode
+from ralx_workers.wire.codec import WriteNumpy, decode, encode
+from ralx_workers.wire.frames import FrameReader
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.messages import Finished, Start, sendable
+from ralx_workers.wire.messages import Finished, Start, control_frame, sendable
 from ralx_workers.wire.pickling import Pickled, describe_fault, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from ralx_workers.sandbox.network.callables import CallableNetwork
 
 _NOTHING = Pickled(b"", {})
+_OK = Outcome("ok", 0)
 
 
 class Worker:
@@ -72,7 +76,7 @@ class Worker:
             outcome, result = _failure(fault), _NOTHING
         else:
             try:
-                outcome = Outcome("ok", 0)
+                outcome = _OK
                 if isinstance(value, FinalMessage):
                     outcome, value = Outcome("ok", 0, value.message), None
                 result = _plain(value) if grants else pack(value, "the return value", host.owner)
@@ -92,6 +96,14 @@ class Worker:
         os._exit(0)
 
 
+def _rehearse() -> None:
+    for _, body in FrameReader().feed(b"".join(control_frame(Finished(_OK, []), _pickle.dumps([_OK])))):
+        Pickled(memoryview(body)[decode(body)[1] :], {}).open()
+
+
+rehearsals.append(_rehearse)
+
+
 def _confine(
     grants: list[bytes], fd: int, flags: JoinedFlags, start: Start
 ) -> tuple[Grant, "CallableNetwork | None"]:
@@ -103,6 +115,7 @@ def _confine(
     from ralx_workers.sandbox.policy import Unenforceable
 
     flags.close()
+    on_demand.ask_for_all()
     os.chdir("/")
     network, is_offline = None, False
     whole: Grant = ()
