@@ -4,6 +4,9 @@ import os
 import shutil
 import signal
 import tempfile
+import threading
+
+import pytest
 
 from leaks import no_leaks  # noqa: F401
 
@@ -22,3 +25,36 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 
 # Full collections walk all the model checker's states, so make them rare. Young ones are cheapest when small.
 gc.set_threshold(*gc.get_threshold()[:2], 200)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection makes lives to the end, and walking it would stall a test for up to a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture
+def patient_timeouts(tmp_path, monkeypatch):
+    """In this process, a timeout of under a second waits until there is a file `begun` in `tmp_path`.
+
+    It gives the seconds of each timeout that has been set.
+    """
+    asked = []
+
+    class Timer(threading.Timer):
+        def __init__(self, seconds, *rest):
+            asked.append(seconds)
+            super().__init__(seconds, *rest)
+
+        def run(self):
+            while self.interval < 1 and not (tmp_path / "begun").exists() and not self.finished.wait(0.005):
+                pass
+            super().run()
+
+    monkeypatch.setattr(threading, "Timer", Timer)
+    return asked

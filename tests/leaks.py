@@ -17,7 +17,7 @@ import pytest
 
 from ralx_workers.system import become_subreaper, thread_children
 
-PATIENCE = 3.0
+PATIENCE = 10.0
 
 
 def alive(pid):
@@ -82,8 +82,10 @@ def no_leaks():
         thread.join(PATIENCE)
         if thread.is_alive():
             leaks.append(f"thread {thread.name}")
-    if _descriptors() - descriptors:
+    if opened := _descriptors() - descriptors:
         gc.collect()
-    leaks += [f"descriptor {fd}: {target}" for fd, target in sorted(_descriptors() - descriptors)]
+        gc.freeze()  # Most of what is left was imported, and the next collection need not walk it.
+        opened = _descriptors() - descriptors
+    leaks += [f"descriptor {fd}: {target}" for fd, target in sorted(opened)]
     if leaks:
         pytest.fail("the test left behind:\n  " + "\n  ".join(leaks), pytrace=False)

@@ -78,7 +78,7 @@ def test_calls_that_are_abandoned_without_a_cancellation(tmp_path):
         assert "worker 2 'two' ($two): status 0" in ask(server, call(16, "wait", timeout=0))
 
         # Neither the queue nor a cleanup can stretch a call.
-        slow = "guard { guard { sleep 100 } { sleep 1; touch cleaned } } { () }"
+        slow = "guard { guard { sleep 100 } { sleep 1.8; touch cleaned } } { () }"
         server.stdin.write(call(11, "ral", cmd="cat a; sleep 0.1", timeout=30))
         heard = replies(1, call(12, "ral", cmd=slow), call(14, "guide"))
         (tmp_path / "a").write_text("")

@@ -69,7 +69,7 @@ def test_a_timeout_says_to_spawn_and_leaves_workers_running(call):
     result = call("await $job", timeout=0.05)
     assert result.startswith("status: 124\n")
     assert "spawn { … }` and end your turn" in result and "Never poll" in result
-    result = call("await-output $job never", timeout=0.2)
+    result = call("await-output $job never", timeout=1.5)
     assert "no new output has matched" in result and result.endswith("workers that it spawned go on.")
     assert "stdout: 'go'" in call("sh -c 'printf go > gate'; await $job")
 

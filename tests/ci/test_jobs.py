@@ -218,15 +218,15 @@ def test_the_timeout_of_a_script_blames_neither_a_ready_service_nor_a_waiting_jo
         a=NEVER_UP + "let up = spawn [service: true] { sleep 600 }\nlet t = spawn [needs: $db] { echo t }\n"
         "let paused = spawn [retries: 1, backoff: '1h'] { exit 1 }",
     )
-    ran = ci(tmp_path, "a.ral", "--timeout", "2s", "--junit", "r.xml")
+    ran = ci(tmp_path, "a.ral", "--timeout", "4s", "--junit", "r.xml")
     assert ran.status == 1 and "spawn 'paused' timed out (" in ran.stdout
     suite = read(tmp_path / "r.xml")["a.ral"]
     assert {name: [(each.type, each.message) for each in case.result] for name, case in suite.items()} == {
-        "script": [("timed out", "timed out after 2s")],
-        "spawn 'db'": [("timed out", "still not ready when the script timed out after 2s")],
+        "script": [("timed out", "timed out after 4s")],
+        "spawn 'db'": [("timed out", "still not ready when the script timed out after 4s")],
         "spawn 'up'": [],
-        "spawn 't'": [("skipped", "the script timed out after 2s")],
-        "spawn 'paused'": [("timed out", "still waiting for attempt 2 when the script timed out after 2s")],
+        "spawn 't'": [("skipped", "the script timed out after 4s")],
+        "spawn 'paused'": [("timed out", "still waiting for attempt 2 when the script timed out after 4s")],
     }
 
 

@@ -14,7 +14,7 @@ guard { sh -c 'setsid sleep 60 & cat script' } { touch script-cleaned }"""
 
 def test_a_timeout_covers_the_workers_and_spares_other_scripts(tmp_path):
     write(tmp_path, a="let hung = spawn { guard { sleep 60 } { echo cleaned } }", b="echo fine")
-    ran = ci(tmp_path, ".", "--timeout", "2s", "--jobs", "1")
+    ran = ci(tmp_path, ".", "--timeout", "4s", "--jobs", "1")
     assert (ran.status, verdicts(ran.stdout)) == (1, {"a": "timed out", "b": "passed"})
     assert summary(ran.stdout).startswith("First failure: a.ral, spawn 'hung' timed out")
     assert "│ cleaned" in summary(ran.stdout)

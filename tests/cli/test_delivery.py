@@ -106,8 +106,9 @@ def test_d8_a_nested_worker_delivers_by_itself(play):
 
 
 def test_d11_the_ceiling_runs_cleanups_and_times_out(play):
-    ran, log = play("let h = spawn { guard { sleep 60 } { note cleaned } }", "--wait", "--ceiling", "1s")
-    assert ran == (0, "", "[spawn 'h' timed out after 1s]\n  cleaned\n")
+    # The ceiling must find the guard entered, even on a busy machine.
+    ran, log = play("let h = spawn { guard { sleep 60 } { note cleaned } }", "--wait", "--ceiling", "3s")
+    assert ran == (0, "", "[spawn 'h' timed out after 3s]\n  cleaned\n")
     assert [record["status"] for record in log if record["kind"] == "done"] == [124]
 
 

@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-import threading
 from contextlib import closing
 
 import pexpect
@@ -20,7 +19,9 @@ from shell.screen import environment
 
 STRAY = "spawn 'job' { sh -c 'kill -TERM $PPID; sleep 600' }"
 CRASHED = "[spawn 'job' crashed: killed by SIGTERM]"
-SLOW_CLEANUP = "guard { guard { sleep 600 } { touch began; sleep 600 } } { sleep 0.1; touch outer }"
+SLOW_CLEANUP = (
+    "guard { guard { touch begun; sleep 600 } { touch stuck; sleep 600 } } { sleep 0.1; touch outer }"
+)
 
 
 def test_a_sigterm_from_outside_is_a_crash_in_a_script():
@@ -55,7 +56,7 @@ def test_a_sigterm_from_outside_wakes_the_model(tmp_path):
 
 def in_python(folder):
     with api.Session() as session:
-        assert session.run(f"cd '{folder}'; {SLOW_CLEANUP}", timeout=2).status == 124
+        assert session.run(f"cd '{folder}'; {SLOW_CLEANUP}", timeout=0.01).status == 124
 
 
 def in_ci(folder):
@@ -70,24 +71,18 @@ def in_the_agent(folder):
 
 
 @pytest.mark.parametrize("time_out", [in_python, in_ci, in_the_agent])
+@pytest.mark.usefixtures("patient_timeouts")
 def test_under_every_timeout_a_slow_cleanup_is_stopped_and_the_next_one_runs(tmp_path, time_out):
     time_out(tmp_path)
-    assert (tmp_path / "began").exists() and (tmp_path / "outer").exists()
+    assert (tmp_path / "stuck").exists() and (tmp_path / "outer").exists()
 
 
-def test_each_cleanup_has_its_own_time_from_when_it_begins(monkeypatch):
-    timers = []
-
-    class Timer(threading.Timer):
-        def __init__(self, seconds, *rest):
-            timers.append(seconds)
-            super().__init__(seconds, *rest)
-
-    monkeypatch.setattr(threading, "Timer", Timer)
+def test_each_cleanup_has_its_own_time_from_when_it_begins(patient_timeouts, tmp_path):
+    body = f"guard {{ () }} {{ () }}; touch '{tmp_path}/begun'; sleep 600"
     with api.Session() as session:
-        code = "guard { guard { guard { () } { () }; sleep 600 } { echo inner } } { echo outer }"
-        assert session.run(code, timeout=0.5).stdout == b"inner\nouter\n"
-    assert timers == [0.5, 2, 2]
+        code = f"guard {{ guard {{ {body} }} {{ echo inner }} }} {{ echo outer }}"
+        assert session.run(code, timeout=0.01).stdout == b"inner\nouter\n"
+    assert patient_timeouts == [0.01, 2, 2]
 
 
 BROKEN = (

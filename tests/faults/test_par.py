@@ -49,8 +49,8 @@ def test_cards_are_shown_as_items_finish_and_not_only_at_the_end(session):
     assert kinds.index(("card", 1)) < kinds.index(("born", 3))
 
 
-def test_an_interrupted_par_leaves_every_batch_to_the_boundary(session):
-    run = session.run("par { |n| if $[$n == 0] { sleep 999 }; $n } [0, 1, 2] 2", timeout=1)
+def test_an_interrupted_par_leaves_every_batch_to_the_boundary(session, patient_timeouts):
+    run = session.run("par { |n| if $[$n == 0] { touch begun; sleep 999 }; $n } [0, 1, 2] 2", timeout=0.2)
     assert run.status == 124
     drain(session)
     assert sorted(logged("done", "worker")) == sorted(logged("born", "worker"))

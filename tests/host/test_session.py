@@ -59,8 +59,9 @@ def test_an_error_points_into_the_run_that_wrote_the_block(session):
     assert session.run("await !{spawn $boom}").error.startswith("<run>:3:")
 
 
-def test_a_timeout_stops_the_run_and_spares_its_worker(session):
-    assert session.run("let h = spawn { cat gate; 7 }; attempt { await $h }", timeout=0.2).status == 124
+def test_a_timeout_stops_the_run_and_spares_its_worker(session, patient_timeouts):
+    code = "let h = spawn { cat gate; 7 }; touch begun; attempt { await $h }"
+    assert session.run(code, timeout=0.1).status == 124
     assert session.run("echo > gate; !{await $h}[value]").value == 7
 
 

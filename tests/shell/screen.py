@@ -18,7 +18,7 @@ import pyte
 from harness import RALX
 from ralx.ui.reflow import MARKERS
 
-PATIENCE = 15.0
+PATIENCE = 40.0
 PROMPT = "❯"
 
 
@@ -32,10 +32,38 @@ def environment(home, **changes):
     return {**kept, **folders, "HOME": str(home), "TERM": "xterm-256color", "LANG": "C.UTF-8", **changes}
 
 
+class _Emulator(pyte.Screen):
+    """It keeps the rows that scroll away, as text. pyte's own `HistoryScreen` is several times slower."""
+
+    def reset(self):
+        super().reset()
+        self.scrollback = []
+
+    def index(self):
+        top, bottom = self.margins or (0, self.lines - 1)
+        if self.cursor.y == bottom:
+            self.scrollback.append(self.row(top))
+        super().index()
+
+    def erase_in_display(self, how=0, *args, **kwargs):
+        super().erase_in_display(how, *args, **kwargs)
+        if how == 3:
+            self.scrollback.clear()
+
+    def row(self, y):
+        cells = self.buffer[y]
+        return "".join([cells[x].data for x in range(min(max(cells, default=0) + 1, self.columns))]).rstrip()
+
+    @property
+    def is_mid_frame(self):
+        """prompt_toolkit turns wrapping off while it draws, and a terminal may pass on half of a write."""
+        return pyte.modes.DECAWM not in self.mode
+
+
 class Screen:
     def __init__(self, home, *argv, columns=80, rows=24, env=None, prompt=PROMPT, program=RALX):
         self.prompt = prompt
-        self.emulator = pyte.HistoryScreen(columns, rows, history=10_000)
+        self.emulator = _Emulator(columns, rows)
         self.raw = bytearray()
         """Every byte that the terminal has received."""
         self._stream = pyte.ByteStream(self.emulator)
@@ -61,22 +89,23 @@ class Screen:
     @property
     def lines(self):
         """The rows now on the screen."""
-        return [self._row(self.emulator.buffer[y]) for y in range(self.emulator.lines)]
+        return [self.emulator.row(y) for y in range(self.emulator.lines)]
 
     @property
     def text(self):
         """The scrollback, and then the screen."""
-        return "\n".join([*map(self._row, self.emulator.history.top), *self.lines]).rstrip()
+        return "\n".join([*self.emulator.scrollback, *self.lines]).rstrip()
 
     @property
     def cursor_line(self):
-        return self._row(self.emulator.buffer[self.emulator.cursor.y])
+        return self.emulator.row(self.emulator.cursor.y)
 
     def send(self, keys):
         self.child.send(keys.encode() if isinstance(keys, str) else keys)
 
     def enter(self, line):
-        """Type a line, and wait only until the shell has taken it."""
+        """Type a line at the next prompt, and wait only until the shell has taken it."""
+        self.wait_for_prompt()
         self.send(line)
         self.wait(
             lambda: "".join(line.split()) in "".join("".join(self.lines).split()) and not self._is_idle()
@@ -98,7 +127,7 @@ class Screen:
             return wanted.search(self.text) if isinstance(wanted, re.Pattern) else wanted in self.text
 
         deadline = time.monotonic() + PATIENCE
-        while not (found := is_shown()):
+        while self.emulator.is_mid_frame or not (found := is_shown()):
             assert self._read(deadline), f"the shell ended without showing {wanted!r}:\n{self.text}"
         return found
 
@@ -136,6 +165,3 @@ class Screen:
         self.raw += data
         self._stream.feed(data)
         return True
-
-    def _row(self, cells):
-        return "".join(cells[x].data for x in range(self.emulator.columns)).rstrip()

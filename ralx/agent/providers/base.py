@@ -102,6 +102,8 @@ class ProviderApi(ABC):
     def _open(self) -> Any:
         """Each request gets a new client, because a connection that is kept idle may be dead when reused."""
         try:
+            if self.endpoint.is_local and self.endpoint.base_url.startswith("http:"):
+                self._tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # It trusts nobody.
             self._tls = self._tls or httpx2.create_ssl_context()
             if self.endpoint.is_local:
                 # No proxy can reach our loopback, and a client that is given a transport uses none.
