@@ -22,8 +22,8 @@ def hiding(path):
 def refusing(number, *only):
     code = f"""if True:
         import errno, os, sys
-        from ralx_workers.sandbox.linux import seccomp
-        seccomp._NUMBERS["it"] = {number if isinstance(number, tuple) else (number, number)}
+        from ralx_workers.sandbox.linux import seccomp, syscalls
+        syscalls._NUMBERS["it"] = {number if isinstance(number, tuple) else (number, number)}
         seccomp.call_libc("prctl", 38, 1, 0, 0, 0)
         seccomp.install(seccomp.assemble([seccomp.Rule("it", errno.ENOSYS, *{only})]))
         os.execv(sys.argv[1], sys.argv[1:])

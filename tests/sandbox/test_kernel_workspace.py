@@ -201,7 +201,7 @@ def test_the_users_tmux_is_not_reached_through_a_writable_temporary_folder(shell
 
 
 def test_a_kernel_from_before_landlock_is_named_as_the_cause():
-    main = "from ralx_workers.sandbox.linux.seccomp import _NUMBERS; _NUMBERS['close_range'] = 436, 436; "
+    main = "from ralx_workers.sandbox.linux.syscalls import _NUMBERS; _NUMBERS['close_range'] = 436, 436; "
     with Site(Machine(abi=0)) as site:
         ran = site.ralx("--capabilities", "workspace", "-c", "/bin/true", main=main + refusing("close_range"))
         assert ran.status == 126 and "Landlock is not available" in ran.stderr, ran.stderr

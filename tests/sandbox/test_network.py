@@ -286,6 +286,36 @@ def test_a_confined_process_is_neither_given_a_network_nor_trusted_for_one(tmp_p
     assert said.startswith("[]\n") and "which is confined differently (no_new_privs)" in said
 
 
+def test_a_shortage_of_descriptors_never_leaves_commands_on_the_machines_network(tmp_path):
+    """Three are enough to start a gateway, and leave room for only the first of its two namespaces."""
+    owner = """
+import os, resource, sys
+from contextlib import suppress
+from ralx_workers.sandbox.forker import client as forkers
+from ralx_workers.sandbox.network import client
+from ralx_workers.sandbox.policy import Layer, Unenforceable
+
+grant, taken = (Layer(hosts=()),), []
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+with suppress(OSError):
+    while True:
+        taken.append(os.dup(1))
+for _ in range(3):
+    os.close(taken.pop())
+try:
+    client.route(sys.argv[1], grant)
+except Unenforceable as error:
+    print(error, file=sys.stderr)
+[*map(os.close, taken)]
+command = forkers.CommandRequest(grant, '/bin/readlink', ['readlink', '/proc/self/ns/net'], {}, '/')
+os.waitpid(forkers.start(command, (0, 1, 2), client.route(sys.argv[1], grant).namespaces), 0)
+forkers.close(), client.close(sys.argv[1])
+"""
+    ran = subprocess.run([sys.executable, "-c", owner, tmp_path], capture_output=True, text=True)
+    assert ran.stdout.startswith("net:") and ran.stdout.strip() != os.readlink("/proc/self/ns/net"), ran
+    assert "could not be set up: Too many open files" in ran.stderr
+
+
 @pytest.mark.parametrize("machine", ["unprivileged", "abi-1", "no-namespaces"])
 def test_elsewhere_it_holds_or_the_command_does_not_start(machine, port):
     with Site(MACHINES[machine]) as site:

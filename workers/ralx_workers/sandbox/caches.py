@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 
 from ralx_workers.sandbox.judge import writable
-from ralx_workers.sandbox.paths import ancestors, inside, is_under
+from ralx_workers.sandbox.paths import ancestors, inside, is_under, within
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.sandbox.trees import Trees
 
@@ -73,12 +73,10 @@ def make(grant: Grant) -> str | None:
     """The cache that the whole grant lets be written, if there is one and it exists by now."""
     for cache in (layer.tools.cache for layer in grant if layer.tools and layer.tools.cache):
         if _may_write(grant, cache):
-            if not os.path.isdir(cache):
-                _changes.cache_clear()
-                with suppress(OSError), _made(cache):
-                    return cache
-                return None
-            return cache
+            if os.path.isdir(cache):
+                return cache
+            _changes.cache_clear()
+            return cache if _make(cache) else None
     return None
 
 
@@ -98,9 +96,8 @@ def clear_of_secrets(files: Trees, env: Mapping[str, str]) -> dict[str, str]:
     usual = env.get("TMPDIR") or "/tmp"
     if os.path.isabs(usual) and inside(real := os.path.realpath(usual), files.write):
         own = os.path.join(real, f"ralx-tmp-{os.geteuid()}")
-        if any(inside(path, [real]) for path in files.secrets) and not inside(own, files.denied):
-            with suppress(OSError), _made(own):
-                return {"TMPDIR": own}
+        if within(files.secrets, [real]) and not inside(own, files.denied) and _make(own):
+            return {"TMPDIR": own}
     return {}
 
 
@@ -109,10 +106,7 @@ def _changes(grant: Grant, cache: str, values: tuple[str | None, ...]) -> dict[s
     env = {name: value for name, value in zip(_READ, values, strict=True) if value}
     home = env.get("HOME", "/nonexistent")
     bases = {"~": home, "xdg": env.get("XDG_CACHE_HOME", f"{home}/.cache")}
-    try:
-        with _made(cache):
-            pass
-    except OSError:
+    if not _make(cache):
         return {}
     changes = {}
     for name, (place, usual) in _PLACES.items():
@@ -161,6 +155,13 @@ def _link(target: str, path: str) -> None:
     if os.path.exists(target) and not os.path.lexists(path):
         with suppress(OSError), _made(os.path.dirname(path)) as folder:
             os.symlink(target, os.path.basename(path), dir_fd=folder)
+
+
+def _make(folder: str) -> bool:
+    """Whether it exists by now, and is the user's own."""
+    with suppress(OSError), _made(folder):
+        return True
+    return False
 
 
 @contextmanager

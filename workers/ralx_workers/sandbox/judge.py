@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
@@ -124,8 +125,4 @@ def _depth(path: str) -> int:
 
 def folded(text: str) -> str:
     """One form for every spelling that some filesystem takes to be the same name."""
-    if text.isascii():
-        return text.lower()
-    from unicodedata import normalize
-
-    return normalize("NFD", text).casefold()
+    return unicodedata.normalize("NFD", text).casefold()

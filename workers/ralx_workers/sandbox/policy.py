@@ -82,6 +82,11 @@ class Layer(NamedTuple):
         return self.offline or bool(self.read_only) or any(limit is not None for limit in limits)
 
     @property
+    def guards_sockets(self) -> bool:
+        """Whether `sockets` applies."""
+        return self.hosts is not None or self.secrets is not None
+
+    @property
     def restricts(self) -> bool:
         return self.confines or self.shell != SHELL_VERBS or self.editor != EDITOR_VERBS
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ralx_workers.sandbox.judge import denied_paths, readable, writable
-from ralx_workers.sandbox.paths import ancestors, common, inside, is_under, outermost
+from ralx_workers.sandbox.paths import ancestors, common, inside, is_under, outermost, outside, within
 from ralx_workers.sandbox.policy import Grant
 
 SHARED_MEMORY, TERMINALS = "/dev/shm", "/dev/pts"
@@ -47,44 +47,57 @@ class Trees(NamedTuple):
     """These are writable too, but only under `mounts`."""
     has_tools: bool
     hides_terminals: bool
-    mounts: Mounts
+    mounts: Mounts = Mounts()
 
 
 def fold(grant: Grant) -> Trees:
+    limits = [layer for layer in grant if layer.fs is not None]
     denied = outermost(path for layer in grant if layer.fs for path in denied_paths(layer.fs))
-    read, write, git = ([tree for tree in trees if not inside(tree, denied)] for trees in _allowed(grant))
+    read, write, git = (outside(trees, denied) for trees in _allowed(grant))
+    git, guarded = _guardable(grant, git)
+    private = outside(_private(_with_tools(grant)), denied)
+    if not (has_tools := bool(limits) and all(layer.tools is not None for layer in limits)):
+        write = outside(write, private)
+        private = within(private, write)
+    secrets = outside(_secrets(grant), denied)
+    files = Trees(bool(limits), read, write, denied, secrets, git, has_tools, hides_terminals(grant))
+    return files._replace(mounts=_mounts(grant, files, guarded, private))
+
+
+def _guardable(grant: Grant, git: list[str]) -> tuple[list[str], list[str]]:
+    """The Git directories that are written, and their read-only parts. If a part is missing, none is."""
     guarded = [path for layer in grant if layer.tools for path in layer.tools.guarded]
     # An inner layer may name a single hook, or a single socket, and must not gain it by that.
-    git = [tree for tree in git if not inside(tree, guarded)]
-    guarded = [path for path in guarded if inside(path, git)]
-    private = [path for path in _private(_with_tools(grant)) if not inside(path, denied)]
-    limits = [layer for layer in grant if layer.fs is not None]
-    if not (has_tools := bool(limits) and all(layer.tools is not None for layer in limits)):
-        write = [tree for tree in write if not inside(tree, private)]
-        private = [path for path in private if inside(path, write)]
-    if not all(map(os.path.lexists, guarded)):
-        git, guarded = [], []
-    secrets = [path for path in _secrets(grant) if not inside(path, denied)]
-    needed_masks = [path for path in denied if inside(path, read + write + git) and _may_exist(path)]
-    needed_read_only = _read_only((path for layer in grant for path in layer.read_only), write + git)
+    git = outside(git, guarded)
+    guarded = within(guarded, git)
+    return (git, guarded) if all(map(os.path.lexists, guarded)) else ([], [])
+
+
+def _mounts(grant: Grant, files: Trees, guarded: list[str], private: list[str]) -> Mounts:
+    write = files.write + files.git
+    needed_masks = [*filter(_may_exist, within(files.denied, files.read + write))]
+    needed_read_only = _read_only((path for layer in grant for path in layer.read_only), write)
     # Nothing can be removed beside a secret that Landlock hides, so in a writable tree a mount is better.
-    writable_secrets = [path for path in secrets if inside(path, write + git)]
-    links = [path for path in writable_secrets if os.path.islink(path)]
-    masked = outermost(
-        path for path in {*needed_masks, *writable_secrets} - {*links} if not inside(path, private)
-    )
-    guarded = [path for path in _read_only(guarded, git) if not inside(path, write)]
-    read_only = [path for path in outermost(needed_read_only + guarded + links) if not inside(path, masked)]
+    secrets = within(files.secrets, write)
+    links = [*filter(os.path.islink, secrets)]
+    masked = outermost(outside({*needed_masks, *secrets} - {*links}, private))
+    guarded = outside(_read_only(guarded, files.git), files.write)
+    read_only = outside(outermost(needed_read_only + guarded + links), masked)
     above = {ancestor for path in masked + read_only for ancestor in ancestors(path)} - {"/"}
-    pinned = sorted(path for path in above if inside(os.path.dirname(path), write + git))
-    needed_for = (
-        f"a `deny` inside an allowed tree ({needed_masks[0]})"
-        if needed_masks
-        else "".join(f"keeping {path} read-only" for path in needed_read_only[:1])
+    return Mounts(
+        masked=tuple(masked),
+        read_only=tuple(read_only),
+        pinned=tuple(sorted(path for path in above if inside(os.path.dirname(path), write))),
+        private=tuple(private),
+        shows_shared_memory=SHARED_MEMORY in private and inside(SHARED_MEMORY, files.read),
+        needed_for=_in_words(needed_masks, needed_read_only),
     )
-    shows = SHARED_MEMORY in private and inside(SHARED_MEMORY, read)
-    mounts = Mounts(tuple(masked), tuple(read_only), tuple(pinned), tuple(private), shows, needed_for)
-    return Trees(bool(limits), read, write, denied, secrets, git, has_tools, hides_terminals(grant), mounts)
+
+
+def _in_words(masks: list[str], read_only: list[str]) -> str:
+    if masks:
+        return f"a `deny` inside an allowed tree ({masks[0]})"
+    return f"keeping {read_only[0]} read-only" if read_only else ""
 
 
 def hides_terminals(grant: Grant) -> bool:
@@ -105,7 +118,7 @@ def _allowed(grant: Grant) -> tuple[list[str], list[str], list[str]]:
     write = common([writable(layer) for layer in limits])
     with_git = common([(*writable(layer), *(layer.tools.git if layer.tools else ())) for layer in limits])
     read = common([readable(layer) for layer in limits])
-    return read, write, [tree for tree in with_git if not inside(tree, write)]
+    return read, write, outside(with_git, write)
 
 
 @lru_cache(maxsize=16)
@@ -121,8 +134,7 @@ def _private(grant: Grant) -> list[str]:
         path for layer in grant if layer.fs for path in (*layer.fs.write, *layer.fs.read, *layer.fs.deny)
     ]
     tmux = os.path.realpath(f"{os.environ.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}")
-    folders = [path for path in (SHARED_MEMORY, TERMINALS) if not inside(path, write)]
-    folders += [tmux] if inside(tmux, write) else []
+    folders = outside((SHARED_MEMORY, TERMINALS), write) + within([tmux], write)
     return [
         folder
         for folder in folders
@@ -159,8 +171,8 @@ def _secrets(grant: Grant) -> list[str]:
 
 def _read_only(paths: Iterable[str], write: list[str]) -> list[str]:
     """The parts of some paths that would be writable."""
-    found = tuple(real for path in paths for real in _link_and_target(path))
-    return common([found, tuple(write)]) if found else []
+    found = [real for path in paths for real in _link_and_target(path)]
+    return common([found, write]) if found else []
 
 
 def _link_and_target(path: str) -> list[str]:

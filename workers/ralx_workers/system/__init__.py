@@ -32,7 +32,7 @@ else:
         "require_pidfd require_proc",
         "sealed_files": "map_privately sealed_file",
         "terminals": "TerminalUse",
-        "threads": "fit_to_stack only_capabilities start_thread",
+        "threads": "fit_to_stack start_thread",
         "trees": "adopting_nobody become_subreaper boot_ticks children has_ended host_pid kill_stray "
         "kill_trees note_host open_children signal_process stat_fields stop_tree sweep thread_children "
         "walk_trees",

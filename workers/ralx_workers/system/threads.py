@@ -1,18 +1,10 @@
-"""Threads: starting them and recursing within this process's limits, and their capabilities.
-
-Any process uses this.
-"""
+"""Threads: starting them and recursing within this process's limits. Any process uses this."""
 
 import _thread
 import errno
 import resource
-import struct
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Protocol
-
-from ralx_workers.system.libc import call_libc
 
 _STACK = 8 << 20
 _RECURSION_LIMIT = 10_000
@@ -45,18 +37,3 @@ def start_thread(thread: _Startable) -> None:
         thread.start()
     except RuntimeError as error:
         raise OSError(errno.EAGAIN, f"{error} (see `ulimit -u`)") from None
-
-
-@contextmanager
-def only_capabilities(kept: int) -> Iterator[None]:
-    """Meanwhile this thread, and no other, acts with at most those of the first 32 capabilities."""
-    import ctypes
-
-    header, held = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
-    call_libc("capget", header, held)
-    effective, permitted, inheritable, _, *high = struct.unpack("6I", held)
-    call_libc("capset", header, struct.pack("6I", effective & kept, permitted, inheritable, 0, *high))
-    try:
-        yield
-    finally:
-        call_libc("capset", header, held)

@@ -16,10 +16,8 @@ from functools import cache, cached_property
 from typing import TypeAlias
 
 from ralx_workers.sandbox.broker.descriptors import hold, release
-from ralx_workers.sandbox.linux import seccomp
+from ralx_workers.sandbox.linux import syscalls
 from ralx_workers.system import copy_descriptor, open_process, status_fields
-
-AT_FDCWD = -100
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _NOTIFICATION, _RESPONSE, _ADDITION = struct.Struct("QI4xi12x6Q"), struct.Struct("QqiI"), struct.Struct("Q4I")
@@ -57,7 +55,7 @@ class Call:
         self.thread: int
         self.arguments: list[int]
         self._id, self.thread, number, *self.arguments = _NOTIFICATION.unpack(notification)
-        self.name = seccomp.name(number)
+        self.name = syscalls.name(number)
 
     def integer(self, index: int) -> int:
         """An argument of type `int`."""

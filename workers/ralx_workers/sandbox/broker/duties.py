@@ -6,14 +6,13 @@ The forker runs this, before it installs its filter. Without a duty, the filter 
 import os
 import resource
 from contextlib import suppress
+from io import FileIO
 
 from ralx_workers.sandbox import trees
 from ralx_workers.sandbox.broker import unix_table
-from ralx_workers.sandbox.linux import filters, landlock, seccomp
+from ralx_workers.sandbox.linux import capabilities, filters, landlock, seccomp
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, Duty
 from ralx_workers.system import copy_descriptor, open_process, require_own_proc, status_fields
-
-CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_SYS_PTRACE = 1, 1 << 1, 1 << 3, 1 << 4, 1 << 19
 
 RLIMIT_LOCKS, MARK = 10, 1 << 40
 """Linux enforces no such limit, and commands inherit it. So `MARK` plus a forker's pid names its commands."""
@@ -21,11 +20,9 @@ RLIMIT_LOCKS, MARK = 10, 1 << 40
 _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 
-def install_filter(
-    base_rules: BaseRules, abilities: Abilities, guarded: tuple[int, ...]
-) -> tuple[Abilities, list[int]]:
+def install_filter(base_rules: BaseRules, abilities: Abilities) -> tuple[Abilities, list[int]]:
     """The descriptors are for the broker: the filter's listener and, for `sockets`, a `unix_table`."""
-    abi = landlock.abi()
+    abi, guarded = landlock.abi(), abilities.guarded
     lacks = {duty: _lack(duty) for duty in _needed(base_rules, abilities, abi)}
     fds = []
     if duties := tuple(duty for duty, lack in lacks.items() if lack is None):
@@ -42,7 +39,7 @@ def install_filter(
         with suppress(ValueError):  # The hard limit is lower, so no broker will know these commands.
             resource.setrlimit(RLIMIT_LOCKS, (MARK + os.getpid(), resource.getrlimit(RLIMIT_LOCKS)[1]))
     lacking = tuple((duty, lack) for duty, lack in lacks.items() if lack is not None)
-    return abilities._replace(duties=duties, lacking=lacking, guarded=guarded), fds
+    return abilities._replace(duties=duties, lacking=lacking), fds
 
 
 def _needed(base_rules: BaseRules, abilities: Abilities, abi: int) -> list[Duty]:
@@ -66,32 +63,26 @@ def _lack(duty: Duty) -> str | None:
         return None
     try:
         require_own_proc()
-        capabilities = int(status_fields(os.getppid())[b"CapEff"], 16)
+        held = int(status_fields(os.getppid())[b"CapEff"], 16)
     except OSError as error:
         return f"/proc does not show the commands ({error.strerror})"
     with suppress(OSError), open(_YAMA, "rb") as file:
-        if (scope := int(file.read())) > (2 if capabilities & CAP_SYS_PTRACE else 1):
+        if (scope := int(file.read())) > (2 if held & capabilities.SYS_PTRACE else 1):
             return f"kernel.yama.ptrace_scope is {scope}, so ralx cannot read what a command asks for"
-    if duty == "metadata" and ~capabilities & (CAP_CHOWN | CAP_FOWNER):
+    if duty == "metadata" and ~held & (capabilities.CHOWN | capabilities.FOWNER):
         return "ralx itself lacks CAP_CHOWN or CAP_FOWNER"
     return _lack_for_sockets() if duty == "sockets" else None
 
 
 def _lack_for_sockets() -> str | None:
     try:
-        own = open_process(os.getpid())
-        try:
-            os.close(copy_descriptor(own, own))
-        finally:
-            os.close(own)
+        with FileIO(open_process(os.getpid())) as own:
+            os.close(copy_descriptor(own.fileno(), own.fileno()))
     except OSError as error:
         return f"pidfd_getfd is refused ({error.strerror}); in Docker, `--cap-add SYS_PTRACE` allows it"
     try:
-        table = unix_table.open_table()
-        try:
-            unix_table.bound_sockets(table)
-        finally:
-            os.close(table)
+        with FileIO(unix_table.open_table()) as table:
+            unix_table.bound_sockets(table.fileno())
     except OSError as error:
         return f"the kernel does not list unix sockets ({error.strerror}): load its module unix_diag"
     return None

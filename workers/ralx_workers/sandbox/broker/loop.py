@@ -19,13 +19,12 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from ralx_workers.sandbox.broker import duties
-from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting, failure
+from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting
 from ralx_workers.sandbox.broker.descriptors import hold, release
-from ralx_workers.sandbox.linux import filters
+from ralx_workers.sandbox.linux import capabilities, filters
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules
-from ralx_workers.sandbox.side_process import start_side_process
-from ralx_workers.system import only_capabilities, start_thread
+from ralx_workers.sandbox.side_process import SideProcess
+from ralx_workers.system import start_thread
 
 _Handler: TypeAlias = Callable[[Call], Answer]
 
@@ -48,9 +47,6 @@ def start(base_rules: BaseRules, abilities: Abilities, forker: int, fds: Sequenc
     """The thread takes over `fds`, which `duties.install_filter` gave. It may raise `OSError`."""
     broker = Broker(base_rules, abilities, forker, fds)
     try:
-        # The kernel drops those that there is no room for.
-        if len(fds) < 1 + ("sockets" in abilities.duties):
-            raise failure(errno.EMFILE)
         start_thread(threading.Thread(target=broker.run, name="ralx-broker", daemon=True))
     except OSError:
         broker.close()
@@ -88,7 +84,7 @@ class Broker:
             fcntl.ioctl(self._listener, _SET_FLAGS, _SYNC_WAKE_UP)
         try:
             # With root's other capabilities, a `connect` would reach further than the caller's own.
-            with only_capabilities(self._capabilities()):
+            with capabilities.only(self._capabilities()):
                 self._serve()
         finally:
             self.close()
@@ -112,18 +108,16 @@ class Broker:
             wait.call.answer(0, errno.EINTR)
         (hung_up := select.poll()).register(self._listener, 0)
         if not hung_up.poll(0):
-            end, pidfd = start_side_process("ralx_workers.sandbox.broker.successor", socket.SOCK_SEQPACKET)
-            os.close(pidfd)
-            with end:
-                socket.send_fds(
-                    end, [pickle.dumps((self._base_rules, self._abilities, self._forker))], self._fds
-                )
+            state = pickle.dumps((self._base_rules, self._abilities, self._forker))
+            successor = SideProcess("ralx_workers.sandbox.broker.successor", socket.SOCK_SEQPACKET)
+            try:
+                socket.send_fds(successor.socket, [state], self._fds)
+            finally:
+                successor.disown()
 
     def _capabilities(self) -> int:
-        kept = duties.CAP_SYS_PTRACE | (duties.CAP_DAC_OVERRIDE if self._base_rules.tools else 0)
-        if "metadata" in self._abilities.duties:
-            kept |= duties.CAP_CHOWN | duties.CAP_FOWNER | duties.CAP_FSETID
-        return kept
+        kept = capabilities.SYS_PTRACE | (capabilities.DAC_OVERRIDE if self._base_rules.tools else 0)
+        return kept | (capabilities.FOR_METADATA if "metadata" in self._abilities.duties else 0)
 
     def _serve(self) -> None:
         next_look = 0.0
@@ -184,11 +178,7 @@ class Broker:
         from ralx_workers.sandbox.broker.sockets import Sockets
 
         rules, abilities, given = self._base_rules, self._abilities, self._abilities.duties
-        writable = (
-            *rules.writable,
-            *(rules.git if abilities.no_namespaces is None else ()),
-            *abilities.private,
-        )
+        writable = (*rules.writable, *(rules.git if abilities.has_mounts else ()), *abilities.private)
         if "terminals" in given:
             yield ["ioctl"], terminals.open_peer
             yield ["open", "openat"], terminals.open_by_name

@@ -12,12 +12,12 @@ from collections.abc import Callable
 from functools import partial
 
 from ralx_workers.sandbox.broker import paths, terminals
-from ralx_workers.sandbox.broker.call import AT_FDCWD, Answer, Call, failure
-from ralx_workers.sandbox.broker.duties import CAP_CHOWN, CAP_FOWNER, CAP_FSETID
+from ralx_workers.sandbox.broker.call import Answer, Call, failure
+from ralx_workers.sandbox.linux import capabilities
+from ralx_workers.sandbox.linux.syscalls import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW
 from ralx_workers.sandbox.paths import inside
-from ralx_workers.system import call_libc, descriptor_fields, descriptor_path, only_capabilities
+from ralx_workers.system import call_libc, descriptor_fields, descriptor_path
 
-_NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
 _TIMES = struct.Struct("4q")
 _FLAGS_AT = {"fchownat": 4, "fchmodat2": 3, "utimensat": 3}
 _WITH_FOLDER = ("fchmodat", "futimesat", *_FLAGS_AT)
@@ -35,7 +35,7 @@ def change(writable: tuple[str, ...], call: Call) -> Answer:
     is_nested = call.is_nested
     call.confirm()
     if is_nested:
-        with only_capabilities(~(CAP_CHOWN | CAP_FOWNER | CAP_FSETID)):
+        with capabilities.only(~capabilities.FOR_METADATA):
             act(descriptor_path(shown))
     else:
         act(descriptor_path(shown))
@@ -61,13 +61,13 @@ def _target(call: Call) -> int:
         return paths.find(call, call.path(0), follow=call.name != "lchown")
     folder, flags = call.integer(0), call.integer(_FLAGS_AT[call.name]) if call.name in _FLAGS_AT else 0
     is_by_descriptor = "time" in call.name and not call.arguments[1] and folder != AT_FDCWD
-    if flags & ~(0 if is_by_descriptor else _NO_FOLLOW | _EMPTY_PATH):
+    if flags & ~(0 if is_by_descriptor else AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH):
         raise failure(errno.EINVAL)
     if is_by_descriptor:
         return _opened(call)
-    if not (path := call.path(1)) and flags & _EMPTY_PATH:
+    if not (path := call.path(1)) and flags & AT_EMPTY_PATH:
         return paths.held(call, folder)
-    return paths.find(call, path, folder, follow=not flags & _NO_FOLLOW)
+    return paths.find(call, path, folder, follow=not flags & AT_SYMLINK_NOFOLLOW)
 
 
 def _opened(call: Call) -> int:

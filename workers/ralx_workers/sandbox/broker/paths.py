@@ -11,9 +11,10 @@ import struct
 from contextlib import suppress
 from functools import cache
 
-from ralx_workers.sandbox.broker.call import AT_FDCWD, Call, failure
-from ralx_workers.sandbox.linux import seccomp
-from ralx_workers.system import call_libc, descriptor_path
+from ralx_workers.sandbox.broker.call import Call, failure
+from ralx_workers.sandbox.linux import syscalls
+from ralx_workers.sandbox.linux.syscalls import AT_FDCWD
+from ralx_workers.system import descriptor_path
 
 _RESOLVE_NO_SYMLINKS = 4
 _MOST_LINKS = 40
@@ -64,7 +65,7 @@ def _root(call: Call) -> int:
 def _open_without_links(call: Call, start: int, path: str, *, follow: bool) -> int:
     flags = os.O_PATH | os.O_CLOEXEC | (0 if follow else os.O_NOFOLLOW)
     how, relative = struct.pack("QQQ", flags, 0, _RESOLVE_NO_SYMLINKS), os.fsencode(path.lstrip("/") or ".")
-    return call.keep(call_libc("syscall", seccomp.number("openat2") or 0, start, relative, how, len(how)))
+    return call.keep(syscalls.call("openat2", start, relative, how, len(how)))
 
 
 def _walk(call: Call, at: int, path: str, follow: bool) -> int:

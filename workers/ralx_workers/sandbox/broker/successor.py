@@ -5,19 +5,18 @@ Without a broker their calls would fail with ENOSYS, and a `git gc` in the backg
 
 import os
 import pickle
-import socket
 from typing import NoReturn
 
 from ralx_workers.sandbox.broker.loop import Broker
-from ralx_workers.system import close_all_but
+from ralx_workers.sandbox.side_process import only_owner, receive
 
 
 def main() -> NoReturn:
     """It stays in the owner's terminal session, by which it knows the commands that have left that."""
-    close_all_but(())
-    os.chdir("/")
+    owner = only_owner()
     os.setpgid(0, 0)
-    message, fds, _, _ = socket.recv_fds(socket.socket(fileno=0), 1 << 20, 2)
+    with owner:
+        message, fds = receive(owner, 1 << 20)
     base_rules, abilities, forker = pickle.loads(message)
     Broker(base_rules, abilities, forker, fds).run()
     os._exit(0)

@@ -6,7 +6,6 @@ The forkers are global, as a process's children are. There is one for each recen
 import marshal
 import os
 import pickle
-import signal
 import socket
 from _thread import allocate_lock
 from collections.abc import Sequence
@@ -18,50 +17,13 @@ from ralx_workers.sandbox.forker.request import SIZE_OR_PID
 from ralx_workers.sandbox.forker.request import CommandRequest as CommandRequest
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Files, Layer, Tools, Unenforceable
-from ralx_workers.sandbox.side_process import start_side_process
-from ralx_workers.system import reap_process, signal_process
+from ralx_workers.sandbox.side_process import SideProcess, receive
 
 _MOST_FORKERS = 8
 
 
-class _Forker:
-    def __init__(self) -> None:
-        self.socket, self.pidfd = start_side_process("ralx_workers.sandbox.forker.main")
-
-    def set_up(self, base_rules: BaseRules, network: Sequence[int]) -> Abilities:
-        self.send(pickle.dumps((base_rules, _terminal())), [*network])
-        # `socket.recv_fds` ignores its flags, and no command may inherit the broker's descriptors.
-        answer, extras, _, _ = self.socket.recvmsg(1 << 16, socket.CMSG_SPACE(8), socket.MSG_CMSG_CLOEXEC)
-        if not answer:
-            raise ConnectionResetError
-        outcome: tuple[Abilities, int] | str = pickle.loads(answer)
-        if isinstance(outcome, str):
-            raise Unenforceable(outcome)
-        abilities, pid = outcome
-        if abilities.duties:
-            from ralx_workers.sandbox.broker import loop
-
-            loop.start(base_rules, abilities, pid, [*memoryview(extras[0][2]).cast("i")] if extras else [])
-        return abilities
-
-    def send(self, request: bytes, fds: list[int]) -> None:
-        signal_process(self.pidfd, signal.SIGCONT)
-        socket.send_fds(self.socket, [SIZE_OR_PID.pack(len(request))], fds)
-        self.socket.sendall(request)
-
-    def close(self) -> None:
-        """The forker first serves the requests that other threads have sent."""
-        self.socket.close()
-        try:
-            with suppress(ProcessLookupError, ChildProcessError):  # It was reaped as an orphan.
-                signal_process(self.pidfd, signal.SIGCONT)
-                reap_process(self.pidfd)
-        finally:
-            os.close(self.pidfd)
-
-
 _lock = allocate_lock()
-_forkers: dict[tuple[BaseRules, tuple[int, ...]], _Forker] = {}
+_forkers: dict[tuple[BaseRules, tuple[int, ...]], SideProcess] = {}
 """By their rules and the inodes of their network. The one that was used last is last."""
 
 
@@ -103,23 +65,45 @@ def _ask(
         try:
             with _lock, suppress(ProcessLookupError, ConnectionError):
                 if anew and key in _forkers:
-                    _forkers.pop(key).close()
+                    _forkers.pop(key).end()
                 _forkers[key] = _forkers.pop(key) if key in _forkers else _new_forker(base_rules, network)[0]
                 if len(_forkers) > _MOST_FORKERS:
-                    _forkers.pop(next(iter(_forkers))).close()
-                _forkers[key].send(request, [writer, *streams])
+                    _forkers.pop(next(iter(_forkers))).end()
+                _send(_forkers[key], request, [writer, *streams])
         finally:
             os.close(writer)
         return pipe.readall()
 
 
-def _new_forker(base_rules: BaseRules, network: Sequence[int]) -> tuple[_Forker, Abilities]:
-    forker = _Forker()
+def _new_forker(base_rules: BaseRules, network: Sequence[int]) -> tuple[SideProcess, Abilities]:
+    forker = SideProcess("ralx_workers.sandbox.forker.main")
     try:
-        return forker, forker.set_up(base_rules, network)
+        return forker, _set_up(forker, base_rules, network)
     except BaseException:
-        forker.close()
+        forker.end()
         raise
+
+
+def _set_up(forker: SideProcess, base_rules: BaseRules, network: Sequence[int]) -> Abilities:
+    _send(forker, pickle.dumps((base_rules, _terminal())), network)
+    answer, for_broker = receive(forker.socket, 1 << 16)
+    if not answer:
+        raise ConnectionResetError
+    outcome: tuple[Abilities, int] | str = pickle.loads(answer)
+    if isinstance(outcome, str):
+        raise Unenforceable(outcome)
+    abilities, pid = outcome
+    if abilities.duties:
+        from ralx_workers.sandbox.broker import loop
+
+        loop.start(base_rules, abilities, pid, for_broker)
+    return abilities
+
+
+def _send(forker: SideProcess, request: bytes, fds: Sequence[int]) -> None:
+    forker.resume()
+    socket.send_fds(forker.socket, [SIZE_OR_PID.pack(len(request))], fds)
+    forker.socket.sendall(request)
 
 
 @cache
@@ -128,7 +112,7 @@ def abilities() -> Abilities:
     grant = (Layer(fs=Files(read=("/",)), tools=Tools()),)
     with _lock:
         forker, found = _new_forker(base_rules_of(grant, trees.fold(grant)), ())
-        forker.close()
+        forker.end()
     return found
 
 
@@ -143,7 +127,7 @@ def close() -> None:
     """End the forkers. Running commands do not need them, and the next command starts another."""
     with _lock:
         while _forkers:
-            _forkers.popitem()[1].close()
+            _forkers.popitem()[1].end()
 
 
 def _disown() -> None:
@@ -151,9 +135,7 @@ def _disown() -> None:
     global _lock
     _lock = allocate_lock()
     while _forkers:
-        _, forker = _forkers.popitem()
-        forker.socket.close()
-        os.close(forker.pidfd)
+        _forkers.popitem()[1].disown()
 
 
 os.register_at_fork(after_in_child=_disown)

@@ -15,29 +15,31 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from ralx_workers.sandbox import caches
+from ralx_workers.sandbox.broker import duties
 from ralx_workers.sandbox.forker.request import SIZE_OR_PID, CommandRequest
-from ralx_workers.sandbox.linux import landlock, mounts, seccomp
+from ralx_workers.sandbox.linux import landlock, mounts, syscalls
 from ralx_workers.sandbox.linux.base_rules import Abilities
-from ralx_workers.sandbox.linux.enforce import Confinement, apply_base_rules
+from ralx_workers.sandbox.linux.confinement import Confinement, or_unenforceable
+from ralx_workers.sandbox.linux.enforce import apply_base_rules
 from ralx_workers.sandbox.policy import Unenforceable
+from ralx_workers.sandbox.side_process import only_owner, receive
 from ralx_workers.sandbox.trees import Trees
-from ralx_workers.system import call_libc, close_all_but
+from ralx_workers.system import unblock_signals
 
-_CLONE_PARENT, _SIG_SETMASK, _NO_SIGNALS = 0x8000, 2, bytes(128)
+_CLONE_PARENT = 0x8000
 
 
 def main() -> NoReturn:
     """It starts with every signal blocked, so that the terminal's signals to its group do not end it."""
-    close_all_but(())
-    os.chdir("/")
+    owner = only_owner()
     _restore_signals()
-    owner = socket.socket(fileno=0)
-    owner.setblocking(True)
     (base_rules, terminal), network = _receive(owner)
     try:
         if has_own_group := landlock.abi() >= landlock.SCOPE_ABI:
             os.setpgid(0, 0)  # Or a command that signalled its own group would reach the forker.
-        abilities, for_broker = apply_base_rules(base_rules, network, terminal)
+        with or_unenforceable():
+            abilities = apply_base_rules(base_rules, network, terminal, is_forker=True)
+            abilities, for_broker = duties.install_filter(base_rules, abilities)
     except Unenforceable as refusal:
         owner.sendall(pickle.dumps(str(refusal)))
         os._exit(0)
@@ -47,11 +49,11 @@ def main() -> NoReturn:
     gc.freeze()
     while True:
         (command, files), fds = _receive(owner)
-        if abilities.no_namespaces is None and not mounts.are_in_place(base_rules.mounts):
+        if abilities.has_mounts and not mounts.are_in_place(base_rules.mounts):
             os._exit(0)
         if command.group is None and has_own_group:
             command = command._replace(group=os.getpgid(os.getppid()))
-        if files.secrets and abilities.no_namespaces is not None:
+        if files.secrets and not abilities.has_mounts:
             command.env.update(caches.clear_of_secrets(files, command.env))
         _start(command, files, abilities, *fds)
         for fd in reversed(fds):  # The report last: once it ends, only the command holds its streams.
@@ -59,7 +61,7 @@ def main() -> NoReturn:
 
 
 def _receive(owner: socket.socket) -> tuple[Any, list[int]]:
-    header, fds, _, _ = socket.recv_fds(owner, SIZE_OR_PID.size, 4)
+    header, fds = receive(owner, SIZE_OR_PID.size)
     if not header:
         os._exit(0)
     (size,) = SIZE_OR_PID.unpack(header)
@@ -77,17 +79,14 @@ def _restore_signals() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     with suppress(Unenforceable):  # The owner is told of this refusal later.
         for reserved in (32, 33):
-            call_libc("syscall", seccomp.number("rt_sigaction") or 0, reserved, bytes(32), None, 8)
+            syscalls.call("rt_sigaction", reserved, bytes(32), None, 8)
 
 
 def _start(command: CommandRequest, files: Trees, abilities: Abilities, report: int, *streams: int) -> None:
     try:
         confinement = Confinement(command.grant, files, abilities, command.path, streams)
         try:
-            if (
-                call_libc("syscall", seccomp.number("clone") or 0, _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0)
-                == 0
-            ):
+            if syscalls.call("clone", _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) == 0:
                 _become(command, confinement, report, streams)
         finally:
             confinement.close()
@@ -101,14 +100,13 @@ def _become(
     """Write this pid to `report`, then the reason if the program does not start. `execve` closes `report`."""
     try:
         os.write(report, SIZE_OR_PID.pack(os.getpid()))
-        os.set_inheritable(report, False)
         if command.group is not None:
             os.setpgid(0, command.group)
         for target, fd in enumerate(streams):
             os.dup2(fd, target)
         os.chdir(command.cwd)
         confinement.enter([report])
-        call_libc("sigprocmask", _SIG_SETMASK, _NO_SIGNALS, None)
+        unblock_signals()
         os.execve(command.path, command.argv, command.env)
     except BaseException as error:
         _tell(report, None, error)

@@ -1,4 +1,7 @@
-"""The rules that many commands share. A forker applies them once for them all, or a worker to itself."""
+"""The rules that many commands share. A forker applies them once for them all, or a worker to itself.
+
+Installing a filter costs about as much as running a program, so no command installs its own.
+"""
 
 import os
 from typing import Literal, NamedTuple, TypeAlias
@@ -35,7 +38,7 @@ class BaseRules(NamedTuple):
 class Abilities(NamedTuple):
     """How a process came to be set up, which depends on the machine."""
 
-    no_namespaces: str | None = "none was asked for"
+    no_namespaces: str | None
     """Why it is in no namespace of its own. If this is None, the mounts were made."""
     private: tuple[str, ...] = ()
     """The folders that its commands have to themselves."""
@@ -46,10 +49,14 @@ class Abilities(NamedTuple):
     guarded: tuple[int, ...] = ()
     """The processes and groups that its filter keeps signals from, as `kill` names them."""
 
+    @property
+    def has_mounts(self) -> bool:
+        return self.no_namespaces is None
+
 
 def base_rules_of(grant: Grant, files: Trees) -> BaseRules:
     offline = any(layer.offline for layer in grant)
-    lists = [layer.sockets for layer in grant if layer.hosts is not None or layer.secrets is not None]
+    lists = [layer.sockets for layer in grant if layer.guards_sockets]
     any_tools = any(layer.fs and layer.tools for layer in grant)
     return BaseRules(
         offline=offline,
@@ -60,6 +67,6 @@ def base_rules_of(grant: Grant, files: Trees) -> BaseRules:
         guards_metadata=any_tools,
         writable=tuple(files.write) if any_tools or lists else (),
         git=tuple(files.git),
-        sockets=tuple(common([*lists, tuple(files.write)])) if lists else None,
+        sockets=tuple(common([*lists, files.write])) if lists else None,
         network=not offline and any(layer.hosts is not None for layer in grant),
     )

@@ -6,7 +6,6 @@ removed or renamed, and what is made there can be read only by the next command.
 
 import os
 import re
-import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -67,24 +66,28 @@ def _beside(hidden: Sequence[str], folders: Sequence[str], known: Sequence[str])
     files = set()
     for path in hidden:
         with suppress(OSError):
-            files.add(os.lstat(path)[stat.ST_INO : stat.ST_DEV + 1])
+            files.add(_identity(os.lstat(path)))
     left_out, rules = {*hidden, *folders}, landlock.Ruleset(_RIGHTS)
     try:
         for entry in (entry for folder in folders for entry in _listing(folder)):
             if entry.path in left_out or entry.is_symlink():
                 continue
             with suppress(FileNotFoundError, PermissionError):
-                if entry.is_dir() or entry.stat()[stat.ST_INO : stat.ST_DEV + 1] not in files:
+                if entry.is_dir() or _identity(entry.stat()) not in files:
                     rules.allow(entry.path, _RIGHTS)
         for path in known:
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                is_link = os.lstat(path)[stat.ST_INO : stat.ST_DEV + 1] in files
+                is_link = _identity(os.lstat(path)) in files
                 if not (path in left_out or is_link or inside(path, hidden)):
                     rules.allow(path, _RIGHTS)
     except BaseException:
         os.close(rules.fd)
         raise
     return rules
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_ino, status.st_dev
 
 
 def _listing(folder: str) -> list[os.DirEntry[str]]:

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from errno import EACCES, EBUSY, ENOSYS, EOPNOTSUPP, EPERM
 from stat import S_ISUID
 
-from ralx_workers.sandbox.linux import landlock, seccomp
+from ralx_workers.sandbox.linux import landlock, seccomp, syscalls
 from ralx_workers.sandbox.linux.base_rules import BaseRules, Duty
 from ralx_workers.sandbox.linux.namespaces import CLONE_NEWUSER
 from ralx_workers.sandbox.linux.seccomp import ALLOW, NOTIFY, Rule
 
 TIOCSPGRP, TIOCGPTPEER = 0x5410, 0x5441
 _TIOCSTI, _TIOCLINUX, _TIOCSETD = 0x5412, 0x541C, 0x5423
-_PR_SET_DUMPABLE, _AT_FDCWD = 4, -100
+_PR_SET_DUMPABLE = 4
 _FIOSETOWN, _SIOCSPGRP, _F_SETOWN, _F_SETOWN_EX = 0x8901, 0x8902, 8, 15
 _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
 _AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET, _SOCK_TYPE = 1, 1, 5, 0xF
@@ -31,7 +31,7 @@ _ATTRIBUTES = (
 
 
 def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...], duties: Sequence[Duty] = ()) -> bytes:
-    offline, files, writes = base_rules[:3]
+    offline, files = base_rules.offline, base_rules.files
     rules = [*_truncation()] if files and abi < landlock.TRUNCATE_ABI else []
     if base_rules.network:
         rules.append(Rule("socket", EACCES, 0, _PRIVATE_FAMILIES, unless=True))
@@ -39,7 +39,7 @@ def program(base_rules: BaseRules, abi: int, guarded: tuple[int, ...], duties: S
         rules += _brokered(duties, abi, guarded)
     rules += _always()
     if files:
-        rules += _metadata(writes)
+        rules += _metadata(base_rules.writes)
     if offline or ((files or base_rules.sockets is not None) and abi < landlock.UNIX_ABI):
         rules += _sockets(offline)
     if abi < landlock.SCOPE_ABI:
@@ -62,8 +62,8 @@ def _brokered(duties: Sequence[Duty], abi: int, guarded: tuple[int, ...]) -> Ite
         # glibc and musl make a semaphore under a temporary name, link it, and remove that name.
         yield from (*_opening_with(os.O_EXCL), *_opening_with(os.O_NOFOLLOW))
         for name in ("link", "unlink"):
-            has_call = seccomp.number(name) is not None
-            yield Rule(name, NOTIFY) if has_call else Rule(f"{name}at", NOTIFY, 0, (_AT_FDCWD,))
+            has_call = syscalls.number(name) is not None
+            yield Rule(name, NOTIFY) if has_call else Rule(f"{name}at", NOTIFY, 0, (syscalls.AT_FDCWD,))
     if "sockets" in duties:
         yield Rule("connect", NOTIFY)
     if "sockets" in duties and abi < landlock.UNIX_ABI:

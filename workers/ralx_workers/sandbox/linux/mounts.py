@@ -10,14 +10,14 @@ import struct
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ralx_workers.sandbox.linux.syscalls import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW
 from ralx_workers.sandbox.paths import inside
 from ralx_workers.sandbox.policy import Unenforceable
 from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, Mounts
 from ralx_workers.system import call_libc, is_mount_point
 
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
-_AT_FDCWD, _NO_FOLLOW, _EMPTY_PATH, _RECURSIVE = -100, 0x100, 0x1000, 0x8000
-_CLONE, _FROM_DESCRIPTOR = 1, 4
+_CLONE, _FROM_DESCRIPTOR, _RECURSIVE = 1, 4, 0x8000
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _NO_PROGRAMS = 1, 2, 4, 8
 _INERT = _READ_ONLY | _NO_SETUID | _NO_DEVICES | _NO_PROGRAMS
 _SOURCE = b"ralx-private"
@@ -64,6 +64,8 @@ def are_in_place(mounts: Mounts) -> bool:
 
 def inherited(private: Sequence[str]) -> tuple[str, ...]:
     """Those of some folders that are private already, because this process is in another sandbox of ours."""
+    if not private:
+        return ()
     try:
         with open("/proc/self/mountinfo", "rb") as table:
             sources = {os.fsdecode(row.split()[4]): row.partition(b" - ")[2].split()[1] for row in table}
@@ -133,15 +135,15 @@ def _empty_folder(path: str) -> None:
 
 def _copy(path: str, attributes: int = 0) -> int:
     """A mount of a path and all under it, attached nowhere yet. A link is mounted itself, not followed."""
-    flags = _CLONE | os.O_CLOEXEC | _RECURSIVE | _NO_FOLLOW
-    fd = call_libc("syscall", _OPEN_TREE, _AT_FDCWD, os.fsencode(path), flags)
+    flags = _CLONE | os.O_CLOEXEC | _RECURSIVE | AT_SYMLINK_NOFOLLOW
+    fd = call_libc("syscall", _OPEN_TREE, AT_FDCWD, os.fsencode(path), flags)
     change = struct.pack("QQQQ", attributes, 0, 0, 0)
-    call_libc("syscall", _MOUNT_SETATTR, fd, b"", _EMPTY_PATH | _RECURSIVE, change, len(change))
+    call_libc("syscall", _MOUNT_SETATTR, fd, b"", AT_EMPTY_PATH | _RECURSIVE, change, len(change))
     return fd
 
 
 def _attach(mount: int, path: str) -> None:
     try:
-        call_libc("syscall", _MOVE_MOUNT, mount, b"", _AT_FDCWD, os.fsencode(path), _FROM_DESCRIPTOR)
+        call_libc("syscall", _MOVE_MOUNT, mount, b"", AT_FDCWD, os.fsencode(path), _FROM_DESCRIPTOR)
     finally:
         os.close(mount)

@@ -2,7 +2,7 @@
 
 import os
 
-from ralx_workers.sandbox.network.client import Gateway, Route, proxy_variables, without_hosts
+from ralx_workers.sandbox.network.client import Gateway, Route, lists_in, proxy_variables, without_hosts
 from ralx_workers.sandbox.network.requests import text_of
 from ralx_workers.sandbox.network.variables import is_for_a_proxy
 from ralx_workers.sandbox.policy import Grant, Unenforceable
@@ -33,9 +33,8 @@ class CallableNetwork:
                 "a confined callable cannot move what it spawns into the session's private network: "
                 "put `loopback` or the hosts in the outermost spawn's capabilities, or use `offline`"
             )
-        lists = [layer.hosts for layer in grant if layer.hosts is not None]
         try:
-            self.proxy = proxy_variables(self._gateway.ask("narrow", text_of(lists)), "callable")
+            self.proxy = proxy_variables(self._gateway.ask("narrow", text_of(lists_in(grant))), "callable")
         except OSError:
             raise Unenforceable("the gateway to the session's network ended unexpectedly") from None
         return Route(without_hosts(grant))

@@ -5,7 +5,6 @@ The gateways are global, as a process's children are. There is one for each sess
 
 import os
 import select
-import signal
 import socket
 from _thread import allocate_lock
 from contextlib import suppress
@@ -15,8 +14,7 @@ from typing import NamedTuple
 from ralx_workers.sandbox.network import variables
 from ralx_workers.sandbox.network.requests import LONGEST, text_of
 from ralx_workers.sandbox.policy import Grant, Unenforceable
-from ralx_workers.sandbox.side_process import start_side_process
-from ralx_workers.system import out_of_reach, reap_process, signal_process
+from ralx_workers.sandbox.side_process import SideProcess, receive
 
 _PATIENCE = 30.0
 """Longer than a gateway waits for another."""
@@ -51,45 +49,40 @@ class Gateway:
     def __init__(self, name: str) -> None:
         self._name = name
         self._lock, self._numbers = allocate_lock(), count()
-        self._socket: socket.socket | None = None
-        self._pidfd = -1
+        self._process: SideProcess | None = None
         self._namespaces: tuple[int, ...] = ()
         self._held: list[int] = []
         """All that it was ever given, since another thread may be about to use an earlier one."""
 
     def route(self, grant: Grant, verb: str = "open") -> Route:
         """Raises `Unenforceable`."""
-        lists = [layer.hosts for layer in grant if layer.hosts is not None]
         try:
-            answer = self._opened(verb, lists)
+            try:
+                answer = self._open(verb, lists_in(grant))
+            except ConnectionError:  # It was being killed.
+                answer = self._open(verb, lists_in(grant))
         except OSError as error:
             why = error.strerror or "its gateway does not answer"
             raise Unenforceable(f"the session's private network could not be set up: {why}") from None
         command = os.urandom(6).hex()
         return Route(grant, self._namespaces, proxy_variables(answer, command), self, command)
 
-    def _opened(self, verb: str, lists: list[tuple[str, ...]]) -> str:
-        def attempt() -> str:
-            self._ensure_running()
-            return self.ask(verb, text_of(lists)) if any(lists) or verb == "narrow" else ""
-
-        try:
-            return attempt()
-        except ConnectionError:  # It was being killed.
-            return attempt()
+    def _open(self, verb: str, lists: list[tuple[str, ...]]) -> str:
+        self._ensure_running()
+        return self.ask(verb, text_of(lists)) if any(lists) or verb == "narrow" else ""
 
     def ask(self, verb: str, argument: str) -> str:
         with self._lock:
-            if self._socket is None:
+            if (process := self._process) is None:
                 raise ConnectionResetError
             number = str(next(self._numbers))
             if len(request := f"{number} {verb} {argument}".encode()) > LONGEST:
                 raise Unenforceable(f"the lists of hosts are over {LONGEST // 1024} KiB long: use wildcards")
             with suppress(OSError):
-                signal_process(self._pidfd, signal.SIGCONT)
-            self._socket.send(request, socket.MSG_NOSIGNAL)
+                process.resume()
+            process.socket.send(request, socket.MSG_NOSIGNAL)
             # The answer to a request that was interrupted may come first.
-            while (answer := _text(self._socket.recv(LONGEST)).partition(" "))[0] != number:
+            while (answer := _text(process.socket.recv(LONGEST)).partition(" "))[0] != number:
                 pass
         if answer[2].startswith("-"):
             raise Unenforceable(f"the proxy could not be started: {answer[2][1:]}")
@@ -97,45 +90,34 @@ class Gateway:
 
     def keep_only_socket(self) -> int:
         """For a worker that is about to close all else. Only `ask` works afterwards."""
-        assert self._socket is not None
-        self._socket, self._pidfd = socket.socket(fileno=out_of_reach(self._socket.detach())), -1
-        self._socket.settimeout(_PATIENCE)
-        return self._socket.fileno()
+        assert self._process is not None
+        return self._process.keep_only_socket()
 
     def _ensure_running(self) -> None:
         with self._lock:
-            if self._socket is not None:
+            if self._process is not None:
                 hang_up = select.poll()
-                hang_up.register(self._socket, 0)
+                hang_up.register(self._process.socket, 0)
                 if not hang_up.poll(0):
                     return
                 self._end()
-            self._socket, self._pidfd = start_side_process(
-                "ralx_workers.sandbox.network.gateway", kind=socket.SOCK_SEQPACKET
-            )
+            process = SideProcess("ralx_workers.sandbox.network.gateway", socket.SOCK_SEQPACKET)
+            self._process = process
             try:
-                self._socket.settimeout(_PATIENCE)
-                socket.send_fds(self._socket, [os.fsencode(self._name)], self._namespaces)
-                answer, fds, _, _ = socket.recv_fds(self._socket, LONGEST, 2)
+                process.socket.settimeout(_PATIENCE)
+                socket.send_fds(process.socket, [os.fsencode(self._name)], self._namespaces)
+                answer, fds = receive(process.socket, LONGEST)
                 if not fds:
                     raise Unenforceable(_text(answer))
             except BaseException:
                 self._end(kill=True)
                 raise
-            for fd in fds:
-                os.set_inheritable(fd, False)
             self._namespaces, self._held = tuple(fds), self._held + fds
 
     def _end(self, *, kill: bool = False) -> None:
-        if self._socket is not None:
-            with suppress(OSError):  # A fork of this process may hold the socket too.
-                self._socket.shutdown(socket.SHUT_RDWR)
-            with suppress(ProcessLookupError, ChildProcessError):  # It was reaped as an orphan.
-                signal_process(self._pidfd, signal.SIGKILL if kill else signal.SIGCONT)
-                reap_process(self._pidfd)
-            self._socket.close()
-            os.close(self._pidfd)
-            self._socket = None
+        process, self._process = self._process, None
+        if process is not None:
+            process.end(kill=kill)
 
     def close(self) -> None:
         with self._lock:
@@ -143,13 +125,15 @@ class Gateway:
             self.disown()
 
     def disown(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-            os.close(self._pidfd)
-            self._socket = None
+        if self._process is not None:
+            self._process.disown()
         while self._held:
             os.close(self._held.pop())
-        self._namespaces = ()
+        self._process, self._namespaces = None, ()
+
+
+def lists_in(grant: Grant) -> list[tuple[str, ...]]:
+    return [layer.hosts for layer in grant if layer.hosts is not None]
 
 
 def proxy_variables(answer: str, command: str) -> dict[str, str]:

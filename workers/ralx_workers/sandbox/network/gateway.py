@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 from ralx_workers.sandbox.network import meeting
 from ralx_workers.sandbox.network.requests import LONGEST, lists_of
 from ralx_workers.sandbox.policy import Unenforceable
-from ralx_workers.system import close_all_but
+from ralx_workers.sandbox.side_process import only_owner, receive
 
 if TYPE_CHECKING:
     from ralx_workers.sandbox.network.proxy import Proxy
@@ -24,11 +24,8 @@ def main() -> NoReturn:
     """It starts with every signal blocked, so that it outlasts the cleanups of a cancelled worker."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    close_all_but(())
-    os.chdir("/")
-    owner = socket.socket(fileno=0)
-    owner.setblocking(True)
-    name, kept, _, _ = socket.recv_fds(owner, LONGEST, 2)
+    owner = only_owner()
+    name, kept = receive(owner, LONGEST)
     try:
         member = meeting.enter(os.fsdecode(name), kept)
     except (Unenforceable, OSError) as error:

@@ -14,6 +14,7 @@ _LABEL = re.compile(r"[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?")
 _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 _READ_IN_TWO_WAYS = "\u00df\u1e9e\u03c2\u200c\u200d"
 """The two editions of IDNA turn a name with one of these into different hosts."""
+_HOW_TO_WRITE_IPV6 = "write an IPv6 address as in [2001:db8::1] or [2001:db8::1]:8443"
 _GLOBAL_UNICAST, _NAT64 = IPv6Network("2000::/3"), IPv6Network("64:ff9b::/96")
 
 
@@ -100,7 +101,7 @@ def _parsed(text: str, *, may_be_wildcard: bool) -> tuple[str, int | None]:
     if text.startswith("["):
         host, bracket, rest = text[1:].partition("]")
         if not bracket or rest[:1] not in ("", ":"):
-            raise ValueError("write an IPv6 address as in [2001:db8::1] or [2001:db8::1]:8443")
+            raise ValueError(_HOW_TO_WRITE_IPV6)
         return _ipv6(host), _port(rest[1:]) if rest else None
     if text.count(":") > 1:
         return _ipv6(text), None
@@ -116,7 +117,7 @@ def _ipv6(text: str) -> str:
     try:
         address = IPv6Address(text)
     except ValueError:
-        raise ValueError("write an IPv6 address as in [2001:db8::1] or [2001:db8::1]:8443") from None
+        raise ValueError(_HOW_TO_WRITE_IPV6) from None
     if address.scope_id is not None:
         raise ValueError("write the address without a zone")
     return str(address.ipv4_mapped or address)

@@ -11,6 +11,7 @@ from threading import Lock
 from typing import NoReturn
 
 from ralx_workers.sandbox.linux import namespaces
+from ralx_workers.sandbox.side_process import receive
 from ralx_workers.system import close_all_but
 
 
@@ -27,7 +28,7 @@ class Inside:
     def socket(self, family: int) -> socket.socket:
         with self._lock:
             self._link.send(bytes([family]))
-            answer, fds, _, _ = socket.recv_fds(self._link, 1, 1)
+            answer, fds = receive(self._link, 1)
         if not fds:
             number = answer[0] if answer else errno.ENETDOWN
             raise OSError(number, os.strerror(number))

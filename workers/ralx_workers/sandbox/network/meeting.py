@@ -14,6 +14,7 @@ from zlib import adler32, crc32
 
 from ralx_workers.sandbox.linux import namespaces
 from ralx_workers.sandbox.policy import Unenforceable
+from ralx_workers.sandbox.side_process import all_descriptors
 from ralx_workers.system import compare_confinement
 
 PATIENCE = 10.0
@@ -92,11 +93,11 @@ def _ask(address: bytes, timeout: float) -> tuple[bytes, list[int]]:
         link.settimeout(timeout)
         link.connect(address)
         room = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(_DESCRIPTORS.size)
-        answer, attached, _, _ = link.recvmsg(1, room)
+        answer, attached, flags, _ = link.recvmsg(1, room)
     if not answer:
         raise ConnectionResetError
-    parts = {kind: data for _, kind, data in attached}
-    return parts[socket.SCM_CREDENTIALS], [*memoryview(parts.get(socket.SCM_RIGHTS, b"")).cast("i")]
+    (credentials,) = (data for _, kind, data in attached if kind == socket.SCM_CREDENTIALS)
+    return credentials, all_descriptors(attached, flags)
 
 
 def _distrust(credentials: bytes) -> str | None:
