@@ -11,7 +11,7 @@ from ralx.cli.doctor_trial import STEPS, try_ralx
 from ralx.cli.doctor_work import HOSTS, try_work
 from ralx_workers import system
 from ralx_workers.sandbox import shortfalls
-from ralx_workers.sandbox.linux import probe
+from ralx_workers.sandbox.linux import landlock, probe
 from ralx_workers.sandbox.policy import Unenforceable
 
 _REQUIREMENTS: dict[str, Callable[[], None]] = {
@@ -50,7 +50,7 @@ def doctor() -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the trials' statuses are lost.
     kernel, abi = os.uname(), 0
     with suppress(Unenforceable):
-        abi = probe.landlock_abi()
+        abi = landlock.abi()
     version = f"Landlock ABI {abi}" if abi else "no Landlock"
     click.echo(f"Linux {kernel.release} on {kernel.machine}, {version}, user {os.geteuid()}")
     is_well = True

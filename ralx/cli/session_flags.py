@@ -42,11 +42,11 @@ class SessionFlags(NamedTuple):
         """Use the `workspace` profile unless the user chose. If it cannot be enforced, say so and exit."""
         if self.capabilities:
             return self
-        from ralx_workers.sandbox.linux import probe
+        from ralx_workers.sandbox.linux import landlock
         from ralx_workers.sandbox.policy import Unenforceable
 
         try:
-            probe.landlock_abi()
+            landlock.abi()
         except Unenforceable as why:
             Terminal().warn(
                 f"cannot enforce the workspace profile: {why}; "

@@ -57,7 +57,7 @@ def without_effect(grant: Grant, allowed: Allowances) -> Iterator[str]:
             "write",
             allowed.write,
             "files",
-            any(layer.fs or layer.secrets or layer.hosts is not None for layer in ready),
+            any(layer.fs or layer.guards_sockets for layer in ready),
         ),
         ("host", allowed.hosts, "the network", any(layer.hosts is not None for layer in ready)),
         (

@@ -9,25 +9,22 @@ import signal
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from errno import EACCES, ECONNREFUSED, EINVAL, ENOENT, EPERM, EXDEV
+from errno import EACCES, EINVAL, ENOENT, EPERM, EXDEV
 from itertools import chain
 
 from ralx.runtime.context import Context
-from ralx.runtime.grants import guesses, remedies, summaries
+from ralx.runtime.grants import guesses, network_causes, remedies, summaries
 from ralx.runtime.grants.complaints import Complaint, act_in, address_in, complaints
+from ralx.runtime.grants.summaries import ran_under
 from ralx.runtime.paths import find_program
 from ralx_workers.sandbox import shortfalls
 from ralx_workers.sandbox.judge import Access, Denial, FileRules, judge_program, writable
-from ralx_workers.sandbox.network import hosts
 from ralx_workers.sandbox.paths import inside, is_under
-from ralx_workers.sandbox.policy import Layer, Unenforceable
 from ralx_workers.sandbox.shortfalls import Topic
 from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS
 
 _ALWAYS_OPEN = r"/dev/(null|zero|full|tty|ptmx|std\w+|fd/\d+)|/proc/self/.*"
 _NEEDS_SSH_AGENT = r"your authentication agent|Permission denied \(publickey"
-_WANTS_NO_NETWORK = r" --(no-index|offline)\b"
-_USE_THE_PROXY = r"curl|wget|git|pip[\d.]*|uvx?|np[mx]|pnpm|yarn|cargo|go"
 
 
 def hint(
@@ -37,7 +34,7 @@ def hint(
     if code == -signal.SIGSYS:
         return "a confined command is killed if it makes system calls of another architecture, such as 32-bit"
     judge = _Judge(cx, argv, code)
-    found = [judge.of_refused_hosts(refused)]
+    found = [network_causes.of_refused_hosts(cx.grant, refused)]
     if code > 0:
         said = [*complaints(output, cx.env)]
         vague = [one for one in said if one.act == "unknown"]
@@ -65,12 +62,12 @@ class _Judge:
         self._line = " ".join(guesses.words_of(argv))
 
     def first_of(self, evidence: Iterable[Complaint]) -> str | None:
-        return next(filter(None, map(self._of, evidence)), None)
+        return _first(map(self._of, evidence))
 
     def _of(self, complaint: Complaint) -> str | None:
         match complaint.act:
             case "network":
-                return self._of_network(complaint)
+                return network_causes.of_complaint(self._cx.grant, self._argv, complaint)
             case "socket":
                 return self._of_socket(complaint)
             case "signal":
@@ -83,10 +80,9 @@ class _Judge:
                 return self._no_privileges()
             case "unknown":
                 return self._of_unknown(complaint)
-        if complaint.error == EXDEV and (shortfall := _shortfall("rename")):
+        if complaint.error == EXDEV and (shortfall := shortfalls.about("rename")):
             return shortfall
-        found = (self._of_file(complaint, path) for path in self._paths(complaint))
-        return next(filter(None, found), None)
+        return _first(self._of_file(complaint, path) for path in self._paths(complaint))
 
     def _paths(self, complaint: Complaint) -> Iterator[str]:
         """Absolute, and with links not yet resolved."""
@@ -116,21 +112,27 @@ class _Judge:
         if _is_socket(real) and act != "replace":
             return None if complaint.error == ENOENT else self._of_outside_socket(real)
         is_program = self._may_be_run(complaint) and os.path.isfile(real) and os.access(real, os.X_OK)
-        if is_program and (denial := judge_program(self._cx.grant, path)):
-            return _with(denial.layer, summaries.programs, _for_program(denial, path))
+        if is_program and (found := self._of_program(path)):
+            return found
         is_read = act not in ("write", "replace") and os.access(real, os.R_OK)
         if is_read and (denial := self._denial("read", real)):
-            return _with(denial.layer, summaries.reads, remedies.for_command("read", denial, real))
+            return ran_under(denial.layer, summaries.reads, remedies.for_command("read", denial, real))
         if complaint.error == ENOENT or act == "run" or (act == "file" and self._status == 126):
             return None
         if act != "read" and (found := self._of_write(real, changes_folder=act == "replace")):
             return found
         truncates = complaint.error == EACCES and "truncate" in complaint.text + self._line
-        if truncates and os.access(real, os.W_OK) and (shortfall := _shortfall("truncate")):
+        if truncates and os.access(real, os.W_OK) and (shortfall := shortfalls.about("truncate")):
             return shortfall if any(layer.fs for layer in self._layers) else None
         if complaint.text and complaint.error in (EACCES, EXDEV):
             return self._of_allowed(real, "read" if act == "read" else "write")
         return self._of_chown(complaint) if complaint.error == EPERM and act != "file" else None
+
+    def _of_program(self, path: str) -> str | None:
+        if (denial := judge_program(self._cx.grant, path)) is None:
+            return None
+        remedy = remedies.for_program(denial, os.path.basename(path))
+        return ran_under(denial.layer, summaries.programs, f"it cannot run {remedies.shown(path)}: {remedy}")
 
     def _denial(self, access: Access, real: str) -> Denial | None:
         """A command may also write its layer's cache."""
@@ -149,7 +151,7 @@ class _Judge:
             # The kernel was given nothing for a place that did not exist.
             for layer in self._layers:
                 if layer.fs and inside(real, layer.fs.write) and not inside(place, layer.fs.write):
-                    return _with(layer, summaries.writes, "make that place before the grant starts")
+                    return ran_under(layer, summaries.writes, "make that place before the grant starts")
             return None
         layer, tools = denial.layer, denial.layer.tools
         if tools and denial.entry is None:
@@ -157,12 +159,12 @@ class _Judge:
                 return _of_device("terminal" if is_under(real, TERMINALS) else "shared memory")
             if inside(real, tools.git):
                 return self._of_git(denial)
-        return _with(layer, summaries.writes, remedies.for_command("write", denial, place))
+        return ran_under(layer, summaries.writes, remedies.for_command("write", denial, place))
 
     def _of_git(self, denial: Denial) -> str | None:
         layer, real, *_ = denial
         assert layer.tools is not None
-        if shortfall := _shortfall("git"):
+        if shortfall := shortfalls.about("git"):
             allowing = remedies.for_folder(layer, min(layer.tools.git, key=len), real)
             return f"{shortfall}\nor, hooks and config included, {allowing}"
         for entry in layer.tools.guarded:
@@ -175,7 +177,7 @@ class _Judge:
         folder = os.path.dirname(real)
         secrets = [path for layer in self._layers if layer.secrets for path in layer.secrets.paths]
         is_beside = any(is_under(path, folder) and os.path.lexists(path) for path in secrets)
-        if is_beside and os.access(folder, os.W_OK) and (shortfall := _shortfall("beside a secret")):
+        if is_beside and os.access(folder, os.W_OK) and (shortfall := shortfalls.about("beside a secret")):
             return shortfall
         limits = [layer for layer in self._layers if layer.fs]
         if os.geteuid() == 0 and not (limits and all(layer.tools for layer in limits)):
@@ -192,7 +194,7 @@ class _Judge:
         folder = TERMINALS if topic == "terminal" else SHARED_MEMORY
         for layer in self._layers:
             if layer.fs and not layer.tools and not inside(folder, layer.fs.write):
-                return _with(layer, summaries.writes, remedies.for_folder(layer, folder, folder))
+                return ran_under(layer, summaries.writes, remedies.for_folder(layer, folder, folder))
         return _of_device(topic) if any(layer.fs for layer in self._layers) else None
 
     def _of_chown(self, complaint: Complaint) -> str | None:
@@ -205,7 +207,7 @@ class _Judge:
         if os.geteuid() != 0:
             return None
         has_tools = any(layer.tools for layer in self._layers)
-        return (_shortfall("chown") if has_tools else None) or self._no_privileges()
+        return (shortfalls.about("chown") if has_tools else None) or self._no_privileges()
 
     def _of_unmapped_group(self) -> str | None:
         enters_namespace = any(layer.tools or layer.hosts is not None for layer in self._layers)
@@ -229,7 +231,9 @@ class _Judge:
                 if os.geteuid() not in (0, os.stat(f"/proc/{pid}").st_uid):
                     return None
         is_of_group = re.search(r"killpg|kill\W{1,4}(\w+ )?0($|[);,'])", f"{complaint.text}\n{self._line}")
-        return (_shortfall("signal a group") if is_of_group else None) or _shortfall("outside signal")
+        return (shortfalls.about("signal a group") if is_of_group else None) or shortfalls.about(
+            "outside signal"
+        )
 
     def _of_socket(self, complaint: Complaint) -> str | None:
         named = [*self._paths(complaint), *re.findall(r"""(?<![^\s'"=:])/[^\s'"]+""", self._line)[:8]]
@@ -237,76 +241,35 @@ class _Judge:
             if _is_socket(real):
                 return self._of_outside_socket(real)
         if any(layer.offline for layer in self._layers):
-            return self._of_network(complaint)
+            return network_causes.of_complaint(self._cx.grant, self._argv, complaint)
         if address_in(complaint.text):
             return self._no_privileges() if os.geteuid() == 0 and "bind" in complaint.text else None
-        if not any(layer.fs or layer.secrets or layer.hosts is not None for layer in self._layers):
+        if not any(layer.fs or layer.guards_sockets for layer in self._layers):
             return None
         for real in map(os.path.realpath, self._paths(complaint)):
             if found := self._of_write(real, changes_folder=True):
                 return found
         is_plain = any(layer.fs and not layer.tools for layer in self._layers)
-        if (is_plain or "SOCK_DGRAM" in complaint.text + self._line) and (found := _shortfall("datagram")):
+        if (is_plain or "SOCK_DGRAM" in complaint.text + self._line) and (
+            found := shortfalls.about("datagram")
+        ):
             return found
         is_client = "connect" in complaint.text and not complaint.paths
-        return _shortfall("unix server") or (_shortfall("outside socket") if is_client else None)
+        return shortfalls.about("unix server") or (shortfalls.about("outside socket") if is_client else None)
 
     def _of_outside_socket(self, real: str) -> str | None:
         if not os.access(real, os.W_OK):
             return None
         for layer in self._layers:
             if layer.offline:
-                return _with(layer, summaries.network)
-        if shortfall := _shortfall("unix server"):
+                return ran_under(layer, summaries.network)
+        if shortfall := shortfalls.about("unix server"):
             return shortfall
         for layer in self._layers:
-            is_closed = layer.secrets is not None or layer.hosts is not None
-            if (is_closed and not inside(real, layer.sockets)) or (
-                layer.fs and not inside(real, layer.fs.write)
-            ):
+            is_guarded = layer.guards_sockets and not inside(real, layer.sockets)
+            if is_guarded or (layer.fs and not inside(real, layer.fs.write)):
                 return remedies.for_socket(layer, real)
         return None
-
-    def _of_network(self, complaint: Complaint) -> str | None:
-        target = _target(complaint.text) or _target(self._line)
-        if target is None and re.search(_WANTS_NO_NETWORK, self._line):
-            return None
-        is_local = target is not None and hosts.is_loopback(target.host)
-        for layer in self._layers:
-            if layer.offline and re.search(r"\b(bind|listen)\b", complaint.text):
-                return _with(layer, summaries.network, "`loopback` would let it run a server for the session")
-            if layer.offline:
-                return _with(layer, summaries.network, remedies.for_hosts(layer, [target] if target else []))
-        limits = [layer for layer in self._layers if layer.hosts is not None]
-        if not limits or (target and is_local and not _is_listening(target.port)):
-            return None
-        refusing = [layer for layer in limits if target is None or _verdict(layer, target) == "refused"]
-        uses_proxy = any(re.fullmatch(_USE_THE_PROXY, name) for name in guesses.programs(self._argv))
-        proxy = (
-            "a program reaches an allowed host only through the proxy that HTTPS_PROXY and HTTP_PROXY name"
-        )
-        if refusing:
-            remedy = remedies.for_hosts(refusing[0], [target] if target else [])
-            return _with(refusing[0], summaries.network, remedy, None if uses_proxy else proxy)
-        return (
-            None
-            if uses_proxy and complaint.error == ECONNREFUSED
-            else _with(limits[0], summaries.network, proxy)
-        )
-
-    def of_refused_hosts(self, refused: list[str]) -> str | None:
-        targets = []
-        for authority in refused:
-            with suppress(ValueError):
-                targets.append(hosts.target_of(authority, 443))
-        lines = []
-        for layer in self._layers:
-            verdicts = {one: _verdict(layer, one) for one in targets if layer.hosts is not None}
-            if missing := [one for one, verdict in verdicts.items() if verdict != "admitted"]:
-                is_private = "if public" in verdicts.values()
-                why = "a wildcard admits no name that has a private address" if is_private else None
-                lines.append(_with(layer, summaries.network, why, remedies.for_hosts(layer, missing)))
-        return "\n".join(lines) or None
 
     def of_variables(self, output: Sequence[bytes]) -> str | None:
         if not (removed := remedies.removed_variables(self._cx.grant, self._cx.env)):
@@ -321,51 +284,28 @@ class _Judge:
     def of_status(self) -> str | None:
         """A shell ends with 126 when it finds a program and cannot start it."""
         for name in guesses.programs(self._argv) if self._status == 126 else ():
-            if (path := find_program(self._cx, name)) and (denial := judge_program(self._cx.grant, path)):
-                return _with(denial.layer, summaries.programs, _for_program(denial, path))
+            if (path := find_program(self._cx, name)) and (found := self._of_program(path)):
+                return found
         return None
 
     def _of_unknown(self, complaint: Complaint) -> str | None:
         if complaint.error == EXDEV:
-            return _shortfall("rename")
+            return shortfalls.about("rename")
         if (act := act_in(self._line)) and (found := self._of(complaint._replace(act=act, text=self._line))):
             return found
         limits = "; ".join(f"{layer.origin} ({summaries.summary(layer)})" for layer in self._layers)
         return f"the system refused it something, perhaps because it ran under {limits}"
 
 
-def _with(layer: Layer, part: summaries.Part, *more: str | None) -> str:
-    clauses = "; ".join(part(layer))
-    return "\n".join(filter(None, (clauses and f"it ran under {layer.origin}: {clauses}", *more)))
-
-
-def _for_program(denial: Denial, path: str) -> str:
-    return f"it cannot run {remedies.shown(path)}: {remedies.for_program(denial, os.path.basename(path))}"
+def _first(hints: Iterable[str | None]) -> str | None:
+    return next(filter(None, hints), None)
 
 
 def _of_device(topic: Topic) -> str | None:
     """The broker gives most of what a namespace would, if this machine has one."""
-    return _shortfall(topic) or _shortfall("terminal by name" if topic == "terminal" else "shared folder")
-
-
-def _shortfall(topic: Topic) -> str | None:
-    try:
-        machine = shortfalls.this_machine()
-    except (OSError, Unenforceable):
-        return None
-    return next((str(row) for row in shortfalls.shortfalls(machine) if row.topic == topic), None)
-
-
-def _target(text: str) -> hosts.Target | None:
-    if (address := address_in(text)) and 0 < address[1] < 2**16:
-        host, port = address
-        with suppress(ValueError):
-            return hosts.target_of(f"[{host}]" if ":" in host else host, port)
-    return None
-
-
-def _verdict(layer: Layer, target: hosts.Target) -> hosts.Verdict:
-    return hosts.judge((layer.hosts or (),), target)
+    return shortfalls.about(topic) or shortfalls.about(
+        "terminal by name" if topic == "terminal" else "shared folder"
+    )
 
 
 def _is_socket(real: str) -> bool:
@@ -373,14 +313,3 @@ def _is_socket(real: str) -> bool:
         return stat.S_ISSOCK(os.stat(real).st_mode)
     except OSError:
         return False
-
-
-def _is_listening(port: int) -> bool:
-    """On the machine's own network. If nothing is, the command would have been refused there too."""
-    import psutil
-
-    try:
-        found = psutil.net_connections("tcp")
-    except (OSError, psutil.Error):
-        return True
-    return any(one.status == psutil.CONN_LISTEN and one.laddr and one.laddr.port == port for one in found)

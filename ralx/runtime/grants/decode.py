@@ -37,8 +37,7 @@ def _hosts(value: Value) -> tuple[str, ...] | None:
 
     hint = "as in net: `hosts ['example.org', '*.example.net:8443', '127.0.0.1:8080']"
     if not isinstance(net.payload, List):
-        given = "nothing" if net.payload is BARE else describe(net.payload)
-        raise Failure(f"`net`: `hosts takes a list, but is given {given}", hint=hint)
+        raise Failure(f"`net`: `hosts takes a list, but is given {_given(net)}", hint=hint)
     entries = []
     for entry in net.payload:
         if not isinstance(entry, str):
@@ -166,12 +165,15 @@ def _tag(value: Value, where: str, tags: Collection[str]) -> Variant:
 
 def _bare(variant: Variant, where: str) -> str:
     if variant.payload is not BARE:
-        raise Failure(f"{where}: `{variant.tag} takes nothing, but is given {describe(variant.payload)}")
+        raise Failure(f"{where}: `{variant.tag} takes nothing, but is given {_given(variant)}")
     return variant.tag
 
 
 def _text(variant: Variant, where: str) -> str:
     if not isinstance(variant.payload, str):
-        given = "nothing" if variant.payload is BARE else describe(variant.payload)
-        raise Failure(f"{where}: `{variant.tag} takes text, but is given {given}")
+        raise Failure(f"{where}: `{variant.tag} takes text, but is given {_given(variant)}")
     return variant.payload
+
+
+def _given(variant: Variant) -> str:
+    return "nothing" if variant.payload is BARE else describe(variant.payload)

@@ -6,7 +6,7 @@ from ralx.runtime import audit
 from ralx.runtime.calls import apply
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, here
-from ralx.runtime.grants import decode as layers
+from ralx.runtime.grants.decode import decode
 from ralx.runtime.grants.file_access import FileAccess
 from ralx.runtime.values import Map, Native, Value, written_arity
 from ralx_workers.sandbox.judge import judge_program
@@ -17,7 +17,7 @@ from ralx_workers.sandbox.policy import Grant
 def grant(cx: Context, depth: int, options: Map, body: Value) -> Value:
     origin = f"the grant at {at.script}:{at.line}" if (at := here()) else "a grant"
     try:
-        layer = layers.decode(options, origin, cx.cwd, cx.env)
+        layer = decode(options, origin, cx.cwd, cx.env)
     except Failure as failure:
         raise Failure(f"grant: {failure.message}", hint=failure.hint) from None
     return _under((layer,), cx, depth, body, ()) if layer.restricts else apply(cx, depth, body)

@@ -17,6 +17,12 @@ def summary(layer: Layer) -> str:
     return "; ".join(clause for part in parts for clause in part(layer)) or "any file"
 
 
+def ran_under(layer: Layer, part: Part, *more: str | None) -> str:
+    """A hint that opens with one part of a layer, and has each of `more` on a line of its own."""
+    clauses = "; ".join(part(layer))
+    return "\n".join(filter(None, (clauses and f"it ran under {layer.origin}: {clauses}", *more)))
+
+
 def reads(layer: Layer) -> Iterator[str]:
     if layer.fs is not None and "/" not in layer.fs.read:
         yield f"reads only {_listed((*layer.fs.read, 'system files'))}"

@@ -10,6 +10,7 @@ from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.linux import landlock
 from ralx_workers.sandbox.linux.base_rules import Duty
 from ralx_workers.sandbox.linux.namespaces import HOW_TO_PERMIT as HOW_TO_PERMIT
+from ralx_workers.sandbox.policy import Unenforceable
 
 _OfFiles: TypeAlias = Literal["git", "rename", "truncate", "beside a secret", "chown"]
 _OfDevices: TypeAlias = Literal["terminal", "terminal by name", "shared memory", "shared folder"]
@@ -55,6 +56,14 @@ def this_machine() -> Machine:
 def shortfalls(machine: Machine) -> list[Shortfall]:
     """At most one for each topic."""
     return [*_without_broker(machine), *_without_namespaces(machine), *_by_landlock(machine)]
+
+
+def about(topic: Topic) -> str | None:
+    """This machine's row on a topic, as a hint."""
+    try:
+        return next((str(row) for row in shortfalls(this_machine()) if row.topic == topic), None)
+    except (OSError, Unenforceable):
+        return None
 
 
 def _without_namespaces(machine: Machine) -> Iterator[Shortfall]:

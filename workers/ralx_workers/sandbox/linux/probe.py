@@ -9,11 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralx_workers.sandbox.linux import landlock, namespaces
+from ralx_workers.sandbox.linux import namespaces
 from ralx_workers.sandbox.linux.enforce import confine
 from ralx_workers.sandbox.policy import Files, Layer, Programs, Secrets, Unenforceable
-
-landlock_abi = landlock.abi
 
 _PATIENCE = 5
 """Seconds for one trial."""
