@@ -1,7 +1,5 @@
 """Everything that a running computation sees besides its bindings: ral's dynamic context."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +13,8 @@ from ralx_workers import Cancellation, Cause, Port
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground
     from ralx_workers.sandbox.policy import Grant
+else:
+    Grant = tuple  # A quoted name in a `NamedTuple` would have each process start Python's compiler.
 
 RECURSION_LIMIT = 100_000
 

@@ -96,8 +96,8 @@ def _directory(cx: Context, path: str, is_read: bool) -> str:
 def find_program(cx: Context, name: str) -> str | None:
     """The file that a command names. One that cannot be run is taken only if nothing else is found."""
     if "/" in name:
-        path = os.path.join(cx.cwd, environment.expand(name, cx.env))
-        return path if os.path.exists(path) else None
+        path = name if name[0] == "/" else os.path.join(cx.cwd, environment.expand(name, cx.env))
+        return path if os.access(path, os.F_OK) else None
     unusable = None
     for directory in cx.env.get("PATH", os.defpath).split(":"):
         path = f"{directory}/{name}" if directory.startswith("/") else os.path.join(cx.cwd, directory, name)

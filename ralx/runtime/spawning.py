@@ -66,7 +66,7 @@ class BlockTask:
         self._job = os.urandom(6).hex()
 
     def __call__(self, port: Port, scope: Cancellation) -> Value:
-        orphans.adopt()
+        orphans.adopt(is_subreaper=True)
         shell = placement.arrived(self._shell, port)
         if self._input == "terminal":
             shell = shell._replace(env={**shell.env, **_PLAIN_TERMINAL, **shell.env_set})

@@ -1,7 +1,6 @@
 """Running a command with its arguments. It goes to a handler, to `echo`, or to a program on disk."""
 
 import os
-from contextlib import nullcontext
 
 from ralx.runtime import audit
 from ralx.runtime.calls import apply
@@ -10,7 +9,7 @@ from ralx.runtime.errors import Failure, not_runnable, recovered
 from ralx.runtime.handlers import HandlerSet, find_catch_all, find_named, without
 from ralx.runtime.paths import find_program, require_directory
 from ralx.runtime.polling import polled
-from ralx.runtime.process.redirects import Redirects, before_opening, bound
+from ralx.runtime.process.redirects import Redirects, bound, report_unopened
 from ralx.runtime.process.streams import PrefixSink, Sink
 from ralx.runtime.values import List, Value, Variant, describe, option
 from ralx.runtime.values.text import first_few, to_text
@@ -80,53 +79,73 @@ def external(cx: Context, name: str, args: list[Value], redirects: Redirects | N
     """Run a program, and fail unless it succeeds. No target is opened for one that is not found."""
     cx.scope.check()
     argv = [name, *_os_arguments(cx, name, args)]
-    start = audit.now()
-    out, err = PrefixSink(audit.OUTPUT_KEPT), PrefixSink(audit.OUTPUT_KEPT)
+    audited = None if cx.trail is None else _AuditedCommand()
+    run = _run if audited is None else audited.run
     failure = denial = None
     refused_hosts: list[str] = []
     try:
-        with before_opening(cx, redirects):
+        try:
             path = _locate(cx, name)
             if cx.grant:
                 from ralx.runtime.grants.denials import check_program
 
                 if denial := check_program(cx, path, argv):
                     raise denial
-        with bound(cx, redirects) if redirects else nullcontext():
-            if cx.trail is None:
-                _run(cx, path, argv, cx.stdout, cx.stderr, refused_hosts)
-            else:
-                out, err = PrefixSink(audit.OUTPUT_KEPT, cx.stdout), PrefixSink(audit.OUTPUT_KEPT, cx.stderr)
-                # Merged streams share one pipe, or watching them would change their order.
-                _run(cx, path, argv, out, out if cx.stderr is cx.stdout else err, refused_hosts)
+        except Failure:
+            report_unopened(cx, redirects)
+            raise
+        if redirects is None:
+            run(cx, path, argv, cx.stdout, cx.stderr, refused_hosts)
+        else:
+            with bound(cx, redirects):
+                run(cx, path, argv, cx.stdout, cx.stderr, refused_hosts)
     except Exception as error:
         failure = _failure_of_command(error, name)
-    status = failure.status if failure else 0
     for host in refused_hosts:
         import shlex
 
         # The resources are a closed variant, and a new one would break every script's `case` on them.
         audit.check(cx, "exec", "denied", name=name, resolved=path, args=shlex.join(argv[1:]), host=host)
-    if cx.trail is not None:
-        audit.observe(
-            cx,
-            start,
-            "command",
-            argv=List(argv.copy()),
-            status=status,
-            origin=Variant("external"),
-            stdout=bytes(out.head),
-            stdout_total=out.total,
-            stderr=bytes(err.head),
-            stderr_total=err.total,
-            error=option(failure and failure.message),
-        )
-    refusal: dict[str, Value] = {"denied": denial.message} if denial else {}
+    if audited is not None:
+        audited.record(cx, argv, failure)
+    event: dict[str, Value] = {"argv": argv, "status": failure.status if failure else 0}
+    if denial:
+        event["denied"] = denial.message
     if refused_hosts:
-        refusal["refused_hosts"] = refused_hosts
-    cx.port.surface(Variant("exec", {"argv": argv, "status": status, **refusal}), io=True)
+        event["refused_hosts"] = refused_hosts
+    cx.port.surface(Variant("exec", event), io=True)
     if failure:
         raise failure
+
+
+class _AuditedCommand:
+    """A command under `audit`, whose record has its times and the start of its output."""
+
+    def __init__(self) -> None:
+        self._start = audit.now()
+        self._out = self._err = PrefixSink(audit.OUTPUT_KEPT)
+
+    def run(
+        self, cx: Context, path: str, argv: list[str], out: Sink, err: Sink, refused_hosts: list[str]
+    ) -> None:
+        self._out, self._err = PrefixSink(audit.OUTPUT_KEPT, out), PrefixSink(audit.OUTPUT_KEPT, err)
+        # Merged streams share one pipe, or watching them would change their order.
+        _run(cx, path, argv, self._out, self._out if err is out else self._err, refused_hosts)
+
+    def record(self, cx: Context, argv: list[str], failure: Failure | None) -> None:
+        audit.observe(
+            cx,
+            self._start,
+            "command",
+            argv=List(argv.copy()),
+            status=failure.status if failure else 0,
+            origin=Variant("external"),
+            stdout=bytes(self._out.head),
+            stdout_total=self._out.total,
+            stderr=bytes(self._err.head),
+            stderr_total=self._err.total,
+            error=option(failure and failure.message),
+        )
 
 
 def _os_arguments(cx: Context, name: str, args: list[Value]) -> list[str]:
@@ -137,10 +156,10 @@ def _os_arguments(cx: Context, name: str, args: list[Value]) -> list[str]:
             )
             raise Failure(f"cannot pass {describe(arg)} to external command '{name}'", hint=hint, cmd=name)
     words = _rendered(cx, name, args)
-    if any("\0" in word for word in polled(words, cx.scope)):
-        raise Failure(
-            f"{name}: an argument contains a NUL character", hint="send it through a pipe", cmd=name
-        )
+    for word in polled(words, cx.scope):
+        if "\0" in word:
+            message = f"{name}: an argument contains a NUL character"
+            raise Failure(message, hint="send it through a pipe", cmd=name)
     return words
 
 
@@ -149,7 +168,7 @@ def _run(cx: Context, path: str, argv: list[str], out: Sink, err: Sink, refused_
     from ralx.runtime.process.processes import run_process
 
     hint = None
-    if any(layer.confines for layer in cx.grant):
+    if cx.grant and any(layer.confines for layer in cx.grant):
         from ralx.runtime.process.watching import run_watched
 
         code, hint = run_watched(cx, path, argv, out, err, refused_hosts)

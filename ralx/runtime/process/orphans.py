@@ -4,10 +4,9 @@ Such a process is a subreaper, so that it can find and end those leftovers, and 
 would. The state is global because a process's children are.
 """
 
+import _signal  # type: ignore[import-not-found]
 import os
-import signal
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Self
 
 _launches: set[object] = set()
@@ -23,11 +22,12 @@ after_helpers: set[Callable[[], None]] = set()
 """Functions that remove what helpers and commands needed, if nothing needs it now."""
 
 
-def adopt() -> None:
+def adopt(*, is_subreaper: bool = False) -> None:
     """From now on, reap every child that is not a running command. Call it on the main thread."""
     global _is_adopting, _is_subreaper
-    _is_adopting, _is_subreaper = True, False
-    signal.signal(signal.SIGCHLD, _reap)
+    _is_adopting, _is_subreaper = True, is_subreaper
+    # `signal.signal` looks for an enum for each handler, which costs a new worker thirty page faults.
+    _signal.signal(_signal.SIGCHLD, _reap)
 
 
 def is_adopting() -> bool:
@@ -37,7 +37,7 @@ def is_adopting() -> bool:
 
 def are_statuses_lost() -> bool:
     """Whether the kernel discards children's statuses, as it does for a program that ignores SIGCHLD."""
-    return not _is_adopting and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+    return not _is_adopting and _signal.getsignal(_signal.SIGCHLD) == _signal.SIG_IGN
 
 
 def close_helpers(network: str = "") -> None:
@@ -74,8 +74,10 @@ def reaped(pid: int) -> None:
 
 
 def _reap(*_: object) -> None:
-    with suppress(ChildProcessError):
+    try:
         while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             if _launches or child.si_pid in _commands:
                 return  # `reaped` calls this again, for any other children that have ended.
             os.waitpid(child.si_pid, os.WNOHANG)
+    except ChildProcessError:
+        pass

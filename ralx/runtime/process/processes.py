@@ -15,8 +15,8 @@ from ralx.runtime.process import orphans
 from ralx.runtime.process.child import Child
 from ralx.runtime.process.resuming import Resumer
 from ralx.runtime.process.streams import CHUNK, CaptureSink, Relay, Sink, StagePipe, pending, ready
-from ralx_workers import Cancellation, Cancelled, Cause, shortage
-from ralx_workers.system import Unsupported, open_process, require_pidfd, stop_tree
+from ralx_workers import Cancellation, Cancelled, Cause, shortage, system
+from ralx_workers.system import Unsupported, open_process, require_pidfd
 
 if TYPE_CHECKING:
     from ralx.runtime.terminal.foreground import Foreground, StartedCommand
@@ -43,7 +43,7 @@ def run_process(
         try:
             if started is not None:
                 started(process.child)
-            to_stage = next((sink for sink in (out, err) if isinstance(sink, StagePipe)), None)
+            to_stage = out if isinstance(out, StagePipe) else err if isinstance(err, StagePipe) else None
             process.follow(pumps, to_stage, cx.scope)
             if cx.terminal is not None:
                 process.reap()  # Take the terminal back, so that Ctrl-C can end a wait for leftovers.
@@ -77,12 +77,13 @@ def _launch(
             if sink.fd is None and sink not in ends:
                 pipe, ends[sink] = os.pipe()
                 pumps[pipe] = sink
-        stdout, stderr = (ends[sink] if sink.fd is None else sink.fd for sink in (out, err))
+        stdout = ends[out] if out.fd is None else out.fd
+        stderr = ends[err] if err.fd is None else err.fd
         with orphans.Launch() as launch:
-            start = partial(_start, cx, path, argv, stdout, stderr)
             if cx.terminal is None:
-                child = start(None)
+                child = _start(cx, path, argv, stdout, stderr, None)
             else:
+                start = partial(_start, cx, path, argv, stdout, stderr)
                 is_part = cx.is_stage or isinstance(cx.stdout, CaptureSink)
                 child = cx.terminal.launch(start, path, stops_at_any_key=is_part)
             launch.started(child.pid)
@@ -106,9 +107,9 @@ def _start(
     env = for_command(cx.env, cx.cwd)
     if cx.stdout.is_log:  # Not for a filter or a file, where it would only cost time.
         env.setdefault("PYTHONUNBUFFERED", "1")
-    if any(layer.restricts for layer in cx.grant):
+    if cx.grant and any(layer.restricts for layer in cx.grant):
         env = {name: value for name, value in env.items() if not name.startswith(_LOADER_VARIABLES)}
-    if any(layer.confines for layer in cx.grant):
+    if cx.grant and any(layer.confines for layer in cx.grant):
         from ralx.runtime.process import confined_child
 
         return confined_child.ConfinedCommand(cx, path, argv, env, stdout, stderr, group)
@@ -174,7 +175,8 @@ class _Process:
         """End the program and all below it. A cancelled one is asked first, and given a moment."""
         if self._code is None:
             ask = signal.SIGINT if cause is Cause.INTERRUPTED else signal.SIGTERM
-            stop_tree(self.child.pid, None if cause in (None, Cause.READER_GONE) else ask, COMMAND_GRACE)
+            is_asked = cause not in (None, Cause.READER_GONE)
+            system.stop_tree(self.child.pid, ask if is_asked else None, COMMAND_GRACE)
 
     def reap(self) -> int:
         if self._code is not None:

@@ -48,8 +48,11 @@ def bound(cx: Context, redirects: Redirects) -> Iterator[None]:
     with ExitStack() as files:
         source = cx.stdin
         if stdin is not None:
-            with before_opening(cx, redirects):
+            try:
                 source = files.enter_context((_here_string if stdin[0] == "<<" else _reading)(cx, stdin[1]))
+            except Failure:
+                report_unopened(cx, redirects)
+                raise
         out = files.enter_context(_writing(cx, *stdout)) if stdout else cx.stdout
         err = files.enter_context(_writing(cx, *stderr)) if stderr else out if merge else cx.stderr
         cx.stdin, cx.stdout, cx.stderr = source, out, err
@@ -188,21 +191,14 @@ def _report_loss(cx: Context, target: Value, replacement: Replacement) -> None:
             _tell(cx, target, f"{loss}: `>` writes only on success; `>~` keeps the output either way")
 
 
-@contextmanager
-def before_opening(cx: Context, redirects: Redirects | None) -> Iterator[None]:
-    """Wrap the steps whose failure leaves the target of a `>` unopened, and so stale."""
-    try:
-        yield
-    except Failure:
-        if redirects and redirects.stdout and redirects.stdout[0] == ">":
-            with suppress(*_UNTOLD):
-                path = _path(cx, target := redirects.stdout[1])
-                is_known = system.descriptor_named(path) is None and permits(
-                    cx, "write", os.path.realpath(path)
-                )
-                if is_known and os.path.isfile(path) and os.path.getsize(path):
-                    _tell(cx, target, "keeps its old content: nothing ran, so even `>~` would not write it")
-        raise
+def report_unopened(cx: Context, redirects: Redirects | None) -> None:
+    """Call this after a failure that leaves the target of a `>` unopened, and so stale."""
+    if redirects and redirects.stdout and redirects.stdout[0] == ">":
+        with suppress(*_UNTOLD):
+            path = _path(cx, target := redirects.stdout[1])
+            is_known = system.descriptor_named(path) is None and permits(cx, "write", os.path.realpath(path))
+            if is_known and os.path.isfile(path) and os.path.getsize(path):
+                _tell(cx, target, "keeps its old content: nothing ran, so even `>~` would not write it")
 
 
 def _tell(cx: Context, target: Value, news: str) -> None:

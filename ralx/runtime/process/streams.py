@@ -5,7 +5,6 @@ import os
 import select
 import stat
 import sys
-import termios
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Final
@@ -209,7 +208,9 @@ def ready(
 
 def pending(pipe: int) -> int:
     """How many bytes wait in a pipe."""
-    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+    from termios import FIONREAD
+
+    return int.from_bytes(fcntl.ioctl(pipe, FIONREAD, bytes(4)), sys.byteorder)
 
 
 def chunks(fd: int | None, scope: Cancellation) -> Iterator[bytes]:

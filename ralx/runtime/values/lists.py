@@ -3,8 +3,6 @@
 A script has no other way to build or walk a list step by step, so each takes amortised constant time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, TypeAlias
@@ -58,25 +56,25 @@ class List:
     def __repr__(self) -> str:
         return f"List({list(self)!r})"
 
-    def __reduce__(self) -> tuple[type[List], tuple[list[Any] | range]]:
+    def __reduce__(self) -> tuple[type["List"], tuple[list[Any] | range]]:
         if isinstance(self._buffer, range) and not self._chained:
             return List, (self._buffer[self._start : self._stop],)
         return List, (list(self),)
 
-    def dropped(self, count: int) -> List:
+    def dropped(self, count: int) -> "List":
         """All but the first `count` items, of which there must be that many."""
         link, chained = self._chain, self._chained
         while count and link:
             link, chained, count = link[1], chained - 1, count - 1
         return self._view(link, chained, self._start + count, self._stop)
 
-    def prepended(self, items: list[Any], scope: Cancellation) -> List:
+    def prepended(self, items: list[Any], scope: Cancellation) -> "List":
         link = self._chain
         for item in polled(items[::-1], scope):
             link = (item, link)
         return self._view(link, self._chained + len(items), self._start, self._stop)
 
-    def appended(self, items: list[Any], scope: Cancellation) -> List:
+    def appended(self, items: list[Any], scope: Cancellation) -> "List":
         buffer, start, stop = self._buffer, self._start, self._stop
         # A window that starts past the middle of its buffer is copied, so that a queue frees old items.
         if isinstance(buffer, list) and len(buffer) == stop and start <= stop - start + _NEAR:
@@ -88,7 +86,7 @@ class List:
         moved._chain, moved._chained = self._chain, self._chained
         return moved
 
-    def _view(self, link: _Link, chained: int, start: int, stop: int) -> List:
+    def _view(self, link: _Link, chained: int, start: int, stop: int) -> "List":
         view = List(self._buffer)
         view._chain, view._chained, view._start, view._stop = link, chained, start, stop
         return view

@@ -1,7 +1,6 @@
 """What generated code calls for arithmetic, indexing, patterns, spreads and interpolation."""
 
 from collections.abc import Callable
-from math import isfinite
 from typing import NoReturn
 
 from ralx.runtime.context import Context
@@ -12,6 +11,7 @@ from ralx.runtime.values.maps import updated
 from ralx.runtime.values.text import counted, first_few, leaf_text
 
 _KEYS_SHOWN = 20
+_INFINITY = float("inf")
 
 
 def overflow(left: int, right: int) -> NoReturn:
@@ -21,7 +21,7 @@ def overflow(left: int, right: int) -> NoReturn:
 def _in_range(result: Value, left: Value, right: Value) -> Value:
     if type(result) is int:
         return result if MIN_INT <= result <= MAX_INT else overflow(left, right)
-    if not isfinite(result):
+    if not abs(result) < _INFINITY:
         raise Failure(f"float overflow: {leaf_text(left)} and {leaf_text(right)} give no finite result")
     return result
 

@@ -4,8 +4,6 @@ A rope is no ral value. It lives only in a parameter that `compile.accumulators`
 turns it back into a `str` before anything else can see it.
 """
 
-from __future__ import annotations
-
 from ralx.runtime.values import Value
 from ralx.runtime.values.operators import interpolate
 
@@ -18,7 +16,7 @@ class Rope:
 
     __slots__ = ("parts", "sample")
 
-    def __init__(self, before: str, inner: Rope | str, after: str) -> None:
+    def __init__(self, before: str, inner: "Rope | str", after: str) -> None:
         self.parts = before, inner, after
         self.sample: str = inner.sample if isinstance(inner, Rope) else inner
 
