@@ -51,8 +51,8 @@ class CommandTask:
 
     def __call__(self, port: Port, scope: Cancellation) -> object:
         from ralx.runtime import environment
+        from ralx.runtime.block_task import BlockTask
         from ralx.runtime.context import ShellState
-        from ralx.runtime.spawning import BlockTask
 
         recipe = self.recipe
         shell = ShellState(recipe.cwd, {}, grant=recipe.grant, is_remote=self.env is None)

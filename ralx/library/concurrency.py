@@ -6,7 +6,7 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.spawning import failure_from, start, to_data
 from ralx.runtime.values import HandleValue, List, Map, Value, Variant
 from ralx.runtime.values.text import block_opening
-from ralx_workers import Report, SpawnOptions, WorkerInfo
+from ralx_workers import Report, SpawnOptions, WorkerInfo, WorkerRef
 
 
 @builtin(
@@ -36,7 +36,8 @@ def defer(cx: Context, body: Value) -> HandleValue:
 @builtin("await", "Handle a -> Done a", "Wait for a worker and show its cards now; fail if it failed.")
 def await_(cx: Context, handle: HandleValue) -> Map:
     _, report = cx.port.join([handle.worker], cx.scope)
-    return _result(report, _refuse_cancelled(cx, handle))
+    _refuse_cancelled(report)
+    return _result(cx, report, handle.worker)
 
 
 @builtin("race", "[Handle a] -> Done a", "Await whichever worker settles first, and cancel the others.")
@@ -44,14 +45,14 @@ def race(cx: Context, handles: List) -> Map:
     runners = [handle.worker for handle in handles if not cx.port.info(handle.worker).cancelled]
     if not runners:
         raise Failure(f"race: {'every handle is cancelled' if len(handles) else 'the list is empty'}")
-    report = None
-    while report is None:
-        winner, report = cx.port.join(runners, cx.scope)
-        if (worker := cx.port.info(runners.pop(winner))).cancelled and runners:
-            report = None
+    while True:
+        place, report = cx.port.join(runners, cx.scope)
+        winner = runners.pop(place)
+        if not (report.cancelled and runners):
+            break
     for runner in runners:
         cx.port.cancel(runner)
-    return _result(report, worker)
+    return _result(cx, report, winner)
 
 
 @builtin(
@@ -62,19 +63,20 @@ def race(cx: Context, handles: List) -> Map:
 )
 def poll(cx: Context, handle: HandleValue) -> Variant:
     report = cx.port.poll(handle.worker)
-    worker = _refuse_cancelled(cx, handle)
+    _refuse_cancelled(report)
     outcome = report.outcome
     output: dict[str, Value] = {"stdout": report.stdout, "stderr": report.stderr}
     if outcome is None:
         return Variant("pending", output)
     if outcome.kind == "ok":
         return Variant("settled", {**output, "outcome": Variant("ok", report.value())})
-    return Variant("settled", {**output, "outcome": Variant("err", _failure(report, worker).record())})
+    error = _failure(cx, report, handle.worker).record()
+    return Variant("settled", {**output, "outcome": Variant("err", error)})
 
 
 @builtin("is-done", "Handle a -> Bool", "Whether a worker has settled, well or badly.", prelude=True)
 def is_done(cx: Context, handle: HandleValue) -> bool:
-    worker = _refuse_cancelled(cx, handle)
+    _refuse_cancelled(worker := cx.port.info(handle.worker))
     if worker.is_dormant:
         cx.port.poll(handle.worker)
     return worker.outcome is not None
@@ -99,22 +101,22 @@ def notify(cx: Context, event: Value) -> None:
     cx.port.notify(to_data(event, "notify", cx.scope))
 
 
-def _refuse_cancelled(cx: Context, handle: HandleValue) -> WorkerInfo:
-    if (worker := cx.port.info(handle.worker)).cancelled:
+def _refuse_cancelled(worker: Report | WorkerInfo) -> None:
+    if worker.cancelled:
         raise Failure(
             "handle is cancelled", hint="put `try` around the `await` of a worker that may be cancelled"
         )
-    return worker
 
 
-def _result(report: Report, worker: WorkerInfo) -> Map:
+def _result(cx: Context, report: Report, handle: WorkerRef) -> Map:
     assert report.outcome is not None
     if report.outcome.kind != "ok":
-        raise _failure(report, worker)
+        raise _failure(cx, report, handle)
     return {"value": report.value(), "stdout": report.stdout, "stderr": report.stderr}
 
 
-def _failure(report: Report, worker: WorkerInfo) -> Failure:
+def _failure(cx: Context, report: Report, handle: WorkerRef) -> Failure:
+    worker = cx.port.info(handle)
     failure = failure_from(report, f"job '{worker.label}'" if worker.is_job else "")
     if worker.output != "kept":  # Its lines have been shown already.
         failure.last_output = b""

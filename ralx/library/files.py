@@ -13,6 +13,7 @@ from ralx.runtime.files import file_access, permits, readable, writable
 from ralx.runtime.paths import resolve
 from ralx.runtime.process.streams import chunks
 from ralx.runtime.values import List, Map, Value, Variant, option
+from ralx_workers import system
 
 _ENTRY = "name: String, type: FileKind, size: Int, mtime: Int"
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
@@ -77,14 +78,12 @@ def list_dir(cx: Context, path: str) -> List:
     "What is known of a file, or of a link itself. Times are Unix seconds, and 0 if unknown.",
 )
 def file_info(cx: Context, path: str) -> Map:
-    from ralx_workers.system import birth_time
-
     file = locate(cx, path, "file-info")
     with readable(cx, file, follow=False) as held:
         status = os.lstat(held)
         return _entry(os.path.basename(file.rstrip("/")) or file, status) | {
             "atime": status[stat.ST_ATIME],
-            "btime": birth_time(held),
+            "btime": system.birth_time(held),
             "readonly": not status.st_mode & 0o222,
             "target": option(os.readlink(held) if stat.S_ISLNK(status.st_mode) else None),
         }

@@ -1,18 +1,18 @@
 """Jobs: spawns with options, their readiness, and the log of any worker."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from ralx.checker.job_options import SPAWN_OPTIONS, read_option
+from ralx.checker.job_options import SPAWN_OPTIONS
 from ralx.library.concurrency import await_
+from ralx.library.job_options import job_options, read_options
 from ralx.library.registry import builtin
 from ralx.library.strings import excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, IllTyped, cancellation
 from ralx.runtime.spawning import failure_of, start
-from ralx.runtime.values import MAPS, HandleValue, List, Map, Value, describe
+from ralx.runtime.values import HandleValue, List, Map, Value, describe
 from ralx.runtime.values.text import block_opening, to_bytes
-from ralx_workers import BACKOFF, READY_TIMEOUT, TAIL_BYTES, Cancelled, Cause, Limits, SpawnOptions, WorkerRef
+from ralx_workers import READY_TIMEOUT, TAIL_BYTES, Cancelled, Cause, WorkerRef
 
 _NO_NEWLINE = 'the last `send-input` did not end its line, and none is added: send "\\n", in double quotes'
 
@@ -119,32 +119,6 @@ def send_input(cx: Context, handle: HandleValue, text: Value) -> None:
 @builtin("close-input", "Handle a -> Unit", "End a job's input, once it has read what was sent.")
 def close_input(cx: Context, handle: HandleValue) -> None:
     cx.port.send_input(handle.worker, b"", closes=True)
-
-
-def read_options(who: str, written: Map, known: Sequence[str]) -> dict[str, Any]:
-    if unknown := [name for name in written if name not in known]:
-        raise Failure(f"{who} has no option `{unknown[0]}`")
-    try:
-        return {
-            name: read_option(name, dict(value.items()) if isinstance(value, MAPS) else value)
-            for name, value in written.items()
-        }
-    except ValueError as error:
-        raise Failure(f"{who}: {error}") from None
-
-
-def job_options(label: str, given: dict[str, Any]) -> SpawnOptions:
-    """From the options that `spawn` and `par` share."""
-    return SpawnOptions(
-        label,
-        limits=Limits(given.get("timeout"), given.get("memory"), given.get("max-processes")),
-        narrows=True,
-        is_job=True,
-        retries=given.get("retries", 0),
-        backoff=given.get("backoff", BACKOFF),
-        is_local="on" in given,
-        resources=given.get("resources"),
-    )
 
 
 def _workers(needs: Value) -> Iterator[WorkerRef]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from difflib import SequenceMatcher
 from heapq import nlargest
 
+from ralx.runtime.values.text import counted
 from ralx.syntax.quoting import escaped
 
 _SEARCHED = 4_000_000
@@ -162,7 +163,7 @@ def _indent(line: str) -> str:
 
 def _blanks(run: str) -> str:
     counts = ((run.count("\t"), "tab"), (run.count(" "), "space"))
-    return " and ".join(f"{n} {noun}{'s' * (n > 1)}" for n, noun in counts if n) or "none"
+    return " and ".join(counted(count, noun) for count, noun in counts if count) or "none"
 
 
 def _shown(line: str, start: int) -> str:

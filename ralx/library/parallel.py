@@ -9,7 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from ralx.checker.job_options import PAR_OPTIONS
-from ralx.library.jobs import job_options, read_options
+from ralx.library.job_options import job_options, read_options
 from ralx.library.registry import builtin
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, recovered

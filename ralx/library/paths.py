@@ -29,9 +29,7 @@ def absolute_path(cx: Context, path: str) -> str:
     "Where a path really leads, through every link; fails if it is missing.",
 )
 def resolve_path(cx: Context, path: str) -> str:
-    if not path:
-        raise Failure("resolve-path: the path is an empty string")
-    with readable(cx, resolve(cx, path)) as held:
+    with readable(cx, locate(cx, path, "resolve-path")) as held:
         os.stat(held)  # `realpath` would take `file/..` for a directory.
         return os.path.realpath(held, strict=True)
 

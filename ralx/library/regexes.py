@@ -1,7 +1,5 @@
 """Regular expressions, in the dialect of Rust's `regex` crate."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -75,13 +73,13 @@ def re_replace_all(cx: Context, pattern: str, replacement: str, text: str) -> st
     return _replace(cx, pattern, replacement, text, "re-replace-all", only_one=False)
 
 
-def _regex(cx: Context, pattern: str, who: str) -> Regex:
+def _regex(cx: Context, pattern: str, who: str) -> "Regex":
     import ralx.library.regex_engine as engine
 
     return engine.parsed(pattern, who, cx.scope)
 
 
-def _pieces(cx: Context, data: bytes, cuts: array[int]) -> List:
+def _pieces(cx: Context, data: bytes, cuts: "array[int]") -> List:
     each = iter(polled(cuts, cx.scope))
     return List([decoded(data[start : next(each)], cx.scope) for start in each])
 
@@ -112,7 +110,7 @@ def _replace(cx: Context, pattern: str, replacement: str, text: str, who: str, *
     return decoded(result, cx.scope)
 
 
-def _template(cx: Context, regex: Regex, replacement: str) -> Template:
+def _template(cx: Context, regex: "Regex", replacement: str) -> Template:
     places = {0: 0}
     parts = [
         places.setdefault(part, 2 * len(places)) if isinstance(part, int) else part
@@ -122,7 +120,7 @@ def _template(cx: Context, regex: Regex, replacement: str) -> Template:
     return Template(replacement, parts, list(places)[1:])
 
 
-def _parts(cx: Context, regex: Regex, replacement: str) -> Iterable[bytes | int]:
+def _parts(cx: Context, regex: "Regex", replacement: str) -> Iterable[bytes | int]:
     """A replacement as literal text and group numbers. A group that the pattern lacks inserts nothing."""
     done, last_brace = 0, replacement.rfind("}")
     while (at := replacement.find("$", done)) >= 0:

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from ralx.runtime.handlers import HandlerSet
-from ralx.runtime.process.streams import Sink, chunks
-from ralx.runtime.values import Map
+from ralx.runtime.process.streams import KeptSink, Sink, chunks
+from ralx.runtime.values import Map, Variant
 from ralx.runtime.values.text import to_bytes
 from ralx_workers import Cancellation, Cause, Port
 
@@ -135,6 +135,12 @@ class Context:
 
     def warn(self, message: str) -> None:
         self.stderr.write(to_bytes(f"{message}\n"), self.scope)
+
+    def remark(self, line: str, sink: Sink) -> None:
+        """A warning that must be seen. A worker's own stream may never be shown, so it is a card too."""
+        if isinstance(sink, KeptSink):
+            self.port.surface(Variant("text", {"spans": [{"role": "warn", "text": line}]}))
+        sink.write(to_bytes(f"{line}\n"), self.scope)
 
     def read(self) -> Iterator[bytes]:
         """Standard input, in chunks, to its end."""

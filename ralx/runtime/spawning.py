@@ -1,32 +1,25 @@
 """A block on its way to a worker, and its outcome on the way back."""
 
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import cast
 
 from ralx.runtime import audit, placement
-from ralx.runtime.calls import apply
-from ralx.runtime.context import Context, ShellState
-from ralx.runtime.errors import Exit, Failure, cancellation, caught, here
+from ralx.runtime.block_task import BlockTask
+from ralx.runtime.context import Context
+from ralx.runtime.errors import Failure, cancellation, here
 from ralx.runtime.pickler import ValuePickler
 from ralx.runtime.polling import polled
-from ralx.runtime.process import orphans
-from ralx.runtime.process.streams import FileSink, KeptSink
 from ralx.runtime.values import MAPS, HandleValue, List, Value, Variant, describe
 from ralx.runtime.values.text import to_text
 from ralx.syntax.source import Location
 from ralx_workers import (
     BARE,
     Cancellation,
-    Cancelled,
     Data,
     Outcome,
-    Port,
     Report,
     SpawnOptions,
     Task,
-    TaskFailed,
     WorkerRef,
     abridged,
     one_line,
@@ -36,82 +29,6 @@ from ralx_workers.wire.pickling import WithPickler
 
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 _LABEL = 100
-_PLAIN_TERMINAL = {
-    "TERM": "dumb",
-    "NO_COLOR": "1",
-    "PYTHON_BASIC_REPL": "1",
-    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
-}
-"""A job's terminal is read as text, so programs are asked not to draw or page on it."""
-
-
-class BlockTask:
-    """What a worker runs: a block with its arguments, and the shell as it stood at the spawn."""
-
-    def __init__(
-        self,
-        block: Value,
-        args: tuple[Value, ...],
-        shell: ShellState,
-        options: SpawnOptions,
-        is_audited: bool,
-        ready: Value,
-    ) -> None:
-        self._block, self._args, self._shell, self._ready = block, args, shell, ready
-        self._is_audited = is_audited
-        self._is_watched = options.output == "watched"
-        self._is_service = options.service
-        self._input = options.input
-        self._has_log = options.team is None
-        self._job = os.urandom(6).hex()
-
-    def __call__(self, port: Port, scope: Cancellation) -> Value:
-        orphans.adopt(is_subreaper=True)
-        shell = placement.arrived(self._shell, port)
-        if self._input == "terminal":
-            shell = shell._replace(env={**shell.env, **_PLAIN_TERMINAL, **shell.env_set})
-        out, err = FileSink(1), FileSink(2) if self._is_watched else KeptSink(2)
-        out.is_log = err.is_log = self._has_log
-        cx = Context(shell, port, scope, 0 if self._input else None, out, err)
-        if self._input == "terminal":
-            from ralx.runtime.terminal.foreground import JobForeground
-
-            cx.terminal = JobForeground(0)
-        cx.run += f"/{self._job}/{os.urandom(6).hex()}"
-        try:
-            value = self._evaluate(cx)
-            scope.check()
-        except Exit as escape:
-            raise TaskFailed(
-                escape.status, f"the worker called exit {escape.status}", cause=scope.cause
-            ) from None
-        except Exception as error:
-            failure = caught(error)
-            if cx.grant:
-                from ralx.runtime.grants.remedies import explain_removal
-
-                explain_removal(failure, cx.grant, cx.env)
-            if scope.cause is not None and failure.cause is not scope.cause:
-                failure = cancellation(scope.cause)
-            if failure.subject and failure.last_output:
-                with suppress(Cancelled, OSError):  # So that it is in this worker's own log and notice.
-                    cx.stderr.write(failure.last_output, scope)
-            place = failure.location and list(failure.location)
-            detail = [failure.cmd, failure.reason, failure.hint, place, failure.subject]
-            if failure.machine is not None and port.has_cluster:
-                detail.append(failure.machine)
-            raise TaskFailed(failure.status, failure.headline, detail, scope.cause) from None
-        return WithPickler(value, ValuePickler)
-
-    def _evaluate(self, cx: Context) -> Value:
-        if self._ready is None:
-            return (
-                audit.audit(cx, 0, self._block) if self._is_audited else apply(cx, 0, self._block, self._args)
-            )
-        from ralx.runtime.readiness import trying
-
-        with trying(cx, self._ready, self._is_service):
-            return apply(cx, 0, self._block)
 
 
 def start(

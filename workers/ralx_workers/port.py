@@ -53,6 +53,10 @@ class Report(Protocol):
     def last_output(self) -> bytes:
         """If it ended badly: the last `TAIL_BYTES` of both streams of that attempt, in order of arrival."""
 
+    @property
+    def cancelled(self) -> bool:
+        """As in `WorkerInfo`. It may have succeeded all the same."""
+
     def value(self, *, takes_numpy: bool = False) -> object:
         """What an `ok` worker returned: unpickled, or decoded as plain data if it was confined.
 

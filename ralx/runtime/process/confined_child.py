@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ralx.runtime.context import Context
 from ralx.runtime.errors import not_runnable
 from ralx.runtime.process import orphans
+from ralx.runtime.process.child import Child
 from ralx_workers.sandbox import caches, placeholders
 from ralx_workers.sandbox.forker import client
 from ralx_workers.sandbox.policy import Unenforceable
@@ -17,7 +18,7 @@ orphans.helper_closers.append(client.close)
 orphans.after_helpers.add(placeholders.release)
 
 
-class ConfinedCommand:
+class ConfinedCommand(Child):
     """The forker starts it, but as a child of this process."""
 
     def __init__(
@@ -47,9 +48,6 @@ class ConfinedCommand:
         finally:
             if cx.stdin is None:
                 os.close(stdin)
-
-    def wait(self) -> int:
-        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
 
     def refused_hosts(self) -> list[str]:
         """Each `host:port` that the proxy has refused to this command or its children, up to 20."""

@@ -9,6 +9,8 @@ import os
 from collections.abc import Callable
 from typing import Self
 
+from ralx_workers import system
+
 _launches: set[object] = set()
 _commands: set[int] = set()
 _is_adopting = False
@@ -53,9 +55,7 @@ class Launch:
     def __enter__(self) -> Self:
         global _is_subreaper
         if _is_adopting and not _is_subreaper:
-            from ralx_workers.system import become_subreaper  # Here, to spare other scripts its import.
-
-            become_subreaper()
+            system.become_subreaper()  # Only now, to spare other scripts its import.
             _is_subreaper = True
         _launches.add(self)
         return self

@@ -19,7 +19,7 @@ from ralx_workers import Cancellation, Cancelled, Cause, shortage, system
 from ralx_workers.system import Unsupported, open_process, require_pidfd
 
 if TYPE_CHECKING:
-    from ralx.runtime.terminal.foreground import Foreground, StartedCommand
+    from ralx.runtime.terminal.foreground import Foreground
 
 COMMAND_GRACE = 0.5
 """Seconds between asking a cancelled command to stop and killing it."""
@@ -34,7 +34,7 @@ def run_process(
     argv: list[str],
     out: Sink,
     err: Sink,
-    started: "Callable[[StartedCommand], None] | None" = None,
+    started: Callable[[Child], None] | None = None,
 ) -> int:
     """Run a program to its end. The result is its exit status, or minus the signal that killed it."""
     pumps: dict[int, Sink] = {}
@@ -97,9 +97,7 @@ def _launch(
     return _Process(child, cx.terminal)
 
 
-def _start(
-    cx: Context, path: str, argv: list[str], stdout: int, stderr: int, group: int | None
-) -> "StartedCommand":
+def _start(cx: Context, path: str, argv: list[str], stdout: int, stderr: int, group: int | None) -> Child:
     if orphans.are_statuses_lost():
         # A failure would look like a success.
         message = f"{argv[0]}: its exit status would be lost, because the host program ignores SIGCHLD"
@@ -133,7 +131,7 @@ def _launch_failure(name: str, cwd: str, error: OSError) -> Failure:
 
 
 class _Process:
-    def __init__(self, child: "StartedCommand", terminal: "Foreground | None") -> None:
+    def __init__(self, child: Child, terminal: "Foreground | None") -> None:
         self.child = child
         self._terminal = terminal
         self._code: int | None = None

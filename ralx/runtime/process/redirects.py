@@ -14,7 +14,7 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.files import permits, readable, writable
 from ralx.runtime.paths import resolve
 from ralx.runtime.process.replacement import Replacement, temporary_name
-from ralx.runtime.process.streams import FileSink, KeptSink, Sink, StagePipe
+from ralx.runtime.process.streams import FileSink, Sink, StagePipe
 from ralx.runtime.values import Value, Variant, describe, option
 from ralx.runtime.values.text import leaf_text, to_bytes
 from ralx_workers import Cancellation, Cancelled, Cause, Refused, one_line, system
@@ -203,10 +203,7 @@ def report_unopened(cx: Context, redirects: Redirects | None) -> None:
 
 def _tell(cx: Context, target: Value, news: str) -> None:
     """Without this line, a script that recovers from the failure would read the old file unawares."""
-    line = f"ralx: {one_line(leaf_text(target), _LONGEST_NAME)} {news}"
-    if isinstance(cx.stderr, KeptSink):
-        cx.port.surface(Variant("text", {"spans": [{"role": "warn", "text": line}]}))
-    cx.warn(line)
+    cx.remark(f"ralx: {one_line(leaf_text(target), _LONGEST_NAME)} {news}", cx.stderr)
 
 
 def _open(path: str, flags: int, scope: Cancellation) -> int:

@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, here
-from ralx.runtime.process.streams import KeptSink
-from ralx.runtime.values import Native, Value, Variant
-from ralx.runtime.values.text import to_bytes
+from ralx.runtime.values import Native, Value
 from ralx_workers import Cancelled, one_line
 
 SEARCH_SECONDS = 0.25
@@ -85,6 +83,4 @@ def _warn(cx: Context, name: str, word: str, found: str) -> None:
         f"`{shown}` as it is, and not {found}; {own}"
         f"write {_spread(word)} for the files, or '{shown}' for the text"
     )
-    if isinstance(cx.remarks.sink, KeptSink):
-        cx.port.surface(Variant("text", {"spans": [{"role": "warn", "text": line}]}))
-    cx.remarks.sink.write(to_bytes(f"{line}\n"), cx.scope)
+    cx.remark(line, cx.remarks.sink)

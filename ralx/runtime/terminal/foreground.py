@@ -11,11 +11,14 @@ import termios
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 from ralx.runtime.terminal import tty_modes
 from ralx.runtime.terminal.signal_probe import SignalProbe
 from ralx_workers import Cancellation, Cause
+
+if TYPE_CHECKING:
+    from ralx.runtime.process.child import Child
 
 _KEYS: dict[int, Cause] = {
     signal.SIGINT: Cause.INTERRUPTED,
@@ -24,12 +27,6 @@ _KEYS: dict[int, Cause] = {
 }
 _TOO_BRIEF_TO_HANDLE = 0.05
 """A group that ends within this many seconds is taken to have missed a key's signal, not handled it."""
-
-
-class StartedCommand(Protocol):
-    pid: int
-
-    def wait(self) -> int: ...
 
 
 class _ProcessGroup:
@@ -72,9 +69,7 @@ class Foreground:
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 
-    def launch(
-        self, start: Callable[[int | None], StartedCommand], path: str, *, stops_at_any_key: bool
-    ) -> StartedCommand:
+    def launch(self, start: Callable[[int | None], "Child"], path: str, *, stops_at_any_key: bool) -> "Child":
         """Call `start` with the process group to join, 0 for a new one. `ended` must follow."""
         with self._lock:
             if (group := self._group) is not None:
@@ -174,9 +169,7 @@ class JobForeground(Foreground):
         for number in (signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, self._pass_on)
 
-    def launch(
-        self, start: Callable[[int | None], StartedCommand], path: str, *, stops_at_any_key: bool
-    ) -> StartedCommand:
+    def launch(self, start: Callable[[int | None], "Child"], path: str, *, stops_at_any_key: bool) -> "Child":
         """A command can prompt, and be answered with a key, before it has been given the terminal."""
         self._is_launching = True
         try:

@@ -25,8 +25,9 @@ def report_of(collector: Collector, record: Record) -> WorkerReport:
     """Call this on the loop, where the handles inside the result are counted."""
     stdout, stderr, value, ids = questions.look(collector.ledger, record, None)
     handles = {id: WorkerHandle(id, collector.owner) for id in ids}
+    result = Pickled(value, handles)
     return WorkerReport(
-        record.outcome, stdout, stderr, Pickled(value, handles), record.confined, record.last_output
+        record.outcome, stdout, stderr, result, record.confined, record.last_output, record.cancelled
     )
 
 

@@ -143,9 +143,9 @@ class Requests(ABC):
             self._send(messages.Refusal(ask, str(refusal)))
             return
         claim = self._waits[ask].claim if ask in self._waits else 0
-        sizes, flag = (len(stdout), len(stderr)), (target.slot or 0, claim)
+        output = len(stdout), len(stderr), target.confined, target.last_output
         report = messages.Reported(
-            ask, handles, target.outcome, *sizes, target.confined, target.last_output, index, *flag
+            ask, handles, target.outcome, *output, index, target.slot or 0, claim, target.cancelled
         )
         (send or self._send)(report, stdout, stderr, value)
 

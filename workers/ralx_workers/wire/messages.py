@@ -228,6 +228,7 @@ class Reported(NamedTuple):
     slot: int = 0
     claim: int = 0
     """The number to put on the flag in `slot`, if there is still a batch to claim."""
+    cancelled: bool = False
 
 
 class Described(NamedTuple):

@@ -167,6 +167,7 @@ class WorkerReport(NamedTuple):
     confined: bool
     """By the host's record. Then the result is never taken for a pickle, whatever the worker sent."""
     last_output: bytes
+    cancelled: bool = False
 
     def value(self, *, takes_numpy: bool = False) -> object:
         if self.outcome is None or self.outcome.kind != "ok":

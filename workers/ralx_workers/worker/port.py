@@ -144,4 +144,6 @@ def report_of(reported: messages.Reported, received: Received) -> WorkerReport:
     tail, stderr, value = received.tail, reported.stdout_size, reported.stdout_size + reported.stderr_size
     result = Pickled(tail[value:], received.handles)
     streams = bytes(tail[:stderr]), bytes(tail[stderr:value])
-    return WorkerReport(reported.outcome, *streams, result, reported.confined, reported.last_output)
+    return WorkerReport(
+        reported.outcome, *streams, result, reported.confined, reported.last_output, reported.cancelled
+    )
