@@ -4,7 +4,7 @@ ON_DEMAND = ("ralx.runtime.*", "ralx.library.*")
 """The launcher imports one of these once a worker has."""
 
 RUNTIME_MODULES = (
-    *("ralx.runtime.control", "ralx.runtime.values.operators", "ralx.runtime.values.ropes"),
+    *(f"ralx.runtime.{name}" for name in ("block_task", "control", "values.operators", "values.ropes")),
     *(f"ralx.runtime.process.{name}" for name in ("commands", "pipelines", "processes")),
 )
-"""The modules that generated code calls, besides builtins. A launcher that has them is ready sooner."""
+"""What runs a block, and what generated code calls besides builtins. A launcher with them is ready sooner."""
