@@ -5,13 +5,17 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TypeAlias
 
 from ralx.cli.process import end_descendants
 from ralx.cli.stalled_readers import discard_for_stalled_readers
 from ralx_workers import Cancellation, Cause, system
 
 _NUDGE = 0.05
+
+Interruptible: TypeAlias = Callable[[], AbstractContextManager[Cancellation]]
+"""Gives the scope of a run in the foreground, which signals cancel."""
 
 STOP_SIGNALS = {
     signal.SIGINT: Cause.INTERRUPTED,

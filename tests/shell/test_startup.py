@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import RALX
-from ralx.cli.shell import startup
+from ralx.cli.shell import prompt_block, startup
 from ralx.host import profiles
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession, Stdio
@@ -167,7 +167,7 @@ def test_a_prompt_may_print_and_leaves_no_trace(boot):
 )
 def test_a_bad_prompt_falls_back_and_is_reported_once(boot, capfd, monkeypatch, body, complaint):
     if complaint != "failed":
-        monkeypatch.setattr(startup, "_PROMPT_SECONDS", 0.05)
+        monkeypatch.setattr(prompt_block, "_PROMPT_SECONDS", 0.05)
     settings = boot(f"return [prompt: {{ {body} }}]")
     assert settings.prompt() is None and settings.prompt() is None
     assert capfd.readouterr().err.count(f"prompt {complaint}") == 1

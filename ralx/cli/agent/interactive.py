@@ -12,18 +12,17 @@ from ralx.cli.agent.display import AgentDisplay
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.turn_thread import AgentThread
 from ralx.cli.agent.usage_table import usage_table
+from ralx.cli.interactive_session import fit_to_session, is_editor_wanted, open_interactive
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.shell.commands import CommandError, Commands, slash_command
-from ralx.cli.shell.loop import fit_to_session, is_editor_wanted, with_event_log
 from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
-from ralx.host.dispatch import Observer
 from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
-from ralx.ui.tabs import FINISHED_KEPT, Tabs
+from ralx.ui.tabs import Tabs
 from ralx_workers import GRACE, Cancellation, Cancelled, Cause, ExecutorFault, Refused
 
 if TYPE_CHECKING:
@@ -45,10 +44,7 @@ def run_interactive(setup: AgentSetup) -> int:
     """The process's exit status."""
     display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
     can_edit = is_editor_wanted(display)
-    observers: list[Observer] = [setup.meter.observe, bus.observe] if can_edit else [setup.meter.observe]
-    session = with_event_log(setup.flags, display).open(
-        display, observers, history=FINISHED_KEPT, sees_all=can_edit
-    )
+    session = open_interactive(setup.flags, display, [setup.meter.observe], bus if can_edit else None)
     fit_to_session(display, session)
     signals = ShellSignals()
     with owning_children(session):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ralx.cli.interactive_session import fit_to_session, is_editor_wanted, open_interactive
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
@@ -14,7 +15,6 @@ from ralx.cli.shell.entries import run_entry
 from ralx.cli.shell.startup import Settings, boot
 from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
-from ralx.host.log.files import OWN_LOG, new_log
 from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
 from ralx.syntax.quoting import quoted
@@ -23,7 +23,7 @@ from ralx.ui.console import Console
 from ralx.ui.editing.entry import is_unfinished
 from ralx.ui.layout import Line, clipped, visible
 from ralx.ui.plain import PlainPrompt
-from ralx.ui.tabs import FINISHED_KEPT, Tabs
+from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
 from ralx_workers import Cancelled, ExecutorFault, Refused
 
@@ -34,11 +34,9 @@ if TYPE_CHECKING:
 def run_shell(flags: SessionFlags, *, login: bool, norc: bool, surface: str | None, wait: bool) -> int:
     """The process's exit status."""
     console, bus = Console(verbose=flags.verbose), Bus()
-    flags = with_event_log(flags, console)
     was_typed, can_edit = os.isatty(0), is_editor_wanted(console)
     bars, has_tabs = Bars(console), can_edit and surface != "minimal"
-    observers = [*bars.observers, *([bus.observe] if has_tabs else [])]
-    session = flags.open(console, observers, history=FINISHED_KEPT, sees_all=has_tabs)
+    session = open_interactive(flags, console, bars.observers, bus if has_tabs else None)
     signals = ShellSignals()
 
     def was_terminated() -> bool:
@@ -63,28 +61,6 @@ def run_shell(flags: SessionFlags, *, login: bool, norc: bool, surface: str | No
             shell.use_editor()
         status = shell.run()
     return status if signals.leaving.cause is None else signals.leaving.cause.status
-
-
-def with_event_log(flags: SessionFlags, console: Console) -> SessionFlags:
-    """An interactive session has a log even without `--events`."""
-    if flags.events is not None:
-        os.environ[OWN_LOG] = os.path.abspath(flags.events)
-        return flags
-    try:
-        return flags._replace(events=new_log())
-    except OSError as error:
-        console.warn(f"this session will not be logged: {error.filename}: {error.strerror}")
-        return flags
-
-
-def fit_to_session(console: Console, session: HostSession) -> None:
-    if session.named is not None:
-        console.insist_on_notices()
-        console.give_way(session.named.answer_delay)
-
-
-def is_editor_wanted(console: Console) -> bool:
-    return console.can_draw and os.isatty(0) and os.environ.get("RAL_INTERACTIVE_MODE") != "minimal"
 
 
 @dataclass

@@ -10,12 +10,13 @@ to `Settings.surface`.
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from ralx.checker.schemes import Scheme, of_field, of_result
 from ralx.cli.shell import rc
+from ralx.cli.shell.prompt_block import PromptBlock
+from ralx.cli.signals import Interruptible
 from ralx.host.config import Attachment
 from ralx.host.session import HostSession, Result, Stdio
 from ralx.library.catalogue import NATIVES, SIGNATURES
@@ -24,22 +25,18 @@ from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.context import RECURSION_LIMIT
 from ralx.runtime.environment import expand
 from ralx.runtime.errors import Failure
-from ralx.runtime.process.streams import CaptureSink, FileSink, without_terminator
+from ralx.runtime.process.streams import FileSink
 from ralx.runtime.values import BLOCKS, Map, Value, describe
-from ralx.runtime.values.text import leaf_text, to_text
+from ralx.runtime.values.text import leaf_text
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.quoting import quoted
 from ralx.syntax.source import Source
 from ralx.syntax.words import RESERVED, is_name
 from ralx.ui.terminal import Terminal
-from ralx_workers import Born, Cancellation, Cancelled, Cause, Queued, Refused, parse_duration, system
+from ralx_workers import Born, Cause, Queued, Refused, parse_duration, system
 
 _PROFILES = ("/etc/ral/profile", "~/.ral_profile")
 _RC_FILES = ("xdg:config/ral/rc", "~/.ralrc")
-_PROMPT_SECONDS = 2.0
-
-_Interruptible: TypeAlias = Callable[[], AbstractContextManager[Cancellation]]
-"""Gives the scope of a run in the foreground, which signals cancel."""
 
 
 def _no_prompt() -> None:
@@ -64,7 +61,7 @@ class Settings:
 def boot(
     session: HostSession,
     terminal: Terminal,
-    interruptible: _Interruptible,
+    interruptible: Interruptible,
     *,
     login: bool,
     norc: bool,
@@ -89,7 +86,7 @@ def boot(
 
 class _Startup:
     def __init__(
-        self, session: HostSession, terminal: Terminal, interruptible: _Interruptible, sees_all: bool
+        self, session: HostSession, terminal: Terminal, interruptible: Interruptible, sees_all: bool
     ) -> None:
         self._interruptible = interruptible
         self._session = session
@@ -138,7 +135,7 @@ class _Startup:
         settings.value_prefix = theme.get("value-prefix", settings.value_prefix)
         settings.value_color = theme.get("value-color", settings.value_color)
         if "prompt" in record:
-            settings.prompt = _PromptBlock(session, self._terminal, self._interruptible, record["prompt"])
+            settings.prompt = PromptBlock(session, self._terminal, self._interruptible, record["prompt"])
         if "recursion-limit" in record:
             session.shell = session.shell._replace(recursion_limit=record["recursion-limit"])
 
@@ -215,43 +212,6 @@ class _Startup:
         )
         with self._session.turn(f"# {title}"), self._interruptible() as scope:
             return self._session.run(program, stdio, scope)
-
-
-class _PromptBlock:
-    """The rc's prompt block. A failure is reported once for as long as it repeats."""
-
-    def __init__(
-        self, session: HostSession, terminal: Terminal, interruptible: _Interruptible, block: Value
-    ) -> None:
-        self._interruptible = interruptible
-        self._session = session
-        self._terminal = terminal
-        self._block = block
-        self._reported: str | None = None
-
-    def __call__(self) -> str | None:
-        output = CaptureSink()
-        with self._interruptible() as outer, outer.with_timeout(_PROMPT_SECONDS) as scope:
-            result = self._session.run_hook(self._block, Stdio(None, output, CaptureSink()), scope)
-            try:
-                text = to_text(result.value, scope)
-            except Cancelled as stop:
-                result = Result.cancelled(stop.cause)
-        if (failure := result.failure) is not None:
-            if failure.message != self._reported:
-                self._reported = failure.message
-                late = (
-                    f"ran for more than {_PROMPT_SECONDS:g} s" if scope.cause is Cause.TIMED_OUT else "failed"
-                )
-                self._terminal.warn(f"the rc file's prompt {late}, so the default one is used")
-                self._terminal.diagnose(failure.diagnostics())
-            return None
-        self._reported = None
-        if result.exited:
-            return None
-        if result.value is None:
-            return without_terminator(bytes(output.data)).decode(errors="replace")
-        return text
 
 
 def _existing(paths: tuple[str, ...], session: HostSession) -> list[str]:
