@@ -21,7 +21,7 @@ DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/ag
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-proofs test-cluster test-matrix shells typescript-sdk test-newest install-newest run-newest test-oldest install-oldest run-oldest stress lint bench bench-more bench-install clean
+.PHONY: demo test test-proofs test-cluster test-matrix shells typescript-sdk test-newest install-newest run-newest test-oldest install-oldest run-oldest stress stress-long lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
@@ -92,6 +92,16 @@ run-oldest:
 # Each process gets at most 2 GiB of data, the model checker 30 minutes, and the real processes 15.
 stress: .venv/has-test
 	ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 900 tests/model/stress.py tests/proof/stress.py tests/sessions/stress.py tests/cluster/stress.py
+
+# 250,000 spawns and 25,000 kills, two pieces at a time. SCALE=0.01 gives a hundredth of that.
+stress-long: .venv/has-test
+	rm -rf build/stress-long
+	-@$(MAKE) --no-print-directory --keep-going --jobs 2 $(addprefix stress-long-,plain machines session cluster jobs nested)
+	@$(MAKE) --no-print-directory stress-long-totals
+
+# One piece, within 30 minutes and 2 GiB of data for each process, or the totals of those that have run.
+stress-long-%: .venv/has-test
+	@ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 1800 tests/proof/stress_long.py::test_$*
 
 lint: .venv/has-lint
 	$(BIN)/ralx ci --timeout 10m .ci/checks.ral

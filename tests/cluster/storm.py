@@ -33,11 +33,12 @@ class Storm:
             while time.monotonic() < end:
                 for fault in self._random.sample(faults, len(faults)):
                     self._see_it_move()
-                    time.sleep(
-                        self._random.uniform(0, 0.2)
-                    )  # Where the fault falls, and no wait for anything.
+                    # This sets where the fault falls, and waits for nothing.
+                    time.sleep(self._random.uniform(0, 0.2))
                     fault()
                     tally[fault.__name__.replace("_", " ")] += 1
+                    # A worker's kill counts only if its attempt is seen to end by it.
+                    tally["kills"] += fault not in (self.kill_worker, self.stop_dask_worker)
             until(lambda: not self._diary.unshown(), "the last batches")
             return tally + self._diary.finish(self._dask)
 

@@ -105,14 +105,14 @@ class Diary:
             return not try_lock(file)
 
     def _account(self):
-        tally = Counter(jobs=len(self.retries))
+        tally = Counter(spawns=len(self.retries))
         for label, retries in self.retries.items():
             assert not self.has_process(label), f"'{label}' has a process left"
             assert not self.lines("overlap", label), f"'{label}' had two attempts alive at once"
             starts, born = (self.folder / label).stat().st_size, [pid for pid, _ in self.lines("born", label)]
             assert starts <= len(born) <= retries + 1, f"'{label}' started {starts} times, as {born}"
             assert {pid for (pid,) in self.lines("started", label)} <= {*born}, f"'{label}' ran unasked"
-            tally["starts"] += starts
+            tally.update(skipped=not born, retries=len(born[1:]))
             if label not in self.orphans:
                 tally += self._account_for_batch(label, born)
         return tally
@@ -131,8 +131,10 @@ class Diary:
             assert last == "ok" or len(born) > self.retries[label], f"'{label}' gave up early: {endings}"
         counts, surfaced = Counter(pid for pid, _ in values), self.lines("surfaced", label)
         assert values == [[pid, n] for pid in born for n in range(counts[pid])], f"'{label}' has a gap"
+        tally = Counter([f"jobs {last}", *(f"attempts {kind}" for kind in kinds)])
         for pid, kind in zip(born, kinds, strict=True):
-            assert kind == "lost" or counts[pid] >= surfaced.count([pid]), f"'{label}' lacks a value (D3)"
-        return Counter(f"attempts {kind}" for kind in kinds) + Counter(
-            {f"jobs {last}": 1, "values": len(values)}
-        )
+            missing = max(surfaced.count([pid]) - counts[pid], 0)
+            tally.update(surfaced=counts[pid] + missing, shown=counts[pid], kills=kind == "panic")
+            tally["cut off" if kind == "lost" else "lost"] += missing
+        assert not tally["lost"], f"'{label}' lacks a value (D3)"
+        return tally

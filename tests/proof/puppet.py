@@ -1,6 +1,5 @@
 """What runs in the workers of the proof. Each of them imports this, so it is light."""
 
-import os
 import select
 import signal
 import socket
@@ -8,11 +7,10 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
 
+from proof.runner import end
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.data import Variant
-from ralx_workers.options import SpawnOptions
 from ralx_workers.port import Refused
-from ralx_workers.results import TaskFailed
 from ralx_workers.wire.joined_flags import JoinedFlags
 
 STEPS = ("answered", "holding the lock", "claimed")
@@ -38,15 +36,6 @@ class Announcing(Cancellation):
 
 def ending_of(outcome):
     return outcome and (outcome.kind, outcome.status)
-
-
-def end(how):
-    if how == "fail":
-        raise TaskFailed(3, "told to fail")
-    if how == "exit":
-        os._exit(7)
-    if how == "segfault":
-        os.kill(os.getpid(), signal.SIGSEGV)
 
 
 class Puppet:
@@ -135,27 +124,3 @@ class Puppet:
         self.port.join([self.handles[label]], self.scope)
         JoinedFlags.claim, JoinedFlags.claimant = claim, claimant
         round_trip(self.port)
-
-
-class Runner:
-    """A task that follows its plan at full speed, and writes a receipt when each `surface` has returned."""
-
-    def __init__(self, receipts, label, plan, handles):
-        self.receipts, self.label, self.plan, self.handles = receipts, label, plan, list(handles)
-
-    def __call__(self, port, scope):
-        receipts = os.open(self.receipts, os.O_WRONLY)
-        for number, (move, *args) in enumerate(self.plan):
-            name = f"{self.label}.{number}"
-            os.write(receipts, f"begun {move} {name} {os.getpid()}\n".encode())
-            if move in ("surface", "notify"):
-                getattr(port, move)(Variant(move, [name, bytes(args[0])]))
-                os.write(receipts, f"returned {move} {name} {os.getpid()}\n".encode())
-            elif move == "spawn":
-                plan, held = args
-                child = Runner(self.receipts, name, plan, self.handles)
-                self.handles.append(port.spawn(child, SpawnOptions(name, held=held)))
-            elif move == "join" and self.handles:
-                port.join([self.handles[~(back % len(self.handles))] for back in args], scope)
-            else:
-                end(move)

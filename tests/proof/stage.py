@@ -17,10 +17,12 @@ from ralx.host.cards import Card
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession
 from ralx_workers import Limits, Rules
+from ralx_workers.system import stat_fields
 
 PATIENCE = 20
 CEILING = 1e13
 GRACE = 100
+PRELOAD = ("proof.runner",)
 
 
 class Interrupt(BaseException):
@@ -44,7 +46,7 @@ class Lines:
 
 
 class Stage:
-    def __init__(self):
+    def __init__(self, cluster=None):
         self.cleanup = ExitStack()
         self.folder = self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="proof"))
         self.log = self.fifo("events")
@@ -57,8 +59,10 @@ class Stage:
         self.skipped = 0
         self.labels, self.pids, self.endings, self.dropped = {None: ""}, {}, {}, []
         self.unsettled, self.retries, self.kinds = set(), {}, Counter()
-        rules = Rules(Limits(CEILING), grace=GRACE, clock=self.now, binds_services=True)
-        self.session = HostSession(self, SessionConfig(starting_shell(), rules, self.log.path))
+        self.records = []
+        """Those of the event log that tell of a worker's life."""
+        rules = Rules(Limits(CEILING), grace=GRACE, clock=self.now, binds_services=True, cluster=cluster)
+        self.session = HostSession(self, SessionConfig(starting_shell(), rules, self.log.path, PRELOAD))
 
     def fifo(self, name):
         lines = Lines(f"{self.folder}/{name}")
@@ -107,6 +111,8 @@ class Stage:
     def read_log(self):
         for record in map(json.loads, self.log.read()):
             self.kinds[record["kind"]] += 1
+            if record["kind"] in ("queued", "born", "attempt", "retrying", "died"):
+                self.records.append(record)
             if record["kind"] in ("queued", "born"):
                 self.labels[record["worker"]] = record["label"]
                 self.unsettled.add(record["worker"])
@@ -143,9 +149,11 @@ class Stage:
 
 def send_signal(pid, number):
     """Only ever to a descendant, even if the worker has gone and its pid is another's."""
-    with suppress(psutil.NoSuchProcess):
+    with suppress(psutil.NoSuchProcess, IndexError):
         process = psutil.Process(pid)
-        if any(parent.pid == os.getpid() for parent in process.parents()):
+        while pid not in (0, os.getpid()):
+            pid = int(stat_fields(f"/proc/{pid}/stat")[1])
+        if pid:
             process.send_signal(number)
 
 
@@ -172,7 +180,7 @@ def account(tally, stage, surfaced, shown, dropped=(), oversized=0):
         retries=stage.kinds["attempt"],
         ready=stage.kinds["ready"],
         skipped=stage.kinds["skipped"],
-        kills=list(stage.endings.values()).count(("panic", 137)),
+        kills=sum((each.get("outcome"), each.get("status")) == ("panic", 137) for each in stage.records),
         surfaced=len(surfaced) + oversized,
         shown=sum(value[0] != "overflow" for value in shown),
         dropped=sum(value[0] != "overflow" for value in dropped),

@@ -31,6 +31,7 @@ def job(diary, label, pace, port, scope):
     note(diary, "ran", label, [os.getpid(), child.pid])
     for value in range(VALUES):
         port.surface(value)
+        note(diary, "surfaced", label)
         if value == 2:
             port.notify("half way")
         time.sleep(pace)

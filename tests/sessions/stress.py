@@ -20,4 +20,4 @@ def test_a_named_session_delivers_through_many_kills(folder, tmp_path):  # noqa:
         f"{time.monotonic() - began:.0f} s",
         sep="\n",
     )
-    assert min(tally[name] for name in ("ok", "lost", "repeats")) > KILLS // 20
+    assert min(tally[name] for name in ("jobs ok", "jobs lost", "repeats")) > KILLS // 20

@@ -316,4 +316,4 @@ def test_the_server_leaves_when_idle_and_a_notice_waits_on_disk(attach, folder):
 
 def test_batches_are_delivered_through_kills_of_front_ends_and_the_server(folder, tmp_path):
     tally = weather(folder, tmp_path / "diary", Random(16), kills=12)
-    assert tally["jobs"] and tally["servers killed"] and tally["clients killed"]
+    assert tally["spawns"] and tally["servers killed"] and tally["clients killed"]
