@@ -86,8 +86,8 @@ def test_each_cleanup_has_its_own_time_from_when_it_begins(patient_timeouts, tmp
 
 
 BROKEN = (
-    "from ralx_workers.state.ledger import Ledger; from ralx.cli.main import main; "
-    "Ledger.settle = lambda *_: [][0]; main()"
+    "from ralx_workers.state.endings import Endings; from ralx.cli.main import main; "
+    "Endings.settle = lambda *_: [][0]; main()"
 )
 
 

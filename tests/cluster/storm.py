@@ -22,15 +22,15 @@ class Storm:
         self._numbers = count()
         self._clusters = ExitStack()
 
-    def weather(self, seconds):
+    def weather(self, rounds):
         """Each round has every kind of fault, in a new order. Returns the counts of what happened."""
         faults = [self.kill_dask_worker, self.stop_dask_worker, self.kill_scheduler, self.kill_host]
         faults += [self.kill_dask_worker, *[self.kill_worker] * 10]
-        tally, end = Counter(), time.monotonic() + seconds
+        tally = Counter()
         with self._clusters:
             self._start_cluster()
             self._diary.start_host(self._file)
-            while time.monotonic() < end:
+            for _ in range(rounds):
                 for fault in self._random.sample(faults, len(faults)):
                     self._see_it_move()
                     # This sets where the fault falls, and waits for nothing.

@@ -11,7 +11,6 @@ from cluster.storm import Storm
 from cluster.storm_diary import LOST_AFTER, Diary, is_gone, until
 from cluster.storm_network import ADDRESSES, Network, why_impossible
 
-STORM_SECONDS = 50
 LONG = 2000
 """Values, which take a job longer to surface than a test lasts."""
 
@@ -25,7 +24,7 @@ def diary(tmp_path):
 def test_no_kill_doubles_a_start_or_a_batch(diary):
     seed = int(os.environ.get("SEED") or Random().randrange(10**6))
     print(f"\nseed {seed}")
-    tally = Storm(diary, Random(seed)).weather(STORM_SECONDS)
+    tally = Storm(diary, Random(seed)).weather(rounds=3)
     print(*(f"{name}: {count:,}" for name, count in sorted(tally.items())), sep="\n")
     assert all(tally[f"attempts {kind}"] for kind in ("ok", "panic", "lost"))
 

@@ -16,6 +16,7 @@ from ralx_workers.events import Dropped, Queued, Ready
 from ralx_workers.host.port import HostHandOver
 from ralx_workers.limits import Rules
 from ralx_workers.port import Refused
+from ralx_workers.state.endings import Endings
 from ralx_workers.state.inbox import Claim, Inbox
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.questions import find_listed, look, readiness, team_news
@@ -83,7 +84,7 @@ class Collector:
         self.ledger = Ledger(self, self.flags, rules)
         self.ledger.inbox._move = self._move
         if self.jobs:
-            self.ledger.spawn, self.ledger._stop = self._spawn, self._stop
+            self.ledger.spawn, self.ledger.endings.stop = self._spawn, self._stop
         self.entries = []
         """Those that are neither delivered nor dropped, in the order that they came."""
         self.requests = {}
@@ -141,7 +142,7 @@ class Collector:
     def _stop(self, records, *args):
         """Watch the stops that the ledger decides on by itself, as when a team fails."""
         self.jobs.stop([record.id for record in records])
-        Ledger._stop(self.ledger, records, *args)
+        Endings.stop(self.ledger.endings, records, *args)
 
     # The ledger's effects
 
@@ -195,7 +196,7 @@ class Collector:
     def failed(self, id):
         self._tell_jobs("gone", id)
         self._tell_jobs("stop", [id])
-        self.ledger.refuse(self.ledger.live[id], "cannot start a worker")
+        self.ledger.endings.refuse(self.ledger.live[id], "cannot start a worker")
 
     def card(self, id, body):
         self.ledger.live[id].batch.add(body, False)
@@ -216,7 +217,7 @@ class Collector:
 
     def settle(self, id, code):
         self._tell_jobs("gone", id)
-        self.ledger.settle(self.ledger.live[id], code)
+        self.ledger.endings.settle(self.ledger.live[id], code)
 
     def _send(self, record, attempt, message, *tail):
         if attempt != record.attempt:  # Each attempt has a socket of its own.
@@ -263,7 +264,7 @@ class Collector:
 
     def withdraw(self, thread):
         if thread in self.spawns:
-            self.ledger.withdraw(self.spawns[thread])
+            self.ledger.endings.withdraw(self.spawns[thread])
 
     def join(self, asker, ids):
         claim = Claim()

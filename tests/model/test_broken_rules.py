@@ -6,6 +6,7 @@ from model.scenarios import QUICK
 from model.search import Counterexample, explore
 from model.world import World
 from ralx_workers.state import questions
+from ralx_workers.state.endings import Endings
 from ralx_workers.state.inbox import Inbox
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.needs import Needs
@@ -71,7 +72,7 @@ def seat_services_too(seats, record):
         seats._seated[record] = None
 
 
-def _end_readiness(ledger, record):
+def end_readiness(endings, record):
     """The reaper holds this method, which is pickled by its name."""
 
 
@@ -129,7 +130,7 @@ BROKEN = {
     "the pause does not double": (Reaper, "pause", pause_as_at_first, "each pause is longer", "backoff", 12),
     "a need is met once it has begun": (Needs, "add", do_nothing, CHAIN, "needs", 6),
     "a failure meets a need": (Record, "has_failed", False, CHAIN, "skipped", 9),
-    "readiness outlasts a failure": (Ledger, "_end_readiness", _end_readiness, READY, "needs", 10),
+    "readiness outlasts a failure": (Endings, "end_readiness", end_readiness, READY, "needs", 10),
     "each ready attempt has a notice": (Record, "was_ready", always(False), READY, "doubled", 27),
     "a wait for readiness ends at once": (Record, "is_decided", at_once, READY, "ready", 9),
     "a service takes a seat": (Seats, "review", seat_services_too, SERVICE, "stuck", 22),

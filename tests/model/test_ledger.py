@@ -36,6 +36,9 @@ class Bench:
     def catch_up(self, record):
         """Its output is in the ledger as soon as it is written."""
 
+    def follow(self, record):
+        """No worker of these tests is remote."""
+
     def rest(self):
         self.ledger.advance()
         while self.starting:
@@ -54,7 +57,7 @@ class Bench:
 
     def end(self, record, status=0):
         self.ledger.report(record, Outcome("err" if status else "ok", status), b"", [])
-        self.ledger.settle(record, 0)
+        self.ledger.endings.settle(record, 0)
         self.rest()
 
     def restart(self, record):
@@ -144,7 +147,7 @@ def test_the_seat_of_a_killed_need_does_not_go_to_its_dependent():
     bench.spawn("item", parent=need, held=True, team=(team := Team.new(1)))
     news = questions.team_news(bench.ledger, need, team, wants_room=False)
     bench.ledger.waits.attend(Wait(need), news._replace(is_decided=lambda: True), lambda news: None)
-    bench.ledger.settle(need, -9)
+    bench.ledger.endings.settle(need, -9)
     assert dependent.outcome.is_skipped
 
 

@@ -101,7 +101,9 @@ def weather(tally, random, storms, shape=Shape(), cluster=None):  # noqa: B008
     with ThreadPoolExecutor(2) as threads:
         try:
             for _ in range(storms):
-                races = [random.sample(range(shape.width), random.randint(1, 2)) for _ in range(shape.width // 3)]
+                races = [
+                    random.sample(range(shape.width), random.randint(1, 2)) for _ in range(shape.width // 3)
+                ]
                 children = [child(random, shape) for _ in range(shape.width)]
                 hosting = threads.submit(host, children, races)
                 draining = threads.submit(boundaries, hosting)

@@ -32,7 +32,7 @@ SHARES = {
     "jobs": (20_000, 5_500),
     "session": (2_500, 600),
     "cluster": (2_500, 400),
-    "machines": (30, 10),
+    "machines": (50, 15),
 }
 """Spawns and kills. A spawn counts if it had a process, and a worker's kill if the worker ended by it."""
 COUNTS = ("spawns", "retries", "kills", "surfaced", "shown", "cut off", "lost", "doubled", "seconds", "seed")
@@ -58,7 +58,7 @@ def test_session(folder, tmp_path):  # noqa: F811
     diaries = (tmp_path / f"diary-{number}" for number in count())
 
     def one_round(tally, random):
-        tally += session_storm.weather(folder, next(diaries), random, kills=STORMS // 2)
+        tally += session_storm.weather(folder, next(diaries), random, kills=STORMS // 5, calm=0.6)
 
     run("session", one_round)
 
@@ -76,7 +76,7 @@ def test_cluster(tmp_path):
 def test_machines(tmp_path_factory):
     def one_round(tally, random):
         with Diary(tmp_path_factory.mktemp("machines")) as diary:
-            tally += Storm(diary, random).weather(seconds=1)
+            tally += Storm(diary, random).weather(rounds=1)
 
     run("machines", one_round)
 

@@ -22,15 +22,15 @@ CLIENTS = 3
 KILL_RATE = 0.4
 
 
-def weather(folder, diary, random, kills):
-    """Returns the counts of what happened."""
+def weather(folder, diary, random, kills, calm=0.08):
+    """Returns the counts of what happened. Up to `calm` seconds lie between two of the `kills`."""
     diary.touch()
     tally, clients = Counter(), [_client(diary, random) for _ in range(CLIENTS)]
     try:
         while tally["clients killed"] + tally["servers killed"] < kills:
             victim = random.choice(clients)
             _see_it_move(victim)
-            _kill_workers(diary, random, random.uniform(0, 0.08))
+            _kill_workers(diary, random, random.uniform(0, calm))
             if random.random() < 0.5:
                 _end(victim)
                 clients[clients.index(victim)] = _client(diary, random)

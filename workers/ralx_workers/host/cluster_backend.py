@@ -99,10 +99,8 @@ class ClusterBackend:
 
     def signal(self, id: int, number: int) -> None:
         if run := self._runs.get(id):
-            self._send(
-                run.machine,
-                messages.Signal(run.number, int(number), int(run.record.cause or Cause.TERMINATED)),
-            )
+            cause = run.record.cause or Cause.TERMINATED
+            self._send(run.machine, messages.Signal(run.number, int(number), int(cause)))
             run.kills += number == SIGKILL
             if run.kills >= _KILLS_AT_THE_CLOSE and self._ledger.is_closed:
                 self._loop.post(self._lose, run.machine, "its machine stopped answering")
@@ -241,9 +239,8 @@ class ClusterBackend:
             self._tell_dask(messages.Relay(link, b""))
 
     def _judge(self, machine: _Machine, claim: messages.Claim) -> None:
-        if (ticket := self._tickets.redeem(claim.ticket)) is None or not self._ledger.fetch_task(
-            ticket.record
-        ):
+        ticket = self._tickets.redeem(claim.ticket)
+        if ticket is None or not self._ledger.fetch_task(ticket.record):
             self._send(machine, messages.Deny(claim.run))
             return
         record = ticket.record

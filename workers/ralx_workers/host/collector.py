@@ -201,7 +201,7 @@ class Collector:
     def failed(self, id: int, why: str) -> None:
         self._close_input(id)
         if record := self.ledger.live.get(id):
-            self.ledger.refuse(record, f"cannot start a worker: {why}")
+            self.ledger.endings.refuse(record, f"cannot start a worker: {why}")
 
     def exceeded(self, id: int, why: str) -> None:
         self.ledger.live[id].limit_exceeded = why
@@ -277,7 +277,7 @@ class Collector:
         self._close_input(id)
         del self._workers[id]
         self._exited.remove(id)
-        self.ledger.settle(self.ledger.live[id], code)
+        self.ledger.endings.settle(self.ledger.live[id], code)
 
     def _close_input(self, id: int) -> None:
         if input := self._inputs.pop(id, None):

@@ -63,7 +63,7 @@ class HostRequests:
 
         def withdraw() -> None:
             for record in placed:
-                ledger.withdraw(record)
+                ledger.endings.withdraw(record)
 
         request = SpawnRequest(
             options, generation, search_path(), [*pickled.handles], pickled.body, tell, needed

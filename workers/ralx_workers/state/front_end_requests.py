@@ -58,7 +58,7 @@ class FrontEndRequests(Requests):
         for ask in [*self._claims, *self._waits]:
             self._acknowledge(ask, 0, 0)
         while self._spawns:
-            ledger.withdraw(self._spawns.popitem()[1])
+            ledger.endings.withdraw(self._spawns.popitem()[1])
         ledger.detach(self.front_end)
 
     def handle(self, message: Any, tail: Bytes) -> None:

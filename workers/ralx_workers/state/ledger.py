@@ -1,31 +1,29 @@
-"""The ledger: each worker's life, from its spawn until it settles. Host, no I/O, and one thread at a time.
+"""The ledger: each worker's life, from its spawn up to its ending. Host, no I/O, and one thread at a time.
 
 It owns the other parts of the state. Where a method takes a `Record | None` for who asks, None is the host.
 """
 
-from collections import OrderedDict
 from collections.abc import Sequence
-from math import inf
 from signal import SIGKILL
 from typing import Protocol
 
 from ralx_workers.cancellation import Cause
-from ralx_workers.events import Born, Cleared, Died, Event, Progressed, Queued, Ready, Retrying
-from ralx_workers.limits import LONGEST, Rules
+from ralx_workers.events import Born, Cleared, Event, Progressed, Queued, Ready
+from ralx_workers.limits import Rules
 from ralx_workers.port import Refused
 from ralx_workers.results import Delivery, Outcome, Progress, WorkerInfo
 from ralx_workers.state import outcome as outcomes
+from ralx_workers.state.endings import Endings
 from ralx_workers.state.entries import Boundary, Entry, FrontEnd
 from ralx_workers.state.history import History
 from ralx_workers.state.inbox import Flags, Inbox
 from ralx_workers.state.line import Line
-from ralx_workers.state.outcome import Loss
 from ralx_workers.state.reaper import Reaper
 from ralx_workers.state.record import Record, SpawnRequest
 from ralx_workers.state.references import Holder, References
 from ralx_workers.state.seats import Seats
-from ralx_workers.state.spawners import TEAM_FAILED, Spawners
-from ralx_workers.state.teams import Roster, Teams
+from ralx_workers.state.spawners import Spawners
+from ralx_workers.state.teams import Teams
 from ralx_workers.state.waits import Waits
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.messages import Imported, Importing
@@ -62,26 +60,24 @@ class Ledger:
         self.effects = effects
         self.rules = rules
         self.host = FrontEnd(0, Boundary(None), rules.limits, rules.binds_services, rules.cluster)
-        self.inbox = Inbox(flags, self.host, effects.observe, self._batch_gone)
+        self.endings = Endings(self)
+        self.inbox = Inbox(flags, self.host, effects.observe, self.endings.batch_gone)
         self.teams = Teams()
         self.history = History(rules.history)
         self.references = References(self.inbox, self.teams, effects.observe)
-        self.seats = Seats(rules.max_workers, self._start, self._follow)
+        self.seats = Seats(rules.max_workers, self._start, effects.follow)
         self.line = Line(self.inbox, self.teams, self.seats)
         self.needs = self.line.needs
         self.waits = Waits(self.inbox, self.references, self.seats, self.needs, effects.catch_up)
-        self.reaper = Reaper(rules, effects.signal, self._retry, self._end_readiness)
+        self.reaper = Reaper(rules, effects.signal, self._retry, self.endings.end_readiness)
         self.live: dict[int, Record] = {}
         """The workers that are starting or running."""
         self.unsettled: dict[int, Record] = {}
         """Those that have been announced, whether or not they have a process now."""
         self.is_closed = False
         self.last_id = 0
+        self.spawners = Spawners(self.live, self.references, self.teams, self.seats)
         self._flags = flags
-        self._spawners = Spawners(self.live, self.references, self.teams, self.seats)
-        self._nested_services: dict[Record, None] = {}
-        self._ending: OrderedDict[Record, Outcome] = OrderedDict()
-        """Jobs with no process that are about to settle. The first is settling now."""
 
     def advance(self) -> float | None:
         """Do what has become due since the last change. Returns how long it is until the next deadline."""
@@ -104,7 +100,7 @@ class Ledger:
         options = request.options
         if self.is_closed:
             raise Refused(_CLOSED)
-        self._spawners.check(parent, request)
+        self.spawners.check(parent, request)
         needs = [*map(self.references.find, request.needs)] or (replaces.needs if replaces else [])
         record = Record(self.last_id + 1, request, parent, self.rules, self.host)
         if replaces is not None:
@@ -124,16 +120,16 @@ class Ledger:
         self.seats.fill()
         # A job that starts at once is answered at its birth, so that its spawner can learn its pid.
         if record.is_early and (options.team or record.cluster or record.state != "starting"):
-            self._spawners.answer(record, record.id)
+            self.spawners.answer(record, record.id)
         elif parent is not None and record.state == "queued":
-            self._spawners.block(parent, record)
+            self.spawners.block(parent, record)
         return record
 
     def _accept_job(self, job: Record, needs: Sequence[Record]) -> None:
         job.needs, selects = list(dict.fromkeys(map(Record.latest, needs))), self.rules.selects
-        self._spawners.give_handle(job)
+        self.spawners.give_handle(job)
         if job.options.service and job.parent is not None:
-            self._nested_services[job] = None
+            self.endings.nested_services[job] = None
         self.needs.add(job)
         may_be_dormant = job.options.is_job and job.parent is None and job.options.team is None
         if selects and may_be_dormant and not selects(job.options.label):
@@ -142,7 +138,7 @@ class Ledger:
             self.unsettled[job.id] = job
             self.effects.observe(Queued(self.info(job), [need.id for need in job.needs], job.options.site))
         if failed := next((need for need in job.needs if need.has_failed), None):
-            self._end_unstarted([(job, outcomes.skipped_for(failed))])
+            self.endings.end_unstarted([(job, outcomes.skipped_for(failed))])
         elif job not in self.needs.dormant:
             self.line.enter(job)
             self.needs.wake(job.needs)
@@ -163,7 +159,7 @@ class Ledger:
             if record.slot is None:
                 self.give_slot(record)
         except Refused as refusal:
-            self.refuse(record, str(refusal))
+            self.endings.refuse(record, str(refusal))
             return
         record.move("starting")
         self.live[record.id] = record
@@ -173,19 +169,22 @@ class Ledger:
     def fetch_task(self, record: Record) -> bool:
         """Ask for the pickle of a task that came as a function. If none is given, the worker is refused."""
         assert record.request is not None
+        if not callable(fetch := record.request.task):
+            return True
         try:
-            task = record.request.task() if callable(record.request.task) else record.request.task
+            task = fetch()
         except Refused as refusal:
-            self.refuse(record, str(refusal))
+            self.endings.refuse(record, str(refusal))
             return False
         if task is None:
-            self.refuse(record, None)
+            self.endings.refuse(record, None)
             return False
         record.request = record.request._replace(task=task)
         return True
 
-    def _follow(self, record: Record) -> None:
-        self.effects.follow(record)
+    def _retry(self, record: Record) -> None:
+        self.line.review(record)
+        self.seats.fill()
 
     def born(self, record: Record, pid: int) -> None:
         assert record.slot is not None
@@ -194,43 +193,17 @@ class Ledger:
         self.unsettled[record.id] = record
         self.references.retain(record, record.task_handles)
         if record.attempt > record.options.retries and not self.rules.history:
-            self._drop_task(record)
+            self.endings.drop_task(record)
         self.effects.observe(Born(self.info(record), record.options.site))
         self.reaper.watch(record)
         if not record.has_handle:
-            self._spawners.give_handle(record)
-        self._spawners.answer(record, record.id)
+            self.spawners.give_handle(record)
+        self.spawners.answer(record, record.id)
         if roster := self.teams.of(record):
             roster.born += 1
             roster.has_changed |= record.attempt > 1 or record.cluster is not None
         if record.options.service and record.options.ready_timeout is None:
             self.report_readiness(record, "")
-        self.seats.fill()
-
-    def _drop_task(self, record: Record) -> None:
-        handles, record.task_handles, record.request, record.needs = record.task_handles, (), None, ()
-        self.references.drop(None, handles)
-
-    def withdraw(self, record: Record) -> None:
-        """Give up a spawn, unless it has its seat already. Its spawner waits no more, so as to clean up."""
-        self._spawners.release(record)
-        if record.state == "queued" and not record.has_handle:
-            self.refuse(record, None)
-
-    def refuse(self, record: Record, why: str | None) -> None:
-        """End a worker that cannot have a process. If it has its handle already, that is its failure."""
-        if record.has_handle:
-            stopped = record.cause and outcomes.of_stop(record.cause)
-            self._end_unstarted([(record, stopped or Outcome("err", 1, why or ""))])
-            return
-        record.move("refused")
-        self._leave_line(record)
-        self._vacate(record)
-        self.line.expect(record, False)
-        self._spawners.answer(record, None if why is None else Refused(why))
-        self._drop_task(record)
-        self.line.leave_team(record)
-        self.references.forget(record)
         self.seats.fill()
 
     # What a running worker says
@@ -257,22 +230,8 @@ class Ledger:
             delivery = record.delivery(self.rules.clock())._replace(is_ready=True)
             self.inbox.add(Entry(record.sender, record.generation, delivery, []))
         record.was_ready = True
-        self._tell_dependents(record)
+        self.endings.tell_dependents(record)
         self.seats.fill()
-
-    def _end_readiness(self, record: Record) -> None:
-        if record.is_ready:
-            record.is_ready = False
-            self._tell_dependents(record)
-
-    def _tell_dependents(self, need: Record) -> None:
-        dependents = self.needs.update(need)
-        if need.has_failed:
-            skipped = outcomes.skipped_for(need)
-            self._end_unstarted([(job, skipped) for job in dependents])
-            return
-        for job in dependents:
-            self.line.review(job)
 
     def report(self, record: Record, outcome: Outcome, value: Bytes, handles: list[int]) -> None:
         """Note a worker's own account of its end. It settles when its process and its tree are gone."""
@@ -281,7 +240,7 @@ class Ledger:
             if record.reported.kind == "ok":
                 record.value, record.value_handles = value, self.references.retain(None, handles)
             else:
-                self._end_readiness(record)
+                self.endings.end_readiness(record)
 
     def out_of_memory(self, record: Record, what: str) -> None:
         """Fail the one worker whose result or output did not fit, whatever it has reported, and free that."""
@@ -289,151 +248,13 @@ class Ledger:
         record.log, record.log_given, record.log_of_attempt = None, 0, 0
         self.references.drop(None, handles)
         record.reported = Outcome("err", 1, f"ralx ran out of memory while it received this worker's {what}")
-        self._end_readiness(record)
+        self.endings.end_readiness(record)
         self.effects.signal(record, SIGKILL)
-
-    # From a death to a batch
-
-    def settle(self, record: Record, ending: int | Loss) -> None:
-        """An attempt's process and tree are gone. That settles the worker, unless it is to be tried again."""
-        outcome = record.reported or outcomes.of_exit(ending, record.cause, record.limit_exceeded)
-        if roster := self.teams.of(record):
-            roster.born -= 1
-        if outcome.kind != "ok":  # First, since the rest may free a seat for a dependent.
-            self._end_readiness(record)
-        is_stopped = record.cancelled or self.is_closed
-        if outcome.kind == "ok" or record.attempt > record.options.retries or is_stopped:
-            self._settle(record, outcome)
-            return
-        pause = min(record.options.backoff * 2.0 ** min(record.attempt - 1, 64), LONGEST)
-        pause = max(pause, ending.dead_in) if isinstance(ending, Loss) else pause
-        outcome = outcome._replace(attempts=record.attempt, machine=record.machine)
-        self.effects.observe(Retrying(self.info(record), outcome, pause))
-        record.await_next_attempt()
-        self.reaper.pause(record, pause)
-        self._vacate(record)
-        self.line.pause(record)
-        # The next attempt starts them again, and two copies of a server would clash.
-        self._stop([each for each in self._nested_services if each.parent == record.id], Cause.CANCELLED)
-        self.seats.fill()
-
-    def _retry(self, record: Record) -> None:
-        self.line.review(record)
-        self.seats.fill()
-
-    def _end_unstarted(self, endings: Sequence[tuple[Record, Outcome]]) -> None:
-        """Settle jobs that have no process. Each may skip more, to any depth, so this does not recurse."""
-        is_outermost = not self._ending
-        for job, outcome in endings:
-            self._leave_line(job)
-            self._ending.setdefault(job, outcome)
-        while is_outermost and self._ending:
-            self._settle(*next(iter(self._ending.items())))
-            self._ending.popitem(last=False)
-
-    def _leave_line(self, record: Record) -> None:
-        self.line.leave(record)
-        self.reaper.forget(record)
-
-    def _settle(self, record: Record, outcome: Outcome) -> None:
-        outcome = record.settle(outcome)
-        record.ended = self.rules.clock() if self.rules.history else 0.0
-        self.reaper.forget(record)
-        self.live.pop(record.id, None)
-        self._nested_services.pop(record, None)
-        # Counted until the end, or a batch that is dropped at once would free the record half way through.
-        record.references += 1
-        if self.unsettled.pop(record.id, None):
-            self.effects.observe(Died(self.info(record), outcome))
-            delivery, items = record.delivery(self.rules.clock()), record.batch.seal()
-            record.entry = Entry(record.sender, record.generation, delivery, items, record.slot)
-            record.entry.is_wanted = record.held or bool(record.waiters)
-            self.inbox.add(record.entry)
-        else:
-            record.is_observed = True
-        self._spawners.answer(record, record.id)
-        self._vacate(record)
-        self.line.expect(record, False)
-        if record.own_boundary is not None:
-            self.inbox.pass_up(record.own_boundary)
-        self.waits.settled(record)
-        if roster := self.teams.of(record):
-            self._member_settled(record, roster)
-        self._tell_dependents(record)
-        if (successor := record.latest()).predecessor is record:
-            successor.predecessor = None
-            self.line.review(successor)
-        is_listed = record.is_announced and record.is_current and record.front_end.is_attached
-        self._forget_task(self.history.add(record) if is_listed else record)
-        self.references.drop(None, [record.id])
-        self.seats.fill()
-
-    def _forget_task(self, record: Record | None) -> None:
-        if record is not None:
-            self._drop_task(record)
-            if record.options.team:
-                record.log = None
-            self.references.review(record)
-
-    def _vacate(self, record: Record) -> None:
-        """Free what an attempt had, and undo what it was waiting for or holding back (D9)."""
-        self.live.pop(record.id, None)
-        for spawned in record.queued:
-            self.seats.queue.pop(spawned, None)
-        unborn = [child for child in record.held_children if not child.is_announced]
-        for wait in list(record.waits):
-            self.waits.leave(wait)
-        self._stop(unborn, Cause.CANCELLED)
-        for spawned in list(record.queued):
-            self.withdraw(spawned)
-        for child in list(record.held_children):
-            self.references.release(child)
-        self.seats.review(record)
-        self.references.drop_all(record)
-
-    def _member_settled(self, record: Record, roster: Roster) -> None:
-        if record.options.held and record.options.is_job:
-            roster.settled.append(record)
-            roster.has_changed = True
-        if roster.team.fail_fast and record.has_failed and record.id < (roster.oldest_failure or inf):
-            roster.oldest_failure = record.id
-            self._stop(roster.younger_than(record), Cause.CANCELLED, TEAM_FAILED)
-        if roster.team.fail_fast or record.options.held or record.entry is None:
-            self.line.leave_team(record)
-
-    def _batch_gone(self, id: int) -> None:
-        record = self.references.records[id]
-        record.entry = None
-        if record.options.team and not record.options.team.fail_fast:
-            self.line.leave_team(record)
-        self.references.review(record)
 
     # Stopping
 
     def cancel(self, record: Record) -> None:
-        self._stop([record], Cause.CANCELLED)
-
-    def _stop(self, records: Sequence[Record], cause: Cause, why: str | None = None) -> None:
-        """`why` is for the spawners of those that have neither a process nor a handle."""
-        records = [record for record in records if record.state not in ("settled", "refused")]
-        unstarted = [record for record in records if record.state in ("waiting", "queued")]
-        endings = [
-            (job, outcomes.unselected() if self.is_closed and job in self.needs.dormant else None)
-            for job in unstarted
-            if job.has_handle
-        ]
-        # All leave the line first, since each ending may free a seat.
-        for record in unstarted:
-            self._leave_line(record)
-        for record in records:
-            record.cancelled |= cause is Cause.CANCELLED
-            self.reaper.stop(record, cause)
-            if record.cluster and record.state == "starting":
-                self.effects.follow(record)
-        self._end_unstarted([(job, outcome or outcomes.of_stop(cause)) for job, outcome in endings])
-        for record in records:
-            if record.state == "queued" and not record.has_handle:
-                self.refuse(record, why)
+        self.endings.stop([record], Cause.CANCELLED)
 
     def clear(self, cancel: bool, front_end: FrontEnd | None = None) -> None:
         """It touches only what descends from the host, or from that front end."""
@@ -441,27 +262,29 @@ class Ledger:
         self.inbox.clear("cleared", front_end)
         self.effects.observe(Cleared(front_end.generation))
         for record in self.history.clear(front_end):
-            self._forget_task(record)
+            self.endings.forget_task(record)
         if cancel:
             records = [each for each in self.references.records.values() if each.front_end is front_end]
-            self._stop([each for each in records if each.has_handle or each.id in self.live], Cause.CANCELLED)
+            self.endings.stop(
+                [each for each in records if each.has_handle or each.id in self.live], Cause.CANCELLED
+            )
 
     def detach(self, front_end: FrontEnd) -> None:
         """Its workers go on, and report to whoever asks (D18). The items that a `par` has queued do not."""
         front_end.is_attached = False
         held = [each for each in map(self.references.find, front_end.holds) if each.held]
         held = [each for each in held if each.parent is None and each.front_end is front_end]
-        self._stop([each for each in held if not each.is_announced], Cause.CANCELLED)
+        self.endings.stop([each for each in held if not each.is_announced], Cause.CANCELLED)
         for record in held:
             self.references.release(record)
         self.references.drop_all(front_end)
         for record in self.history.clear(front_end):
-            self._forget_task(record)
+            self.endings.forget_task(record)
         self.inbox.pass_up(front_end.boundary)
 
     def close(self) -> None:
         """Refuse new spawns, tell every worker to stop, and hold nothing back from the boundary."""
         self.is_closed = True
-        self._stop(list(self.references.records.values()), Cause.TERMINATED, _CLOSED)
+        self.endings.stop(list(self.references.records.values()), Cause.TERMINATED, _CLOSED)
         for record in list(self.references.records.values()):
             self.references.release(record)

@@ -257,10 +257,8 @@ class Record:
 
     def settle(self, outcome: Outcome) -> Outcome:
         self.move("settled")
-        self.outcome, self.is_ready = (
-            outcome._replace(attempts=max(self.attempt, 1), machine=self.machine),
-            False,
-        )
+        self.outcome = outcome._replace(attempts=max(self.attempt, 1), machine=self.machine)
+        self.is_ready = False
         if self.input:
             self.input.unwritten.clear()
         if self.log and outcome.kind != "ok":
@@ -293,6 +291,8 @@ class Record:
 
 
 def _limits(options: SpawnOptions, parent: Record | None, front_end: FrontEnd) -> Limits:
+    if parent is None and not (any(options.limits) or options.service):
+        return front_end.limits
     outer = parent.limits.over(front_end.limits) if parent else front_end.limits
     if options.service and not front_end.binds_services and outer.ceiling == front_end.limits.ceiling:
         outer = outer._replace(ceiling=None)

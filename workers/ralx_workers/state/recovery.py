@@ -115,12 +115,8 @@ def revive(ledger: Ledger, info: WorkerInfo) -> Record:
     record = Record(info.id, request, None, ledger.rules, ledger.host)
     ledger.give_slot(record)
     record.request, record.has_handle, record.is_observed = None, True, True
-    record.born, record.ended, record.attempt, record.cancelled = (
-        info.born,
-        info.ended,
-        info.attempt,
-        info.cancelled,
-    )
+    record.born, record.ended = info.born, info.ended
+    record.attempt, record.cancelled = info.attempt, info.cancelled
     record.limits = record.limits._replace(ceiling=info.ceiling)
     record.machine = info.outcome.machine
     record.settle(info.outcome)

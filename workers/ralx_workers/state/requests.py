@@ -49,7 +49,7 @@ class Requests(ABC):
                     ledger.waits.leave(wait)
             case messages.Withdraw(ask):
                 if ask in self._spawns:
-                    ledger.withdraw(self._spawns[ask])
+                    ledger.endings.withdraw(self._spawns[ask])
             case messages.Release(id):
                 with suppress(Refused):
                     ledger.references.release(self._find(id))

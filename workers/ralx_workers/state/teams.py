@@ -87,7 +87,7 @@ class Teams:
         return self._rosters.get((spawner.id, spawner.attempt, team) if spawner else (None, 0, team))
 
     def of(self, member: Record) -> Roster | None:
-        return self._rosters.get(_key(member))
+        return None if member.options.team is None else self._rosters.get(_key(member))
 
     def add(self, member: Record, team: Team) -> None:
         self._rosters[_key(member)] = roster = self.of(member) or Roster(team)

@@ -126,7 +126,7 @@ class Waits:
 
     def advance(self) -> None:
         """Answer those waits. Call it between changes, since a boundary may look empty half way through."""
-        while decided := [wait for wait, (is_decided, _) in self._undecided.items() if is_decided()]:
+        while self._undecided and (decided := [wait for wait, (ask, _) in self._undecided.items() if ask()]):
             for wait in decided:
                 self._seats.resume(wait, self._undecided.pop(wait)[1])
             self._seats.fill()
