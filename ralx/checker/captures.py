@@ -57,10 +57,9 @@ def argument(
             if find(wanted.args[1]).head not in (t.VAR, "String"):
                 hint = "the block is a command, so its value is its output, as text: end it with `; return …`"
         elif t.is_command(wanted) and _is_pure(given):
-            if inference.expect(t.UNIT, given.args[1], term.span, f"the result of {why}", _MUST_WRITE):
-                found = t.thunk(params, wanted)
-            else:
+            if not inference.expect(t.UNIT, given.args[1], term.span, f"the result of {why}", _MUST_WRITE):
                 return term
+            found = t.thunk(params, wanted)
     inference.expect(expected, found, term.span, why, hint)
     return term
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping
 from ralx.checker import core, options
 from ralx.checker import types as t
 from ralx.checker.complaints import Complaints
-from ralx.checker.elaborate import Elaboration, bound_by
+from ralx.checker.elaborate import Elaboration
 from ralx.checker.infer import Inference, TooLarge
 from ralx.checker.names import Names
 from ralx.checker.schemes import Scheme, Site, freeze, generalise, thaw
@@ -68,7 +68,7 @@ def solve(
 
     for operator, operands in inference.operators:
         operator.operands = _OPERANDS.get(find(operands).head)
-    binders = [binder for statement in body.statements for binder in bound_by(statement)]
+    binders = [binder for statement in body.statements for binder in core.bound_by(statement)]
     shapes, roots = freeze([inference.types[binder] for binder in binders])
     for binder, root in zip(binders, roots, strict=True):
         binder.scheme = Scheme(shapes, root)
@@ -101,9 +101,8 @@ def _refuse_undecided_indexes(inference: Inference) -> None:
 
 def _place_sites(inference: Inference, undecided: list[core.Binder]) -> list[tuple[core.Binder, Site]]:
     """Freeze what the solved program expects of each checked result, and of each undecided import."""
-    expected = [inference.types[binder] for binder in undecided] + [
-        found for _, found in inference.checked_results
-    ]
+    expected = [inference.types[binder] for binder in undecided]
+    expected += [found for _, found in inference.checked_results]
     shapes, roots = freeze(expected, inference.complaints.source)
     agreed: dict[int, bool] = {}
     for (builtin, _), root in zip(inference.checked_results, roots[len(undecided) :], strict=True):

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import argument
-from ralx.checker.elaborate import OPTIONS_AT
 from ralx.checker.expressions import spread_list
-from ralx.checker.signatures import AS_WRITTEN
+from ralx.checker.signatures import AS_WRITTEN, OPTIONS_AT
 from ralx.checker.types import Type, find
 
 if TYPE_CHECKING:
@@ -24,13 +23,11 @@ _NOT_FOR_PROGRAMS = {
     t.BLOCK: "run the block for its value, `!$name`; literal braces need quotes: `'{}'`",
     t.HANDLE: "`await` the handle, and pass its `value`",
 }
+_WRITTEN_RECORD = "options are a record that is written at the call, such as [{0}: $settings[{0}]]"
 _WRITE_THE_OPTIONS = {
-    call: f"options are a record that is written at the call, such as [{option}: $settings[{option}]]"
-    for call, option in [
-        (("_spawn-labelled", 0), "retries"),
-        (("par", 2), "jobs"),
-        (("par-settled", 2), "jobs"),
-    ]
+    ("_spawn-labelled", 0): _WRITTEN_RECORD.format("retries"),
+    ("par", 2): _WRITTEN_RECORD.format("jobs"),
+    ("par-settled", 2): _WRITTEN_RECORD.format("jobs"),
 }
 
 
@@ -157,9 +154,9 @@ def execute(inference: Inference, term: core.Exec) -> Type:
             guess = _misspelling(inference, name) if term.bare else ""
             hint = guess + _NOT_FOR_PROGRAMS[head]
             if inference.text(arg.span) == "{}":
-                hint = "literal braces need quotes: `'{}'`" + ", and `\\;` is written `';'`" * (
-                    name == "find"
-                )
+                hint = "literal braces need quotes: `'{}'`"
+                if name == "find":
+                    hint += ", and `\\;` is written `';'`"
             inference.complaints.add("T0057", message, arg.span, hint)
     return t.command()
 

@@ -1,7 +1,5 @@
 """The errors and warnings of one check, gathered so that a user sees the independent ones together."""
 
-from __future__ import annotations
-
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.source import Source, Span
 
@@ -9,8 +7,8 @@ MAX_ERRORS = 20
 
 
 class Complaints:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, most_errors: int = MAX_ERRORS) -> None:
+        self.source, self._most_errors = source, most_errors
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
 
@@ -20,7 +18,7 @@ class Complaints:
 
     def record(self, error: Diagnostic) -> None:
         self.errors.append(error)
-        if len(self.errors) >= MAX_ERRORS:
+        if len(self.errors) >= self._most_errors:
             self.refuse_if_any()
 
     def warn(self, code: str, message: str, span: Span, hint: str) -> None:

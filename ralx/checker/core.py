@@ -10,6 +10,7 @@ around a `Force`, where it demands a value, and inference removes it.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
 from ralx.syntax.node import node
@@ -236,3 +237,20 @@ class CheckedProgram:
     """Diagnostics that do not stop the run."""
     result: Any
     """The type of the run as a computation, for `schemes.of_result`."""
+
+
+def binders(pattern: Pattern) -> Iterator[Binder]:
+    if isinstance(pattern, Binder):
+        yield pattern
+    elif isinstance(pattern, ListPattern):
+        for item in pattern.items if pattern.rest is None else [*pattern.items, pattern.rest]:
+            yield from binders(item)
+    else:
+        for _, field in pattern.fields:
+            yield from binders(field)
+
+
+def bound_by(statement: Term) -> list[Binder]:
+    if isinstance(statement, LetRec):
+        return [binder for binder, _ in statement.bindings]
+    return list(binders(statement.pattern)) if isinstance(statement, Let) else []

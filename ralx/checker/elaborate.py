@@ -2,38 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ralx.checker import core
 from ralx.checker.complaints import Complaints
 from ralx.checker.names import Names, Scope
-from ralx.checker.signatures import AS_WRITTEN
+from ralx.checker.signatures import AS_WRITTEN, OPTIONS_AT
 from ralx.syntax import tree
 from ralx.syntax.source import Span
 from ralx.syntax.values import MAX_RUN
 
-LABELLED_SPAWN = "_spawn-labelled"
-OPTIONS_AT = {"_spawn-job": 0, "_par-options": 2, "_par-settled-options": 2}
-"""Which argument is the written record of options."""
-
 _WITH_OPTIONS = {AS_WRITTEN[name]: name for name in OPTIONS_AT}
-
-
-def binders(pattern: core.Pattern) -> Iterator[core.Binder]:
-    if isinstance(pattern, core.Binder):
-        yield pattern
-    elif isinstance(pattern, core.ListPattern):
-        for item in pattern.items if pattern.rest is None else [*pattern.items, pattern.rest]:
-            yield from binders(item)
-    else:
-        for _, field in pattern.fields:
-            yield from binders(field)
-
-
-def bound_by(statement: core.Term) -> list[core.Binder]:
-    if isinstance(statement, core.LetRec):
-        return [binder for binder, _ in statement.bindings]
-    return list(binders(statement.pattern)) if isinstance(statement, core.Let) else []
 
 
 def _block_binder(statement: tree.Term) -> core.Binder | None:
@@ -61,7 +38,7 @@ class Elaboration:
         latest: dict[str, core.Binder] = {}
         for statement in self.statements(program.body):
             statements.append(statement)
-            for binder in bound_by(statement):
+            for binder in core.bound_by(statement):
                 self.warn_if_hiding(binder)
                 kept = latest.setdefault(binder.name, binder)
                 if kept.span <= binder.span:
@@ -127,8 +104,8 @@ class Elaboration:
 
         order, early = schedule([binder is not None for binder in named], reads)
         for use in early:
-            block, value = bound_by(terms[use.block])[0], terms[use.value]
-            needed = ", ".join(binder.name for binder in bound_by(value))
+            block, value = core.bound_by(terms[use.block])[0], terms[use.value]
+            needed = ", ".join(binder.name for binder in core.bound_by(value))
             self.complaints.add(
                 "T0072",
                 f"`{block.name}` is used here, but it needs `{needed}`, which is not bound yet",
@@ -160,7 +137,7 @@ class Elaboration:
         return core.ListPattern(pattern.span, [self.pattern(item) for item in pattern.items], rest)
 
     def bind(self, pattern: core.Pattern, scope: Scope, position: int) -> None:
-        for binder in binders(pattern):
+        for binder in core.binders(pattern):
             if binder.name != "_":
                 scope.bound[binder.name] = (binder, position)
 
@@ -314,8 +291,8 @@ class Elaboration:
                 args = [core.Const(span, 0)]
             elif with_options := self.with_options(function, args):
                 function = with_options
-            elif function.name == "spawn" and len(args) == 2 and LABELLED_SPAWN in self.names.library:
-                function = core.Builtin(function.span, LABELLED_SPAWN)
+            elif function.name == "spawn" and len(args) == 2 and "_spawn-labelled" in self.names.library:
+                function = core.Builtin(function.span, "_spawn-labelled")
         return core.Apply(span, function, args) if args else core.Force(span, function)
 
     def with_options(self, function: core.Builtin, args: list[core.Term]) -> core.Builtin | None:

@@ -12,7 +12,6 @@ from typing import Any
 from ralx.checker import commands, control, core, expressions, options
 from ralx.checker import types as t
 from ralx.checker.complaints import Complaints
-from ralx.checker.elaborate import binders
 from ralx.checker.notation import read_value
 from ralx.checker.schemes import generalise, instantiate
 from ralx.checker.signatures import Signature
@@ -55,9 +54,7 @@ class Inference:
         return Type(t.VAR, self.level)
 
     def text(self, span: Span) -> str:
-        """The source of a term, short enough to quote in a message."""
-        text = self.complaints.source.text[span.start : min(span.end, span.start + 41)]
-        return text if len(text) <= 40 and "\n" not in text else text[:39].partition("\n")[0] + "…"
+        return self.complaints.source.excerpt(span)
 
     def show(self, node: Type) -> str:
         from ralx.checker.printing import Printer
@@ -232,7 +229,7 @@ class Inference:
         let.value, value = self.value(let.value)
         self.bind(let.pattern, value)
         self.level -= 1
-        for binder in binders(let.pattern):
+        for binder in core.binders(let.pattern):
             generalise(self.types[binder], self.level)
         return t.returns(t.UNIT)
 

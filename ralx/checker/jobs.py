@@ -20,6 +20,7 @@ _TYPES = {
     "service": "Bool",
     "ready": "{graded a}",
 }
+_TAGS = {"on": ("<here>", PLACES), "input": ("<pipe, terminal>", INPUTS)}
 _ELSEWHERE = {
     **dict.fromkeys(("after", "depends", "depends-on", "depends_on", "deps", "requires"), "needs"),
     **dict.fromkeys(("attempts", "tries"), "retries"),
@@ -52,31 +53,24 @@ def options(inference: Inference, owner: str, record: core.RecordOf) -> None:
             complaints.add("T0076", f"`{owner}` has no option `{name}`", value.span, hint)
         elif name == "needs":
             value = _needs(inference, value)
-        elif name == "on":
-            value, found = inference.value(value)
-            inference.expect(inference.declared("<here>", value.span), found, value.span, why, PLACES)
-        elif name == "input":
-            value, found = inference.value(value)
-            inference.expect(
-                inference.declared("<pipe, terminal>", value.span), found, value.span, why, INPUTS
-            )
+        elif name in _TAGS:
+            tags, advice = _TAGS[name]
+            value = inference.check(value, inference.declared(tags, value.span), why, advice)
         elif name == "resources":
             value = _resources(inference, value, why)
         elif name in _TYPES:
             value = argument(inference, value, inference.declared(_TYPES[name], value.span), why)
         else:
             value, found = inference.value(value)
-            inference.expect_kind(t.COMPARABLE, found, value.span, f"{why} is text, such as {_example(name)}")
+            example = "2G" if name == "memory" else "90s"
+            inference.expect_kind(t.COMPARABLE, found, value.span, f"{why} is text, such as '{example}'")
         record.fields[position] = name, value
         if isinstance(value, core.Const) and len(complaints.errors) == errors:
             _read(inference, name, value.value, value)
     given = dict(record.fields)
     if "ready-timeout" in given and "ready" not in given and owner == "spawn":
-        message, hint = (
-            "`ready-timeout` has no `ready` block to wait for",
-            "add one: ready: { pg_isready -q }",
-        )
-        complaints.add("T0077", message, given["ready-timeout"].span, hint)
+        message = "`ready-timeout` has no `ready` block to wait for"
+        complaints.add("T0077", message, given["ready-timeout"].span, "add one: ready: { pg_isready -q }")
 
 
 def _read(inference: Inference, name: str, literal: object, term: core.Term) -> None:
@@ -110,10 +104,6 @@ def _resources(inference: Inference, term: core.Term, why: str) -> core.Term:
             each = inference.inside(t.MAP, found, term.span, why, RESOURCES)
             inference.expect_kind(t.NUMBER, each, term.span, f"{why} gives amounts")
     return term
-
-
-def _example(name: str) -> str:
-    return "'2G'" if name == "memory" else "'90s'"
 
 
 def _needs(inference: Inference, term: core.Term) -> core.Term:

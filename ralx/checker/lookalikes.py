@@ -3,7 +3,7 @@
 import re
 
 from ralx.checker.complaints import Complaints
-from ralx.syntax import tree
+from ralx.syntax import habits, tree
 
 _ECHO_OPTIONS = {
     "-n": r"printf '%s' …",
@@ -17,7 +17,7 @@ _FOR_A_SHELL = r"""(?:\b(?:(?:ba|da|z|k)?sh [^\n;|"]*(?:-[a-z]*c|<<)|ssh [^\n;|"
 
 def check_arguments(command: tree.Command, complaints: Complaints) -> None:
     if getattr(command.head, "value", "") == "command":
-        check_lookup(command, complaints)
+        _check_lookup(command, complaints)
     for arg in command.args:
         if not isinstance(arg, tree.Literal) or arg.quote or not isinstance(word := arg.value, str):
             continue
@@ -37,7 +37,7 @@ def check_arguments(command: tree.Command, complaints: Complaints) -> None:
             complaints.warn("P0036", f"`echo` takes no options, so it prints `{word}`", arg.span, hint)
 
 
-def check_lookup(command: tree.Command, complaints: Complaints) -> None:
+def _check_lookup(command: tree.Command, complaints: Complaints) -> None:
     """A test with `command -v` is asked so that its failure is caught, and then nobody sees the hint."""
     from shutil import which
 
@@ -57,7 +57,7 @@ def check_text(text: tree.Literal, complaints: Complaints) -> None:
         if name := found[1]:
             hint = f"write `!{{env}}[{name}]`" if name.isupper() else f"write `$({name})`"
         else:
-            hint = "a failure carries its own status: `try { cmd } { |error| echo $error[status] }`"
+            hint = habits.STATUS
         message = f"`{found[0]}` is plain text in ral"
         complaints.warn("P0036", message, text.span, f"{hint}; if the text is meant, `\\{found[0]}`")
 

@@ -41,11 +41,8 @@ def within(inference: Inference, term: core.Within) -> Type:
         if name == "handlers":
             assert isinstance(value, core.RecordOf)
             for place, (command, arm) in enumerate(value.fields):
-                stands_for = read_value("{[String] -> Command}")
-                value.fields[place] = (
-                    command,
-                    argument(inference, arm, stands_for, f"the handler for `{command}`"),
-                )
+                stands_for, why = read_value("{[String] -> Command}"), f"the handler for `{command}`"
+                value.fields[place] = (command, argument(inference, arm, stands_for, why))
                 handled.add(command)
         elif name == "handler":
             stands_for = read_value("{String -> [String] -> Command}")
@@ -55,10 +52,10 @@ def within(inference: Inference, term: core.Within) -> Type:
             value, found = inference.value(value)
             if name == "dir":
                 inference.expect_kind(t.SCALAR, found, value.span, "`dir` is a directory's path")
-            elif name != "env":
-                _unknown(inference, "`within`", name, list(WITHIN_OPTIONS), value.span)
-            else:
+            elif name == "env":
                 inference.expect_kind(t.LABELLED, found, value.span, "`env` gives each variable a value")
+            else:
+                _unknown(inference, "`within`", name, list(WITHIN_OPTIONS), value.span)
         term.options[position] = (name, value)
     inference.handlers.scoped.append(handled)
     term.body, result = body(inference, term.body, "the body of `within`")

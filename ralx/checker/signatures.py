@@ -9,6 +9,8 @@ AS_WRITTEN: Final = {
     "_par-settled-options": "par-settled",
 }
 """The builtins that stand for a form of another, each with the name that the script has there."""
+OPTIONS_AT: Final = {"_spawn-job": 0, "_par-options": 2, "_par-settled-options": 2}
+"""Which argument is the written record of options."""
 
 
 class Signature(NamedTuple):

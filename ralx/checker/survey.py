@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ralx.checker import core
 from ralx.checker.check import solve
 from ralx.checker.complaints import Complaints
-from ralx.checker.elaborate import Elaboration, binders
+from ralx.checker.elaborate import Elaboration
 from ralx.checker.infer import Inference
 from ralx.checker.names import Names, Scope
 from ralx.checker.signatures import Signature
@@ -65,7 +65,7 @@ class Survey(NamedTuple):
 
 def survey(source: Source, library: Mapping[str, Signature]) -> Survey:
     parsed, errors = parse_all(source)
-    complaints = _AllComplaints(source)
+    complaints = Complaints(source, _MOST_ERRORS)
     names, inference = _RecordingNames(library), Inference(library, (), complaints)
     elaboration = _RecordingElaboration(names, complaints, parsed.span)
     body = None
@@ -95,13 +95,6 @@ def module_path(term: core.Term) -> core.Const | None:
         case core.Apply(function=core.Builtin(name="use"), args=[core.Const(value=str()) as path]):
             return path
     return None
-
-
-class _AllComplaints(Complaints):
-    def record(self, error: Diagnostic) -> None:
-        self.errors.append(error)
-        if len(self.errors) >= _MOST_ERRORS:
-            self.refuse_if_any()
 
 
 class _RecordingNames(Names):
@@ -136,12 +129,14 @@ class _RecordingElaboration(Elaboration):
     def let(self, let: tree.Let, named: core.Binder | None, scope: Scope, position: int) -> core.Term:
         result = super().let(let, named, scope, position)
         assert isinstance(result, core.Let)
-        self.bindings += [Binding(binder, self._scope, result) for binder in binders(result.pattern)]
+        self.bindings += [Binding(binder, self._scope, result) for binder in core.binders(result.pattern)]
         return result
 
     def block(self, block: tree.Block) -> core.Block:
         outer, self._scope = self._scope, block.span
         result = super().block(block)
         self._scope = outer
-        self.bindings += [Binding(b, block.span, None) for param in result.params for b in binders(param)]
+        self.bindings += [
+            Binding(b, block.span, None) for param in result.params for b in core.binders(param)
+        ]
         return result

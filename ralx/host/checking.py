@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ralx.checker import core
 from ralx.checker import types as t
-from ralx.checker.elaborate import bound_by
+from ralx.checker.core import bound_by
 from ralx.checker.loads import Load, handled, loads
 from ralx.checker.outline import Outline
 from ralx.checker.schemes import Site

@@ -1,6 +1,5 @@
 """One version of a file: what the checker learnt of it, and its positions as the editor counts them."""
 
-import re
 from bisect import bisect_right
 from functools import cached_property
 
@@ -23,7 +22,6 @@ class Document:
         self.path = "" if "\0" in path else path
         """Empty for a buffer that has no file yet."""
         self.source = Source(text, self.path or uri, is_file=True)
-        self._starts = [0, *(found.end() for found in re.finditer("\n", self.source.text))]
         self._mark = self.units("\ufeff") if text.startswith("\ufeff") else 0
 
     @cached_property
@@ -43,24 +41,23 @@ class Document:
         return len(text) if text.isascii() else len(text.encode(codec, "surrogatepass")) // size
 
     def position(self, at: int) -> lsp.Position:
-        row = bisect_right(self._starts, at) - 1
-        return lsp.Position(
-            row, self.units(self.source.text[self._starts[row] : at]) + (0 if row else self._mark)
-        )
+        row = bisect_right(self.source.line_starts, at) - 1
+        before = self.source.text[self.source.line_starts[row] : at]
+        return lsp.Position(row, self.units(before) + (0 if row else self._mark))
 
     def range(self, span: Span) -> lsp.Range:
         return lsp.Range(self.position(span.start), self.position(span.end))
 
     def span(self, place: Location) -> Span:
-        line = self._starts[place.line - 1]
+        line = self.source.line_starts[place.line - 1]
         start = line + place.col - 1
         return Span(start, min(start + place.width, line + len(self.source.lines[place.line - 1])))
 
     def offset(self, position: lsp.Position) -> int:
         """A position past the end of its line, or of the text, means that end."""
-        if position.line >= len(self._starts):
+        if position.line >= len(self.source.line_starts):
             return len(self.source.text)
         line = self.source.lines[position.line]
         units = position.character - (0 if position.line else self._mark)
         column = bisect_right(range(1, len(line) + 1), units, key=lambda size: self.units(line[:size]))
-        return self._starts[position.line] + column
+        return self.source.line_starts[position.line] + column

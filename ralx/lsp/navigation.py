@@ -1,4 +1,4 @@
-"""What a name means and where it is bound: hover, go to definition, and the outline."""
+"""What a name means and where it is bound: hover, go to definition, and the list of symbols."""
 
 from typing import NamedTuple
 
@@ -144,7 +144,7 @@ def definition(workspace: Workspace, document: Document, at: int) -> lsp.Locatio
     return lsp.Location(found.document.uri, found.document.range(found.span)) if found.span else None
 
 
-def outline(document: Document) -> list[lsp.DocumentSymbol]:
+def symbols(document: Document) -> list[lsp.DocumentSymbol]:
     """Each `let`, with those in its value as its children."""
     top: list[lsp.DocumentSymbol] = []
     around: list[tuple[Span, list[lsp.DocumentSymbol]]] = []

@@ -99,7 +99,7 @@ def serve(session: HostSession) -> int:
     @server.feature(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
     def symbols(params: lsp.DocumentSymbolParams) -> list[lsp.DocumentSymbol] | None:
         document = workspace.open.get(params.text_document.uri)
-        return navigation.outline(document) if document else None
+        return navigation.symbols(document) if document else None
 
     @server.feature(lsp.SHUTDOWN)
     def shutdown(params: None) -> None:

@@ -60,8 +60,7 @@ class Cursor:
         return Span(start, self.last.end)
 
     def quoted(self, where: Token | Span) -> str:
-        """Source text, short enough to cite in a message."""
-        return habits.excerpt(self.source.text[where.start : where.end])
+        return self.source.excerpt(Span(where.start, where.end))
 
     def enter(self) -> Token:
         """Take the token that opens a nested form."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from ralx.syntax import tree
 
+_ROLES = {"params": "param: ", "rest": "...", "base": "...", "otherwise": "else: ", "head": "head: "}
+
 
 def dump(program: tree.Program) -> str:
     """One node a line: its class, its plain attributes, and its children indented beneath it."""
@@ -53,6 +55,3 @@ def _children(node: object) -> Iterator[tuple[str, object]]:
                     yield from zip(roles, (left, right), strict=True)
                 case tree.Term() | tree.Name() | tree.ListPattern() | tree.RecordPattern():
                     yield role, child
-
-
-_ROLES = {"params": "param: ", "rest": "...", "base": "...", "otherwise": "else: ", "head": "head: "}

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from ralx.syntax.diagnostics import Diagnostic, StaticError
 from ralx.syntax.lexer import Token, tokenize
+from ralx.syntax.quoting import fence_for
 from ralx.syntax.source import Source, Span
 
 _MOST_TRIALS = 16
@@ -36,7 +37,7 @@ def closed_early(
             if (trials := trials + 1) > _MOST_TRIALS:
                 return None
             body = text[token.start + hashes + 1 : closer.start]
-            fence = "#" * max(map(len, re.findall("'#*", body)))
+            fence = fence_for(body)
             repaired = f"{text[: token.start]}{fence}'{body}'{fence}{text[closer.end :]}"
             try:
                 parse(Source(repaired, source.name))

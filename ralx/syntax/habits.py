@@ -28,6 +28,7 @@ STRAY = {
 }
 """Hints for punctuation that stands where it has no meaning."""
 
+STATUS = "a failure carries its own status: `try { cmd } { |error| echo $error[status] }`"
 LOOP = "loop over a list with `for $items { |item| … }`, and over lines with `cmd | each-line { |line| … }`"
 CONDITIONAL = (
     "write `if $[$n > 0] { … } elsif !{is-file $path} { … } else { … }`; "
@@ -49,11 +50,6 @@ def bash_line(line: str) -> str | None:
     return next((hint for pattern, hint in _BASH_LINES if re.search(pattern, code)), None) or (
         bash_command(code, line) if len(line) < 1000 else None
     )
-
-
-def excerpt(text: str) -> str:
-    line = text[:41].partition("\n")[0][:40]
-    return text if line == text else line + "…"
 
 
 def missing_comma(entry: str) -> str:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from ralx.syntax import habits
 from ralx.syntax.node import node
 from ralx.syntax.source import Span
 from ralx.syntax.words import NAME, Mode, word_pattern
@@ -54,11 +55,10 @@ _CLOSERS = {"{": "}", "[": "]", "$[": "]", "(": ")", "quote": '"'}
 _MODES: dict[str, Mode | None] = {"{": "commands", "[": "brackets", "$[": "expression", "quote": None}
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0", "e": "\x1b", "\n": ""} | {c: c for c in '\\"$!~'}
 _SPECIAL_PARAMETERS = {
-    "@": "the arguments are the list `!{args}`; pass them on with `...!{args}`",
-    "*": "the arguments are the list `!{args}`; pass them on with `...!{args}`",
+    **dict.fromkeys("@*", "the arguments are the list `!{args}`; pass them on with `...!{args}`"),
     "#": "count the arguments with `length !{args}`",
     "0": "the path of the running script is `$SCRIPT`",
-    "?": "a failure carries its own status: `try { cmd } { |error| echo $error[status] }`",
+    "?": habits.STATUS,
 }
 
 

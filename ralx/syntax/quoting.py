@@ -23,8 +23,13 @@ def escaped(text: str) -> str:
 
 def fenced(text: str) -> str:
     """A string with no escapes, which keeps its lines. A CR in it reads back as an LF."""
-    fence = "#" * max(map(len, re.findall("'#*", text)), default=0)
+    fence = fence_for(text)
     return f"{fence}'{text}'{fence}"
+
+
+def fence_for(text: str) -> str:
+    """The fewest hashes with which nothing in the text closes its string."""
+    return "#" * max(map(len, re.findall("'#*", text)), default=0)
 
 
 def needs_quotes(text: str) -> bool:

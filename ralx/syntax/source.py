@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Self
 
+_LONGEST_EXCERPT = 40
+
 
 class Span(NamedTuple):
     """A range of character offsets, end excluded."""
@@ -61,12 +63,18 @@ class Source:
         return self.text.split("\n")
 
     @cached_property
-    def _starts(self) -> list[int]:
+    def line_starts(self) -> list[int]:
         return list(accumulate((len(line) + 1 for line in self.lines[:-1]), initial=0))
 
+    def excerpt(self, span: Span) -> str:
+        """The text of a span, cut short so that a message can cite it."""
+        text = self.text[span.start : min(span.end, span.start + _LONGEST_EXCERPT + 1)]
+        line = text.partition("\n")[0][:_LONGEST_EXCERPT]
+        return text if line == text else line + "…"
+
     def locate(self, span: Span) -> Location:
-        row = bisect_right(self._starts, span.start) - 1
-        column = span.start - self._starts[row]
+        row = bisect_right(self.line_starts, span.start) - 1
+        column = span.start - self.line_starts[row]
         text = self.lines[row]
         return Location(
             self.name, row + 1, column + 1, max(1, min(span.end - span.start, len(text) - column)), text

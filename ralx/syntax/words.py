@@ -8,8 +8,9 @@ from typing import Literal, TypeAlias
 Mode: TypeAlias = Literal["commands", "brackets", "expression"]
 """How text is read, which the innermost open delimiter decides."""
 
-SCOPE_KEYWORDS = frozenset(("within", "grant", "try", "guard", "audit"))
-KEYWORDS = SCOPE_KEYWORDS | {"if", "elsif", "else", "let", "return", "case"}
+KEYWORDS = frozenset(
+    ("let", "return", "if", "elsif", "else", "case", "within", "grant", "try", "guard", "audit")
+)
 RESERVED = KEYWORDS | {"true", "false"}
 
 NAME = r"[A-Za-z_][A-Za-z0-9_-]*"

@@ -4,7 +4,7 @@ import pytest
 
 from ralx.checker import core
 from ralx.checker.check import check
-from ralx.checker.elaborate import bound_by
+from ralx.checker.core import bound_by
 from ralx.checker.printing import show_scheme
 from ralx.checker.signatures import Signature
 from ralx.syntax.diagnostics import StaticError

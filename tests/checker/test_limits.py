@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from checker.checking import assert_refused, checked, refusal, schemes, type_of
 from ralx.checker import core
 from ralx.checker.complaints import MAX_ERRORS
-from ralx.checker.elaborate import binders, bound_by
+from ralx.checker.core import binders, bound_by
 from ralx.checker.infer import MAX_POLYMORPHIC_DEPTH
 from ralx.checker.printing import show_scheme
 from ralx.syntax.diagnostics import StaticError

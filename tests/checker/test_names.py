@@ -9,7 +9,7 @@ import pytest
 from checker.checking import LIBRARY, assert_refused, checked, nodes, refusal, schemes, type_of
 from ralx.checker import core
 from ralx.checker.check import check
-from ralx.checker.elaborate import bound_by
+from ralx.checker.core import bound_by
 from ralx.checker.printing import show_signature
 from ralx.checker.signatures import Signature
 from ralx.syntax.source import Source

@@ -20,7 +20,7 @@ from ralx.runtime.process.pipelines import pipeline, relayed_pipeline
 from ralx.runtime.process.redirects import Redirects, redirect
 from ralx.runtime.values import BARE, Native, operators, ropes
 from ralx.runtime.values.text import block_doc
-from ralx.syntax.source import Source
+from ralx.syntax.source import Source, Span
 
 RESULT = "result"
 
@@ -65,8 +65,7 @@ class Compiler(Expressions):
             statements, term = _split(term)
             for statement in statements:
                 self._statement(statement)
-        outer = py.at
-        py.move_to(term.span)
+        outer = py.move_to(term.span)
         if isinstance(term, core.If):
             self._choose(term, target)
         elif isinstance(term, core.Case):
@@ -113,8 +112,7 @@ class Compiler(Expressions):
         if isinstance(pattern, core.Binder):
             py.assign(self.variable(pattern), value)
             return [pattern]
-        outer = py.at
-        py.move_to(pattern.span)
+        outer = py.move_to(pattern.span)
         parts: list[tuple[core.Pattern, ast.expr]]
         if isinstance(pattern, core.ListPattern):
             shape = py.literal(len(pattern.items)), py.literal(pattern.rest is not None)
@@ -130,7 +128,7 @@ class Compiler(Expressions):
     def _block(self, block: core.Block, folded: core.Pattern | None = None) -> ast.expr:
         py = self.py
         names = [self.variable(p) if isinstance(p, core.Binder) else py.fresh() for p in block.params]
-        written = [self._excerpt(param.span.start, param.span.end) for param in block.params]
+        written = [self._one_line(param.span) for param in block.params]
         doc = block_doc(written, self._opening(block))
         definition = py.function(["cx", "depth", *names], doc)
         with py.into(definition.body):
@@ -143,11 +141,11 @@ class Compiler(Expressions):
             self._folded, self._runs_once = outer
         return py.name(definition.name)
 
-    def _excerpt(self, start: int, end: int) -> str:
-        return " ".join(self._text[start : min(end, start + 400)].split())
+    def _one_line(self, span: Span) -> str:
+        return " ".join(self._text[span.start : min(span.end, span.start + 400)].split())
 
     def _opening(self, block: core.Block) -> str:
-        text = self._excerpt(*block.span)
+        text = self._one_line(block.span)
         if text.startswith("{"):
             text = text[1:].removesuffix("}").strip()
         return text if len(text) <= _OPENING else text[: _OPENING - 1].rstrip() + "…"
@@ -246,7 +244,7 @@ class Compiler(Expressions):
             from ralx.runtime.process import wildcards
 
             if patterns := wildcards.patterns(words):
-                name = py.literal(self._excerpt(*term.head.span))
+                name = py.literal(self._one_line(term.head.span))
                 about = py.known(self._natives["glob"]), name, py.tuple_of([*map(py.literal, patterns)])
                 return py.call(wildcards.run_with_patterns, py.name("cx"), *about, py.known(run), *args)
         return py.call(run, py.name("cx"), *args)

@@ -24,9 +24,11 @@ class Emitter:
         self._serials = count()
         self._known: dict[int, str] = {}
 
-    def move_to(self, span: Span) -> None:
+    def move_to(self, span: Span) -> dict[str, Any]:
+        """Give the nodes to come this position. Returns the one before, to be put back in `at`."""
         _, line, col, width, _ = self._source.locate(span)
-        self.at = {"lineno": line, "col_offset": col, "end_col_offset": col + width}
+        outer, self.at = self.at, {"lineno": line, "col_offset": col, "end_col_offset": col + width}
+        return outer
 
     def take_module(self) -> ast.Module:
         """The statements so far, which are then forgotten."""

@@ -48,8 +48,7 @@ class Expressions:
             if term.binder in self._accumulators:
                 return py.call(ropes.sample if term in self._tested_only else ropes.flat, name)
             return name
-        outer = py.at
-        py.move_to(term.span)
+        outer = py.move_to(term.span)
         result: ast.expr = getattr(self, f"_{type(term).__name__.lower()}")(term)
         py.at = outer
         return result
@@ -66,8 +65,7 @@ class Expressions:
             or (at := accumulators.spliced_at(term, accumulator)) is None
         ):
             return self.value(term)
-        outer = py.at
-        py.move_to(term.span)
+        outer = py.move_to(term.span)
         result = py.call(ropes.grown, py.literal(at), *self._values(term.parts, {at: accumulator}))
         py.at = outer
         return result
@@ -148,10 +146,11 @@ class Expressions:
         while isinstance(chain[-1].left, core.Binary):
             chain.append(chain[-1].left)
         result = self.value(chain[-1].left)
-        for link in reversed(chain):
-            self.py.move_to(link.span)
+        for link in reversed(chain[1:]):
+            outer = self.py.move_to(link.span)
             result = self._operate(link, self.py.atom(result))
-        return result
+            self.py.at = outer
+        return self._operate(term, self.py.atom(result))
 
     def _operate(self, term: core.Binary, left: ast.expr) -> ast.expr:
         py = self.py
