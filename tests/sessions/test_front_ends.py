@@ -3,6 +3,7 @@
 import os
 import queue
 import resource
+import shutil
 import signal
 import socket
 import threading
@@ -312,6 +313,33 @@ def test_the_server_leaves_when_idle_and_a_notice_waits_on_disk(attach, folder):
     wait_gone(server)
     assert needs_attention(folder) and not os.path.exists(folder.socket)
     assert summary(attach().boundary()) == [("build", ["card"])]
+
+
+def test_removing_the_folder_stops_the_jobs_and_leaves_a_new_session_alone(attach, folder, tmp_path):
+    gate = Gate(tmp_path / "gate")
+
+    def slow_to_stop(port, scope):
+        say("started")
+        wait_readable(scope.fileno())
+        gate.wait()
+        say("from the old session")
+
+    old = attach()
+    old.spawn(slow_to_stop, "old")
+    old.said("old")
+    server, worker = server_of(folder), old.born("old").pid
+    os.mkdir(other := folder.path + "-other")
+    os.rmdir(other)
+    assert [each.label for each in old.session.running()] == ["old"] and os.path.exists(folder.socket)
+    old.close()
+    shutil.rmtree(folder.path)
+    new = attach()
+    job = new.spawn(idle, "new")
+    gate.open()
+    wait_gone(worker)
+    wait_gone(server)
+    assert os.listdir(folder.logs) == [] and os.path.exists(folder.status)
+    assert [each.id for each in new.session.running()] == [job.id]
 
 
 def test_batches_are_delivered_through_kills_of_front_ends_and_the_server(folder, tmp_path):

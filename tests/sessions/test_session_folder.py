@@ -9,6 +9,11 @@ from ralx_workers import Refused
 from ralx_workers.wire.session_folder import SessionFolder
 
 
+def create(folder):
+    with folder.opened():
+        pass
+
+
 @pytest.fixture
 def sessions(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
@@ -43,7 +48,7 @@ def test_only_creating_makes_a_folder_and_no_umask_changes_its_mode(sessions):
     assert SessionFolder.all() == [] and not sessions.parent.parent.exists()
     for folder, umask in zip(folders, (0o777, 0, 0o22), strict=True):
         before = os.umask(umask)
-        folder.create()
+        create(folder)
         os.umask(before)
     (sessions / "file").touch()
     assert [folder.name for folder in SessionFolder.all()] == ["-é", "b c", "x" * 255]
@@ -55,7 +60,7 @@ def test_a_folder_that_is_open_to_others_is_closed(sessions):
     (sessions / "x").mkdir(parents=True)
     for path in (sessions, sessions / "x"):
         path.chmod(0o777)
-    SessionFolder.named("x").create()
+    create(SessionFolder.named("x"))
     assert {path.stat().st_mode & 0o777 for path in (sessions, sessions / "x")} == {0o700}
 
 
@@ -66,7 +71,7 @@ def test_a_link_or_a_file_in_its_place_is_refused(sessions, tmp_path):
     (sessions / "file").touch()
     for name, why in (("link", "symbolic link"), ("dangling", "symbolic link"), ("file", "not a folder")):
         with pytest.raises(Refused, match=why):
-            SessionFolder.named(name).create()
+            create(SessionFolder.named(name))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
@@ -75,4 +80,4 @@ def test_a_folder_of_another_user_is_refused(sessions, given):
     (sessions / "x").mkdir(parents=True)
     os.chown(sessions / given, 65534, 65534)
     with pytest.raises(Refused, match=r"belongs to another user \(uid 65534\)"):
-        SessionFolder.named("x").create()
+        create(SessionFolder.named("x"))

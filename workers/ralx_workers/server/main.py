@@ -31,7 +31,7 @@ def main(report: int, start_lock: int, path: str, version: str, *preload: str) -
         with folder.opened() as lent:
             directory = os.dup(lent)
         _lock_for_life(folder, directory)
-        server = Server(folder, preload)
+        server = Server(folder, directory, preload)
         listener = Listener(server.loop, directory, version, server.admit)
         server.loop.submit(listener.start)
     except (Refused, OSError) as fault:

@@ -4,9 +4,11 @@ import os
 import socket
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
+from ralx_workers import system
 from ralx_workers.events import ClusterTrouble, Counted, Died, Dropped, Event, Lifecycle, Output, Progressed
 from ralx_workers.host.collector import Collector
 from ralx_workers.host.local_backend import LocalBackend
@@ -30,13 +32,14 @@ _RESTARTABLE = 100
 
 
 class Server:
-    def __init__(self, folder: SessionFolder, preload: Sequence[str]) -> None:
-        """The caller must have the session's lock. Raises `Refused` or `OSError`."""
-        self._name = folder.name
+    def __init__(self, folder: SessionFolder, directory: int, preload: Sequence[str]) -> None:
+        """The caller has the session's lock. `directory` is its folder. Raises `Refused` or `OSError`."""
+        self._name, self._path = folder.name, folder.path
         self._file = JournalFile(folder.journal)
         found = self._file.load(recovery.read_rows)
         os.makedirs(folder.logs, 0o700, exist_ok=True)
-        self._logs = LogFiles(folder.logs)
+        # If the folder is removed, a new session may have its path before these jobs have stopped writing.
+        self._logs = LogFiles(f"/proc/self/fd/{directory}/logs")
         self._link = StatusLink(folder.status)
         backend = partial(LocalBackend, preload=[*preload, process_settings.__name__])
         rules = Rules(history=_RESTARTABLE, network=folder.network())
@@ -61,6 +64,9 @@ class Server:
             self._logs.keep_only(self._journal.jobs)
         self._collector.steps += [self._tell_news, self._consider_leaving, self._saver.advance]
         self.loop.start()
+        with suppress(OSError):  # The user may have no watches left.
+            removals = system.watch_removals(os.path.dirname(folder.path))
+            self.loop.post(self.loop.watch, removals, partial(self._stop_if_removed, removals, directory))
 
     def admit(self, peer: socket.socket, process: int) -> None:
         """Call this on the loop, with a pidfd of the peer. Both are then the server's."""
@@ -165,6 +171,17 @@ class Server:
         self._refuse_newcomers()  # Whoever comes now starts the next server, which waits for this one.
         self._on_stopped.append(partial(then, len(self._ledger.unsettled)))
         self._ledger.close()
+
+    def _stop_if_removed(self, removals: int, directory: int) -> None:
+        """Without the folder, nobody could reach its jobs or stop them."""
+        os.read(removals, 1 << 16)
+        try:
+            is_removed = not os.path.samestat(os.stat(self._path), os.fstat(directory))
+        except OSError as error:
+            is_removed = isinstance(error, FileNotFoundError)
+        if is_removed:
+            self.loop.unwatch(removals)
+            self._stop(lambda _: None)
 
     def _leave(self) -> None:
         self._is_leaving = True

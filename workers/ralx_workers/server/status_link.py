@@ -39,8 +39,8 @@ class StatusLink:
         if is_due:
             self.show(True)
         else:
-            with suppress(OSError):
-                os.unlink(self._path)
+            with suppress(OSError):  # If the folder was removed, the path may be another session's by now.
+                os.unlink(os.path.basename(self._path), dir_fd=self._folder)
         self._is_closed = True
         for fd in (self._switch, self._nothing, self._folder):
             os.close(fd)

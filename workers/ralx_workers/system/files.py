@@ -18,10 +18,22 @@ _O_TMPFILE = 0o20000000 | os.O_DIRECTORY
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _STATX_BTIME = 0x800
+_IN_DELETE = 0x200
 _MOST_LINKS = 40
 _STATX_ATTR_MOUNT_ROOT = 0x2000
 _STATX = "=I4xQ64xq168x"
 """`struct statx`, of which we read `stx_mask`, `stx_attributes` and `stx_btime.tv_sec`."""
+
+
+def watch_removals(folder: str) -> int:
+    """A descriptor that has something to read after each removal of an entry of this folder."""
+    fd = call_libc("inotify_init1", os.O_CLOEXEC | os.O_NONBLOCK)
+    try:
+        call_libc("inotify_add_watch", fd, os.fsencode(folder), _IN_DELETE)
+    except OSError:
+        os.close(fd)
+        raise
+    return fd
 
 
 def birth_time(path: str) -> int:

@@ -53,14 +53,9 @@ class SessionFolder:
         """Whether something is due, or a server has died. The shells' hooks make the same test."""
         return os.path.islink(self.status) and not os.path.exists(self.status)
 
-    def create(self) -> None:
-        """Make the folder if it is missing, and refuse one that is not safe to use."""
-        with self.opened():
-            pass
-
     @contextmanager
     def opened(self) -> Iterator[int]:
-        """As `create`, and lend a descriptor of the folder."""
+        """Lend a descriptor of the folder. This makes one that is missing, and refuses one that is not safe."""
         try:
             _make(self.path)
             # Whoever can write the parent can put another folder in this one's place.
