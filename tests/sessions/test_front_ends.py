@@ -39,7 +39,7 @@ from workers.rig import (
 # ruff: noqa: F811
 
 ATTACH = """
-from ralx_workers import *
+from ralx_workers import Cancellation, Died, Limits, Output, Rules, SpawnOptions, Team
 from ralx_workers.client.named_session import NamedSession
 session = NamedSession(folder, VERSION, [], warn=print, observe=id, sees_all=True)
 """

@@ -55,7 +55,7 @@ class SessionFolder:
 
     @contextmanager
     def opened(self) -> Iterator[int]:
-        """Lend a descriptor of the folder. This makes one that is missing, and refuses one that is not safe."""
+        """Lend a descriptor of the folder. It is made if it is missing, and refused if it is unsafe."""
         try:
             _make(self.path)
             # Whoever can write the parent can put another folder in this one's place.
