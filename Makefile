@@ -16,7 +16,10 @@ CONDA_PYTHON ?= python
 PROOFS := tests/model tests/proof
 CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
 LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
-DEPENDENCY_TESTS := tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py tests/cluster/test_backend.py tests/cluster/test_tls.py
+# Each line has the tests of some dependencies: cloudpickle and rurex, click and rich, and then the rest.
+DEPENDENCY_TESTS := tests/workers/test_outcomes.py tests/workers/test_forks.py tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py \
+    tests/cli/test_invocation.py tests/cli/test_doctor.py tests/cli/test_rendering.py \
+    tests/shell/test_tabs.py tests/shell/test_prompt.py tests/agent/test_providers.py tests/agent/test_mcp.py tests/cluster/test_backend.py tests/cluster/test_tls.py
 
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
@@ -87,7 +90,7 @@ install-oldest: | $(BIN)/uv
 	build/oldest/bin/python tests/lighten_install.py
 
 run-oldest:
-	build/oldest/bin/pytest -q $(PARALLEL) $(CORE_TESTS) $(DEPENDENCY_TESTS)
+	build/oldest/bin/pytest -q $(PARALLEL) $(DEPENDENCY_TESTS)
 
 # Each process gets at most 2 GiB of data, the model checker 30 minutes, and the real processes 15.
 stress: .venv/has-test

@@ -3,6 +3,7 @@ import gc
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 
@@ -36,6 +37,13 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+def pytest_collection_finish():
+    """Hypothesis draws on the literals of every loaded module, so examples would vary with the tests' order."""
+    providers = sys.modules.get("hypothesis.internal.conjecture.providers")
+    if hasattr(providers, "_local_constants"):
+        providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture

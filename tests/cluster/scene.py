@@ -33,8 +33,10 @@ class Scene(Dask):
     def ask(self, expression):
         """Its value as JSON, with `client` in scope. A Dask client would leave threads in this process."""
         program = (
+            "import gc; gc.disable()\n"
             "import json, os, sys, threading, distributed, psutil\n"
-            "with distributed.Client(sys.argv[1]) as client: print(json.dumps(eval(sys.argv[2])))"
+            "with distributed.Client(sys.argv[1]) as client: print(json.dumps(eval(sys.argv[2])))\n"
+            "sys.stdout.flush(); os._exit(0)"  # Taking Dask's modules apart is a third of the cost.
         )
         done = subprocess.run(
             [sys.executable, "-c", program, self.address, expression], capture_output=True, timeout=PATIENCE

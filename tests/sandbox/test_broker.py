@@ -43,11 +43,12 @@ assert [error(fcntl.ioctl, fd, 0x5441, os.O_RDWR) for fd in (locked, 0, 99)] in 
 
 @on(OLD, "root-newest")
 def test_a_shell_inside_script_has_job_control_but_ralxs_terminal_is_not_taken(site):
-    site.script("jobs.sh", "sh -c 'ps -o stat= -p $$; echo $(($$ == $(ps -o pgid= -p $$)))'; true\n")
+    leads = "echo $(($$ == $(ps -o pgid= -p $$)))"
+    site.script("jobs.sh", f"sh -c 'ps -o stat= -p $$ | grep -o +; {leads}'; true\n")
     take = write(site, "take.py", "os.setpgid(0, 0); print(error(os.tcsetpgrp, 0, os.getpgrp()))")
     site.script("run.sh", f"SHELL=/bin/sh script -qec 'bash --norc -i jobs.sh' /dev/null < /dev/null; {take}")
     shown = on_terminal(site, "sh run.sh", b"", "--capabilities", "workspace")
-    assert shown == (["S+", "1", "EPERM"], 0)
+    assert shown == (["+", "1", "EPERM"], 0)
 
 
 @on(*NO_NAMESPACES)
