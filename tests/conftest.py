@@ -40,7 +40,7 @@ def pytest_collection():
 
 
 def pytest_collection_finish():
-    """Hypothesis draws on the literals of every loaded module, so examples would vary with the tests' order."""
+    """Hypothesis draws on the literals of every loaded module, so examples would vary with test order."""
     providers = sys.modules.get("hypothesis.internal.conjecture.providers")
     if hasattr(providers, "_local_constants"):
         providers._get_local_constants = lambda: providers._local_constants
