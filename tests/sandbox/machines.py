@@ -111,10 +111,15 @@ class Site:
 
     def attempts(self, grant, setup="", options=None, **acts):
         """Which of some Python statements succeed in one command under `grant`."""
+        return self.attempts_under([grant], setup, options, **acts)[0]
+
+    def attempts_under(self, grants, setup="", options=None, **acts):
+        """The same for each grant in turn, in one run."""
         self.script("attempts.py", attempts_program(setup, acts))
-        ran = self.ralx("-c", f"grant [{grant}] {{ {PYTHON} -I -S attempts.py }}", **options or {})
+        script = "; echo ===; ".join(f"grant [{grant}] {{ {PYTHON} -I -S attempts.py }}" for grant in grants)
+        ran = self.ralx("-c", script, **options or {})
         assert ran.status == 0, ran.stderr
-        return set(ran.stdout.split())
+        return [set(printed.split()) for printed in ran.stdout.split("===\n")]
 
 
 def attempts_program(setup, acts):

@@ -47,9 +47,8 @@ def calls(site):
 
 
 def test_sockets(site, calls):
-    assert site.attempts("", **calls) == set(calls)
-    assert site.attempts(OFFLINE, **calls) == {"own_pair"}
-    assert site.attempts(HERE, **calls) == {"tcp", "udp", "own_pair"}
+    done = site.attempts_under(["", OFFLINE, HERE], **calls)
+    assert done == [set(calls), {"own_pair"}, {"tcp", "udp", "own_pair"}]
 
 
 def test_an_admitted_shell_starts_only_admitted_programs(site):
@@ -67,11 +66,9 @@ def test_an_admitted_shell_starts_only_admitted_programs(site):
 
 def test_an_admitted_script_gets_its_interpreter_unless_that_is_denied(site):
     site.script("hello", "#!/bin/sh\necho hello\n")
-    assert site.ralx("-c", "grant [exec: [allow: [`dir `cwd .]]] { ./hello }")[:2] == (0, "hello\n")
-    assert site.ralx("-c", "grant [exec: [allow: [`cwd hello], deny: [`name sh]]] { ./hello }")[:2] == (
-        126,
-        "",
-    )
+    script = """grant [exec: [allow: [`dir `cwd .]]] { ./hello }
+        echo denied; grant [exec: [allow: [`cwd hello], deny: [`name sh]]] { ./hello }"""
+    assert site.ralx("-c", script)[:2] == (126, "hello\ndenied\n")
 
 
 @pytest.mark.parametrize(("grant", "kept"), [("", True), ("shell: []", False), (OFFLINE, False)])
@@ -104,8 +101,9 @@ def test_the_host_cannot_be_signalled_or_reached(site):
         "own_child": "child = subprocess.Popen(['sleep', '30']); child.kill(); child.wait()",
     }
     setup = "import subprocess; host = os.getppid(); os.setpgid(0, 0)"
-    assert site.attempts("", setup, **acts) >= set(acts) - {"memory"}  # Which Yama may refuse anyway.
-    assert site.attempts(OFFLINE, setup, **acts) == {"own_child"}
+    free, confined = site.attempts_under(["", OFFLINE], setup, **acts)
+    assert free >= set(acts) - {"memory"}  # Which Yama may refuse anyway.
+    assert confined == {"own_child"}
 
 
 def on_terminal(site, script, typed, *flags):

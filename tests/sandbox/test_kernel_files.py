@@ -82,8 +82,8 @@ def test_with_nothing_writable_no_metadata_changes(site):
         "chown": "os.chown(secret, -1, os.getgid())",
     }
     setup = "secret = '../outside/secret'"
-    assert site.attempts("fs: [read: [`absolute /]]", setup, **acts) == set()
-    assert site.attempts("net: `offline", setup, **acts) == set(acts)
+    grants = ["fs: [read: [`absolute /]]", "net: `offline"]
+    assert site.attempts_under(grants, setup, **acts) == [set(), set(acts)]
 
 
 def test_devices_and_proc(site):
