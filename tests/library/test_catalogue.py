@@ -80,6 +80,12 @@ def test_the_launcher_preloads_all_that_generated_code_calls_but_not_the_compile
     assert missing == {f"ralx.runtime.{name}" for name in compiling}
 
 
+def test_blocks_travel_both_ways_without_cloudpickle():
+    code = "let make = { |n| return { $n } }; let done = await !{spawn { make 3 }}; exit !$done[value]"
+    loaded = loaded_by(f"from ralx.cli.options import run; assert run(['-c', {code!r}]) == 3")
+    assert "ralx.runtime.pickler" in loaded and "cloudpickle" not in loaded
+
+
 def test_a_worker_imports_a_family_that_was_not_preloaded():
     code = "echo !{await !{spawn { return ~ }}}[value]"
     assert subprocess.check_output([sys.executable, "-m", "ralx", "-c", code], env={"HOME": "/h"}) == b"/h\n"
