@@ -4,6 +4,7 @@ One call into C holds the GIL to its end, so none may be given a whole large val
 """
 
 import codecs
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, Final, Protocol, TypeVar
@@ -78,8 +79,6 @@ def in_order(items: Items[Any], scope: Cancellation, key: Any = None) -> list[An
     """`sorted`. A long list is sorted in runs, which are merged one range of keys at a time."""
     if len(items) <= RUN:
         return sorted(items, key=key)
-    from bisect import bisect_left, bisect_right
-
     runs = [sorted(batch, key=key) for batch in batches(items, scope, RUN)]
     stride = int(RUN**0.5)
     samples = sorted(key(item) if key else item for run in runs for item in run[::stride])

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from math import isfinite
 from typing import Literal, TypeAlias
 
 Mode: TypeAlias = Literal["commands", "brackets", "expression"]
@@ -57,7 +56,7 @@ def word_value(word: str) -> bool | int | float | str:
             return word
         integer = -int(digits) if word[0] == "-" else int(digits)
         return integer if -(2**63) <= integer < 2**63 else word
-    if "." in word and is_numeral(word) and isfinite(number := float(word)):
+    if "." in word and is_numeral(word) and abs(number := float(word)) < float("inf"):
         return number
     return word
 

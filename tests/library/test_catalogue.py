@@ -54,7 +54,16 @@ def loaded_by(code):
 
 
 def test_importing_the_library_loads_nothing_heavy():
-    heavy = {"csv", "ctypes", "json", "shutil", "tempfile", "unicodedata", "ralx.library.regex_engine"}
+    heavy = {
+        "csv",
+        "ctypes",
+        "json",
+        "shutil",
+        "tempfile",
+        "termios",
+        "unicodedata",
+        "ralx.library.regex_engine",
+    }
     heavy |= {"threading", "logging", "inspect", "subprocess", "random", "multiprocessing", "cloudpickle"}
     assert heavy & loaded_by(f"import {', '.join((*RUNTIME_MODULES, *FAMILIES))}") == set()
 

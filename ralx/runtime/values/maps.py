@@ -3,6 +3,7 @@
 `[...$m, $k: $v]` is the only way that a script fills a map, so it takes amortised constant time.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from operator import itemgetter
 from typing import Any
@@ -29,13 +30,9 @@ class GrownMap(Mapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         history = self._log.get(key)
-        if not history or history[0][0] > self._version:
-            return self._base[key]
-        if (latest := history[-1])[0] <= self._version:
-            return latest[1]
-        from bisect import bisect_right
-
-        return history[bisect_right(history, self._version, key=itemgetter(0)) - 1][1]
+        if history and (seen := bisect_right(history, self._version, key=itemgetter(0))):
+            return history[seen - 1][1]
+        return self._base[key]
 
     def __iter__(self) -> Iterator[str]:
         yield from self._base
