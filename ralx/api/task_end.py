@@ -109,8 +109,7 @@ def _flush(files: list[Any]) -> None:
             continue  # It is detached or half made, or nobody reads it.
         except Exception as fault:
             print(f"ralx: the task left {file!r} open, and it cannot be flushed: {fault}", file=sys.stderr)
-    with suppress(OSError):
-        system.call_libc("fflush", None)
+    system.prepared_call("fflush", None)()
 
 
 def _layer(file: object) -> int:

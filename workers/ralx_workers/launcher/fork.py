@@ -41,6 +41,7 @@ class Spares:
     def __init__(self, flags: JoinedFlags, private: Sequence[int], wishes: int) -> None:
         """No worker may keep the `private` descriptors. Each names what it imports on demand to `wishes`."""
         self._worker = Worker(flags)
+        signal.signal(signal.SIGTERM, self._worker.stop)
         self._private = [*private]
         self._wishes = wishes
         self._ready: list[Spare] = []
@@ -110,9 +111,10 @@ class Spares:
             on_demand.report_to(self._wishes)
             os.dup2(fds[place + 3], 1)
             os.dup2(fds[place + 5], 2)
-            connection = fds.pop(place + 1)
+            self._worker.connect(fds[place + 1])
             _close(fds)
             _close(self._private)
-            self._worker.run(connection)
+            self._worker.run()
+            os._exit(0)
         finally:
             os._exit(1)

@@ -7,7 +7,7 @@ library may be as old, so calls that are newer than glibc 2.17 are made by numbe
 import os
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from signal import SIG_SETMASK
 
 # These have one number on all the architectures below.
@@ -26,6 +26,7 @@ SYS_MEMFD_CREATE, SYS_PWRITEV2, SYS_STATX = {
 }.get(getattr(sys.implementation, "_multiarch", "").partition("-")[0], (-1, -1, -1))
 
 _RWF_NOWAIT = 8
+_NO_SIGNALS = bytes(128)
 
 
 def call_libc(function: str, *args: object) -> int:
@@ -35,7 +36,18 @@ def call_libc(function: str, *args: object) -> int:
 
 def unblock_signals() -> None:
     """Python's own call names each signal that was blocked, which takes as long as a small task does."""
-    call_libc("sigprocmask", SIG_SETMASK, bytes(128), None)
+    prepared_call("sigprocmask", SIG_SETMASK, _NO_SIGNALS, None)()
+
+
+@cache
+def prepared_call(function: str, *args: object) -> Callable[[], int]:
+    """A call whose arguments are converted once, for a new worker to make with few pages touched.
+
+    It reports failure only by its result.
+    """
+    from ctypes import CDLL, c_long
+
+    return partial(CDLL(None)[function], *[c_long.from_param(a) if isinstance(a, int) else a for a in args])
 
 
 def write_without_waiting(fd: int, data: bytes) -> int:

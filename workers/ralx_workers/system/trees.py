@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 
 from ralx_workers.system.descriptors import open_process
-from ralx_workers.system.libc import SYS_PIDFD_SEND_SIGNAL, call_libc
+from ralx_workers.system.libc import SYS_PIDFD_SEND_SIGNAL, call_libc, prepared_call
 from ralx_workers.system.peers import is_server
 from ralx_workers.system.requirements import Unsupported, require_children, require_own_proc
 
@@ -37,13 +37,11 @@ def host_pid() -> int:
 
 def become_subreaper() -> None:
     """Orphans below this process become its children, so `setsid` and double forks hide nothing."""
-    try:
-        call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    except OSError as error:
+    if prepared_call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)() < 0:
         raise Unsupported(
-            f"PR_SET_CHILD_SUBREAPER is refused ({error.strerror}): "
+            "PR_SET_CHILD_SUBREAPER is refused: "
             "run ralx outside the emulator or seccomp filter that withholds it"
-        ) from None
+        )
 
 
 @contextmanager

@@ -4,6 +4,7 @@ On the wire a message is its name and fields as plain data, and then any opaque 
 A worker gives each request a number, `ask`, and the host's answer carries the same number.
 """
 
+import marshal
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -191,7 +192,10 @@ class Finished(NamedTuple):
 
 
 class Start(NamedTuple):
-    """The first message. The tail is the pickled task."""
+    """The first message. The tail is the pickled task.
+
+    The worker trusts its host, and `parse` would have it copy many pages. So this one is in `marshal`'s form.
+    """
 
     slot: int
     path: list[str]
@@ -292,12 +296,20 @@ Request: TypeAlias = (
 Command: TypeAlias = (
     Withdraw | Leave | Acknowledge | Cancel | Release | Drop | Readiness | Progress | PacedNotify | Finished
 )
-Message: TypeAlias = Request | Command | Counts | Fetch | FetchInput | Importing | Imported | Start | Response
+Message: TypeAlias = Request | Command | Counts | Fetch | FetchInput | Importing | Imported | Response
+
+
+SUCCEEDED = Finished(Outcome("ok", 0), [])
+"""Most workers send only this, so its bytes are made once."""
+_SUCCEEDED = encode_record(SUCCEEDED)
 
 
 def control_frame(message: tuple[Any, ...], *tail: Bytes) -> list[Bytes]:
     """The frame in parts, so that a large tail is never copied."""
-    body = encode_record(message)
+    if type(message) is Start:
+        body = marshal.dumps((*message, sum(map(len, tail))))
+    else:
+        body = _SUCCEEDED if message is SUCCEEDED else encode_record(message)
     size = sum(map(len, tail))
     head = HEADER.pack(CONTROL, len(body) + size) + body
     return [b"".join((head, *tail))] if size < READ_SIZE else [head, *filter(None, tail)]
@@ -305,6 +317,8 @@ def control_frame(message: tuple[Any, ...], *tail: Bytes) -> list[Bytes]:
 
 def parse(body: Bytes, longest: int | None = None) -> tuple[Message, memoryview]:
     """A message and its tail, or `Malformed`. `longest` bounds the message of an untrusted sender."""
+    if body[: len(_SUCCEEDED)] == _SUCCEEDED:
+        return SUCCEEDED, memoryview(body)[len(_SUCCEEDED) :]
     message, end = decode_record(Message, body[:longest], printable=longest is not None)
     return message, memoryview(body)[end:]
 
@@ -312,7 +326,8 @@ def parse(body: Bytes, longest: int | None = None) -> tuple[Message, memoryview]
 def sendable(outcome: Outcome) -> Outcome:
     """The outcome, less a detail that is not plain data or is too deep to fit in every message."""
     try:
-        encode([[[[[outcome.detail]]]]])  # As deep as in `Followed`.
+        if outcome.detail is not None:
+            encode([[[[[outcome.detail]]]]])  # As deep as in `Followed`.
     except Refused:
         return outcome._replace(detail=None)
     return outcome

@@ -1,6 +1,7 @@
 """A worker's end of its socket: whole frames out from any thread, and each answer back to whoever asked."""
 
 import _thread
+import marshal
 import os
 import signal
 from collections import deque
@@ -13,7 +14,7 @@ from ralx_workers.cancellation import Cancellation
 from ralx_workers.one_shot import OneShot
 from ralx_workers.port import Refused
 from ralx_workers.wire import attachments, messages
-from ralx_workers.wire.codec import Bytes, decode
+from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.frames import READ_SIZE, FrameReader
 from ralx_workers.wire.handles import WorkerHandle
 from ralx_workers.wire.messages import control_frame, parse
@@ -52,14 +53,15 @@ class HostConnection:
         self._is_listening = self._is_gone = False
 
     def receive_task(self) -> tuple[messages.Start, Pickled]:
-        """The host is trusted, and every page that `parse` touches would be copied for each worker."""
+        """The connection was made in the launcher. From here on it is this process's."""
+        self._pid = os.getpid()
         while data := os.read(self._fd, READ_SIZE):
             for _, body in self._frames.feed(data):
-                (_, *fields), end = decode(body)
+                *fields, size = marshal.loads(body)
                 start = messages.Start(*fields)
                 if start.has_attachments:
                     attachments.source.set((self._fd, start.is_remote))
-                return start, Pickled(memoryview(body)[end:], self._handles(start.handles))
+                return start, Pickled(memoryview(body)[len(body) - size :], self._handles(start.handles))
         os._exit(1)
 
     def write(self, first: Bytes, *more: Bytes) -> None:
@@ -96,11 +98,11 @@ class HostConnection:
 
     def send(self, message: tuple[Any, ...], *tail: Bytes) -> None:
         parts = control_frame(message, *tail)
-        dropped = []
-        with suppress(IndexError):
-            while self._dropped:
-                dropped.append(self._dropped.popleft())
-        if dropped:
+        if self._dropped:
+            dropped = []
+            with suppress(IndexError):
+                while True:
+                    dropped.append(self._dropped.popleft())
             parts += control_frame(messages.Drop(dropped))
             if sum(map(len, parts)) <= NEVER_SPLIT:
                 parts = [b"".join(parts)]

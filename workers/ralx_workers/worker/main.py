@@ -1,24 +1,19 @@
 """A worker's life: it receives one task, runs it on the main thread, reports how it ended, and exits."""
 
-import _pickle
 import os
-import signal
 import sys
-from contextlib import suppress
-from typing import TYPE_CHECKING, NoReturn, cast
+from typing import TYPE_CHECKING, Any
 
 from ralx_workers import on_demand, system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
-from ralx_workers.port import Refused, Task
-from ralx_workers.rehearsals import rehearsals
+from ralx_workers.port import Refused
 from ralx_workers.results import FinalMessage, Outcome, TaskFailed
 from ralx_workers.sandbox.policy import Grant
-from ralx_workers.wire.codec import WriteNumpy, decode, encode
-from ralx_workers.wire.frames import FrameReader
+from ralx_workers.wire.codec import WriteNumpy, encode
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.messages import Finished, Start, control_frame, sendable
+from ralx_workers.wire.messages import SUCCEEDED, Finished, Start, sendable
 from ralx_workers.wire.pickling import Pickled, describe_fault, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
@@ -29,7 +24,6 @@ if TYPE_CHECKING:
     from ralx_workers.sandbox.network.callables import CallableNetwork
 
 _NOTHING = Pickled(b"", {})
-_OK = Outcome("ok", 0)
 
 
 class Worker:
@@ -39,69 +33,79 @@ class Worker:
         self._flags = flags
         self._scope = Cancellation()
         self._slot: int | None = None
-        signal.signal(signal.SIGTERM, self._stop)
+        self._fd = system.out_of_reach(os.open(os.devnull, os.O_RDONLY))
+        """In a worker, the connection takes this number."""
+        self._host = HostConnection(self._fd)
+        self._port = WorkerPort(self._host, flags)
 
-    def _stop(self, number: int, frame: object) -> None:
+    def stop(self, number: int, frame: object) -> None:
+        """The handler of SIGTERM."""
         # A confined worker cannot see why. The host puts the true cause in its outcome.
         self._scope.cancel(Cause.TERMINATED if self._slot is None else self._flags.cause(self._slot))
 
-    def run(self, fd: int) -> NoReturn:
-        fd = system.out_of_reach(fd)
-        host, flags, scope = HostConnection(fd), self._flags, self._scope
+    def connect(self, connection: int) -> None:
+        os.dup2(connection, self._fd, False)
+
+    def run(self) -> None:
+        host, scope = self._host, self._scope
         start, task = host.receive_task()
-        grants, pickles = start.grants, [task]
+        is_confined, pickles = bool(start.grants), [task]
         del task
-        self._slot = None if grants else start.slot
+        self._slot = None if is_confined else start.slot
         system.unblock_signals()
+        finished, result = SUCCEEDED, _NOTHING
         try:
-            if start.input:
-                from ralx_workers.worker.input import take_input
-
-                take_input(fd, start.input)
-            if start.process_settings:
-                from ralx_workers.wire import process_settings
-
-                process_settings.adopt(start.process_settings)
-            grant, network = _confine(grants, fd, flags, start) if grants else ((), None)
-            sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.has_cluster else start.path
-            if start.surroundings:
-                ImportWatch(host.send, start.surroundings)
-            port = WorkerPort(host, None if grants or start.is_remote else flags)
-            port.confined, port.has_cluster, port.is_remote = bool(grants), start.has_cluster, start.is_remote
-            port.host_environment, port.network = start.host_environment, start.network
-            port.grant, port.proxy_variables = grant, network.proxy if network else None
+            self._prepare(start)
             # Popped, so that a large pickle is freed as soon as it has been read.
-            value = cast(Task, pickles.pop().open())(port, scope)
+            work: Any = pickles.pop().open()
+            value = work(self._port, scope)
+            del work
         except BaseException as fault:
-            outcome, result = _failure(fault), _NOTHING
+            finished = Finished(_failure(fault), [])
         else:
             try:
-                outcome = _OK
-                if isinstance(value, FinalMessage):
-                    outcome, value = Outcome("ok", 0, value.message), None
-                result = _plain(value) if grants else pack(value, "the return value", host.owner)
+                if type(value) is FinalMessage:
+                    finished, value = Finished(Outcome("ok", 0, value.message), []), None
+                result = _plain(value) if is_confined else pack(value, "the return value", host.owner)
             except Refused as refusal:
-                outcome, result = Outcome("err", 1, str(refusal), detail={"stage": "result"}), _NOTHING
+                finished = Finished(Outcome("err", 1, str(refusal), detail={"stage": "result"}), [])
             except SystemExit as escape:
-                outcome, result = _exit_in_pickling(escape), _NOTHING
-        if scope.cause is Cause.TIMED_OUT and outcome.cause is not Cause.TIMED_OUT:
-            outcome, result = _failure(Cancelled(Cause.TIMED_OUT)), _NOTHING
-        if grants:
-            outcome = outcome._replace(message=outcome.message[: MAX_LINE + 1])
+                finished = Finished(_exit_in_pickling(escape), [])
+        if scope.cause is not None and scope.cause is Cause.TIMED_OUT is not finished.outcome.cause:
+            finished, result = Finished(_failure(Cancelled(Cause.TIMED_OUT)), []), _NOTHING
+        body, handles = result
+        if is_confined or handles:
+            outcome = finished.outcome
+            if is_confined:
+                outcome = outcome._replace(message=outcome.message[: MAX_LINE + 1])
+            finished = Finished(outcome, [*handles])
         for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
+            try:  # noqa: SIM105  `suppress` would be three more functions, and their pages.
                 stream.flush()
-        with suppress(Refused):
-            host.send(Finished(outcome, [*result.handles]), result.body)
-        os._exit(0)
+            except Exception:
+                pass
+        host.send(finished, body)
 
+    def _prepare(self, start: Start) -> None:
+        port, grants = self._port, start.grants
+        if start.input:
+            from ralx_workers.worker.input import take_input
 
-def _rehearse() -> None:
-    for _, body in FrameReader().feed(b"".join(control_frame(Finished(_OK, []), _pickle.dumps([_OK])))):
-        Pickled(memoryview(body)[decode(body)[1] :], {}).open()
+            take_input(self._fd, start.input)
+        if start.process_settings:
+            from ralx_workers.wire import process_settings
 
-
-rehearsals.append(_rehearse)
+            process_settings.adopt(start.process_settings)
+        if grants:
+            port.grant, self._network = _confine(grants, self._fd, self._flags, start)
+            port.confined, port.proxy_variables = True, self._network.proxy if self._network else None
+        if grants or start.is_remote:
+            port.flags = None
+        sys.path[:] = [*dict.fromkeys([*sys.path, *start.path])] if start.has_cluster else start.path
+        if start.surroundings:
+            ImportWatch(self._host.send, start.surroundings)
+        port.has_cluster, port.is_remote = start.has_cluster, start.is_remote
+        port.host_environment, port.network = start.host_environment, start.network
 
 
 def _confine(

@@ -23,7 +23,7 @@ class WorkerPort:
     def __init__(self, host: HostConnection, flags: JoinedFlags | None) -> None:
         """A confined or remote worker has no `flags`, and the host claims for it."""
         self._host = host
-        self._flags = flags
+        self.flags = flags
         self.confined = self.has_cluster = self.is_remote = False
         self.host_environment, self.network = b"", ""
         self.grant: Grant = ()
@@ -64,7 +64,7 @@ class WorkerPort:
             received = answer.wait(scope)
             reported: messages.Reported = received.message
             if reported.claim:
-                has_won = self._flags is None or self._flags.claim(reported.slot, reported.claim)
+                has_won = self.flags is None or self.flags.claim(reported.slot, reported.claim)
         finally:
             self._host.end(messages.Leave(request.ask, adopt=has_won))
         return reported.winner, report_of(reported, received)
