@@ -21,7 +21,7 @@ from ralx.api.large_pickles import LargePickles
 from ralx.api.options import label_of
 from ralx.api.overrides import Overrides
 from ralx.api.packing import Packer
-from ralx_workers import Cluster, ExecutorFault, Port, Refused, Report, Rules, SpawnOptions, system
+from ralx_workers import Cluster, ExecutorFault, Port, Refused, Report, Rules, SpawnOptions, Task, system
 from ralx_workers.host.supervisor import Supervisor
 from ralx_workers.host.task_queue import TaskQueue
 from ralx_workers.sandbox.policy import Grant
@@ -80,13 +80,13 @@ class _Task:
         self.future = future
         self.future._task = self
 
-    def begin(self) -> CallableTask | None:
+    def begin(self) -> Task | None:
         with suppress(IndexError):
             call = self._unclaimed.pop()
             # The program may have given it a result itself, as a watchdog does.
             is_answered = self.future.done() and not self.future.cancelled()
             self._is_running = not is_answered and self.future.set_running_or_notify_cancel()
-            return call if self._is_running else None
+            return call.to_send() if self._is_running else None
         return None
 
     def end(self, result: Report | Exception) -> None:

@@ -145,9 +145,10 @@ def _from_worker(cards: list[Any]) -> Port:
 
 
 def _join(port: Port, worker: WorkerRef, timeout: float | None) -> Report:
-    may_time_out = timeout is not None and port.info(worker).outcome is None
+    if timeout is None or port.info(worker).outcome is not None:
+        return port.join([worker], Cancellation())[1]
     try:
-        with Cancellation().with_timeout(timeout if may_time_out else None) as scope:
+        with Cancellation().with_timeout(timeout) as scope:
             return port.join([worker], scope)[1]
     except Cancelled:
         raise TimeoutError(f"the worker is still running after {timeout:g} seconds") from None
@@ -231,7 +232,9 @@ def start(
         caller = caller.for_another_machine()
     call, loans = packer.pack(function, args, {}, options, bool(options.grant) or is_confined(), is_distant)
     try:
-        worker = port.spawn(CallableTask(call, caller._replace(is_captured=is_kept)), options, needs=needed)
+        worker = port.spawn(
+            CallableTask(call, caller._replace(is_captured=is_kept)).to_send(), options, needs=needed
+        )
     except Refused as refusal:
         loans.end()
         raise RuntimeError(str(refusal)) from None

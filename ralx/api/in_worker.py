@@ -1,5 +1,6 @@
 """What runs around a Python callable in its worker: the caller's environment, and how it is stopped."""
 
+import _pickle
 import _thread
 import os
 import signal
@@ -7,22 +8,27 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ralx.api import missing_directory, settings, spawned_children, task_end, warning_filters
 from ralx.api.exceptions import explain_distance, failure_of, initializer_failure
-from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, system
-from ralx_workers.rehearsals import rehearsals
+from ralx_workers import Cancellation, Cancelled, Cause, Data, Port, Refused, Task, system
+from ralx_workers.rehearsals import preparations, rehearsals
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire import namespaces
-from ralx_workers.wire.pickling import Pickled, is_installed, pack
+from ralx_workers.wire.pickling import Pickled, WithPickler, is_installed, pack
 from ralx_workers.wire.surroundings import variables_of
+
+_PLAIN_PICKLER = partial(_pickle.Pickler, protocol=5)
 
 _port: Port | None = None
 """A worker runs only one task, so the port can be a global."""
 
 _entered: "CallerEnvironment | None" = None
 """That of this worker's task."""
+
+_sample = Pickled(b"", {})
+"""A task to rehearse with."""
 
 _forking = _thread._local()
 
@@ -139,6 +145,10 @@ class CallableTask:
         self.call = call
         self.caller = caller
 
+    def to_send(self) -> Task:
+        """All that needs the full pickler is inside `call` already."""
+        return cast(Task, WithPickler(self, _PLAIN_PICKLER))
+
     def __reduce__(self) -> tuple[Callable[..., "CallableTask"], tuple[object, ...]]:
         # The fields are flattened, because naming a class in a pickle costs more than all the rest.
         work, initializer, chosen = self.call
@@ -238,13 +248,28 @@ def _initialize(initializer: Pickled) -> None:
         raise _InitializerFailed(fault) from None
 
 
+def _prepare() -> None:
+    global _sample
+    task_end.note_preloaded_files()
+    work = pack((call_each, (len, []), {}), "", None)
+    task = CallableTask(
+        PackedCall(work, None, settings.inherited()), CallerEnvironment(".", _INHERITED, [], [])
+    )
+    _sample = pack(task.to_send(), "", None)
+
+
 def _rehearse() -> None:
-    settings.note_inherited()
-    pack(None, "the rehearsal", None)
+    global _entered
+    task: Any = _sample.open()
+    task.caller._replace(path=sys.path, argv=sys.argv).enter(b"")
+    _entered = None
+    settings.adopt(task.call.settings, may_lack_locale=False)
+    function, args, kwargs = warning_filters.keeping_order(task.call.work.open)
+    pack(function(*args, **kwargs), "", None)
     task_end.rehearse()
-    warning_filters.keeping_order(tuple)
 
 
+preparations.append(_prepare)
 rehearsals.append(_rehearse)
 
 

@@ -7,16 +7,14 @@ from collections.abc import Callable
 from functools import cache, partial
 from multiprocessing import process
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ralx.api import forward_logs, settings
 from ralx.api.in_worker import PackedCall
 from ralx.api.lending import Lender, Serve, Ticket, send_descriptor
+from ralx.api.loans import DistantLoans, Loans
 from ralx_workers import Refused, SpawnOptions
 from ralx_workers.wire.pickling import Pickled, pack
-
-if TYPE_CHECKING:
-    from ralx.api.loans import Loans
 
 
 class Packer:
@@ -40,7 +38,7 @@ class Packer:
         options: SpawnOptions,
         is_confined: bool,
         is_distant: bool,
-    ) -> tuple[PackedCall, "Loans"]:
+    ) -> tuple[PackedCall, Loans]:
         """The loans are to be ended with the task. One that `is_distant` may run on another machine."""
         if not callable(function):
             raise TypeError(f"a task must be a callable, not a value of type {type(function).__name__}")
@@ -65,9 +63,7 @@ class Packer:
         self._initializers.clear()
         self.lender.close()
 
-    def _loans(self, is_confined: bool, is_distant: bool, *, is_for_one_process: bool) -> "Loans":
-        from ralx.api.loans import DistantLoans, Loans
-
+    def _loans(self, is_confined: bool, is_distant: bool, *, is_for_one_process: bool) -> Loans:
         if is_distant and not is_confined:
             loans: Loans = DistantLoans()
         else:
@@ -78,7 +74,7 @@ class Packer:
             loans.shared = getattr(function_of(self._initializer), "__globals__", None)
         return loans
 
-    def _packed_initializer(self, is_confined: bool, is_distant: bool) -> tuple[Pickled, "Loans"]:
+    def _packed_initializer(self, is_confined: bool, is_distant: bool) -> tuple[Pickled, Loans]:
         from ralx.api.initializers import to_send
 
         with self._lock:
@@ -89,7 +85,7 @@ class Packer:
                 self._initializers[key] = pickled, loans
             return self._initializers[key]
 
-    def _pickled(self, value: object, what: str, loans: "Loans") -> Pickled:
+    def _pickled(self, value: object, what: str, loans: Loans) -> Pickled:
         try:
             return loans.pickle(partial(self._pack, value, what, None))
         except Refused as refusal:

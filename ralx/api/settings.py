@@ -9,6 +9,7 @@ import gc
 import marshal
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -34,7 +35,7 @@ def _basics() -> tuple[Any, ...]:
         _socket.getdefaulttimeout(),
         gc.isenabled(),
         _locale.setlocale(_locale.LC_ALL),
-        marshal.dumps(warning_filters.described(), 2),
+        warning_filters.packed(*vars(warnings)["filters"]),
     )
 
 
@@ -42,16 +43,17 @@ _inherited = b""
 """The basics, packed, as a worker gets them from its launcher. They are usually its caller's too."""
 
 
-def note_inherited() -> None:
+def inherited() -> bytes:
+    """In the launcher: note its own settings, and give them as `read` would."""
     global _inherited
     _inherited = marshal.dumps(_basics(), 2)
+    return marshal.dumps((system.umask(), _inherited, []), 2)
 
 
 def read(*, is_distant: bool = False, **more: object) -> bytes:
     """`more` has those that only a trusted task may have. Most are left out if they are as usual."""
-    import logging
-    import multiprocessing
-
+    loaded = sys.modules
+    logging, multiprocessing = loaded["logging"], loaded["multiprocessing"]  # `packing` has imported them.
     # A program that has chosen no limit gets the worker's, which is higher.
     more["depth"] = sys.getrecursionlimit() != _USUAL_DEPTH and sys.getrecursionlimit()
     more["start_method"] = multiprocessing.get_start_method(allow_none=True)
@@ -60,21 +62,18 @@ def read(*, is_distant: bool = False, **more: object) -> bytes:
     if vars(logging)["_levelToName"] != _USUAL_LEVELS:
         more["level_names"] = {int(level): str(name) for level, name in vars(logging)["_levelToName"].items()}
     # Another thread may be half way through importing one of these.
-    with suppress(KeyError, AttributeError):
-        now = sys.modules["decimal"].getcontext()
+    if getcontext := getattr(loaded.get("decimal"), "getcontext", None):
+        now = getcontext()
         traps = sorted(kind.__name__ for kind, is_on in now.traps.items() if is_on)
         if (state := (tuple(getattr(now, name) for name in _DECIMAL), traps)) != _USUAL_DECIMAL:
             more["decimal"] = state
-    with suppress(KeyError, AttributeError):
-        if (errors := sys.modules["numpy"].geterr()) != USUAL_NUMPY_ERRORS:
-            more["numpy_errors"] = errors
-    with suppress(KeyError, AttributeError):
-        if (limit := sys.modules["_csv"].field_size_limit()) != USUAL_CSV_LIMIT:
-            more["csv_limit"] = limit
-    with suppress(KeyError, AttributeError):
-        folder = None if is_distant else sys.modules["tempfile"].tempdir
-        if folder not in (None, "/tmp", os.environ.get("TMPDIR")):
-            more["tempdir"] = os.fspath(folder)
+    if (geterr := getattr(loaded.get("numpy"), "geterr", None)) and geterr() != USUAL_NUMPY_ERRORS:
+        more["numpy_errors"] = geterr()
+    if (limit := getattr(loaded.get("_csv"), "field_size_limit", None)) and limit() != USUAL_CSV_LIMIT:
+        more["csv_limit"] = limit()
+    folder = None if is_distant else getattr(loaded.get("tempfile"), "tempdir", None)
+    if folder is not None and folder not in ("/tmp", os.environ.get("TMPDIR")):
+        more["tempdir"] = os.fspath(folder)
     return marshal.dumps(
         (system.umask(), marshal.dumps(_basics(), 2), [each for each in more.items() if each[1]]), 2
     )
@@ -99,7 +98,7 @@ def _adopt_basics(basics: bytes, may_lack_locale: bool) -> None:
     if locale != _locale.setlocale(_locale.LC_ALL):
         with suppress(*[Exception] if may_lack_locale else []):  # Under its grant, or on its machine.
             _locale.setlocale(_locale.LC_ALL, locale)
-    warning_filters.adopt(marshal.loads(filters))
+    warning_filters.adopt(filters)
 
 
 def _set_authkey(key: bytes) -> None:

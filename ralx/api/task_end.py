@@ -5,7 +5,6 @@ import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from ralx_workers import system
@@ -15,6 +14,8 @@ _GRACE = 2.0
 _COMPRESSED = ("gzip", "bz2", "lzma", "compression.zstd._zstdfile")
 """A flush does not make such a file whole."""
 
+_preloaded: list[Any] = []
+"""The plain files that modules opened as the launcher imported them."""
 _callbacks: list[Callable[[], object]] = []
 at_end = _callbacks.append
 """For work that is sure to end. It is done last first, after the task's threads have had their time."""
@@ -25,7 +26,7 @@ def finish(*, is_stopped: bool) -> None:
         if not is_stopped:
             _wind_down()
     finally:
-        _flush(_files(gc.get_objects()) + _preloaded_files())
+        _flush(_files(gc.get_objects()) + _preloaded)
 
 
 def _wind_down() -> None:
@@ -80,18 +81,17 @@ def _unfinished() -> list[Any]:
 
 
 def rehearse() -> None:
+    _flush(_files([_callbacks]))
+
+
+def note_preloaded_files() -> None:
     """In the launcher, whose objects are then frozen, and so hidden from a task's search for files."""
-    _preloaded_files()
-    _flush(_files([]))
-
-
-@cache
-def _preloaded_files() -> list[Any]:
-    """The plain files that modules opened as the launcher imported them."""
     layers = _io.TextIOWrapper, _io.BufferedWriter, _io.BufferedRandom
     streams = sys.__stdout__, sys.__stderr__, sys.__stdin__
     files = _files(gc.get_objects())
-    return [file for file in files if type(file) in layers and not any(file is each for each in streams)]
+    _preloaded.extend(
+        file for file in files if type(file) in layers and not any(file is each for each in streams)
+    )
 
 
 def _files(objects: list[Any]) -> list[Any]:

@@ -1,9 +1,11 @@
 """The program's warning filters, carried to a task without importing the modules of their categories."""
 
 import builtins
+import marshal
 import re
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from ralx_workers.wire.surroundings import set_warning_filters
@@ -44,11 +46,14 @@ def _rows(entry: Any) -> list[tuple[Any, ...]]:
     ]
 
 
-def described() -> list[tuple[Any, ...]]:
-    return [row for entry in warnings.filters for row in _rows(entry)]
+@lru_cache(maxsize=1)
+def packed(*filters: Any) -> bytes:
+    return marshal.dumps([row for entry in filters for row in _rows(entry)], 2)
 
 
-def adopt(rows: list[tuple[Any, ...]]) -> None:
+def adopt(packed: bytes) -> None:
+    rows = marshal.loads(packed)
+
     def pattern(plain: Any) -> object:
         return _Pattern(*plain) if isinstance(plain, tuple) else plain
 

@@ -1,6 +1,9 @@
-"""What a preloaded module wants its launcher to go through before the first fork."""
+"""What a loaded module wants done in its launcher, so that each worker has less to do."""
 
 from collections.abc import Callable
 
+preparations: list[Callable[[], object]] = []
+"""The launcher calls each whenever it has loaded modules."""
+
 rehearsals: list[Callable[[], object]] = []
-"""Each is called several times, and must change nothing that a task could notice."""
+"""The launcher calls each several times, and so may a spare. It must change nothing that a task could see."""

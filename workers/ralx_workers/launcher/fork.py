@@ -19,6 +19,8 @@ from ralx_workers.worker.main import Worker
 
 _BURST_GAP = 0.1
 """Spawns belong to one burst while they are less than this many seconds apart."""
+_MOST_ALONE = 4
+"""This many in a row that overlap no other worker also end a burst."""
 _BURST_STEP = 16
 """Each time that a burst has grown by this many spawns, one more spare is forked at a time."""
 _MOST_SPARES = 8
@@ -45,7 +47,7 @@ class Spares:
         self._private = [*private]
         self._wishes = wishes
         self._ready: list[Spare] = []
-        self._burst, self._last_taken = 0, 0.0
+        self._burst, self._alone, self._last_taken = 0, _MOST_ALONE, 0.0
 
     def first(self) -> Spare:
         """It stays a spare until `replace_first`. One that a signal has reached while idle is not used."""
@@ -56,22 +58,28 @@ class Spares:
         os.kill(self._ready[0].pid, signal.SIGCONT)
         return self._ready[0]
 
-    def replace_first(self) -> None:
-        """In a burst, several are forked in a row, so the launcher copies its own pages once for them all."""
+    def replace_first(self, *, is_alone: bool) -> None:
+        """In a burst, several are forked in a row, so the launcher copies its own pages once for them all.
+
+        While workers run one at a time, a core is free. The next one uses it to copy its pages ahead.
+        """
         _close(self._ready.pop(0).ends)
         now = monotonic()
-        self._burst = self._burst + 1 if now - self._last_taken < _BURST_GAP else 0
+        self._alone = self._alone + 1 if is_alone else 0
+        is_burst = now - self._last_taken < _BURST_GAP and self._alone < _MOST_ALONE
+        self._burst = self._burst + 1 if is_burst else 0
         self._last_taken = now
         if not self._ready:
             with suppress(OSError):
-                self._fork(min(1 + self._burst // _BURST_STEP, _MOST_SPARES))
+                count = min(1 + self._burst // _BURST_STEP, _MOST_SPARES)
+                self._fork(count, rehearses=is_alone and not self._burst)
 
     def renew(self) -> None:
         """The launcher has loaded more than its spares have."""
         while self._ready:
             self._discard_first()
         with suppress(OSError):
-            self._fork(1)
+            self._fork(1, rehearses=True)
 
     def forget(self, pid: int) -> None:
         for spare in self._ready:
@@ -84,7 +92,7 @@ class Spares:
         _close(spare.ends)
         os.kill(spare.pid, signal.SIGKILL)
 
-    def _fork(self, count: int) -> None:
+    def _fork(self, count: int, *, rehearses: bool = False) -> None:
         """There is no spare yet. Next to nothing happens between two forks, as it would copy pages again."""
         fds: list[int] = []
         """Six for each spare: by turns, one of the host's ends and one of the worker's."""
@@ -96,14 +104,14 @@ class Spares:
                 fds += os.pipe()
             for place in range(0, len(fds), 6):
                 if not (pid := os.fork()):
-                    self._be_worker(fds, place)
+                    self._be_worker(fds, place, rehearses)
                 pids.append(pid)
         finally:
             used = 6 * len(pids)
             _close(fds[1:used:2] + fds[used:])
             self._ready += [Spare(pid, fds[6 * at : 6 * at + 6 : 2]) for at, pid in enumerate(pids)]
 
-    def _be_worker(self, fds: list[int], place: int) -> NoReturn:
+    def _be_worker(self, fds: list[int], place: int, rehearses: bool) -> NoReturn:
         try:
             os.setsid()
             system.become_subreaper()
@@ -114,6 +122,8 @@ class Spares:
             self._worker.connect(fds[place + 1])
             _close(fds)
             _close(self._private)
+            if rehearses:
+                self._worker.rehearse()
             self._worker.run()
             os._exit(0)
         finally:

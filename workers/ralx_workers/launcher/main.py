@@ -109,10 +109,6 @@ class Launcher:
                 if not (request := self._control.recv(400)):
                     return
                 match from_packet(request):
-                    case messages.Lease(until):
-                        self._lease = until
-                    case messages.Share(name):
-                        self._tell(self._share(name))
                     case messages.Fork(id) if self._broken:
                         self._tell(messages.NotForked(id, self._broken[:1000]))
                     case messages.Fork() if signal.SIGKILL in system.pending_in(self._keeper_status):
@@ -121,6 +117,10 @@ class Launcher:
                         self._fork(id, Limits(None, memory, processes))
                     case messages.Signal(id, number) if id in self._pids:
                         os.kill(self._pids[id], number)
+                    case messages.Lease(until):
+                        self._lease = until
+                    case messages.Share(name):
+                        self._tell(self._share(name))
 
     def _resume_keeper(self) -> None:
         """In case something has stopped it."""
@@ -175,7 +175,7 @@ class Launcher:
             )
             return
         self._pids[id], self._ids[spare.pid] = spare.pid, id
-        self._spares.replace_first()
+        self._spares.replace_first(is_alone=len(self._pids) == 1)
 
     def _reap(self, pid: int) -> None:
         ended = []

@@ -8,7 +8,7 @@ from importlib import import_module
 from types import ModuleType
 
 from ralx_workers import on_demand
-from ralx_workers.rehearsals import rehearsals
+from ralx_workers.rehearsals import preparations, rehearsals
 
 
 class _StandIn(ModuleType):
@@ -47,6 +47,8 @@ def rehearse() -> None:
 
     Otherwise each worker would start on that itself, and copy the pages that it writes to.
     """
+    for prepare in preparations:
+        prepare()
     for _ in range(10):
         for rehearsal in rehearsals:
             rehearsal()

@@ -8,7 +8,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -68,7 +68,7 @@ class WithPickler(NamedTuple):
     """A task or a result that `pack` gives to this class of pickler. The receiver gets just the value."""
 
     value: object
-    pickler: type
+    pickler: Callable[[Any], Any]
 
 
 class PickledOnce:

@@ -57,12 +57,15 @@ class HostConnection:
         self._pid = os.getpid()
         while data := os.read(self._fd, READ_SIZE):
             for _, body in self._frames.feed(data):
-                *fields, size = marshal.loads(body)
-                start = messages.Start(*fields)
-                if start.has_attachments:
-                    attachments.source.set((self._fd, start.is_remote))
-                return start, Pickled(memoryview(body)[len(body) - size :], self._handles(start.handles))
+                return self.read_start(body)
         os._exit(1)
+
+    def read_start(self, body: Bytes) -> tuple[messages.Start, Pickled]:
+        *fields, size = marshal.loads(body)
+        start = messages.Start(*fields)
+        if start.has_attachments:
+            attachments.source.set((self._fd, start.is_remote))
+        return start, Pickled(memoryview(body)[len(body) - size :], self._handles(start.handles))
 
     def write(self, first: Bytes, *more: Bytes) -> None:
         if os.getpid() != self._pid:

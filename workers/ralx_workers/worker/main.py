@@ -1,19 +1,22 @@
 """A worker's life: it receives one task, runs it on the main thread, reports how it ended, and exits."""
 
 import os
+import select
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ralx_workers import on_demand, system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
 from ralx_workers.port import Refused
+from ralx_workers.rehearsals import rehearsals
 from ralx_workers.results import FinalMessage, Outcome, TaskFailed
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.codec import WriteNumpy, encode
+from ralx_workers.wire.frames import FrameReader
 from ralx_workers.wire.joined_flags import JoinedFlags
-from ralx_workers.wire.messages import SUCCEEDED, Finished, Start, sendable
+from ralx_workers.wire.messages import SUCCEEDED, Finished, Start, control_frame, sendable
 from ralx_workers.wire.pickling import Pickled, describe_fault, pack
 from ralx_workers.wire.untrusted import MAX_LINE, MAX_PAYLOAD
 from ralx_workers.worker.connection import HostConnection
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
     from ralx_workers.sandbox.network.callables import CallableNetwork
 
 _NOTHING = Pickled(b"", {})
+_SAMPLE = b"".join(control_frame(Start(0, [], [], []), b"N."))
+"""A task's frame, with a pickle of None."""
 
 
 class Worker:
@@ -37,6 +42,9 @@ class Worker:
         """In a worker, the connection takes this number."""
         self._host = HostConnection(self._fd)
         self._port = WorkerPort(self._host, flags)
+        self._has_task = select.poll()
+        self._has_task.register(self._fd, select.POLLIN)
+        rehearsals.append(self._rehearse_own_part)
 
     def stop(self, number: int, frame: object) -> None:
         """The handler of SIGTERM."""
@@ -45,6 +53,13 @@ class Worker:
 
     def connect(self, connection: int) -> None:
         os.dup2(connection, self._fd, False)
+
+    def rehearse(self) -> None:
+        """Touch the pages that a task will, for as long as none has come."""
+        for rehearsal in rehearsals:
+            if self._has_task.poll(0):
+                return
+            rehearsal()
 
     def run(self) -> None:
         host, scope = self._host, self._scope
@@ -85,6 +100,13 @@ class Worker:
             except Exception:
                 pass
         host.send(finished, body)
+
+    def _rehearse_own_part(self) -> None:
+        for _, body in FrameReader().feed(_SAMPLE):
+            start, task = self._host.read_start(body)
+            self._prepare(start._replace(path=sys.path))
+            control_frame(SUCCEEDED, task.body)
+            task.open()
 
     def _prepare(self, start: Start) -> None:
         port, grants = self._port, start.grants
