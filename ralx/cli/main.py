@@ -54,13 +54,15 @@ def _run() -> int:
         from ralx.cli.early_server import start_early
 
         start_early(argv[1:])
+    from ralx.cli import early_launcher
     from ralx.cli.subcommands import SUBCOMMANDS, invoke, subcommand
 
     if argv and argv[0] in SUBCOMMANDS:
         return invoke(subcommand(argv[0]), argv[1:], f"ralx {argv[0]}")
-    from ralx.cli.options import run
+    with early_launcher.for_script(argv):
+        from ralx.cli.options import run
 
-    return run(argv)
+        return run(argv)
 
 
 def _with_subcommand_first(argv: list[str]) -> list[str]:

@@ -1,9 +1,10 @@
 """The subcommands, and how a click command is run. Only the one that is asked for is imported."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import click
+if TYPE_CHECKING:
+    import click
 
 SUBCOMMANDS = {
     "agent": ("ralx.cli.agent", "Talk to a model that works in ral, and is woken by its workers."),
@@ -17,17 +18,19 @@ SUBCOMMANDS = {
 """Each subcommand's module and summary. The module has a click command of that name, and loads on use."""
 
 
-def subcommand(name: str) -> click.Command:
+def subcommand(name: str) -> "click.Command":
     command: click.Command = getattr(import_module(SUBCOMMANDS[name][0]), name)
     return command
 
 
-def invoke(command: click.Command, argv: list[str], name: str, **settings: Any) -> int:
+def invoke(command: "click.Command", argv: list[str], name: str, **settings: Any) -> int:
+    from click import ClickException
+
     try:
         status: int | None = command.main(
             argv, name, standalone_mode=False, help_option_names=["-h", "--help"], **settings
         )
-    except click.ClickException as error:
+    except ClickException as error:
         error.show()
         return error.exit_code
     return status or 0

@@ -66,13 +66,13 @@ def test_spares_that_are_forked_in_a_row_hold_nothing_of_each_other(make_host, t
     host = make_host(preload=["early", "workers.rig"])
     launcher = psutil.Process(host.run(lambda *_: os.getppid()))
     held, spares = set(), set()
-    host.spawn(idle)  # Only workers that overlap make a burst.
+    steady = host.spawn(idle)  # Only workers that overlap make a burst.
     for _ in range(40):
         held.add(host.run(lambda *_: len(os.listdir("/proc/self/fd"))))
         spares.add(len(launcher.children()) - 1)
     assert len(held) == 1 and spares == {1, 2, 3}
     for spare in launcher.children():
-        if spare.pid != host.born("idle").pid:
+        if spare.pid != host.port.info(steady).pid:
             spare.terminate()
     handle = host.spawn(idle)
     host.port.cancel(handle)

@@ -138,6 +138,7 @@ def test_the_launcher_keeps_no_descriptor_of_a_worker_that_died_before_its_task(
         return launcher.pid
 
     def held():
+        host.run(lambda *_: psutil)  # A spare that is forked before the launcher has learnt is replaced.
         launcher = host.run(task)
         return len(os.listdir(f"/proc/{launcher}/fd"))
 

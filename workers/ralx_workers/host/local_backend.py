@@ -3,15 +3,15 @@
 import os
 import resource
 import socket
-import subprocess
 import sys
 from array import array
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from signal import SIGCONT, SIGKILL
 from typing import TYPE_CHECKING
 
 from ralx_workers import system
+from ralx_workers.host import launcher_process
 from ralx_workers.host.backend import BackendEvents
 from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.send_buffer import SendBuffer
@@ -19,23 +19,10 @@ from ralx_workers.limits import Limits
 from ralx_workers.wire import launcher_messages as messages
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import from_packet, to_packet
-from ralx_workers.wire.pickling import describe_fault, search_path
+from ralx_workers.wire.pickling import describe_fault
 
 if TYPE_CHECKING:
     from ralx_workers.sandbox.policy import Grant
-
-_BOOT = (
-    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "  # Imports make little garbage.
-    "from ralx_workers.launcher.keeper import main; main()"
-)
-_HASH_SEED = str(int.from_bytes(os.urandom(4)) or 1)
-"""For all of a program's launchers, so that a string has the same `hash` in every task, warm or not."""
-
-
-def _interpreter_flags() -> list[str]:
-    """Such as -O and -X utf8, as `multiprocessing` passes them. Each task brings its own warning filters."""
-    flags = vars(subprocess)["_args_from_interpreter_flags"]()
-    return [flag for flag in flags if not flag.startswith("-W")]
 
 
 def make_room_for_files(highest: int) -> int:
@@ -134,36 +121,11 @@ class LocalBackend:
     def _launch(self) -> SendBuffer:
         if self._launcher is not None:
             return self._launcher
-        system.require_for_workers()
-        if not sys.executable:
-            raise OSError("sys.executable names no Python to start")
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        settings, flags = (
-            messages.Settings(self._preload, (min(self._open_files, hard), hard), self._surroundings),
-            self._flags.create(),
+        settings = messages.Settings(self._preload, (min(self._open_files, hard), hard), self._surroundings)
+        self._keeper, self._socket = launcher_process.start(
+            settings, self._flags, self._environment(), self._more_path
         )
-        self._socket, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with far, ExitStack() as undo:
-            undo.enter_context(self._socket)
-            far.setblocking(True)
-            host = system.open_process(os.getpid())
-            try:
-                socket.send_fds(self._socket, [to_packet(settings)], [flags, host])
-            finally:
-                os.close(host)
-            seed = {} if "PYTHONHASHSEED" in os.environ else {"PYTHONHASHSEED": _HASH_SEED}
-            boot = f"import os; del os.environ['PYTHONHASHSEED']; {_BOOT}" if seed else _BOOT
-            path = dict.fromkeys([*search_path(), *self._more_path])
-            # -P keeps the cwd off the path. -u is there because a worker that is killed flushes nothing.
-            self._keeper = subprocess.Popen(
-                [sys.executable, *_interpreter_flags(), "-P", "-u", "-c", boot, *path],
-                env=self._environment() | seed,
-                stdin=far.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            undo.pop_all()
         self._has_forked, self._why_ended = False, "the launcher ended unexpectedly"
         self._launcher = SendBuffer(self._loop, self._socket, self._read, always_reads=True)
         if self._lease is not None:
