@@ -9,6 +9,7 @@ import pytest
 import ralx
 from ralx_workers import Cancellation, ExecutorFault, SpawnOptions
 from ralx_workers.host.local_backend import LocalBackend
+from ralx_workers.state.endings import Endings
 from ralx_workers.state.inbox import Inbox
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.reaper import Reaper
@@ -51,7 +52,7 @@ def test_every_wait_fails_alike_and_the_workers_are_killed(make_host, gate, monk
 
 def test_a_fault_that_no_call_has_raised_is_raised_by_close(host, monkeypatch):
     host.spawn(idle)
-    monkeypatch.setattr(Ledger, "settle", planted)
+    monkeypatch.setattr(Endings, "settle", planted)
     with pytest.raises(ExecutorFault, match=MESSAGE):
         host.close()
     assert not os.path.exists(f"/proc/{host.born('task').pid}")
@@ -61,7 +62,7 @@ def test_every_future_fails_whether_it_ran_or_was_queued(monkeypatch, gate):
     with ralx.Executor(2) as pool:
         futures = [pool.submit(gate.wait) for _ in range(6)]
         assert futures.pop().cancel()
-        monkeypatch.setattr(Ledger, "settle", planted)
+        monkeypatch.setattr(Endings, "settle", planted)
         gate.open()
         futures[0].exception(PATIENCE)
         for future in [*futures, pool.submit(int)]:
@@ -72,7 +73,7 @@ def test_every_future_fails_whether_it_ran_or_was_queued(monkeypatch, gate):
 def test_a_shutdown_that_meets_the_fault_strands_no_future(monkeypatch, gate):
     with ralx.Executor(1) as pool:
         futures = [pool.submit(gate.wait) for _ in range(1500)]
-        monkeypatch.setattr(Ledger, "settle", planted)
+        monkeypatch.setattr(Endings, "settle", planted)
         gate.open()
         futures[0].exception(PATIENCE)
     assert all(future.done() for future in futures)
@@ -80,7 +81,7 @@ def test_a_shutdown_that_meets_the_fault_strands_no_future(monkeypatch, gate):
 
 def test_try_does_not_hide_it(monkeypatch):
     with ralx.Session() as session:
-        monkeypatch.setattr(Ledger, "settle", planted)
+        monkeypatch.setattr(Endings, "settle", planted)
         with pytest.raises(RuntimeError, match=MESSAGE):
             session.run("try { await !{spawn { 1 }}; () } { |_| () }")
 

@@ -1,6 +1,8 @@
 """The launcher starts with little, and loads what its tasks turn out to need."""
 
+import subprocess
 import sys
+from ast import literal_eval
 from textwrap import dedent
 
 import pytest
@@ -8,50 +10,60 @@ import pytest
 import ralx
 from harness import ralx as run_ralx
 
-HEAVY = ["cloudpickle", "dataclasses", "inspect", "logging", "multiprocessing", "subprocess", "threading"]
-LOADED = "[name for name in names if name in __import__('sys').modules]"
+
+def printed_by(program, cwd):
+    """A fresh program, since the loggers of this one would be set up in each task, which loads `logging`."""
+    output = subprocess.check_output([sys.executable, "-c", dedent(program)], cwd=cwd, text=True)
+    return [*map(literal_eval, output.splitlines())]
 
 
-def evaluate(session, code, **names):
-    """`eval` travels by its name, so the task needs nothing of this module."""
-    return session.spawn(eval, code, names).result()
+def test_a_launcher_holds_only_the_common_modules_that_a_task_has_imported(tmp_path):
+    (tmp_path / "mine.py").write_text("import logging")
+    program = """
+        import ralx
 
+        def show_loaded():
+            import sys
+            names = "cloudpickle dataclasses inspect logging mine multiprocessing subprocess threading"
+            print([name for name in [*names.split(), "ralx.runtime.block_task"] if name in sys.modules])
 
-def test_a_launcher_holds_only_the_common_modules_that_a_task_has_imported(tmp_path, monkeypatch):
-    (tmp_path / "logging_too.py").write_text("import logging")
-    monkeypatch.syspath_prepend(tmp_path)
-    names = [*HEAVY, "logging_too", "ralx.runtime.block_task"]
-    with ralx.Session() as session:
-        assert evaluate(session, LOADED, names=names) == []
-        assert session.run("await !{spawn { sh -c true; return [a: [1]] }}").status == 0
-        assert evaluate(session, LOADED, names=names) == ["ralx.runtime.block_task"]
-        evaluate(session, "__import__('logging_too').__name__")
-        assert evaluate(session, LOADED, names=names) == ["logging", "threading", "ralx.runtime.block_task"]
-
-
-def test_a_task_sees_the_same_whether_it_or_its_launcher_has_loaded_a_module():
-    code = """
-        import os, sys
-        was_loaded = "multiprocessing" in sys.modules
-        import logging, multiprocessing as mp, random, threading
-        me, child = mp.current_process(), mp.get_context("fork").Process(target=os._exit, args=[3])
-        child.start()
-        child.join()
-        record = logging.makeLogRecord({})
-        seen = (
-            (me.name, me.pid == os.getpid(), bytes(me.authkey), me.daemon, child.exitcode, child.name),
-            (mp.parent_process().pid == os.getppid(), mp.parent_process().name),
-            (threading.main_thread().native_id == os.getpid(), threading.active_count()),
-            (record.process == os.getpid(), record.processName, record.threadName),
-        )
-        result = was_loaded, seen, random.random()
+        with ralx.Session() as session:
+            session.spawn(show_loaded).result()
+            assert session.run("await !{spawn { sh -c true; return [a: [1]] }}").status == 0
+            session.spawn(show_loaded).result()
+            session.spawn(exec, "import mine").result()
+            session.spawn(show_loaded).result()
     """
-    task = "exec(code, names := {}) or names['result']"
-    with ralx.Session() as session:
-        loaded, seen, numbers = zip(*[evaluate(session, task, code=dedent(code)) for _ in range(3)], strict=True)
-    key = bytes(sys.modules["multiprocessing"].current_process().authkey)
+    ral = "ralx.runtime.block_task"
+    assert printed_by(program, tmp_path) == [[], [ral], ["logging", "threading", ral]]
+
+
+def test_a_task_sees_the_same_whether_it_or_its_launcher_has_loaded_a_module(tmp_path):
+    program = """
+        import multiprocessing, os, sys, ralx
+
+        def task(key):
+            was_loaded = "multiprocessing" in sys.modules
+            import logging, multiprocessing as mp, random, threading
+            me, child = mp.current_process(), mp.get_context("fork").Process(target=os._exit, args=[3])
+            child.start()
+            child.join()
+            record = logging.makeLogRecord({})
+            seen = (
+                (me.name, me.pid == os.getpid(), me.authkey == key, me.daemon, child.exitcode, child.name),
+                (mp.parent_process().pid == os.getppid(), mp.parent_process().name),
+                (threading.main_thread().native_id == os.getpid(), threading.active_count()),
+                (record.process == os.getpid(), record.processName, record.threadName),
+            )
+            return was_loaded, seen, random.random()
+
+        with ralx.Session() as session:
+            for _ in range(3):
+                print(session.spawn(task, bytes(multiprocessing.current_process().authkey)).result())
+    """
+    loaded, seen, numbers = zip(*printed_by(program, tmp_path), strict=True)
     right = (
-        ("ralx-worker", True, key, False, 3, "ForkProcess-1:1"),
+        ("ralx-worker", True, True, False, 3, "ForkProcess-1:1"),
         (True, "MainProcess"),
         (True, 1),
         (True, "ralx-worker", "MainThread"),
