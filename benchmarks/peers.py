@@ -12,12 +12,16 @@ from statistics import median
 from contenders import Missing
 from rows import ROWS
 
+END = "\x1b[K\r" if sys.stderr.isatty() else "\n"
+"""On a terminal, the next line takes the place of one that only tells of progress."""
 
-def measure(row, rounds, skipped):
-    """The median of each figure, by its run and its name."""
+
+def measure(title, row, rounds, skipped):
+    """The median of each figure, by its run and its name. Standard error says what runs meanwhile."""
     samples, runs = {}, list(row.runs.items())
-    for _ in range(rounds):
+    for round in range(rounds):
         for name, run in runs:
+            print(f"{title}, round {round + 1} of {rounds}: {name}", end=END, file=sys.stderr, flush=True)
             try:
                 for figure, value in run().items():
                     samples.setdefault((name, figure), []).append(value)
@@ -69,9 +73,10 @@ def main():
     print(
         "| Work | ralx | Beside | Ratio | Target | Met | Rounds |\n|---|---|---|---|---|---|---|", flush=True
     )
-    for row in map(ROWS.get, options.rows or ROWS):
+    for title in options.rows or ROWS:
+        row = ROWS[title]
         rounds = options.rounds or row.rounds
-        medians = measure(row, rounds, skipped)
+        medians = measure(title, row, rounds, skipped)
         if "ralx" in skipped:
             sys.exit("ralx is not installed for this Python: use `make bench`")
         for line in row.lines:

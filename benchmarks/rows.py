@@ -115,17 +115,29 @@ ROWS = {
             "pebble": pebble("spawns", SPAWNS),
             "Python": ralx("spawns", SPAWNS),
             "forkserver": stdlib("spawns", SPAWNS),
+            "loaded": ralx("spawns", SPAWNS, "trials.loaded"),
         },
         [
-            Line(f"Spawn and await, from {ours}", ours, peer, target)
-            for ours in ("ral", "Python")
-            for peer, target in (("pebble", 1.0), ("forkserver", 0.7))
+            *(
+                Line(f"Spawn and await, from {ours}", ours, peer, target)
+                for ours in ("ral", "Python")
+                for peer, target in (("pebble", 0.65), ("forkserver", 0.7))
+            ),
+            Line("The same, once tasks have needed every common module", "loaded", "pebble"),
         ],
     ),
     "warm-up": Row(
         7,
-        {"ralx": ralx("spawns", SPAWNS), "without": ralx("spawns", SPAWNS, "trials.cold")},
-        [Line("Spawn and await, with the launcher's warm-up", "ralx", "without", 1)],
+        {
+            "ralx": ralx("spawns", SPAWNS),
+            "without": ralx("spawns", SPAWNS, "trials.cold"),
+            "withheld": ralx("spawns", SPAWNS, "logging"),
+            "with them": ralx("spawns", SPAWNS, "logging", "trials.hooked"),
+        },
+        [
+            Line("Spawn and await, with rehearsals", "ralx", "without", 1),
+            Line("The same with `logging` loaded, and its fork hooks withheld", "withheld", "with them", 1),
+        ],
     ),
     "tasks": Row(
         1,
@@ -137,7 +149,7 @@ ROWS = {
         },
         [
             Line(f"2,000 tasks, {WIDTH} at a time", "ralx", peer, rate_of=2000, at_least=target)
-            for peer, target in (("pebble", 1.3), ("GNU parallel", 1.5), ("bare `fork`", None))
+            for peer, target in (("pebble", 1.7), ("GNU parallel", 1.8), ("bare `fork`", None))
         ],
     ),
     "batch": Row(
@@ -175,7 +187,7 @@ ROWS = {
         {"Python": ralx("idle", 1000), "forkserver": stdlib("idle", 1000), "ral": ralx("idle_blocks", 1000)},
         [
             Line(
-                f"1,000 idle workers, PSS each, from {ours}", ours, "forkserver", figure="memory", ceiling=2.5
+                f"1,000 idle workers, PSS each, from {ours}", ours, "forkserver", figure="memory", ceiling=2.2
             )
             for ours in ("ral", "Python")
         ],
@@ -199,7 +211,7 @@ ROWS = {
         [
             Line("`-c 'echo hi'`", "ralx", "xonsh", 0.4),
             Line("`-c 'echo hi'`", "ralx", "bare Python"),
-            Line("The same, with a spawn and await in ralx", "spawning", "xonsh", 0.8),
+            Line("The same, with a spawn and await in ralx", "spawning", "xonsh", 0.55),
         ],
     ),
     # One core each, so that no interpreter gains by a second thread.
@@ -221,7 +233,7 @@ ROWS = {
         [
             Line("50,000 values to the inbox, from ral", "ral", "`Pipe`", 2),
             Line("50,000 values to the inbox, from Python", "Python", "`Pipe`", 2),
-            Line("The same, and on to the program as cards", "Python", "`Pipe`", None, "handed", "time"),
+            Line("The same, and on to the program as cards", "Python", "`Pipe`", 3, "handed", "time"),
         ],
     ),
     "result": Row(

@@ -1,7 +1,6 @@
-"""Preloaded, this undoes the launcher's warm-up: no hook is put off, and nothing is rehearsed."""
+"""Preloaded, this keeps the launcher and its spares from rehearsing."""
 
-from ralx_workers.launcher import fork, main, standard_state
+from ralx_workers.launcher import warm_up
+from ralx_workers.worker import main
 
-main.rehearse = lambda: None
-fork._MOST_SPARES = 1
-standard_state.release_hooks()
+warm_up.rehearsals = main.rehearsals = []
