@@ -128,16 +128,16 @@ ROWS = {
     ),
     "warm-up": Row(
         7,
+        {"ralx": ralx("spawns", SPAWNS), "without": ralx("spawns", SPAWNS, "trials.cold")},
+        [Line("Spawn and await, with rehearsals", "ralx", "without", 1)],
+    ),
+    "hooks": Row(
+        3,
         {
-            "ralx": ralx("spawns", SPAWNS),
-            "without": ralx("spawns", SPAWNS, "trials.cold"),
-            "withheld": ralx("spawns", SPAWNS, "logging"),
-            "with them": ralx("spawns", SPAWNS, "logging", "trials.hooked"),
+            "ralx": ralx("batch", 500, WIDTH, "logging"),
+            "not withheld": ralx("batch", 500, WIDTH, "logging", "trials.hooked"),
         },
-        [
-            Line("Spawn and await, with rehearsals", "ralx", "without", 1),
-            Line("The same with `logging` loaded, and its fork hooks withheld", "withheld", "with them", 1),
-        ],
+        [Line("500 tasks, with the fork hooks of `logging` withheld", "ralx", "not withheld", 1)],
     ),
     "tasks": Row(
         1,

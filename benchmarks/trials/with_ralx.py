@@ -46,10 +46,10 @@ def spawns(count, *preload):
         return gauges.one_at_a_time(lambda number: session.spawn(tasks.echo, number).result(), count)
 
 
-def batch(count, width):
+def batch(count, width, *preload):
     """This includes the start and the shutdown of the executor."""
     began = time.perf_counter()
-    with ralx.Executor(width, preload=PRELOAD) as pool:
+    with ralx.Executor(width, preload=[*PRELOAD, *preload]) as pool:
         assert list(pool.map(tasks.echo, range(count))) == list(range(count))
     return {"time": time.perf_counter() - began}
 
