@@ -83,6 +83,7 @@ def test_a_task_with_no_descriptor_left_still_reports_its_exception_and_where():
     [("echo spawning", 0), ("if false { await !{spawn { 1 }}; () }", 1), ("await !{spawn { 1 }}", 1)],
 )
 def test_a_script_that_names_a_spawn_has_its_one_launcher_from_the_start(code, launchers):
-    children = "for p in $(cat /proc/$PPID/task/*/children); do [ $p = $$ ] || cat /proc/$p/cmdline; done"
+    show = "until grep -a . /proc/$p/cmdline; do :; done"  # It is empty for a moment during an exec.
+    children = f"for p in $(cat /proc/$PPID/task/*/children); do [ $p = $$ ] || {show}; done"
     ran = run_ralx("-c", f"{code}; sh -c '{children}'")
     assert (ran.status, ran.stdout.count("launcher.keeper")) == (0, launchers)
