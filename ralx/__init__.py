@@ -25,18 +25,17 @@ if TYPE_CHECKING:
     from ralx.api.grants import Grant
     from ralx.api.handle import Handle, WorkerError, spawn
     from ralx.api.in_worker import notify, surface
-    from ralx.api.integrations import register_joblib
+    from ralx.api.executor import register_joblib
     from ralx.api.session import Run, Session, Turn
     from ralx.host.profiles import ProfileError
 else:
     # Hidden from a type checker, to which it would make every misspelt name valid.
     _HOMES = {
-        "Executor": "api.executor",
+        **dict.fromkeys(("Executor", "register_joblib"), "api.executor"),
         "Grant": "api.grants",
         **dict.fromkeys(("Handle", "WorkerError", "spawn"), "api.handle"),
         **dict.fromkeys(("notify", "surface"), "api.in_worker"),
         **dict.fromkeys(("Run", "Session", "Turn"), "api.session"),
-        "register_joblib": "api.integrations",
         "ProfileError": "host.profiles",
     }
 

@@ -1,5 +1,6 @@
 """`--only`: which labels it selects, and what to say of a pattern that selected nothing."""
 
+from ralx.runtime.values.text import first_few
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -29,8 +30,7 @@ class Selection:
 
     def complaints(self, *, is_shard: bool) -> Iterator[str]:
         labels = [*self._labels]
-        known = ", ".join(f"'{label}'" for label in labels[:_NAMED])
-        known += f" and {len(labels) - _NAMED} more" if labels[_NAMED:] else ""
+        known = first_few([f"'{label}'" for label in labels], _NAMED)
         for pattern in self._unmatched:
             close = [label for label in labels if label.startswith(pattern)]
             if len(close) > 1:

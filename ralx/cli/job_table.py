@@ -1,5 +1,6 @@
 """The table of `/jobs` and `ralx job list`: the jobs that have finished, then those that run or wait."""
 
+from ralx.ui.job_states import place_text
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -82,19 +83,17 @@ def _row(worker: WorkerInfo, now: float) -> list[str]:
         state = (
             visible(outcome.message) if outcome.is_skipped else ending_text(outcome) + attempts_text(outcome)
         )
-        state += _where(outcome.machine)
+        state += place_text(outcome.machine)
         took = elapsed_text(worker.ended - worker.born) if worker.attempt else ""
         return [*names, state.expandtabs(1), took, "", "", ""]
     state = state_text(worker).expandtabs(1)
     state = f"running, {state}" if state.startswith("attempt") else state or "running"
-    state += "" if worker.waits_for else _where(worker.machine)
+    state += "" if worker.waits_for else place_text(worker.machine)
     left = time_left(worker, now)
     times = [elapsed_text(now - worker.born), "" if left is None else elapsed_text(left)]
     return [*names, state, *times, *(_usage(worker.pid) if worker.pid and not worker.machine else ("", ""))]
 
 
-def _where(machine: str) -> str:
-    return f" on {machine_name(machine)}" if machine else ""
 
 
 def _usage(root: int) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Runs one script as one turn, delivers what is due at the boundary, and closes the session."""
 
+from ralx.runtime.process.streams import ready
 import os
 import select
 import signal
@@ -169,6 +170,4 @@ def _is_closed_stdout(failure: Failure) -> bool:
     """Whether the run ended because the reader of stdout exited. That is expected, so it is not reported."""
     if failure.cause is not Cause.READER_GONE and failure.status != 128 + signal.SIGPIPE:
         return False
-    poller = select.poll()
-    poller.register(1, 0)
-    return bool(poller.poll(0))
+    return bool(ready(broken=[1], timeout=0))

@@ -1,5 +1,6 @@
 """The ready profiles, as the person who starts ralx has widened them. The host makes their layers."""
 
+from ralx.runtime.files import unfollowed
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -133,7 +134,7 @@ def _protected(
         if inside(real, lifted) or any(is_under(tree, real) for tree in own):
             continue
         if os.path.islink(plain):
-            found.append(os.path.join(os.path.realpath(os.path.dirname(plain)), os.path.basename(plain)))
+            found.append(unfollowed(plain))
         is_folder = path != plain
         while _may_be_missing(os.path.dirname(real)):
             real, is_folder = os.path.dirname(real), True

@@ -1,5 +1,6 @@
 """Running a job from `ralx job start` again, from its recipe, for the command line and the shell alike."""
 
+from ralx.syntax.quoting import for_shell
 import os
 import shlex
 from collections.abc import Callable, Mapping
@@ -44,10 +45,10 @@ def restart_job(
     jobs = known_jobs(session)
     needs = [_need(session, jobs, old, label) for label in dict.fromkeys(recipe.needs)]
     words = recipe.argv if recipe.code is None else ("ralx", "-c", recipe.code, *recipe.argv)
-    say(visible(f"restarting '{recipe.label}': {' '.join(map(_quoted, words))}"))
+    say(visible(f"restarting '{recipe.label}': {' '.join(map(for_shell, words))}"))
     if recipe.cluster is not None:
-        say(f"  on the cluster {_quoted(recipe.cluster)}")
-    say(f"  in {_quoted(recipe.cwd)}, {'under this grant:' if recipe.grant else 'with no grant'}")
+        say(f"  on the cluster {for_shell(recipe.cluster)}")
+    say(f"  in {for_shell(recipe.cwd)}, {'under this grant:' if recipe.grant else 'with no grant'}")
     for layer in recipe.grant:
         say(visible(f"  {layer.origin}: {summary(layer)}"))
     return start_job(session, recipe._replace(grant=with_this_machines(recipe.grant)), env, needs, old.id)
@@ -79,17 +80,5 @@ def _needs_of(session: NamedSession, job: WorkerInfo) -> tuple[str, ...]:
         return ()
 
 
-def _quoted(word: str) -> str:
-    """As a shell would read it back, with whatever cannot be seen spelled out."""
-    if word.isprintable():
-        return shlex.quote(word)
-    return "$'" + "".join(map(_escaped, word)) + "'"
 
 
-def _escaped(char: str) -> str:
-    if char in "\\'\n\t":
-        return "\\" + {"\n": "n", "\t": "t"}.get(char, char)
-    if char.isprintable():
-        return char
-    raw = os.fsencode(char) if "\udc80" <= char <= "\udcff" else char.encode(errors="surrogatepass")
-    return "".join(f"\\x{byte:02x}" for byte in raw)

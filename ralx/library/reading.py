@@ -14,11 +14,11 @@ def whole(cx: Context) -> bytes:
     return b"".join(cx.read())
 
 
-def utf8(data: bytes, who: str, first_line: int = 1) -> str:
+def utf8(data: bytes, who: str) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError as error:
-        raise not_utf8(error, who, first_line) from None
+        raise not_utf8(error, who, 1) from None
 
 
 def not_utf8(error: UnicodeDecodeError, who: str, first_line: int) -> Failure:

@@ -1,5 +1,6 @@
-"""Text as ral source that reads back the same."""
+"""Text as ral source, or as a word for bash, that reads back the same."""
 
+import os
 import re
 
 from ralx.syntax.words import RESERVED, is_bare_word, is_name, is_numeral
@@ -44,3 +45,19 @@ def argument(text: str) -> str:
 def label(text: str) -> str:
     """A field's name or a map's key."""
     return text if is_name(text) and text not in RESERVED else quoted(text)
+
+
+def for_shell(word: str) -> str:
+    """As bash would read it back, with whatever cannot be seen spelled out."""
+    import shlex
+
+    return shlex.quote(word) if word.isprintable() else "$'" + "".join(map(_dollar_escaped, word)) + "'"
+
+
+def _dollar_escaped(char: str) -> str:
+    if char in "\\'\n\t":
+        return "\\" + {"\n": "n", "\t": "t"}.get(char, char)
+    if char.isprintable():
+        return char
+    raw = os.fsencode(char) if "\udc80" <= char <= "\udcff" else char.encode(errors="surrogatepass")
+    return "".join(f"\\x{byte:02x}" for byte in raw)

@@ -85,8 +85,7 @@ class Console(Terminal):
 
     def wipe(self) -> None:
         if self.can_draw:
-            with self._lock:
-                self.write_bytes(2, b"\x1b[H\x1b[2J")
+            self.write(2, b"\x1b[H\x1b[2J")
 
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         lines = super().notice_lines(turn)

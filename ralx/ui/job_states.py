@@ -1,5 +1,6 @@
 """The words for what a job is doing and for how it ended, which tabs, lists and timelines share."""
 
+from ralx_workers import machine_name
 from ralx.ui.layout import visible
 from ralx_workers import Cause, Outcome, WorkerInfo
 
@@ -29,3 +30,8 @@ def ending_text(outcome: Outcome) -> str:
 def attempts_text(outcome: Outcome) -> str:
     """What follows the ending of a job that was retried."""
     return f", attempt {outcome.attempts}" if outcome.attempts > 1 else ""
+
+
+def place_text(machine: str) -> str:
+    """What follows the state of a job on a cluster."""
+    return f" on {machine_name(machine)}" if machine else ""

@@ -109,8 +109,7 @@ class Terminal:
         """
         mark = "⏎" if marked else " "
         if self.can_draw and (columns := columns_now()) != UNBOUNDED:
-            with self._lock:
-                self.write_bytes(2, f"\x1b[0;2m{mark}\x1b[0m{' ' * (columns - 1)}\r\x1b[K".encode())
+            self.write(2, f"\x1b[0;2m{mark}\x1b[0m{' ' * (columns - 1)}\r\x1b[K".encode())
 
     def after_key(self) -> None:
         """Leave the line on which the terminal has echoed `^C`."""

@@ -16,7 +16,7 @@ from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.source import Source
 from ralx.ui.editing.completion import RalCompleter
-from ralx.ui.editing.entry import is_unfinished
+from ralx.cli.shell.loop import is_unfinished
 from ralx.ui.editing.highlighting import STYLE, RalLexer
 from ralx.ui.editing.history import open_history
 from ralx.ui.terminal import Terminal

@@ -29,7 +29,8 @@ class Topics:
         return "\n\n".join([f"{self._opening} {here}", *[_IN_A_NAMED_SESSION] * is_named, more])
 
     def listing(self) -> str:
-        return "\n".join(f"  {topic}: {_heading(text)}" for topic, text in self.sections.items())
+        headings = {topic: text.partition("\n")[0] for topic, text in self.sections.items()}
+        return "\n".join(f"  {topic}: {heading.removeprefix('## ')}" for topic, heading in headings.items())
 
     def read(self, topic: object) -> str:
         if topic is None or topic == "":
@@ -53,5 +54,3 @@ class Topics:
         return sorted(filter(counts.get, counts), key=lambda topic: -counts[topic])[:3]
 
 
-def _heading(section: str) -> str:
-    return section.partition("\n")[0].removeprefix("## ")

@@ -1,5 +1,6 @@
 """Lays out a CI run for people to read: each script's block, what is still running, and the summary."""
 
+from ralx.ui.job_states import place_text
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
@@ -82,18 +83,16 @@ def case_line(case: Case) -> Line:
         ending += f": {entry(case.message)}"
     elif case.has_failed and case.retried and not case.ended_in_pause:
         ending += f" on attempt {case.attempts}"
-    return [("", f"{case_name(case)} "), (role, ending), _took(case), ("muted", _where(case))]
+    return [("", f"{case_name(case)} "), (role, ending), _took(case), ("muted", place_text(case.machine))]
 
 
-def _where(case: Case) -> str:
-    return f" on {machine_name(case.machine)}" if case.machine else ""
 
 
 def attempt_line(attempt: Case, number: int) -> Line:
     return [
         ("warn", f"attempt {number}"),
         _took(attempt),
-        ("muted", _where(attempt)),
+        ("muted", place_text(attempt.machine)),
         ("", f": {entry(attempt.message)}"),
     ]
 

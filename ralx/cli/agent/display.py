@@ -93,8 +93,7 @@ class AgentDisplay(Console):
 
     def redraw(self) -> None:
         """Have the editor draw again, though there is nothing to write."""
-        with self._lock:
-            self.write_bytes(1, b"")
+        self.write(1, b"")
 
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         lines = super().notice_lines(turn)

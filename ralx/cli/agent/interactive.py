@@ -1,5 +1,7 @@
 """`ralx agent` at a prompt. It has the shell's editor, tabs and slash commands; entries go to the model."""
 
+from ralx.ui.layout import Line
+from ralx.agent.usage import Meter
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,7 +13,6 @@ from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay
 from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.turn_thread import AgentThread
-from ralx.cli.agent.usage_table import usage_table
 from ralx.cli.interactive_session import fit_to_session, is_editor_wanted, open_interactive
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
@@ -37,6 +38,7 @@ _REWORDINGS = {
     "/clear": "stop its workers, and start a new conversation",
     "Ctrl-C": "stop the model's exchange; workers go on",
 }
+_USAGE_HEADINGS = ["", "CALLS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT"]
 _ADVICE: list[Line] = [[("", "Anything else that you type goes to the model.")]]
 
 
@@ -185,7 +187,7 @@ class _Chat:
         if argument:
             raise CommandError("/usage takes no argument")
         compactor = self.agent.compactor
-        self.display.paint(usage_table(self.meter, compactor.size([*self.agent.messages]), compactor.window))
+        self.display.paint(_usage_table(self.meter, compactor.size([*self.agent.messages]), compactor.window))
 
     def _clear(self) -> None:
         """The agent's thread is stopped first, so nothing from the old conversation reaches the new (D10)."""
@@ -207,3 +209,20 @@ class _Chat:
         advice = "leave again to cancel" if self._is_typed else "cancelling; -p waits for workers"
         self.display.warn(f"{unfinished}: {advice}")
         return not self._is_typed
+
+
+
+
+
+def _usage_table(meter: Meter, size: int, window: int) -> list[Line]:
+    """`size` is that of the conversation, in tokens."""
+    rows = [_USAGE_HEADINGS]
+    for name, usage in meter.parts().items():
+        if usage.calls or name == "total":
+            rows.append([name.replace("subagents", "sub-agents"), *(f"{count:,}" for count in usage)])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines: list[Line] = []
+    for name, *cells in rows:
+        role = {"": "muted", "total": "strong"}.get(name, "")
+        lines.append([(role, "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))])
+    return [*lines, [("muted", f"context: about {size:,} of {window:,} tokens ({size / window:.0%})")]]

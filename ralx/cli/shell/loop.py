@@ -1,5 +1,8 @@
 """The shell's loop: read an entry, run it as a turn, and deliver what is due at the boundary."""
 
+from ralx.syntax.source import Source
+from ralx.syntax.parser import parse
+from ralx.syntax.diagnostics import StaticError
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +23,6 @@ from ralx.runtime.environment import is_text
 from ralx.syntax.quoting import quoted
 from ralx.ui.bars import Bars
 from ralx.ui.console import Console
-from ralx.ui.editing.entry import is_unfinished
 from ralx.ui.layout import Line, clipped, visible
 from ralx.ui.plain import PlainPrompt
 from ralx.ui.tabs import Tabs
@@ -77,7 +79,7 @@ class _Shell:
         self._commands = Commands(self.console, self.session, self.bus, more=variables.SUMMARIES)
         self._variables = variables.Variables(self.console, self.session)
         self._last_directory: str | None = None
-        self._plain = PlainPrompt(self.console, self.session, _is_unfinished)
+        self._plain = PlainPrompt(self.console, self.session, is_unfinished)
         self._editor: Editor | None = None
         self._status = 0
         self._has_warned = False
@@ -97,7 +99,7 @@ class _Shell:
             self.session,
             self.bus,
             tabs,
-            _is_unfinished,
+            is_unfinished,
             style=STYLE,
             bell=self.settings.bell,
             vi_mode=self.settings.edit_mode == "vi",
@@ -215,5 +217,15 @@ class _Shell:
         return [*lead, ("path", f"{place} "), *git, *status, ("bad" if status else "ok", "❯ ")]
 
 
-def _is_unfinished(entry: str) -> bool:
-    return is_text(entry) and slash_command(entry) is None and is_unfinished(entry)
+
+
+
+
+def is_unfinished(text: str) -> bool:
+    """Whether more lines could complete the text. What is wrong already is finished, so it gets its error."""
+    try:
+        if is_text(text) and slash_command(text) is None:
+            parse(Source(text, "<prompt>"))
+    except StaticError as refusal:
+        return refusal.diagnostics[0].unfinished
+    return False

@@ -3,6 +3,7 @@
 A path or a host may come from a command's output, so each is escaped, and quoted for where it would be typed.
 """
 
+from ralx.syntax.quoting import for_shell
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -117,18 +118,10 @@ def _adding(layer: Layer, access: Access, place: str) -> str:
 
 
 def _passing(flag: str, values: Sequence[str]) -> str:
-    flags = " ".join(f"{flag} {_for_shell(value)}" for value in values)
+    flags = " ".join(f"{flag} {for_shell(value)}" for value in values)
     return f"the person who starts ralx can pass {flags} (a script cannot)"
 
 
-def _for_shell(text: str) -> str:
-    if text.isprintable():
-        return shlex.quote(text)
-    plain = (
-        chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\{byte:03o}"
-        for byte in os.fsencode(text)
-    )
-    return f"$'{''.join(plain)}'"
 
 
 def _entry(target: "Target") -> str:

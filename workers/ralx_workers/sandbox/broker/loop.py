@@ -4,6 +4,9 @@ The owner is an ancestor of the commands, so even Yama lets it read their memory
 forker, and ends when the last process under the filter has been reaped.
 """
 
+from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, failure
+import os
+import errno
 import atexit
 import errno
 import fcntl
@@ -172,7 +175,7 @@ class Broker:
 
     def _load(self) -> Iterator[tuple[Sequence[str], _Handler]]:
         """Many brokers are never asked anything, so the duties are imported at the first call."""
-        from ralx_workers.sandbox.broker import group_signals, metadata, terminals
+        from ralx_workers.sandbox.broker import metadata, terminals
         from ralx_workers.sandbox.broker.listeners import Listeners
         from ralx_workers.sandbox.broker.shared_memory import SharedMemory
         from ralx_workers.sandbox.broker.sockets import Sockets
@@ -194,6 +197,19 @@ class Broker:
             listeners = Listeners(self._fds[1], self._forker, is_private=rules.network)
             yield ["connect"], Sockets(listeners, writable, rules.sockets or ()).connect
         if "group_signals" in given:
-            yield ["kill"], partial(group_signals.signal_own_group, abilities.guarded)
+            yield ["kill"], partial(_signal_own_group, abilities.guarded)
         if "metadata" in given:
             yield filters.METADATA_CALLS, partial(metadata.change, writable)
+
+
+
+
+def _signal_own_group(guarded: tuple[int, ...], call: Call) -> Answer:
+    """`kill(0, …)` before Landlock could keep signals in.
+
+    The filter lets nobody join a guarded group, so a caller that is outside them stays outside.
+    """
+    group = os.getpgid(call.thread)
+    if -group in guarded or group == os.getpgrp():
+        raise failure(errno.EPERM)
+    return Verdict.CONTINUE
