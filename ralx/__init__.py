@@ -21,11 +21,10 @@ __version__ = "0.2.0"
 
 TYPE_CHECKING = False  # Importing `typing` would delay the command's handler for Ctrl-C.
 if TYPE_CHECKING:
-    from ralx.api.executor import Executor
+    from ralx.api.executor import Executor, register_joblib
     from ralx.api.grants import Grant
     from ralx.api.handle import Handle, WorkerError, spawn
     from ralx.api.in_worker import notify, surface
-    from ralx.api.executor import register_joblib
     from ralx.api.session import Run, Session, Turn
     from ralx.host.profiles import ProfileError
 else:

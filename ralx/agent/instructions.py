@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralx.agent.clipping import Ends
 from ralx.host.session import HostSession
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
@@ -40,7 +39,7 @@ def read_instructions(session: HostSession, warn: Callable[[str], None]) -> Inst
     folders = [folder for folder in [*reversed(here.parents), here] if folder.is_relative_to(root)]
     texts = {}
     with Cancellation() as scope:
-        cx = Context(session.shell, session.port(lambda _: None), scope, None, Ends(), Ends())
+        cx = session.context(session.shell, scope)
         for path in filter(os.path.lexists, (str(folder / "AGENTS.md") for folder in folders)):
             try:
                 texts[path] = _text(path, _start_of(cx, path), warn)

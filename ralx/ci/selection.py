@@ -1,11 +1,11 @@
 """`--only`: which labels it selects, and what to say of a pattern that selected nothing."""
 
-from ralx.runtime.values.text import first_few
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
+from ralx.runtime.values.text import first_few
 from ralx_workers import WorkerInfo
 
 _NAMED = 20

@@ -1,12 +1,11 @@
 """The table of `/jobs` and `ralx job list`: the jobs that have finished, then those that run or wait."""
 
-from ralx.ui.job_states import place_text
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ralx.ui.job_states import attempts_text, ending_text, state_text
+from ralx.ui.job_states import attempts_text, ending_text, place_text, state_text
 from ralx.ui.layout import Line, clipped, elapsed_text, outcome_role, visible, width
-from ralx_workers import WorkerInfo, machine_name, system
+from ralx_workers import WorkerInfo, system
 
 FINISHED_SHOWN = 10
 _HEADINGS = ["ID", "LABEL", "STATE", "AGE", "LEFT", "CPU", "MEM"]
@@ -92,8 +91,6 @@ def _row(worker: WorkerInfo, now: float) -> list[str]:
     left = time_left(worker, now)
     times = [elapsed_text(now - worker.born), "" if left is None else elapsed_text(left)]
     return [*names, state, *times, *(_usage(worker.pid) if worker.pid and not worker.machine else ("", ""))]
-
-
 
 
 def _usage(root: int) -> tuple[str, str]:

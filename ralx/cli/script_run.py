@@ -1,8 +1,6 @@
 """Runs one script as one turn, delivers what is due at the boundary, and closes the session."""
 
-from ralx.runtime.process.streams import ready
 import os
-import select
 import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -17,6 +15,7 @@ from ralx.host.session import HostSession, Result, Stdio
 from ralx.runtime.audit import report
 from ralx.runtime.compile.programs import CompiledProgram
 from ralx.runtime.errors import Failure
+from ralx.runtime.process.streams import ready
 from ralx.runtime.values import Map, Variant
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.source import Source

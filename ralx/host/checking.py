@@ -22,7 +22,6 @@ from ralx.runtime.errors import Failure
 from ralx.runtime.files import readable
 from ralx.runtime.handlers import HandlerSet
 from ralx.runtime.paths import absolute, folded
-from ralx.runtime.process.streams import PrefixSink
 from ralx.runtime.values import List, Value, Variant
 from ralx.runtime.values.text import to_text
 from ralx.runtime.values.type_check import check_exports
@@ -84,8 +83,7 @@ class _Check:
                 continue
             try:
                 with Cancellation() as scope:
-                    port, sink = self._session.port(lambda _: None), PrefixSink(0)
-                    cx = Context(shell, port, scope, None, sink, sink)
+                    cx = self._session.context(shell, scope)
                     _enter(cx, load, path)
                     self._load(cx, load, path, _visible(body, load, outer))
             except _Computed:

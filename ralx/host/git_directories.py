@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ralx.runtime.grants.paths import pointed_to, text_of, working_tree
 from ralx_workers.sandbox.paths import is_under
+from ralx_workers.system import paths_in
 
 _MOST_FILES = 200
 """A bound on the included files that are read."""
@@ -36,7 +37,7 @@ def repository_of(cwd: str) -> Repository | None:
 def guarded(repository: Repository) -> list[str]:
     """What must stay as it is in Git directories that lie outside the project. See `_in_directory`."""
     _, own, common = repository
-    others = [path for path in _entries(f"{common}/worktrees") if path != own]
+    others = [path for path in paths_in(f"{common}/worktrees") if path != own]
     return [*_in_directory(common), *_in_worktree(own, common), *others, f"{common}/modules/"]
 
 
@@ -51,10 +52,10 @@ def run_later(cwd: str, env: Mapping[str, str]) -> list[str]:
     if not os.path.isdir(own):
         return found
     found += _in_directory(common)
-    for linked in _entries(f"{common}/worktrees"):
+    for linked in paths_in(f"{common}/worktrees"):
         found += _in_worktree(linked, common) if linked == own else [linked]
         found += _present([text_of(f"{linked}/gitdir").rstrip("\r\n")])
-    if not _entries(f"{own}/modules"):
+    if not paths_in(f"{own}/modules"):
         found.append(f"{own}/modules/")
     for module in _modules(own):
         found += _in_directory(module)
@@ -74,7 +75,7 @@ def named_by_settings(repository: Repository, env: Mapping[str, str]) -> list[st
     users = [f"{home}/.gitconfig", f"{env.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config"]
     users = _present([*users, env.get("GIT_CONFIG_GLOBAL", "")])
     files = [*users, "/etc/gitconfig", f"{common}/config", f"{own}/config.worktree"]
-    return [*users, *_configured(tree, files, env), *filter(os.path.islink, _entries(f"{common}/hooks"))]
+    return [*users, *_configured(tree, files, env), *filter(os.path.islink, paths_in(f"{common}/hooks"))]
 
 
 def _in_directory(directory: str) -> list[str]:
@@ -98,14 +99,14 @@ def _worktree_settings(common: str) -> list[str]:
 
 def _modules(directory: str) -> Iterator[str]:
     """A submodule's name may have slashes, and it may have submodules."""
-    waiting = _entries(f"{directory}/modules")
+    waiting = paths_in(f"{directory}/modules")
     for path in waiting:
         if os.path.islink(path):
             continue
         if os.path.isfile(f"{path}/HEAD"):
             yield path
             path += "/modules"
-        waiting += _entries(path)
+        waiting += paths_in(path)
 
 
 def _configured(tree: str, files: list[str], env: Mapping[str, str]) -> Iterator[str]:
@@ -120,7 +121,7 @@ def _configured(tree: str, files: list[str], env: Mapping[str, str]) -> Iterator
             if is_under(tree, folder):  # The whole project must not become read-only.
                 continue
             yield folder if os.path.lexists(folder) else f"{folder}/"
-            yield from filter(os.path.islink, _entries(folder))
+            yield from filter(os.path.islink, paths_in(folder))
         for included in (
             place(os.path.dirname(file), value) for value in _settings(text, "include(if)?", "path")
         ):
@@ -141,10 +142,3 @@ def _settings(text: str, section: str, key: str) -> list[str]:
 
 def _present(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if os.path.isabs(path) and os.path.lexists(path)]
-
-
-def _entries(folder: str) -> list[str]:
-    try:
-        return [f"{folder}/{name}" for name in sorted(os.listdir(folder))]
-    except OSError:
-        return []

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 
 from ralx.host import ready_profiles
 from ralx.host.ready_profiles import READY, Allowances
@@ -111,10 +112,6 @@ def _read(name: str, path: str) -> Source:
 
 def _evaluate(program: CompiledProgram, shell: ShellState) -> Value:
     """The profile leaves standard input and output to the script that follows. Its workers end with it."""
-    supervisor = Supervisor(observe=lambda _: None)
-    try:
-        with Cancellation() as scope:
-            port = supervisor.port(lambda *_: None)
-            return program.run(Context(shell, port, scope, None, FileSink(2), FileSink(2)), 0)
-    finally:
-        supervisor.close(None)
+    with closing(Supervisor(observe=lambda _: None)) as supervisor, Cancellation() as scope:
+        port = supervisor.port(lambda *_: None)
+        return program.run(Context(shell, port, scope, None, FileSink(2), FileSink(2)), 0)

@@ -1,6 +1,5 @@
 """The ready profiles, as the person who starts ralx has widened them. The host makes their layers."""
 
-from ralx.runtime.files import unfollowed
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ import ralx
 import ralx_workers
 from ralx.host import git_directories
 from ralx.runtime import environment
+from ralx.runtime.files import unfollowed
 from ralx.runtime.grants.paths import freeze
 from ralx_workers.sandbox import caches
 from ralx_workers.sandbox.judge import FileRules

@@ -1,14 +1,13 @@
 """Running a job from `ralx job start` again, from its recipe, for the command line and the shell alike."""
 
-from ralx.syntax.quoting import for_shell
 import os
-import shlex
 from collections.abc import Callable, Mapping
 
 from ralx.host.command_job import start_job
 from ralx.host.named import known_jobs
 from ralx.host.recipe import Recipe
 from ralx.runtime.grants.summaries import summary
+from ralx.syntax.quoting import for_shell
 from ralx_workers import Refused, WorkerInfo, visible
 from ralx_workers.client.named_session import NamedSession
 from ralx_workers.sandbox.policy import Grant
@@ -78,7 +77,3 @@ def _needs_of(session: NamedSession, job: WorkerInfo) -> tuple[str, ...]:
         return recipe_of(session, job).needs
     except Refused:
         return ()
-
-
-
-

@@ -18,10 +18,10 @@ from ralx.library.catalogue import NATIVES, SIGNATURES
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.calls import apply
 from ralx.runtime.compile.programs import CompiledProgram
-from ralx.runtime.context import Context
+from ralx.runtime.context import Context, ShellState
 from ralx.runtime.errors import Exit, Failure, cancellation, caught
 from ralx.runtime.process import orphans
-from ralx.runtime.process.streams import Sink
+from ralx.runtime.process.streams import PrefixSink, Sink
 from ralx.runtime.values import Map, Value
 from ralx.syntax.source import Source
 from ralx_workers import (
@@ -189,6 +189,10 @@ class HostSession:
     def port(self, show: Callable[[Card | Io], None]) -> Port:
         """A port for use outside any turn. What it pulls forward goes to `show`, and not to the display."""
         return self._boundary.port(partial(self._dispatcher.show, show=show))
+
+    def context(self, shell: ShellState, scope: Cancellation) -> Context:
+        """For finding and reading files outside any turn. It has no input, and its output is dropped."""
+        return Context(shell, self.port(lambda _: None), scope, None, PrefixSink(0), PrefixSink(0))
 
     def boundary(self, timeout: float | None = 0, scope: Cancellation | None = None) -> int:
         """Give the display each turn that is due, and count them.

@@ -8,9 +8,7 @@ from pygls.uris import from_fs_path
 from ralx.host.session import HostSession
 from ralx.library import modules
 from ralx.lsp.document import Document
-from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-from ralx.runtime.process.streams import PrefixSink
 from ralx.syntax.source import Source
 from ralx_workers import Cancellation
 
@@ -24,8 +22,7 @@ class Workspace:
     def module(self, loader: Document, path: str) -> Document | None:
         """What `use` would load, as the editor has it if it is open. Only a regular file is found."""
         with suppress(Failure, OSError, ValueError), Cancellation() as scope:
-            sink = PrefixSink(0)
-            cx = Context(self.session.shell, self.session.port(lambda _: None), scope, None, sink, sink)
+            cx = self.session.context(self.session.shell, scope)
             file = modules.find(cx, path, loader.path and os.path.realpath(loader.path))
             for document in self.open.values():
                 if document.path and os.path.realpath(document.path) == file:

@@ -1,8 +1,7 @@
 """The words for what a job is doing and for how it ended, which tabs, lists and timelines share."""
 
-from ralx_workers import machine_name
 from ralx.ui.layout import visible
-from ralx_workers import Cause, Outcome, WorkerInfo
+from ralx_workers import Cause, Outcome, WorkerInfo, machine_name
 
 
 def state_text(worker: WorkerInfo) -> str:

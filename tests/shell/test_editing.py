@@ -11,12 +11,12 @@ from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
+from ralx.cli.shell.loop import is_unfinished
 from ralx.host.config import SessionConfig, starting_shell
 from ralx.host.session import HostSession, Stdio
 from ralx.runtime.process.streams import CaptureSink
 from ralx.syntax.source import Source
 from ralx.ui.editing.completion import RalCompleter
-from ralx.cli.shell.loop import is_unfinished
 from ralx.ui.editing.highlighting import STYLE, RalLexer
 from ralx.ui.editing.history import open_history
 from ralx.ui.terminal import Terminal

@@ -52,5 +52,3 @@ class Topics:
         word = re.compile(rf"(?<![\w-]){re.escape(name)}s?(?![\w-])", re.IGNORECASE)
         counts = {topic: len(word.findall(text)) for topic, text in self.sections.items()}
         return sorted(filter(counts.get, counts), key=lambda topic: -counts[topic])[:3]
-
-

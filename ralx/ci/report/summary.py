@@ -1,6 +1,5 @@
 """Lays out a CI run for people to read: each script's block, what is still running, and the summary."""
 
-from ralx.ui.job_states import place_text
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
@@ -14,9 +13,10 @@ from ralx.runtime.values.text import counted
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import diagnostic_lines
+from ralx.ui.job_states import place_text
 from ralx.ui.layout import Line, clipped, elapsed_text, visible
 from ralx.ui.progress import progress_text
-from ralx_workers import Progress, machine_name
+from ralx_workers import Progress
 
 _NAMED = 5
 """How many workers a line names."""
@@ -84,8 +84,6 @@ def case_line(case: Case) -> Line:
     elif case.has_failed and case.retried and not case.ended_in_pause:
         ending += f" on attempt {case.attempts}"
     return [("", f"{case_name(case)} "), (role, ending), _took(case), ("muted", place_text(case.machine))]
-
-
 
 
 def attempt_line(attempt: Case, number: int) -> Line:

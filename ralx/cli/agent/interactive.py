@@ -1,7 +1,5 @@
 """`ralx agent` at a prompt. It has the shell's editor, tabs and slash commands; entries go to the model."""
 
-from ralx.ui.layout import Line
-from ralx.agent.usage import Meter
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -209,9 +207,6 @@ class _Chat:
         advice = "leave again to cancel" if self._is_typed else "cancelling; -p waits for workers"
         self.display.warn(f"{unfinished}: {advice}")
         return not self._is_typed
-
-
-
 
 
 def _usage_table(meter: Meter, size: int, window: int) -> list[Line]:

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ralx.cli.job.page import Page
 from ralx.cli.job.target import Target
@@ -15,11 +16,8 @@ def notices(target: Target) -> int:
     if not target.folder.exists():
         return 0
     page = Page()
-    try:
-        with target.attached(starts=target.folder.needs_attention()) as session:
-            session.deliver(lambda delivery: page.announce(boundary_turn(delivery)))
-    except NotRunning:
-        pass
+    with suppress(NotRunning), target.attached(starts=target.folder.needs_attention()) as session:
+        session.deliver(lambda delivery: page.announce(boundary_turn(delivery)))
     return 0
 
 

@@ -1,8 +1,5 @@
 """The shell's loop: read an entry, run it as a turn, and deliver what is due at the boundary."""
 
-from ralx.syntax.source import Source
-from ralx.syntax.parser import parse
-from ralx.syntax.diagnostics import StaticError
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +17,10 @@ from ralx.cli.signals import ShellSignals
 from ralx.host.bus import Bus
 from ralx.host.session import HostSession
 from ralx.runtime.environment import is_text
+from ralx.syntax.diagnostics import StaticError
+from ralx.syntax.parser import parse
 from ralx.syntax.quoting import quoted
+from ralx.syntax.source import Source
 from ralx.ui.bars import Bars
 from ralx.ui.console import Console
 from ralx.ui.layout import Line, clipped, visible
@@ -215,10 +215,6 @@ class _Shell:
         branch = project.branch(self.session.shell.cwd)
         git: Line = [("code", f"{clipped(visible(branch), room)} ")] if branch else []
         return [*lead, ("path", f"{place} "), *git, *status, ("bad" if status else "ok", "❯ ")]
-
-
-
-
 
 
 def is_unfinished(text: str) -> bool:

@@ -3,15 +3,13 @@
 A path or a host may come from a command's output, so each is escaped, and quoted for where it would be typed.
 """
 
-from ralx.syntax.quoting import for_shell
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ralx.runtime.errors import Failure, MissingKey
 from ralx.runtime.grants.paths import on_host_path
-from ralx.syntax.quoting import argument
+from ralx.syntax.quoting import argument, for_shell
 from ralx_workers import one_line
 from ralx_workers.sandbox.judge import Access, Denial
 from ralx_workers.sandbox.policy import PYTHON_GRANT, Grant, Layer
@@ -120,8 +118,6 @@ def _adding(layer: Layer, access: Access, place: str) -> str:
 def _passing(flag: str, values: Sequence[str]) -> str:
     flags = " ".join(f"{flag} {for_shell(value)}" for value in values)
     return f"the person who starts ralx can pass {flags} (a script cannot)"
-
-
 
 
 def _entry(target: "Target") -> str:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from ralx_workers.sandbox.paths import is_under, outermost
 from ralx_workers.sandbox.policy import Grant
+from ralx_workers.system import paths_in
 
 _FOLDERS = {
     "HOME": "",
@@ -167,7 +168,7 @@ def _own_home() -> str:
 
 
 def _other_homes() -> list[str]:
-    return [*filter(os.path.isdir, ("/root", *_entries("/home")))]
+    return [*filter(os.path.isdir, ("/root", *paths_in("/home")))]
 
 
 def _of_the_machine(env: Mapping[str, str]) -> Iterator[str]:
@@ -177,24 +178,17 @@ def _of_the_machine(env: Mapping[str, str]) -> Iterator[str]:
     yield from _OF_THE_MACHINE.split()
     if os.geteuid() == 0:
         yield from _FOR_ROOT.split()
-        yield from (path for path in _entries("/etc/ssh") if path.endswith("_key"))
+        yield from (path for path in paths_in("/etc/ssh") if path.endswith("_key"))
     # A disk holds every file.
-    for path in _entries("/dev"):
+    for path in paths_in("/dev"):
         with suppress(OSError):
             if stat.S_ISBLK(os.lstat(path).st_mode) and os.access(path, os.R_OK):
                 yield path
 
 
-def _entries(folder: str) -> list[str]:
-    try:
-        return [f"{folder}/{name}" for name in os.listdir(folder)]
-    except OSError:
-        return []
-
-
 def _linked_from(folder: str) -> list[str]:
     """Keys are often links into a repository of dotfiles."""
-    return [path for path in _entries(folder) if os.path.islink(path) and os.path.isfile(path)]
+    return [path for path in paths_in(folder) if os.path.islink(path) and os.path.isfile(path)]
 
 
 def _may_be_there(path: str) -> bool:

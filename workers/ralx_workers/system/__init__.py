@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 else:
     _NAMES = {
         "files": "birth_time descriptor_named descriptor_path held_file held_name inherited_descriptors "
-        "is_mount_point name_file unnamed_file watch_removals",
+        "is_mount_point name_file paths_in unnamed_file watch_removals",
         "locks": "lock_within",
         "peers": "HIDDEN Difference compare_confinement descriptor_fields is_server name_as_server "
         "status_fields",

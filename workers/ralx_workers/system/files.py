@@ -69,6 +69,14 @@ def name_file(fd: int, path: str) -> None:
     os.link(descriptor_path(fd), path, src_dir_fd=fd)
 
 
+def paths_in(folder: str) -> list[str]:
+    """In order. A folder that cannot be listed has none."""
+    try:
+        return [f"{folder}/{name}" for name in sorted(os.listdir(folder))]
+    except OSError:
+        return []
+
+
 def descriptor_path(fd: int) -> str:
     return f"{_HELD}/{fd}"
 

@@ -4,9 +4,6 @@ The owner is an ancestor of the commands, so even Yama lets it read their memory
 forker, and ends when the last process under the filter has been reaped.
 """
 
-from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, failure
-import os
-import errno
 import atexit
 import errno
 import fcntl
@@ -22,7 +19,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting
+from ralx_workers.sandbox.broker.call import Answer, Call, Verdict, Waiting, failure
 from ralx_workers.sandbox.broker.descriptors import hold, release
 from ralx_workers.sandbox.linux import capabilities, filters
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules
@@ -200,8 +197,6 @@ class Broker:
             yield ["kill"], partial(_signal_own_group, abilities.guarded)
         if "metadata" in given:
             yield filters.METADATA_CALLS, partial(metadata.change, writable)
-
-
 
 
 def _signal_own_group(guarded: tuple[int, ...], call: Call) -> Answer:
