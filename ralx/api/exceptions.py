@@ -44,14 +44,15 @@ def failure_of(fault: BaseException, is_confined: bool, stage: str = "call") -> 
 def _traceback_lines(fault: BaseException, frames: TracebackType | None) -> list[str]:
     try:
         from traceback import format_exception
-    except (ImportError, MemoryError, OSError):  # The task has used up its descriptors, say.
+
+        return format_exception(type(fault), fault, frames)
+    except Exception:  # The task has used up its descriptors or replaced a builtin, say.
         lines = ["Traceback (most recent call last):\n"]
         while frames is not None:
             code = frames.tb_frame.f_code
             lines.append(f'  File "{code.co_filename}", line {frames.tb_lineno}, in {code.co_name}\n')
             frames = frames.tb_next
         return [*lines, describe_fault(fault)]
-    return format_exception(type(fault), fault, frames)
 
 
 def explain_distance(fault: BaseException) -> None:

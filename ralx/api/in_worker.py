@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -75,7 +76,7 @@ class CallerEnvironment(NamedTuple):
             cwd = missing_directory.wanted() or os.getcwd()
         except FileNotFoundError:
             raise FileNotFoundError(2, "it has been removed", "the working directory") from None
-        path = [entry for entry in sys.path if isinstance(entry, str)]
+        path = [str(entry) for entry in sys.path if isinstance(entry, str)]
         return CallerEnvironment(cwd, _environment(), path, [*sys.argv], _entered.chosen if _entered else ())
 
     def under(self, grant: Grant) -> "CallerEnvironment":
@@ -261,7 +262,8 @@ def _prepare() -> None:
 def _rehearse() -> None:
     global _entered
     task: Any = _sample.open()
-    task.caller._replace(path=sys.path, argv=sys.argv).enter(b"")
+    with suppress(OSError):  # The launcher may be in a directory that its user cannot enter.
+        task.caller._replace(path=sys.path, argv=sys.argv).enter(b"")
     _entered = None
     settings.adopt(task.call.settings, may_lack_locale=False)
     function, args, kwargs = warning_filters.keeping_order(task.call.work.open)

@@ -3,12 +3,14 @@
 import subprocess
 import sys
 from ast import literal_eval
+from fractions import Fraction
 from textwrap import dedent
 
 import pytest
 
 import ralx
 from harness import ralx as run_ralx
+from ralx_workers.wire.pickling import pack
 
 
 def printed_by(program, cwd):
@@ -69,6 +71,68 @@ def test_a_task_sees_the_same_whether_it_or_its_launcher_has_loaded_a_module(tmp
         (True, "ralx-worker", "MainThread"),
     )
     assert (loaded, seen, len({*numbers})) == ((False, True, True), (right,) * 3, 3)
+
+
+def test_what_a_task_has_changed_does_not_reach_the_modules_that_its_worker_loads_later(tmp_path):
+    (tmp_path / "own").mkdir()
+    for name in ("dis", "logging", "threading", "token", "traceback", "statistics"):
+        (tmp_path / "own" / f"{name}.py").write_text("is_own = True")
+    program = """
+        import builtins, sys, ralx
+
+        def moves():
+            sys.path[:] = ["own"]
+            import statistics
+            return lambda: 1, statistics.is_own
+
+        def breaks():
+            builtins.open = None
+            raise KeyError(2)
+
+        with ralx.Session() as session:
+            function, is_own = session.spawn(moves).result()
+            print((function(), is_own))
+        with ralx.Executor(warm=False) as pool:
+            print(pool.submit(breaks).exception().args)
+    """
+    assert printed_by(program, tmp_path) == [(1, True), (2,)]
+
+
+def test_a_preload_with_a_fork_hook_and_a_path_with_a_subclass_of_str_do_no_harm(tmp_path):
+    program = """
+        import os, sys, threading, ralx
+
+        sys.path.append(type("Path", (str,), {})("more"))
+        with ralx.Session(preload=["threading", "random"]) as session:
+            print(session.spawn(lambda: threading.main_thread().native_id == os.getpid()).result())
+            print(session.run("await !{spawn { 1 }}").status)
+    """
+    assert printed_by(program, tmp_path) == [True, 0]
+
+
+def test_a_launcher_works_in_a_directory_that_it_may_not_enter(tmp_path):
+    program = """
+        import ctypes, os, ralx
+
+        for capability in (1, 2):  # Root's children then lack the two that override permissions.
+            ctypes.CDLL(None).prctl(24, capability, 0, 0, 0)
+        os.chmod(here := os.getcwd(), 0)
+        try:
+            with ralx.Session() as session:
+                print(session.run("cd /; await !{spawn { 1 }}").status)
+                os.chdir("/")
+                print(session.spawn(abs, -1).result())
+        finally:
+            os.chmod(here, 0o700)
+    """
+    assert printed_by(program, tmp_path) == [0, 1]
+
+
+def test_a_reducer_that_the_program_has_given_to_cloudpickle_is_used(monkeypatch):
+    import cloudpickle
+
+    monkeypatch.setitem(cloudpickle.Pickler.dispatch_table.maps[0], Fraction, lambda _: (str, ("reduced",)))
+    assert pack([Fraction(1, 2)], "the value", None).open() == ["reduced"]
 
 
 def test_a_task_with_no_descriptor_left_still_reports_its_exception_and_where():

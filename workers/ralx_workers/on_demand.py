@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +18,8 @@ COMMON = frozenset(
     traceback weakref""".split()  # noqa: SIM905
 )
 """Many tasks use these, and a fork has all that their import leaves."""
+_NEEDED_BY_COMMON = frozenset(("codeop", "linecache", "opcode", "pathlib", "token", "tokenize", "uuid"))
+_LAUNCHERS_PATH = [*sys.path]
 
 _offered: tuple[str, ...] = tuple(
     f"ralx_workers.{start}" for start in ("sandbox.", "system.", "wire.pickler", "worker.")
@@ -57,11 +59,19 @@ def ask_for_all() -> None:
 
 
 def after_import(name: str, callback: Callable[[Any], object]) -> None:
-    """Give `callback` that top-level module: now if it is loaded, or else before its import returns."""
+    """Give `callback` that top-level module of `COMMON`: now if it is loaded, or before its import ends."""
     if name in sys.modules:
         callback(sys.modules[name])
     else:
         _callbacks.setdefault(name, []).append(callback)
+
+
+def _is_on_launchers_path(name: str) -> bool:
+    """Such a module must be the same whoever loads it, whatever a task has done to its own path by then."""
+    is_private = name.startswith("_") and name in sys.stdlib_module_names
+    return (name in COMMON or name in _NEEDED_BY_COMMON or is_private) and not (
+        BuiltinImporter.find_spec(name) or FrozenImporter.find_spec(name)
+    )
 
 
 class Finder:
@@ -73,8 +83,11 @@ class Finder:
     ) -> ModuleSpec | None:
         if is_offered(name):
             ask_for([name])
-        if name not in _callbacks or not (spec := PathFinder.find_spec(name, path)) or not spec.loader:
+        if path is not None or not _is_on_launchers_path(name):
             return None
+        spec = PathFinder.find_spec(name, _LAUNCHERS_PATH)
+        if name not in _callbacks or not spec or not spec.loader:
+            return spec
         loader = spec.loader
 
         def exec_module(module: ModuleType) -> None:

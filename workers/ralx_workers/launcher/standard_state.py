@@ -45,7 +45,7 @@ def before_first_fork() -> None:
 
 
 def after_fork() -> None:
-    if _withheld:
+    if "threading" in sys.modules:
         sys.modules["threading"].main_thread()._set_native_id()
     release_hooks()
 

@@ -75,8 +75,10 @@ def _cloudpickle() -> Any:
 def _reducer_of(kind: type) -> Any:
     """The function, if any, that cloudpickle or `copyreg` has for instances of that type."""
     if kind.__module__ in _HELPED_BY_CLOUDPICKLE and not issubclass(kind, _NEED_NO_HELP):
-        return _cloudpickle().Pickler.dispatch_table.get(kind)
-    return copyreg.dispatch_table.get(kind)
+        _cloudpickle()
+    # A program that has loaded cloudpickle may have added types of its own.
+    pickler = getattr(sys.modules.get("cloudpickle"), "Pickler", None)
+    return (pickler and pickler._dispatch_table.get(kind)) or copyreg.dispatch_table.get(kind)
 
 
 def _is_registered_by_value(module: str) -> bool:

@@ -35,7 +35,7 @@ def describe_fault(fault: BaseException) -> str:
 
 def search_path() -> list[str]:
     """`sys.path` for another process. Relative entries go last, so a stray file shadows no module."""
-    entries = [entry for entry in sys.path if isinstance(entry, str)]
+    entries = [str(entry) for entry in sys.path if isinstance(entry, str)]  # `marshal` takes no subclass.
     return sorted(entries, key=lambda entry: not entry.startswith(os.sep))
 
 
