@@ -5,7 +5,6 @@ the limit drops below zero on cancellation, it never passes ral's recursion limi
 room that is left on this thread's stack.
 """
 
-import _thread
 import sys
 from collections.abc import Callable
 from types import FrameType, FunctionType
@@ -110,50 +109,34 @@ class EvalThread:
     """Part of an evaluation, running on a thread of its own."""
 
     def __init__(self, work: Callable[[], Value], scope: Cancellation) -> None:
+        from threading import Thread  # Most workers start none.
+
         self._scope = scope
         self._value: Value = None
         self._error: BaseException | None = None
-        self._work = work
-        self._is_done = False
-        self._running = _thread.allocate_lock()
-        self._running.acquire()
-        system.start_thread(self)
+        self._thread = Thread(target=self._run, args=(work,), name="ral", daemon=True)
+        system.start_thread(self._thread)
 
-    def start(self) -> None:
-        if "threading" not in sys.modules:  # It takes a worker longer to import than to start.
-            _thread.start_new_thread(self._run, ())
-            return
-        from threading import Thread  # It would list a stranger's thread for ever, as a dummy.
-
-        Thread(target=self._run, name="ral", daemon=True).start()
-
-    def _run(self) -> None:
+    def _run(self, work: Callable[[], Value]) -> None:
         try:
-            self._value = self._work()
+            self._value = work()
         except BaseException as error:
             self._error = error
-        del self._work
-        self._is_done = True
-        self._running.release()
-
-    def _wait(self, timeout: float = -1) -> None:
-        if not self._is_done:
-            self._running.acquire(timeout=timeout)
 
     def result_or_cancelled(self) -> Value:
         """As `result`, but a cancellation ends the wait, and leaves the work to finish unobserved."""
-        while not self._is_done:
+        while self._thread.is_alive():
             self._scope.check()
-            self._wait(_POLL)
+            self._thread.join(_POLL)
         return self.result()
 
     def result(self) -> Value:
         """Wait, then return or raise as the work did."""
         try:
-            self._wait()
+            self._thread.join()
         except KeyboardInterrupt:
             self._scope.cancel(Cause.INTERRUPTED)
-            self._wait()
+            self._thread.join()
             raise
         if self._error is not None:
             raise self._error

@@ -4,7 +4,10 @@ import _thread
 import errno
 import resource
 import sys
-from typing import Protocol
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from threading import Thread
 
 _STACK = 8 << 20
 _RECURSION_LIMIT = 10_000
@@ -20,11 +23,7 @@ def fit_to_stack() -> None:
     )
 
 
-class _Startable(Protocol):
-    def start(self) -> None: ...
-
-
-def start_thread(thread: _Startable) -> None:
+def start_thread(thread: "Thread") -> None:
     """It raises `OSError`, with the cause in words."""
     import mmap
 
