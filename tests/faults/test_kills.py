@@ -90,6 +90,16 @@ def test_a_killed_launcher_settles_every_handle_and_orphans_nothing(session, who
     assert value(session, "par { |n| $n } [1, 2] 0") == [1, 2]
 
 
+def test_a_cancelled_command_that_is_stopped_is_resumed_to_clean_up(session):
+    cleanup = "kill -STOP $$; echo done > cleaned; exit"
+    Path("tidy").write_text(f"trap '{cleanup}' TERM\nkill -STOP $$\nsleep 999 &\n: < gate\nwait\n")
+    value(session, "let h = spawn { sh tidy }")
+    open("gate", "w").close()
+    value(session, "cancel $h")
+    wait_gone(*logged("born", "pid"))
+    assert Path("cleaned").read_text() == "done\n"
+
+
 @pytest.mark.parametrize(
     "leftover",
     [

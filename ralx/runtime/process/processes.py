@@ -174,6 +174,8 @@ class _Process:
         if self._code is None:
             ask = signal.SIGINT if cause is Cause.INTERRUPTED else signal.SIGTERM
             is_asked = cause not in (None, Cause.READER_GONE)
+            if is_asked and self._resumer is not None:  # A stopped program could not clean up.
+                self._resumer.leave_to_a_thread()
             system.stop_tree(self.child.pid, ask if is_asked else None, COMMAND_GRACE)
 
     def reap(self) -> int:

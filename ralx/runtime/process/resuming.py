@@ -19,13 +19,13 @@ class Resumer:
     """
 
     def __init__(self, pid: int, scope: Cancellation) -> None:
-        self._pid = pid
+        self._pid, self._scope = pid, scope
         self._thread: EvalThread | None = None
         self.descriptors: tuple[int, ...] = ()
-        with suppress(OSError):  # Out of threads or descriptors: the command still runs.
-            if not orphans.is_adopting() or _thread._count():
-                self._thread = EvalThread(self._resume_until_exit, scope)
-                return
+        if not orphans.is_adopting() or _thread._count():
+            self.leave_to_a_thread()
+            return
+        with suppress(OSError):  # Out of descriptors: the command still runs.
             reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             self._outer_writer = signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
             self.descriptors = (reader,)
@@ -35,14 +35,20 @@ class Resumer:
         os.read(self.descriptors[0], CHUNK)
         self._resume(os.WNOHANG)
 
+    def leave_to_a_thread(self) -> None:
+        """For a caller that is about to wait, and cannot `look` meanwhile."""
+        if self._thread is None:
+            with suppress(OSError):  # Out of threads: the command still runs.
+                self._thread = EvalThread(self._resume_until_exit, self._scope)
+
     def finish(self) -> None:
-        if self._thread is not None:
-            self._thread.result()
-        elif self.descriptors:
+        if self.descriptors:
             signal.set_wakeup_fd(self._outer_writer, warn_on_full_buffer=False)
             os.close(self._writer)
             os.close(self.descriptors[0])
             self.descriptors = ()
+        if self._thread is not None:
+            self._thread.result()
 
     def _resume_until_exit(self) -> None:
         while self._resume(0):
