@@ -7,7 +7,7 @@ import sys
 from harness import ROOT
 
 SUITE = """
-import os, socket, subprocess, sys, threading, warnings
+import gc, os, socket, subprocess, sys, threading, warnings
 import leaks
 
 leaks.PATIENCE = 0.2
@@ -37,8 +37,13 @@ def test_crashed_thread():
     (thread := threading.Thread(target=lambda: 1 / 0)).start()
     thread.join()
 
+def test_failed_with_a_file_open():
+    file = open(os.devnull)
+    assert file.closed
+
 def test_tidy():
     subprocess.run(["true"])
+    gc.collect()
 """
 
 
