@@ -78,7 +78,7 @@ class Collector:
             try:
                 self.loop.start()
             except OSError as fault:
-                raise Refused(f"cannot start a worker: {fault.strerror}") from None
+                raise Refused(f"cannot start a worker: {describe_fault(fault)}") from None
             self.loop.post(self._warm_up)
             self._is_started = True
 

@@ -34,9 +34,8 @@ def start(
     """It raises `OSError`."""
     path = [*dict.fromkeys([*search_path(), *more_path])]
     if _early and _early[0][0] == (settings, environment, path) and flags.fd < 0:
-        flags.attach(os.dup(_early[0][1].fd))
         _, its_flags, started = _early.pop()
-        its_flags.close()
+        flags.take_over(its_flags)
         return started
     system.require_for_workers()
     if not sys.executable:

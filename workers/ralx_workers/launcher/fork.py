@@ -91,6 +91,7 @@ class Spares:
         spare = self._ready.pop(0)
         _close(spare.ends)
         os.kill(spare.pid, signal.SIGKILL)
+        os.waitpid(spare.pid, 0)
 
     def _fork(self, count: int, *, rehearses: bool = False) -> None:
         """There is no spare yet. Next to nothing happens between two forks, as it would copy pages again."""

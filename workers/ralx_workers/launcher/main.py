@@ -40,6 +40,8 @@ class Launcher:
         self._deaths = system.signal_descriptor(signal.SIGCHLD)
         self._wishes, self._for_wishes = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         """Workers name here what they have imported on demand."""
+        self._has_wishes = select.poll()
+        self._has_wishes.register(self._wishes, select.POLLIN)
         self._pids: dict[int, int] = {}
         self._ids: dict[int, int] = {}
         self._unkillable: set[int] = set()
@@ -142,6 +144,8 @@ class Launcher:
             self._unkillable |= system.sweep(self._keeper, {os.getpid(), *self._unkillable})
 
     def _learn(self) -> None:
+        if not self._has_wishes.poll(0):
+            return
         if load_offered(os.read(self._wishes, 1 << 16).decode(errors="replace").split()):
             rehearse()
             self._spares.renew()
@@ -189,5 +193,6 @@ class Launcher:
                     self._spares.forget(death[0])
         if ended:
             self._sweep()
+            self._learn()  # So that whatever follows a worker's end finds what that worker loaded.
         for id, code in ended:
             self._tell(messages.Exited(id, code))

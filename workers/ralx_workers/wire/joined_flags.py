@@ -45,6 +45,10 @@ class JoinedFlags:
         self._cells = memoryview(self._map).cast("Q")
         self.fd = fd
 
+    def take_over(self, other: "JoinedFlags") -> None:
+        """Its memory becomes this one's, with no second mapping, for which there may be no room."""
+        self._map, self._cells, self.fd, other.fd = other._map, other._cells, other.fd, -1
+
     def close(self) -> None:
         if self.fd >= 0:
             self._cells.release()
