@@ -14,6 +14,7 @@ TYPESCRIPT_SDK := @modelcontextprotocol/sdk@1.32.3
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PYTHON ?= python
 PROOFS := tests/model tests/proof
+KERNEL_TESTS := $(wildcard tests/sandbox/test_kernel_*.py)
 CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
 LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
 # Each line has the tests of some dependencies: cloudpickle and rurex, click and rich, and then the rest.
@@ -32,7 +33,7 @@ demo: .venv/has-ralx
 test: .venv/has-test
 	@$(MAKE) --no-print-directory shells || echo "The tests of the missing shells' hooks will be skipped."
 	@$(MAKE) --no-print-directory typescript-sdk || echo "The test with MCP's TypeScript SDK will be skipped."
-	$(BIN)/pytest -q $(PARALLEL) $(addprefix --ignore ,$(PROOFS))
+	$(BIN)/pytest -q $(PARALLEL) $(addprefix --ignore ,$(PROOFS) $(KERNEL_TESTS))
 
 # The model checker, and random moves and kills on real processes.
 test-proofs: .venv/has-test
@@ -43,8 +44,9 @@ test-proofs: .venv/has-test
 test-cluster: .venv/has-test
 	$(BIN)/pytest -q -n 4 -m cluster tests/workers tests/cluster
 
-# Real tools in the sandbox, on 16 kinds of machine. uv and mypy come with the linters.
+# What the kernel enforces, and real tools in the sandbox on 16 kinds of machine. uv and mypy come with the linters.
 test-matrix: .venv/has-test .venv/has-lint
+	$(BIN)/pytest -q $(PARALLEL) $(KERNEL_TESTS)
 	$(BIN)/pytest -q -rs -n auto --maxprocesses 4 -m matrix tests/sandbox/test_matrix.py
 
 # zsh and fish, for the tests of `ralx job hook`. One that is not on PATH comes from conda-forge.
