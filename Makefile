@@ -13,9 +13,10 @@ SHELLS := build/shells
 TYPESCRIPT_SDK := @modelcontextprotocol/sdk@1.32.3
 CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PYTHON ?= python
+BETWEEN := 3.12 3.13 3.14
 PROOFS := tests/model tests/proof
 KERNEL_TESTS := $(wildcard tests/sandbox/test_kernel_*.py)
-CORE_TESTS := tests/workers tests/cli tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
+CORE_TESTS := tests/workers tests/cli/test_invocation.py tests/cli/test_delivery.py tests/cli/test_doctor.py tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py
 LANGUAGE_TESTS := tests/test_transcripts.py tests/runtime/test_bugs.py
 # Each line has the tests of some dependencies: cloudpickle and rurex, click and rich, and then the rest.
 DEPENDENCY_TESTS := tests/workers/test_outcomes.py tests/workers/test_forks.py tests/python/test_executor.py tests/python/test_crossing.py tests/python/test_travel.py tests/library/test_regexes.py \
@@ -25,7 +26,7 @@ DEPENDENCY_TESTS := tests/workers/test_outcomes.py tests/workers/test_forks.py t
 # The tests start ralx hundreds of times, and without cached bytecode each start compiles it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-proofs test-cluster test-matrix shells typescript-sdk test-newest install-newest run-newest test-oldest install-oldest run-oldest stress stress-long lint bench bench-more bench-install clean
+.PHONY: demo test test-proofs test-cluster test-matrix shells typescript-sdk test-newest install-newest run-newest test-between install-between run-between test-oldest install-oldest run-oldest stress stress-long lint bench bench-more bench-install clean
 
 demo: .venv/has-ralx
 	PATH="$(CURDIR)/$(BIN):$$PATH" ralx --wait examples/check-repo.ral
@@ -80,6 +81,23 @@ install-newest: | $(BIN)/uv
 run-newest:
 	build/newest/bin/python -VV
 	build/newest/bin/pytest -q $(PARALLEL) $(CORE_TESTS) $(LANGUAGE_TESTS)
+
+# The launcher's use of private names, on each supported Python between the oldest and the newest.
+test-between: install-between
+	@$(MAKE) --no-print-directory run-between
+
+install-between: | $(BIN)/uv
+	set -e; for version in $(BETWEEN); do \
+	    rm -rf build/$$version; \
+	    micromamba create --quiet --yes --prefix "$(CURDIR)/build/$$version" \
+	        --override-channels --channel conda-forge python=$$version >/dev/null; \
+	    $(UV) pip install --python build/$$version/bin/python --editable . pytest pytest-timeout; \
+	    build/$$version/bin/python tests/lighten_install.py; \
+	done
+
+run-between:
+	printf '%s\n' $(BETWEEN) | xargs -P 0 -I VERSION \
+	    env build/VERSION/bin/pytest -q -p no:cacheprovider --basetemp build/VERSION/tmp tests/workers/test_forks.py tests/workers/test_on_demand.py
 
 # With the oldest version of each dependency that setup.cfg allows.
 test-oldest: install-oldest

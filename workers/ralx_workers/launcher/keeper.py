@@ -17,6 +17,7 @@ from typing import NoReturn
 from ralx_workers import on_demand, system
 from ralx_workers.launcher import standard_state
 from ralx_workers.launcher.main import Launcher
+from ralx_workers.launcher.warm_up import load_ctypes
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import NotForked, Settings, from_packet, to_packet
 from ralx_workers.wire.pickling import describe_fault
@@ -90,6 +91,7 @@ def main() -> NoReturn:
     resource.setrlimit(resource.RLIMIT_NOFILE, settings.open_files)
     system.fit_to_stack()
     del sys.argv[1:]
+    load_ctypes()
     system.unblock_signals()  # So that workers find this call ready.
     _reset_signals()
     keeper = os.getpid()

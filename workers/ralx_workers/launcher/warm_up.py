@@ -32,6 +32,12 @@ def _postponed(name: str) -> Iterator[None]:
             del sys.modules[name]
 
 
+def load_ctypes() -> None:
+    """On some Pythons it imports `sysconfig`, which it never uses on Linux, and so `threading`."""
+    with _postponed("sysconfig"):
+        import_module("ctypes")
+
+
 def load_offered(names: Iterable[str]) -> bool:
     """Import those that `on_demand` offers, and say whether any was new."""
     known = len(sys.modules)
