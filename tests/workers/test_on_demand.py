@@ -20,7 +20,7 @@ def printed_by(program, cwd):
 
 
 def test_a_launcher_holds_only_the_common_modules_that_a_task_has_imported(tmp_path):
-    (tmp_path / "mine.py").write_text("import logging")
+    (tmp_path / "mine.py").write_text("import threading")
     program = """
         import ralx
 
@@ -37,7 +37,7 @@ def test_a_launcher_holds_only_the_common_modules_that_a_task_has_imported(tmp_p
             session.spawn(show_loaded).result()
     """
     ral = "ralx.runtime.block_task"
-    assert printed_by(program, tmp_path) == [[], [ral], ["logging", "threading", ral]]
+    assert printed_by(program, tmp_path) == [[], [ral], ["threading", ral]]
 
 
 def test_a_task_sees_the_same_whether_it_or_its_launcher_has_loaded_a_module(tmp_path):
