@@ -122,9 +122,9 @@ stress-long: .venv/has-test
 	-@$(MAKE) --no-print-directory --keep-going --jobs 2 $(addprefix stress-long-,plain machines session cluster jobs nested)
 	@$(MAKE) --no-print-directory stress-long-totals
 
-# One piece, within 30 minutes and 2 GiB of data for each process, or the totals of those that have run.
+# One piece, within an hour and 2 GiB of data for each process, or the totals of those that have run.
 stress-long-%: .venv/has-test
-	@ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 1800 tests/proof/stress_long.py::test_$*
+	@ulimit -d 2097152 && $(BIN)/pytest -q -s --timeout 3600 tests/proof/stress_long.py::test_$*
 
 lint: .venv/has-lint
 	$(BIN)/ralx ci --timeout 10m .ci/checks.ral

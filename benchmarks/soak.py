@@ -165,7 +165,7 @@ def long_session(marks=(5_000, 50_000)):
             turns = drain(session)
             assert (len(awaited.cards), len(turns), sum(len(turn.cards) for turn in turns)) == (25, 51, 74)
             if spawns in marks:
-                ledger = session._session._supervisor._collector.ledger
+                ledger = session._session._boundary._collector.ledger
                 lines.append(
                     f"at {spawns} spawns ({time.perf_counter() - began:.0f} s): {rss():.1f} MiB, "
                     f"{HOST.num_fds()} descriptors, {HOST.num_threads()} threads, "
