@@ -2,6 +2,8 @@
 
 import socket
 import ssl
+import subprocess
+import sys
 from contextlib import closing
 
 import psutil
@@ -67,6 +69,29 @@ def test_a_scheduler_that_cannot_be_reached_is_named_with_the_cause(tmp_path):
     assert refusal(tmp_path / "none.json").startswith(
         f"cannot read the scheduler file {tmp_path}/none.json: No such"
     )
+
+
+@pytest.mark.cluster
+def test_a_last_try_that_had_no_time_does_not_hide_a_refusal():
+    program = """if True:
+        import asyncio, sys
+        from ralx_workers import Cluster, Refused
+        from ralx_workers.dask_client import connecting
+
+        async def out_of_time(*_, **__):
+            raise OSError("Timed out") from TimeoutError()
+
+        connecting.comm.connect = out_of_time
+        try:
+            asyncio.run(connecting.connect(Cluster(sys.argv[1], ""), "", "", None))
+        except Refused as refusal:
+            print(refusal)
+    """
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = "tcp://{}:{}".format(*unused.getsockname())
+        said = subprocess.check_output([sys.executable, "-c", program, address], text=True)
+    assert said == f"cannot reach the scheduler at {address}: Connection refused\n"
 
 
 def test_the_local_cluster_listens_only_under_tls_and_its_keys_are_in_no_file(tmp_path, monkeypatch):

@@ -39,7 +39,7 @@ async def connect(cluster: Cluster, name: str, relay_text: str, stack: AsyncExit
     try:
         arguments = _connection_arguments(address, security)
         async with asyncio.timeout(2 * _PATIENCE):  # Dask's own limit leaves out its handshake.
-            relay = await comm.connect(address, _PATIENCE, deserialize=False, **arguments)
+            relay = await _open_comm(address, arguments)
         stack.callback(relay.abort)
         async with asyncio.timeout(10 * _PATIENCE):
             client = distributed.Client(
@@ -54,6 +54,18 @@ async def connect(cluster: Cluster, name: str, relay_text: str, stack: AsyncExit
     except Exception as fault:
         raise Refused(f"cannot reach the scheduler at {address}: {_cause(fault)}") from None
     return client, relay
+
+
+async def _open_comm(address: str, arguments: dict[str, Any]) -> Any:
+    try:
+        return await comm.connect(address, _PATIENCE, deserialize=False, **arguments)
+    except OSError as fault:
+        # Dask reports only its last try, which may have had next to no time. One more finds the true cause.
+        if isinstance(fault.__cause__, TimeoutError):
+            scheme, place = comm.parse_address(address)
+            connector = comm.registry.get_backend(scheme).get_connector()
+            (await connector.connect(place, deserialize=False, **arguments)).abort()
+        raise
 
 
 def _connection_arguments(address: str, security: Any) -> dict[str, Any]:
