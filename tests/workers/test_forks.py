@@ -1,6 +1,7 @@
 """The launcher spares its forks some work, and a task cannot tell."""
 
 import os
+import resource
 import sys
 import threading
 
@@ -77,3 +78,15 @@ def test_spares_that_are_forked_in_a_row_hold_nothing_of_each_other(make_host, t
     handle = host.spawn(idle)
     host.port.cancel(handle)
     assert host.join(handle).outcome.is_quiet and host.run(lambda *_: 7) == 7
+
+
+def test_a_loop_of_calls_maps_no_memory_at_whatever_depth_a_task_runs_it(host):
+    def faults_at(depth):
+        if depth:
+            return faults_at(depth - 1)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(500):
+            (lambda: None)()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    assert host.run(lambda port, scope: max(map(faults_at, range(300)))) < 250

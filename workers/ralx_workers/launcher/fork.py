@@ -74,12 +74,10 @@ class Spares:
                 count = min(1 + self._burst // _BURST_STEP, _MOST_SPARES)
                 self._fork(count, rehearses=is_alone and not self._burst)
 
-    def renew(self) -> None:
+    def discard(self) -> None:
         """The launcher has loaded more than its spares have."""
         while self._ready:
             self._discard_first()
-        with suppress(OSError):
-            self._fork(1, rehearses=True)
 
     def forget(self, pid: int) -> None:
         for spare in self._ready:

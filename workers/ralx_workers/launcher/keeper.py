@@ -17,7 +17,7 @@ from typing import NoReturn
 from ralx_workers import on_demand, system
 from ralx_workers.launcher import standard_state
 from ralx_workers.launcher.main import Launcher
-from ralx_workers.launcher.warm_up import load_ctypes
+from ralx_workers.launcher.warm_up import load_ctypes, with_room_for_frames
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.launcher_messages import NotForked, Settings, from_packet, to_packet
 from ralx_workers.wire.pickling import describe_fault
@@ -67,7 +67,7 @@ def _attach_out_of_reach(shared: int) -> JoinedFlags:
 
 def _end_after(work: Callable[[], None], control: _socket.socket) -> NoReturn:
     try:
-        work()
+        with_room_for_frames(work)
     except Exception as fault:
         control.send(to_packet(NotForked(0, describe_fault(fault)[:1000])))
     finally:

@@ -74,7 +74,7 @@ class Launcher:
         except BaseException as fault:
             self._broken = f"the launcher could not prepare: {describe_fault(fault)}"
         standard_state.before_first_fork()
-        private = (*self._watched(), self._orphans, self._keeper_status)
+        private = (*self._watched(), self._wishes, self._orphans, self._keeper_status)
         self._spares = Spares(self._flags, private, system.out_of_reach(self._for_wishes))
 
     def serve(self) -> None:
@@ -83,7 +83,7 @@ class Launcher:
         self._resume_keeper()
 
     def _watched(self) -> tuple[int, ...]:
-        return self._control.fileno(), self._deaths, self._wishes, self._host, self._keeper_fd
+        return self._control.fileno(), self._deaths, self._host, self._keeper_fd
 
     def _serve(self) -> None:
         events = select.poll()
@@ -105,8 +105,6 @@ class Launcher:
                 # Signals merge, so other children may have ended too. Asking about all of them is slower.
                 for pid in (system.signal_sender(self._deaths), -1):
                     self._reap(pid)
-            if self._wishes in ready:
-                self._learn()
             if self._control.fileno() in ready:
                 if not (request := self._control.recv(400)):
                     return
@@ -144,11 +142,12 @@ class Launcher:
             self._unkillable |= system.sweep(self._keeper, {os.getpid(), *self._unkillable})
 
     def _learn(self) -> None:
+        """Not until a worker is wanted: there may be no more, or they may come from a warm launcher."""
         if not self._has_wishes.poll(0):
             return
         if load_offered(os.read(self._wishes, 1 << 16).decode(errors="replace").split()):
             rehearse()
-            self._spares.renew()
+            self._spares.discard()
 
     def _share(self, name: str) -> messages.Shared:
         # What is loaded from here on is hidden from workers, and must be none of what ralx itself needs.
@@ -164,6 +163,7 @@ class Launcher:
         if self._sharing is not None:
             self._sharing.hide()
             self._sharing = None
+        self._learn()
         spare = None
         try:
             spare = self._spares.first()
@@ -193,6 +193,5 @@ class Launcher:
                     self._spares.forget(death[0])
         if ended:
             self._sweep()
-            self._learn()  # So that whatever follows a worker's end finds what that worker loaded.
         for id, code in ended:
             self._tell(messages.Exited(id, code))

@@ -61,7 +61,10 @@ class Sharing:
                 importlib.import_module(name)
             imports.intercept(None)
             new = {key: module for key, module in sys.modules.items() if key not in known}
-            why = _own_module(new) or next(iter(_held() - held), "") or generators.fault()
+            drawn = (
+                generators.fault()
+            )  # It touches every new object, which is dearer once `_held` has forked.
+            why = _own_module(new) or next(iter(_held() - held), "") or drawn
         except BaseException as fault:
             why = f"it fails with {describe_fault(fault)}"
         if why:

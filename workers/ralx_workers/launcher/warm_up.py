@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from types import ModuleType
@@ -30,6 +30,19 @@ def _postponed(name: str) -> Iterator[None]:
     finally:
         if sys.modules.get(name) is stand_in:
             del sys.modules[name]
+
+
+def with_room_for_frames(work: Callable[[], None]) -> None:
+    """Do that work with about 2,000 calls' worth of Python's frame stack in one piece.
+
+    That stack grows by 16 KiB at a time, and each piece is unmapped as soon as it is left. So a loop that
+    happens to call across an edge maps and faults in a page at every turn, as large imports often do.
+    A frame that needs over 256 KiB gets a piece of twice that, and uses none of it.
+    """
+    work()
+
+
+with_room_for_frames.__code__ = with_room_for_frames.__code__.replace(co_stacksize=1 << 15)
 
 
 def load_ctypes() -> None:

@@ -3,13 +3,13 @@
 import os
 import select
 import sys
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from ralx_workers import on_demand, system
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 from ralx_workers.data import Data
 from ralx_workers.limits import show_size
-from ralx_workers.port import Refused
+from ralx_workers.port import Refused, Task
 from ralx_workers.rehearsals import rehearsals
 from ralx_workers.results import FinalMessage, Outcome, TaskFailed
 from ralx_workers.sandbox.policy import Grant
@@ -62,44 +62,40 @@ class Worker:
             rehearsal()
 
     def run(self) -> None:
-        host, scope = self._host, self._scope
-        start, task = host.receive_task()
-        is_confined, pickles = bool(start.grants), [task]
-        del task
-        self._slot = None if is_confined else start.slot
+        start, *task = self._host.receive_task()
+        self._slot = None if start.grants else start.slot
         system.unblock_signals()
-        finished, result = SUCCEEDED, _NOTHING
-        try:
-            self._prepare(start)
-            # Popped, so that a large pickle is freed as soon as it has been read.
-            work: Any = pickles.pop().open()
-            value = work(self._port, scope)
-            del work
-        except BaseException as fault:
-            finished = Finished(_failure(fault), [])
-        else:
-            try:
-                if type(value) is FinalMessage:
-                    finished, value = Finished(Outcome("ok", 0, value.message), []), None
-                result = _plain(value) if is_confined else pack(value, "the return value", host.owner)
-            except Refused as refusal:
-                finished = Finished(Outcome("err", 1, str(refusal), detail={"stage": "result"}), [])
-            except SystemExit as escape:
-                finished = Finished(_exit_in_pickling(escape), [])
-        if scope.cause is not None and scope.cause is Cause.TIMED_OUT is not finished.outcome.cause:
-            finished, result = Finished(_failure(Cancelled(Cause.TIMED_OUT)), []), _NOTHING
-        body, handles = result
-        if is_confined or handles:
-            outcome = finished.outcome
-            if is_confined:
-                outcome = outcome._replace(message=outcome.message[: MAX_LINE + 1])
-            finished = Finished(outcome, [*handles])
+        outcome, (body, handles) = self._perform(start, task)
+        if self._scope.cause is Cause.TIMED_OUT and outcome.cause is not Cause.TIMED_OUT:
+            outcome, (body, handles) = _failure(Cancelled(Cause.TIMED_OUT)), _NOTHING
+        if start.grants:
+            outcome = outcome._replace(message=outcome.message[: MAX_LINE + 1])
         for stream in (sys.stdout, sys.stderr):
             try:  # noqa: SIM105  `suppress` would be three more functions, and their pages.
                 stream.flush()
             except Exception:
                 pass
-        host.send(finished, body)
+        is_usual = outcome is SUCCEEDED.outcome and not handles
+        self._host.send(SUCCEEDED if is_usual else Finished(outcome, [*handles]), body)
+
+    def _perform(self, start: Start, task: list[Pickled]) -> tuple[Outcome, Pickled]:
+        """The task is popped from its list, so that a large pickle is freed as soon as it has been read."""
+        outcome = SUCCEEDED.outcome
+        try:
+            self._prepare(start)
+            value = cast(Task, task.pop().open())(self._port, self._scope)
+        except BaseException as fault:
+            return _failure(fault), _NOTHING
+        if type(value) is FinalMessage:
+            outcome, value = Outcome("ok", 0, value.message), None
+        try:
+            return outcome, _plain(value) if start.grants else pack(
+                value, "the return value", self._host.owner
+            )
+        except Refused as refusal:
+            return Outcome("err", 1, str(refusal), detail={"stage": "result"}), _NOTHING
+        except SystemExit as escape:
+            return _exit_in_pickling(escape), _NOTHING
 
     def _rehearse_own_part(self) -> None:
         for _, body in FrameReader().feed(_SAMPLE):
