@@ -69,17 +69,20 @@ Positions and lengths count code points. `repeat`, `indent`, `intercalate` and t
 build a string of over {limits.MAX_CHARACTERS:,} characters.""",
     "Regular expressions": f"""\
 Patterns are in the dialect of Rust's `regex` crate, whose engine runs them.
+Finding a match takes time linear in the text, whatever the pattern. Ctrl-C and timeouts stop it.
 
-| Topic | Rule |
-|---|---|
-| Anchors | `$` and `\\z` match only at the very end; under `(?m)`, `$` also matches before each LF. |
-| Classes | `\\d`, `\\w`, `\\s` and `\\b` follow Unicode, and `[[:alpha:]]` is ASCII. Classes nest, and combine with `&&`, `--` and `~~`. |
-| `\\p{{…}}` | Any general category; Alphabetic, Lowercase, Uppercase and White_Space; the scripts {", ".join(regex_syntax.SCRIPTS.title().split())}. Others fail. |
-| Flags | `i m s x u U R`, from `(?i)` to the end of the enclosing group, or within `(?i:…)`. |
-| Refused | Look-around, back-references, and nesting deeper than {regex_syntax.MAX_NESTING}. Also a pattern that is too large: about 200,000 characters, or 100,000 once its counts are multiplied out. |
-| Empty matches | One that touches the previous match is skipped. |
-| Replacements | `$1`, `$name`, `${{1}}`, and `$$` for a dollar. `$1a` names a group `1a`, so write `${{1}}a`. A missing group inserts nothing, and `\\1` is plain text. A text may grow by at most {limits.MAX_CHARACTERS:,} bytes. |
-| Time | Finding a match takes time linear in the text, whatever the pattern. Ctrl-C and timeouts stop it. |
+- `$` and `\\z` match only at the very end. Under `(?m)`, `$` also matches before each LF.
+- `\\d`, `\\w`, `\\s` and `\\b` follow Unicode, and `[[:alpha:]]` is ASCII. Classes nest, and combine with `&&`, `--` and `~~`.
+- `\\p{{…}}` takes any general category, Alphabetic, Lowercase, Uppercase and White_Space. Of the scripts it takes only
+  {", ".join(regex_syntax.SCRIPTS.title().split())}.
+- The flags are `i m s x u U R`. One holds from `(?i)` to the end of the enclosing group, or within `(?i:…)`.
+- An empty match that touches the previous match is skipped.
+
+ralx refuses look-around, back-references, and nesting deeper than {regex_syntax.MAX_NESTING}. It also refuses a pattern of over about 200,000
+characters, or 100,000 once its counts are multiplied out.
+
+A replacement may hold `$1`, `$name`, `${{1}}`, and `$$` for a dollar. `$1a` names a group `1a`, so write `${{1}}a`. A missing group
+inserts nothing, and `\\1` is plain text. A text may grow by at most {limits.MAX_CHARACTERS:,} bytes.
 
 ```ral
 echo !{{re-replace-all '(?<key>\\w+)=(\\d+)' '$2:${{key}}' 'a=1 b=2'}}
@@ -90,12 +93,15 @@ In a glob, `[!…]` negates a set and braces are ordinary characters. `**` stand
 so `src/**/*` is everything under `src`, and `src/**` only the directories. Even `.h*` finds no dotfile: use
 `list-dir`. A match that starts with `-`, `~/` or `xdg:NAME/` gets `./` in front, so that it means only that file.
 
-| In a path | Meaning, to builtins and redirects |
-|---|---|
-| `~` or `~/x` written bare or in double quotes | always the home directory |
-| any other leading `~`, `xdg:config`, `xdg:data`, `xdg:cache`, `xdg:state` or `xdg:bin` | that directory, unless the working directory has an entry of that very name |
-| `..` after a link | the parent of the link's target, as for any command. `cd` and `within` go back through the link if they can, as bash does. `absolute-path` folds `link/..` by its spelling. |
-| bytes that are not UTF-8 | kept: the name opens its file, and `echo` and the text encoders write the same bytes. Cards, messages and the event log spell byte `e9` as `\\udce9`, and `to-json` fails. |""",
+Builtins and redirects read a path by these rules:
+
+- `~` or `~/x`, written bare or in double quotes, is always the home directory.
+- Any other leading `~`, `xdg:config`, `xdg:data`, `xdg:cache`, `xdg:state` or `xdg:bin` means that directory, unless the working
+  directory has an entry of that very name.
+- `..` after a link is the parent of the link's target, as for any command. But `cd` and `within` go back through the link if they
+  can, as bash does, and `absolute-path` folds `link/..` by its spelling.
+- Bytes that are not UTF-8 are kept. The name opens its file, and `echo` and the text encoders write the same bytes. Cards, messages
+  and the event log spell byte `e9` as `\\udce9`, and `to-json` fails.""",
     "Streams of lines": """\
 A line ends at LF or CRLF, and the last line needs neither. Each result is written before the next line is
 waited for. With the terminal as input these fail, as `from-lines` and `from-jsonl` do.""",
@@ -107,10 +113,13 @@ but the JSON parser notices one only at a number or at the end of an object.
 |---|---|
 | `3`; `3.0` or `3e0` | an Int; a Float |
 | an integer below -2^63 or from 2^64 up | the nearest Float |
-| an integer from 2^63 to 2^64 - 1, or a number too large for a Float | fails if the script picks it out, as a field that it reads or an item of a list that it goes through. Elsewhere it is kept, and `to-json` and `echo` write it unchanged. |
+| an integer from 2^63 to 2^64 - 1, or a number too large for a Float | see below |
 | a repeated key | the last one wins |
 | `NaN`, `Infinity`, a lone `\\ud800` | fails |
 | nesting deeper than {jsontext.MAX_DEPTH} | fails |
+
+Such a large number fails if the script picks it out, as a field that it reads or an item of a list that it goes through. Elsewhere
+it is kept, and `to-json` and `echo` write it unchanged.
 
 `to-json` writes Bytes as an array of numbers, and `` `ok 1 `` as `{{"payload":1,"tag":"ok"}}`.
 
@@ -121,9 +130,11 @@ but the JSON parser notices one only at a number or at the end of an object.
 | a short row | filled with `''` |
 | a long row, a repeated column name, an unclosed quote, a title above the header | fails, naming the line |
 | a header split by semicolons, or by tabs | read with that separator |
-| a header with several kinds of separator | commas, if they outnumber the others; else the one kind that makes every row as wide as the header; else commas, if none outnumbers them; else it fails |
 | bars between the columns | fails |
 | a first line such as `sep=;` | names the separator, whatever follows |
+
+If a header has several kinds of separator, commas win if they outnumber the others. Next comes the one kind that makes every row as
+wide as the header. After that, commas win if no kind outnumbers them. Otherwise `from-csv` fails.
 
 ```ral
 let rows = !{{ echo 'item;price'; echo 'tea;2,50' }} | from-csv
