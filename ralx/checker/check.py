@@ -18,7 +18,7 @@ from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.parser import early_close, parse
 from ralx.syntax.source import Source
 
-_OPERANDS: dict[str, core.Scalar] = {"Int": "Int", "Float": "Float", "String": "String", "Bool": "Bool"}
+_OPERANDS = ("Int", "Float", "String", "Bool")
 
 
 def check(
@@ -67,7 +67,7 @@ def solve(
         keep_or_warn(body, inference.respelled, inference.numeric, complaints)
 
     for operator, operands in inference.operators:
-        operator.operands = _OPERANDS.get(find(operands).head)
+        operator.operands = head if (head := find(operands).head) in _OPERANDS else None
     binders = [binder for statement in body.statements for binder in core.bound_by(statement)]
     shapes, roots = freeze([inference.types[binder] for binder in binders])
     for binder, root in zip(binders, roots, strict=True):

@@ -11,64 +11,35 @@ around a `Force`, where it demands a value, and inference removes it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from ralx.syntax.node import node
-from ralx.syntax.source import Span
+from ralx.syntax.tree import Audit as Audit
+from ralx.syntax.tree import Binary as Binary
+from ralx.syntax.tree import Binder as Binder
+from ralx.syntax.tree import Case as Case
+from ralx.syntax.tree import Const as Const
 from ralx.syntax.tree import Fallback as Fallback
 from ralx.syntax.tree import Force as Force
+from ralx.syntax.tree import Grant as Grant
+from ralx.syntax.tree import Guard as Guard
 from ralx.syntax.tree import Index as Index
+from ralx.syntax.tree import Let as Let
 from ralx.syntax.tree import ListOf as ListOf
+from ralx.syntax.tree import ListPattern as ListPattern
 from ralx.syntax.tree import MapOf as MapOf
+from ralx.syntax.tree import Pattern as Pattern
 from ralx.syntax.tree import Pipeline as Pipeline
+from ralx.syntax.tree import RecordOf as RecordOf
+from ralx.syntax.tree import RecordPattern as RecordPattern
 from ralx.syntax.tree import Redirect as Redirect
 from ralx.syntax.tree import Return as Return
 from ralx.syntax.tree import Spread as Spread
 from ralx.syntax.tree import Tagged as Tagged
 from ralx.syntax.tree import Term as Term
+from ralx.syntax.tree import Try as Try
 from ralx.syntax.tree import Unary as Unary
-
-Scalar: TypeAlias = Literal["Int", "Float", "String", "Bool"]
-
-
-@node
-class Binder:
-    """One binding of a name. As a pattern it binds the whole value."""
-
-    name: str
-    span: Span
-    scheme: Any = None
-    """Its closed, picklable type, on the top-level binders of a checked program."""
-
-
-@node
-class ListPattern:
-    """`[a, b, ...rest]`"""
-
-    span: Span
-    items: list[Pattern]
-    rest: Binder | None
-
-
-@node
-class RecordPattern:
-    """`[label: pattern, …]`"""
-
-    span: Span
-    fields: list[tuple[str, Pattern]]
-
-
-Pattern: TypeAlias = Binder | ListPattern | RecordPattern
-"""`_` is a binder of that name which nothing refers to."""
-
-
-@node
-class Const(Term):
-    """A scalar, or None for `()`."""
-
-    value: bool | int | float | str | None
-    spelling: str | None = None
-    """A bare numeral as written, if its number prints differently."""
+from ralx.syntax.tree import Within as Within
 
 
 @node
@@ -90,29 +61,10 @@ class Builtin(Term):
 
 
 @node
-class RecordOf(Term):
-    """A record literal, or an update of `base`."""
-
-    base: Term | None
-    fields: list[tuple[str, Term]]
-
-
-@node
 class Interpolate(Term):
     """The text forms of scalars, joined."""
 
     parts: list[Term]
-
-
-@node
-class Binary(Term):
-    """An operator of `$[…]`, spelled as in the source."""
-
-    op: str
-    left: Term
-    right: Term
-    operands: Scalar | None = None
-    """The operands' type, where the solved program fixes it."""
 
 
 @node
@@ -141,14 +93,6 @@ class Exec(Term):
 
 
 @node
-class Let(Term):
-    """A binding. It stands only in a `Sequence`, and its own value is `()`."""
-
-    pattern: Pattern
-    value: Term
-
-
-@node
 class LetRec(Term):
     """Blocks that refer to themselves or each other. Like `Let`, it comes after all else that they read."""
 
@@ -168,53 +112,6 @@ class If(Term):
 
     branches: list[tuple[Term, Term]]
     otherwise: Term
-
-
-@node
-class Case(Term):
-    """Each arm is a value, to be applied to the payload."""
-
-    subject: Term
-    arms: list[tuple[str, Term]]
-
-
-@node
-class Try(Term):
-    """`body` is a value to force, `handler` one to apply to the error record."""
-
-    body: Term
-    handler: Term
-
-
-@node
-class Guard(Term):
-    """Both are values to force."""
-
-    body: Term
-    cleanup: Term
-
-
-@node
-class Within(Term):
-    """Options in the order written. `handlers` is a `RecordOf`; `body` is a value to force."""
-
-    options: list[tuple[str, Term]]
-    body: Term
-
-
-@node
-class Grant(Term):
-    """Options in the order written; `body` is a value to force."""
-
-    options: list[tuple[str, Term]]
-    body: Term
-
-
-@node
-class Audit(Term):
-    """`body` is a value to force."""
-
-    body: Term
 
 
 @node

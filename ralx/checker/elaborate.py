@@ -1,6 +1,9 @@
-"""From the surface tree to core terms: names resolved, named blocks ordered, sugar removed."""
+"""From the surface tree to core terms, in place: names resolved, named blocks ordered, sugar removed."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
 
 from ralx.checker import core
 from ralx.checker.complaints import Complaints
@@ -17,13 +20,13 @@ def _block_binder(statement: tree.Term) -> core.Binder | None:
     """The binder of a `let NAME = { … }`."""
     if isinstance(statement, tree.Let) and isinstance(statement.value, tree.Block):
         pattern = statement.pattern
-        if isinstance(pattern, tree.Name) and pattern.name != "_":
-            return core.Binder(pattern.name, pattern.span)
+        if isinstance(pattern, tree.Binder) and pattern.name != "_":
+            return pattern
     return None
 
 
 def _may_be_bash(arg: tree.Term, head: tree.Term) -> bool:
-    word = arg.value if isinstance(arg, tree.Literal) else None
+    word = arg.value if isinstance(arg, tree.Const) else None
     return isinstance(word, str) and (
         word.endswith("\\") or (word.startswith("-") and getattr(head, "value", "") in ("echo", "command"))
     )
@@ -66,7 +69,8 @@ class Elaboration:
             if binder:
                 scope.blocks.setdefault(binder.name, (binder, position))
         self.names.scopes.append(scope)
-        terms, reads = [], []
+        terms: list[core.Term] = []
+        reads = []
         for position, statement in enumerate(body):
             scope.reads, scope.in_named_block = set(), named[position] is not None
             reads.append(scope.reads)
@@ -77,15 +81,14 @@ class Elaboration:
         self.names.scopes.pop()
         return self.ordered(terms, named, reads) if scope.blocks else terms
 
-    def let(self, let: tree.Let, named: core.Binder | None, scope: Scope, position: int) -> core.Term:
+    def let(self, let: tree.Let, named: core.Binder | None, scope: Scope, position: int) -> core.Let:
         if named:
-            scope.bound[named.name] = (named, position)
-            return core.Let(let.span, named, self.term(let.value))
-        value, pattern = self.term(let.value), self.pattern(let.pattern)
+            self.bind(named, scope, position)  # The block can see itself.
+        let.value, pattern = self.term(let.value), let.pattern
         self.bind(pattern, scope, position)
-        if isinstance(value, core.Apply) and isinstance(pattern, core.Binder) and pattern.name != "_":
-            value = self.labelled(value, core.Const(pattern.span, pattern.name))
-        return core.Let(let.span, pattern, value)
+        if isinstance(let.value, core.Apply) and isinstance(pattern, core.Binder) and pattern.name != "_":
+            let.value = self.labelled(let.value, core.Const(pattern.span, pattern.name))
+        return let
 
     def labelled(self, call: core.Apply, label: core.Const) -> core.Term:
         """A spawn that has no label takes the name that it is bound to."""
@@ -128,21 +131,13 @@ class Elaboration:
             result.append(core.Const(terms[-1].span, None))
         return result
 
-    def pattern(self, pattern: tree.Pattern) -> core.Pattern:
-        if isinstance(pattern, tree.Name):
-            return core.Binder(pattern.name, pattern.span)
-        if isinstance(pattern, tree.RecordPattern):
-            return core.RecordPattern(pattern.span, [(label, self.pattern(p)) for label, p in pattern.fields])
-        rest = core.Binder(pattern.rest.name, pattern.rest.span) if pattern.rest else None
-        return core.ListPattern(pattern.span, [self.pattern(item) for item in pattern.items], rest)
-
     def bind(self, pattern: core.Pattern, scope: Scope, position: int) -> None:
         for binder in core.binders(pattern):
             if binder.name != "_":
                 scope.bound[binder.name] = (binder, position)
 
     def block(self, block: tree.Block) -> core.Block:
-        params, scope = [self.pattern(param) for param in block.params], Scope([])
+        params, scope = block.params, Scope([])
         for param in params:
             self.bind(param, scope, 0)
         self.names.scopes.append(scope)
@@ -158,12 +153,12 @@ class Elaboration:
     def term(self, term: tree.Term) -> core.Term:
         span = term.span
         match term:
-            case tree.Literal():
+            case tree.Const():
                 if term.quote == '"' and "$" in str(term.value):
                     from ralx.checker.lookalikes import check_text
 
                     check_text(term, self.complaints)
-                return core.Const(span, term.value, term.spelling)
+                return term
             case tree.Variable():
                 return self.names.resolve(term.name, span) or self.unbound(term)
             case tree.Command():
@@ -172,53 +167,38 @@ class Elaboration:
                 return self.block(term)
             case tree.Binary():
                 return self.operators(term)
-            case tree.Index():
-                return core.Index(span, self.term(term.target), self.term(term.key))
-            case tree.Force():
-                return core.Force(span, self.term(term.value))
             case tree.Return():
                 value = self.term(term.value)
                 return core.Return(span, value) if isinstance(value, core.Force) else value
             case tree.Interpolation():
                 return core.Interpolate(span, self.terms(term.parts))
-            case tree.ListOf():
-                return core.ListOf(span, self.terms(term.items))
-            case tree.RecordOf():
-                self.refuse_repeats([(field.name, field.span) for field in term.fields])
-                base = self.term(term.base) if term.base else None
-                return core.RecordOf(span, base, self.fields(term.fields))
-            case tree.MapOf():
-                return self.map(term)
-            case tree.Tagged():
-                return core.Tagged(span, term.tag, self.term(term.payload) if term.payload else None)
-            case tree.Spread():
-                return core.Spread(span, self.term(term.value))
-            case tree.Unary():
-                return core.Unary(span, term.op, self.term(term.operand))
             case tree.Home():
                 return core.Force(span, core.Builtin(span, "home"))
             case tree.If():
                 return self.conditional(term)
-            case tree.Case():
-                return core.Case(span, self.term(term.subject), self.fields(term.arms))
-            case tree.Scope():
-                return self.scope_form(term)
-            case tree.Pipeline():
-                return core.Pipeline(span, self.terms(term.stages))
+            case tree.RecordOf():
+                self.refuse_repeats(zip([label for label, _ in term.fields], term.label_spans, strict=True))
+            case tree.MapOf():
+                keys = [entry[0] for entry in term.entries if isinstance(entry, tuple)]
+                self.refuse_repeats((str(key.value), key.span) for key in keys if isinstance(key, tree.Const))
             case tree.Fallback():
                 for later in term.alternatives[1:]:
                     if self.complaints.source.text[later.span.start - 1] == "?":
                         from ralx.checker.lookalikes import check_fallback
 
                         check_fallback(later, self.complaints)
-                return core.Fallback(span, self.terms(term.alternatives))
-        assert isinstance(term, tree.Redirect)
-        body = self.term(term.body)
-        stdin, stdout, stderr = [
-            (stream[0], self.term(stream[1])) if stream else None
-            for stream in (term.stdin, term.stdout, term.stderr)
-        ]
-        return core.Redirect(span, body, stdin, stdout, stderr, term.merge)
+        fields: tuple[str, ...] = term.__match_args__
+        for name in fields[1:]:  # Every other form keeps its node, whose first field is the span.
+            part = getattr(term, name)
+            setattr(term, name, self.term(part) if isinstance(part, tree.Term) else self.parts(part))
+        return term
+
+    def parts(self, held: Any) -> Any:
+        """A list or a pair, with each term in it elaborated, from left to right."""
+        if type(held) not in (list, tuple):
+            return held
+        done = [self.term(part) if isinstance(part, tree.Term) else self.parts(part) for part in held]
+        return type(held)(done)
 
     def operators(self, last: tree.Binary) -> core.Term:
         """A run of left-associated operators, cut into statements so that any length stays shallow."""
@@ -235,9 +215,6 @@ class Elaboration:
             result = core.Binary(link.span, link.op, result, self.term(link.right))
         return core.Sequence(last.span, [*steps, result]) if steps else result
 
-    def fields(self, fields: list[tree.Field]) -> list[tuple[str, core.Term]]:
-        return [(field.name, self.term(field.value)) for field in fields]
-
     def unbound(self, variable: tree.Variable) -> core.Term:
         source, span = self.complaints.source, variable.span
         if variable.name != "SCRIPT":
@@ -249,21 +226,7 @@ class Elaboration:
             self.complaints.add("P0030", message, span, "save it as a script, or start from `!{cwd}`")
         return core.Const(span, source.name)
 
-    def map(self, literal: tree.MapOf) -> core.Term:
-        entries: list[tuple[core.Term, core.Term] | core.Spread] = []
-        written = []
-        for entry in literal.entries:
-            if isinstance(entry, tree.Spread):
-                entries.append(core.Spread(entry.span, self.term(entry.value)))
-                continue
-            key, value = entry
-            if isinstance(key, tree.Literal):
-                written.append((str(key.value), key.span))
-            entries.append((self.term(key), self.term(value)))
-        self.refuse_repeats(written)
-        return core.MapOf(literal.span, entries)
-
-    def refuse_repeats(self, keys: list[tuple[str, Span]]) -> None:
+    def refuse_repeats(self, keys: Iterable[tuple[str, Span]]) -> None:
         first: dict[str, Span] = {}
         for key, span in keys:
             if first.setdefault(key, span) is not span:
@@ -275,7 +238,7 @@ class Elaboration:
         function: core.Term | None = None
         if command.form == "value":
             function = self.term(head)
-        elif command.form == "bare" and isinstance(head, tree.Literal):
+        elif command.form == "bare" and isinstance(head, tree.Const):
             function = self.names.resolve(str(head.value), head.span)
         if function is None:
             if any(_may_be_bash(arg, head) for arg in command.args):
@@ -330,16 +293,3 @@ class Elaboration:
         return (
             value.body if isinstance(value, core.Block) and not value.params else core.Force(arm.span, value)
         )
-
-    def scope_form(self, form: tree.Scope) -> core.Term:
-        options, operands = self.fields(form.options), self.terms(form.operands)
-        match form.keyword:
-            case "try":
-                return core.Try(form.span, *operands)
-            case "guard":
-                return core.Guard(form.span, *operands)
-            case "within":
-                return core.Within(form.span, options, *operands)
-            case "grant":
-                return core.Grant(form.span, options, *operands)
-        return core.Audit(form.span, *operands)

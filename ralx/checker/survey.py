@@ -126,9 +126,8 @@ class _RecordingElaboration(Elaboration):
             self.modules.append(path)
         return result
 
-    def let(self, let: tree.Let, named: core.Binder | None, scope: Scope, position: int) -> core.Term:
+    def let(self, let: tree.Let, named: core.Binder | None, scope: Scope, position: int) -> core.Let:
         result = super().let(let, named, scope, position)
-        assert isinstance(result, core.Let)
         self.bindings += [Binding(binder, self._scope, result) for binder in core.binders(result.pattern)]
         return result
 

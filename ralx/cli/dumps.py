@@ -9,6 +9,8 @@ from ralx.syntax import dump as syntax
 from ralx.syntax.parser import parse
 from ralx.syntax.source import Source
 
+_HIDDEN = ("span", "label_spans", "quote")
+
 
 def dump(source: Source, *, elaborated: bool) -> str:
     parsed = parse(source)
@@ -26,6 +28,8 @@ def _phrase(node: object) -> str:
     if isinstance(node, (list, tuple)):
         return f"[{' '.join(map(_phrase, node))}]"
     if isinstance(node, (core.Term, core.ListPattern, core.RecordPattern)):
-        parts = [_phrase(value) for name, value in vars(node).items() if name != "span" and value is not None]
+        parts = [
+            _phrase(part) for name, part in vars(node).items() if name not in _HIDDEN and part is not None
+        ]
         return f"({' '.join([type(node).__name__, *parts])})"
     return repr(node)

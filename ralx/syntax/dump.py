@@ -21,17 +21,19 @@ def dump(program: tree.Program) -> str:
 def _title(node: object) -> str:
     kind = type(node).__name__
     match node:
-        case tree.Literal(value=None):
+        case tree.Const(value=None):
             return "Unit"
-        case tree.Literal(value=bool(truth)):
+        case tree.Const(value=bool(truth)):
             return f"Bool {str(truth).lower()}"
-        case tree.Literal(value=str(text)):
+        case tree.Const(value=str(text)):
             return f"String {text!r}"
-        case tree.Literal(value=number):
+        case tree.Const(value=number):
             return f"{'Int' if isinstance(number, int) else 'Float'} {number}"
-        case (
-            tree.Name(name=word) | tree.Variable(name=word) | tree.Tagged(tag=word) | tree.Scope(keyword=word)
-        ):
+        case tree.Binder(name=name):
+            return f"Name {name}"
+        case tree.Try() | tree.Guard() | tree.Audit() | tree.Within() | tree.Grant():
+            return f"Scope {kind.lower()}"
+        case tree.Variable(name=word) | tree.Tagged(tag=word):
             return f"{kind} {word}"
         case tree.Unary(op=op) | tree.Binary(op=op) | tree.Command(form=op):
             return f"{kind} {op}"
@@ -43,15 +45,15 @@ def _title(node: object) -> str:
 def _children(node: object) -> Iterator[tuple[str, object]]:
     """Each child, after a word on its role where its position doesn't say."""
     for attribute, value in vars(node).items():
-        if attribute == "span":
+        if attribute in ("span", "label_spans"):
             continue
         role = _ROLES.get(attribute, "")
         for child in value if isinstance(value, list) else [value]:
             match child:
-                case tree.Field(name=name, value=term) | (str(name), term):
+                case (str(name), term):
                     yield f"{name if name.isprintable() else repr(name)}: ", term
                 case (left, right):
                     roles = ("if: ", "then: ") if isinstance(node, tree.If) else ("key: ", "value: ")
                     yield from zip(roles, (left, right), strict=True)
-                case tree.Term() | tree.Name() | tree.ListPattern() | tree.RecordPattern():
+                case tree.Term() | tree.Binder() | tree.ListPattern() | tree.RecordPattern():
                     yield role, child

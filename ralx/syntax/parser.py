@@ -1,5 +1,7 @@
 """The grammar of statements, stages and control forms, and `parse`, the way into this package."""
 
+from collections.abc import Callable
+
 from ralx.syntax import habits, tree
 from ralx.syntax.cursor import ATOM_STARTS
 from ralx.syntax.diagnostics import Diagnostic, StaticError
@@ -10,12 +12,12 @@ from ralx.syntax.source import Source, Span
 from ralx.syntax.values import ValueParser
 from ralx.syntax.words import KEYWORDS, first_surrogate, is_home
 
-_SCOPE_SHAPES = {
-    "try": "try { body } { |error| handler }",
-    "guard": "guard { body } { cleanup }",
-    "audit": "audit { body }",
-    "within": "within [dir: $path] { body }",
-    "grant": "grant [fs: [read: $places]] { body }",
+_SCOPES: dict[str, tuple[Callable[..., tree.Term], str]] = {
+    "try": (tree.Try, "try { body } { |error| handler }"),
+    "guard": (tree.Guard, "guard { body } { cleanup }"),
+    "audit": (tree.Audit, "audit { body }"),
+    "within": (tree.Within, "within [dir: $path] { body }"),
+    "grant": (tree.Grant, "grant [fs: [read: $places]] { body }"),
 }
 _CASE_SHAPE = "write case $value [`ok: { |x| … }, `err: { |e| … }]"
 
@@ -73,7 +75,7 @@ class Parser(ValueParser):
     def _check_not_bash_loop(self, previous: tree.Term) -> None:
         """`for x in …; do` is well formed as two commands, but is never meant as that."""
         match previous:
-            case tree.Command(form="bare", head=tree.Literal(value="for" | "while" | "until" as keyword)):
+            case tree.Command(form="bare", head=tree.Const(value="for" | "while" | "until" as keyword)):
                 self.refuse(previous.span, "P0004", f"ral has no `{keyword} …; do` loop", habits.LOOP)
 
     def block(self) -> tree.Block:
@@ -191,13 +193,13 @@ class Parser(ValueParser):
             self.expected("the plain name of a command after `^`", "a path runs as it is, without `^`")
         self.take()
         self.end_word(caret.start)
-        head = tree.Literal(self.since(name.start), name.value)
+        head = tree.Const(self.since(name.start), name.value)
         return tree.Command(self.since(caret.start), "caret", head, [])
 
     def _return(self, keyword: Token) -> tree.Return:
         if self.token.kind not in ATOM_STARTS:
             span = self.since(keyword.start)
-            return tree.Return(span, tree.Literal(span, None))
+            return tree.Return(span, tree.Const(span, None))
         value = self.atom()
         if self.token.kind in ATOM_STARTS:
             hint = "return a call as `return !{f $x}`, arithmetic as `return $[$a + 1]`, several as a list"
@@ -239,7 +241,7 @@ class Parser(ValueParser):
         if self.token.kind != "[":
             self.expected("the arms of `case`, written out in `[…]`", _CASE_SHAPE, can_continue=True)
         start = self.token.start
-        arms: dict[str, tree.Field] = {}
+        arms, seen = [], dict[str, Span]()
         for _ in self.entries():
             tag = self.token
             if tag.kind == "...":
@@ -248,24 +250,24 @@ class Parser(ValueParser):
                 )
             if not self.accept("tag"):
                 self.expected("a tag to start an arm", _CASE_SHAPE)
-            self._check_new(tag, arms, "`case` already has an arm for")
+            self._check_new(tag, seen, "`case` already has an arm for")
             self.colon("the tag")
-            arms[tag.value] = tree.Field(tag.span, tag.value, self._check_arm(self.atom("an arm")))
+            arms.append((tag.value, self._check_arm(self.atom("an arm"))))
         if not arms:
             self.refuse(self.since(start), "P0009", "`case` needs at least one arm", _CASE_SHAPE)
-        return tree.Case(self.since(keyword.start), subject, list(arms.values()))
+        return tree.Case(self.since(keyword.start), subject, arms)
 
-    def _check_new(self, name: Token, fields: dict[str, tree.Field], complaint: str) -> None:
-        if name.value in fields:
-            first = (fields[name.value].span, "first written here")
+    def _check_new(self, name: Token, seen: dict[str, Span], complaint: str) -> None:
+        if seen.setdefault(name.value, name.span) != name.span:
+            first = (seen[name.value], "first written here")
             self.refuse(
                 name, "P0009", f"{complaint} {self.quoted(name)}", "keep one of the two", related=first
             )
 
-    def _scope(self, keyword: Token) -> tree.Scope:
+    def _scope(self, keyword: Token) -> tree.Term:
         form = keyword.value
-        shape = f"write `{_SCOPE_SHAPES[form]}`, starting each part on the line where the one before ends"
-        options = self._options(form) if form in ("within", "grant") else []
+        shape = f"write `{_SCOPES[form][1]}`, starting each part on the line where the one before ends"
+        options = [self._options(form)] if form in ("within", "grant") else []
         operands: list[tree.Term] = []
         for _ in range(2 if form in ("try", "guard") else 1):
             if self.token.kind not in ATOM_STARTS:
@@ -273,16 +275,14 @@ class Parser(ValueParser):
             operands.append(self.atom())
         if self.token.kind in ATOM_STARTS:
             self.refuse(self.token, "P0009", f"this is one operand too many for `{form}`", shape)
-        return tree.Scope(self.since(keyword.start), form, options, operands)
+        return _SCOPES[form][0](self.since(keyword.start), *options, *operands)
 
-    def _options(self, form: str) -> list[tree.Field]:
-        hint = (
-            f"write each option's name, and compute only its value: `{_SCOPE_SHAPES[form]}`; `[]` sets none"
-        )
+    def _options(self, form: str) -> list[tuple[str, tree.Term]]:
+        hint = f"write each option's name, and compute only its value: `{_SCOPES[form][1]}`; `[]` sets none"
         if self.token.kind != "[":
             self.expected(f"the options of `{form}`, written out in `[…]`", hint)
         start = self.token.start
-        options: dict[str, tree.Field] = {}
+        options, seen = [], dict[str, Span]()
         for _ in self.entries():
             token = self.token
             if token.kind == "...":
@@ -291,14 +291,14 @@ class Parser(ValueParser):
             if name is None:
                 self.expected(f"the name of an option of `{form}`", hint)
             self.take()
-            self._check_new(token, options, f"`{form}` already has the option")
+            self._check_new(token, seen, f"`{form}` already has the option")
             self.colon("the option's name")
             value = self.atom()
             if form == "within" and name == "handlers":
                 value = self._handlers(value)
-            options[name] = tree.Field(token.span, name, value)
+            options.append((name, value))
         self.end_word(start)
-        return list(options.values())
+        return options
 
     def _handlers(self, table: tree.Term) -> tree.RecordOf:
         if isinstance(table, tree.ListOf) and not table.items:
@@ -314,6 +314,6 @@ def _command(first: Token, head: tree.Term) -> tree.Command:
     if first.kind == "word":
         if isinstance(head, tree.Interpolation):
             return tree.Command(head.span, "path", head, [])
-        if isinstance(head, tree.Literal) and isinstance(head.value, str):
+        if isinstance(head, tree.Const) and isinstance(head.value, str):
             return tree.Command(head.span, "path" if "/" in head.value else "bare", head, [])
     return tree.Command(Span(first.start, head.span.end), "value", head, [])

@@ -49,7 +49,7 @@ def _label(cursor: Cursor) -> str:
     return label
 
 
-def _name(cursor: Cursor, bound: dict[str, Span]) -> tree.Name:
+def _name(cursor: Cursor, bound: dict[str, Span]) -> tree.Binder:
     token = cursor.token
     name = token.value
     if token.kind != "word":
@@ -68,7 +68,7 @@ def _name(cursor: Cursor, bound: dict[str, Span]) -> tree.Name:
         cursor.refuse(token, "P0005", message, hint, related=(bound[name], "first bound here"))
     bound[name] = span
     cursor.take()
-    return tree.Name(span, name)
+    return tree.Binder(name, span)
 
 
 def _repair(word: str) -> str:

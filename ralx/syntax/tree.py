@@ -2,6 +2,7 @@
 
 Values and computations share one `Term` type. `$[…]` and its parentheses leave no node. A value in
 command position (`42`, `$f`, `{ … }`, `!$f`) stands there as itself, with no `Command` around it.
+The checker keeps each node whose shape it needs, and rewrites its parts in place: see `checker.core`.
 
 Each docstring says what the parser has refused already (status 2), and what it leaves to the checker.
 Depth is bounded: a path from the root crosses at most 64 nested forms, each a few nodes deep, and at most
@@ -10,18 +11,22 @@ Depth is bounded: a path from the root crosses at most 64 nested forms, each a f
 
 from __future__ import annotations
 
-import typing
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
 
 from ralx.syntax.node import node
 from ralx.syntax.source import Span
 
 
 @node
-class Name:
-    """The pattern that binds a whole value, or ignores it if the name is `_`. Never a reserved word."""
+class Binder:
+    """One binding of a name, and the pattern that binds a whole value. Nothing refers to one named `_`."""
 
-    span: Span
     name: str
+    """Never a reserved word."""
+    span: Span
+    scheme: Any = None
+    """Its closed, picklable type, on the top-level binders of a checked program."""
 
 
 @node
@@ -30,7 +35,7 @@ class ListPattern:
 
     span: Span
     items: list[Pattern]
-    rest: Name | None
+    rest: Binder | None
 
 
 @node
@@ -41,7 +46,7 @@ class RecordPattern:
     fields: list[tuple[str, Pattern]]
 
 
-Pattern: typing.TypeAlias = Name | ListPattern | RecordPattern
+Pattern: TypeAlias = Binder | ListPattern | RecordPattern
 """No name but `_` occurs twice in one pattern. Two parameters of a block may share a name."""
 
 
@@ -53,16 +58,7 @@ class Term:
 
 
 @node
-class Field:
-    """`name: value` in a record or an option bracket, or an arm of `case`. The span is the name's."""
-
-    span: Span
-    name: str
-    value: Term
-
-
-@node
-class Literal(Term):
+class Const(Term):
     """A scalar, or None for `()`. Numbers are in range: a numeral that is not has become a str.
 
     `quote` is empty for a bare word, `'` for literal and raw strings, and `"` for a double-quoted string
@@ -93,7 +89,7 @@ class Home(Term):
 
 @node
 class Interpolation(Term):
-    """A double-quoted string with a splice or more. Its text parts are non-empty `Literal`s."""
+    """A double-quoted string with a splice or more. Its text parts are non-empty `Const`s."""
 
     parts: list[Term]
 
@@ -120,14 +116,15 @@ class RecordOf(Term):
     """
 
     base: Term | None
-    fields: list[Field]
+    fields: list[tuple[str, Term]]
+    label_spans: Sequence[Span] = ()
 
 
 @node
 class MapOf(Term):
-    """`[:]`, or a literal with a data key. A label among its keys has become a string `Literal`.
+    """`[:]`, or a literal with a data key. A label among its keys has become a string `Const`.
 
-    Two `Literal` keys that are equal are left to the checker, as a type error.
+    Two `Const` keys that are equal are left to the checker, as a type error.
     """
 
     entries: list[tuple[Term, Term] | Spread]
@@ -143,7 +140,7 @@ class Tagged(Term):
 
 @node
 class Index(Term):
-    """`target[key]`. A key that is written out, `[host]` or `[0]`, is a `Literal`."""
+    """`target[key]`. A key that is written out, `[host]` or `[0]`, is a `Const`."""
 
     target: Term
     key: Term
@@ -151,9 +148,9 @@ class Index(Term):
 
 @node
 class Unary(Term):
-    """`-x` or `not x`. A signed numeral is a `Literal` instead."""
+    """`-x` or `not x`. A signed numeral is a `Const` instead."""
 
-    op: typing.Literal["-", "not"]
+    op: Literal["-", "not"]
     operand: Term
 
 
@@ -164,6 +161,8 @@ class Binary(Term):
     op: str
     left: Term
     right: Term
+    operands: str | None = None
+    """The operands' type, where the solved program fixes it as a scalar."""
 
 
 @node
@@ -185,26 +184,26 @@ class Force(Term):
 class Command(Term):
     """A head and its arguments, which may be `Spread`s whatever the head.
 
-    `bare` and `caret`: the head is a string `Literal` without a slash, and need not be a valid name (`g++`).
-    `path`: the head is a string `Literal` with a slash, or the `Interpolation` of `~/…`.
+    `bare` and `caret`: the head is a string `Const` without a slash, and need not be a valid name (`g++`).
+    `path`: the head is a string `Const` with a slash, or the `Interpolation` of `~/…`.
     `value`: the head is any other atom, and there is at least one argument.
     """
 
-    form: typing.Literal["bare", "caret", "path", "value"]
+    form: Literal["bare", "caret", "path", "value"]
     head: Term
     args: list[Term]
 
 
 @node
 class Return(Term):
-    """`return value`. With no operand, the value is the `Literal` for `()`."""
+    """`return value`. With no operand, the value is the `Const` for `()`."""
 
     value: Term
 
 
 @node
 class Let(Term):
-    """A binding. It stands only directly in the body of a `Block` or a `Program`."""
+    """A binding. It stands only directly in a list of statements, and its own value is `()`."""
 
     pattern: Pattern
     value: Term
@@ -226,21 +225,50 @@ class Case(Term):
     """One arm or more, no tag twice. Each is a `Block` (of any number of parameters) or a `Variable`."""
 
     subject: Term
-    arms: list[Field]
+    arms: list[tuple[str, Term]]
 
 
 @node
-class Scope(Term):
-    """`try` and `guard` have two operands, the others one. An operand is any atom.
+class Try(Term):
+    """`body` is a value to force, `handler` one to apply to the error record."""
 
-    Only `within` and `grant` have options. A bundle, a map, a spread and a repeated name have been refused,
-    and `within`'s `handlers` is a `RecordOf` with no base (and no fields, for `[]`). An unknown option is
-    left to the checker, as a type error.
+    body: Term
+    handler: Term
+
+
+@node
+class Guard(Term):
+    """Both are values to force."""
+
+    body: Term
+    cleanup: Term
+
+
+@node
+class Within(Term):
+    """Options in the order written; `body` is a value to force.
+
+    A bundle, a map, a spread and a repeated name have been refused, and `handlers` is a `RecordOf` with no
+    base (and no fields, for `[]`). An unknown option is left to the checker, as a type error.
     """
 
-    keyword: str
-    options: list[Field]
-    operands: list[Term]
+    options: list[tuple[str, Term]]
+    body: Term
+
+
+@node
+class Grant(Term):
+    """It is written as `Within` is."""
+
+    options: list[tuple[str, Term]]
+    body: Term
+
+
+@node
+class Audit(Term):
+    """`body` is a value to force."""
+
+    body: Term
 
 
 @node

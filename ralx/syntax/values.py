@@ -87,15 +87,15 @@ class ValueParser(Cursor, ABC):
         if not is_home(word):
             value = word_value(word)
             is_respelled = not isinstance(value, (str, bool)) and number_text(value) != word
-            return tree.Literal(span, value, "", word if is_respelled else None)
+            return tree.Const(span, value, "", word if is_respelled else None)
         home = tree.Home(Span(span.start, span.start + 1))
         if word == "~":
             return home
-        return tree.Interpolation(span, [home, tree.Literal(Span(span.start + 1, span.end), word[1:], '"')])
+        return tree.Interpolation(span, [home, tree.Const(Span(span.start + 1, span.end), word[1:], '"')])
 
     def _string(self) -> tree.Term:
         token = self.take()
-        return tree.Literal(token.span, token.value, "'")
+        return tree.Const(token.span, token.value, "'")
 
     def _variable(self) -> tree.Term:
         token = self.take()
@@ -106,7 +106,7 @@ class ValueParser(Cursor, ABC):
         if not self.accept(")"):
             hint = "run a command for its value with `!{cmd args}`, and compute with `$[($a + 1) * 2]`"
             self.refuse(opener, "P0001", "parentheses group only inside `$[…]`", hint)
-        return tree.Literal(self.since(opener.start), None)
+        return tree.Const(self.since(opener.start), None)
 
     def _interpolation(self) -> tree.Term:
         start = self.take().start
@@ -118,7 +118,7 @@ class ValueParser(Cursor, ABC):
                 while self.token.kind == "text":
                     pieces.append(self.take().value)
                 if text := "".join(pieces):
-                    parts.append(tree.Literal(self.since(at), text, '"'))
+                    parts.append(tree.Const(self.since(at), text, '"'))
             elif self.accept("~"):
                 parts.append(tree.Home(self.since(at)))
             else:
@@ -126,9 +126,9 @@ class ValueParser(Cursor, ABC):
         span = self.since(start)
         match parts:
             case []:
-                return tree.Literal(span, "", '"')
-            case [tree.Literal(value=str(text), quote='"')]:
-                return tree.Literal(span, text, '"')
+                return tree.Const(span, "", '"')
+            case [tree.Const(value=str(text), quote='"')]:
+                return tree.Const(span, text, '"')
         return tree.Interpolation(span, parts)
 
     def _tagged(self) -> tree.Term:
@@ -170,7 +170,7 @@ class ValueParser(Cursor, ABC):
                 is_map = True
             elif self.following.kind == ":" and (label := self.label(first)) is not None:
                 self.take()
-                key = tree.Literal(self.since(first.start), label, "'" if first.kind == "string" else "")
+                key = tree.Const(self.since(first.start), label, "'" if first.kind == "string" else "")
                 self.take()
                 entries.append((key, self.atom()))
             else:
@@ -200,21 +200,22 @@ class ValueParser(Cursor, ABC):
             self.refuse(key.span, "P0006", f"`{self.quoted(key.span)}` cannot be a key", hint)
 
     def _record(self, span: Span, entries: list[tuple[tree.Term, tree.Term] | tree.Spread]) -> tree.RecordOf:
-        record = tree.RecordOf(span, None, [])
+        base, fields, labels = None, [], []
         for entry in entries:
             if isinstance(entry, tuple):
                 key, value = entry
-                assert isinstance(key, tree.Literal)
-                record.fields.append(tree.Field(key.span, str(key.value), value))
-            elif record.fields:
+                assert isinstance(key, tree.Const)
+                fields.append((str(key.value), value))
+                labels.append(key.span)
+            elif fields:
                 hint = "write the spread first, `[...$base, field: 1]`; the fields after it replace its own"
                 self.refuse(entry.span, "P0006", "a record's spread must come before its fields", hint)
-            elif record.base is not None:
+            elif base is not None:
                 hint = 'a record updates one base; maps can merge several: `[...$a, ...$b, "key": 1]`'
                 self.refuse(entry.span, "P0006", "a record can have only one spread", hint)
             else:
-                record.base = entry.value
-        return record
+                base = entry.value
+        return tree.RecordOf(span, base, fields, labels)
 
     def _expression(self) -> tree.Term:
         """`$[…]`, or parentheses inside one. A stack stands in for a function per level of precedence."""
@@ -266,10 +267,10 @@ class ValueParser(Cursor, ABC):
             if not isinstance(number, str):
                 self.take()
                 self.take()
-                return tree.Literal(self.since(token.start), number)
+                return tree.Const(self.since(token.start), number)
         if sign != "-" and not self.at_word("not"):
             operand = self.atom("an operand")
-            if isinstance(operand, tree.Literal):
+            if isinstance(operand, tree.Const):
                 operand.spelling = None
             return operand
         self.enter()
@@ -280,7 +281,7 @@ class ValueParser(Cursor, ABC):
         return tree.Unary(self.since(token.start), "-" if sign else "not", operand)
 
     def _check_not_word(self, operand: tree.Term, op: Token) -> None:
-        if not (isinstance(operand, tree.Literal) and isinstance(operand.value, str) and not operand.quote):
+        if not (isinstance(operand, tree.Const) and isinstance(operand.value, str) and not operand.quote):
             return
         word = self.quoted(operand.span)
         if is_name(operand.value):

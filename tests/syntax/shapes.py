@@ -38,13 +38,13 @@ def _group(head, *parts):
 
 def _show(node):
     match node:
-        case tree.Literal(value=None):
+        case tree.Const(value=None):
             return "()"
-        case tree.Literal(value=value):
+        case tree.Const(value=value):
             return repr(value)
         case tree.Variable(name=name):
             return f"${name}"
-        case tree.Name(name=name):
+        case tree.Binder(name=name):
             return name
         case tree.Home():
             return "~"
@@ -52,7 +52,7 @@ def _show(node):
             return f"...{_show(value)}"
         case tree.Force(value=value):
             return _group("!", value)
-        case tree.Field(name=key, value=value) | (str(key), value):
+        case (str(key), value):
             return f"{key}:{_show(value)}"
         case (left, right):
             return f"{_show(left)}=>{_show(right)}"
