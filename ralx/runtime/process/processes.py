@@ -14,7 +14,7 @@ from ralx.runtime.errors import Failure, not_runnable
 from ralx.runtime.process import orphans
 from ralx.runtime.process.child import Child
 from ralx.runtime.process.resuming import Resumer
-from ralx.runtime.process.streams import CHUNK, CaptureSink, Relay, Sink, StagePipe, pending, ready
+from ralx.runtime.process.streams import CHUNK, CaptureSink, Relay, Sink, StagePipe, ready
 from ralx_workers import Cancellation, Cancelled, Cause, shortage, system
 from ralx_workers.system import Unsupported, open_process, require_pidfd
 
@@ -47,7 +47,8 @@ def run_process(
             process.follow(pumps, to_stage, cx.scope)
             if cx.terminal is not None:
                 process.reap()  # Take the terminal back, so that Ctrl-C can end a wait for leftovers.
-            _drain(pumps, cx.scope)
+            for fd, sink in pumps.items():
+                sink.finish(fd, cx.scope)
         except BaseException:
             process.tear_down(cx.scope.cause)
             for fd, sink in pumps.items():
@@ -188,15 +189,3 @@ class _Process:
         if self._terminal is not None:
             self._terminal.ended(self.child.pid, -code if code < 0 and not self.was_cut else None)
         return code
-
-
-def _drain(pumps: dict[int, Sink], scope: Cancellation) -> None:
-    for fd, sink in pumps.items():
-        if isinstance(sink, Relay):
-            sink.finish(fd, scope)
-        elif sink.reads_to_the_end:
-            while fd in ready(fd, scope.fileno()) and sink.copy_from(fd, CHUNK, scope):
-                scope.check()
-            scope.check()
-        elif count := pending(fd):
-            sink.copy_from(fd, count, scope)

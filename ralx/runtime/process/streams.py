@@ -36,6 +36,14 @@ class Sink:
         self.write(data := os.read(pipe, count), scope)
         return len(data)
 
+    def finish(self, pipe: int, scope: Cancellation) -> None:
+        """The command has ended. Copy the rest of its output."""
+        if self.reads_to_the_end:
+            for chunk in chunks(pipe, scope):
+                self.write(chunk, scope)
+        elif count := pending(pipe):
+            self.copy_from(pipe, count, scope)
+
 
 class Relay(Sink):
     """It stands between one command and a pipe or a socket, which the command must seem to have itself."""
@@ -44,10 +52,6 @@ class Relay(Sink):
 
     def cut(self, pipe: int) -> None:
         """The destination's reader has gone, so the command's next write must fail. `pipe` is then empty."""
-        raise NotImplementedError
-
-    def finish(self, pipe: int, scope: Cancellation) -> None:
-        """The command has ended. Pass on the rest, and let what it left running go on writing."""
         raise NotImplementedError
 
 
@@ -177,11 +181,12 @@ class CaptureSink(Sink):
 
 
 class PrefixSink(HeadTail, Sink):
-    """Keeps the first `limit` bytes and counts them all, and passes them to `onward` if there is one."""
+    """Keeps the first `limit` bytes and the last `tail`, and passes all to `onward` if there is one."""
 
-    def __init__(self, limit: int, onward: Sink | None = None) -> None:
-        super().__init__(limit)
+    def __init__(self, limit: int, onward: Sink | None = None, *, tail: int = 0) -> None:
+        super().__init__(limit, tail)
         self._onward = onward
+        self.reads_to_the_end = onward is not None and onward.reads_to_the_end
 
     def write(self, data: bytes, scope: Cancellation) -> None:
         self.add(data)

@@ -14,7 +14,7 @@ from ralx.runtime.process import orphans
 from ralx.runtime.process.child import Child
 from ralx.runtime.process.confined_child import ConfinedCommand
 from ralx.runtime.process.processes import run_process
-from ralx.runtime.process.streams import CHUNK, Relay, Sink, StagePipe, pending, ready
+from ralx.runtime.process.streams import CHUNK, PrefixSink, Relay, Sink, StagePipe, pending, ready
 from ralx_workers import Cancellation, Cancelled, HeadTail, system
 
 _KEPT, _BULK = 2**15, 2**20
@@ -56,8 +56,8 @@ class _Watch:
 
     def _watching(self, sink: Sink, status: os.stat_result | None) -> Sink:
         if sink.fd is None:
-            self._tails.append(tail := HeadTail(0, _KEPT))
-            return _Copied(sink, tail)
+            self._tails.append(copy := PrefixSink(0, sink, tail=_KEPT))
+            return copy
         if status is None:
             return sink
         if stat.S_ISREG(status.st_mode):
@@ -83,16 +83,6 @@ def _status(sink: Sink) -> os.stat_result | None:
         return None if sink.fd is None or isinstance(sink, StagePipe) else os.fstat(sink.fd)
     except OSError:
         return None
-
-
-class _Copied(Sink):
-    def __init__(self, onward: Sink, tail: HeadTail) -> None:
-        self._onward, self._tail = onward, tail
-        self.reads_to_the_end = onward.reads_to_the_end
-
-    def write(self, data: bytes, scope: Cancellation) -> None:
-        self._tail.add(data)
-        self._onward.write(data, scope)
 
 
 class _Relayed(Relay):
@@ -136,6 +126,7 @@ class _Relayed(Relay):
         self._has_ended = True
 
     def finish(self, pipe: int, scope: Cancellation) -> None:
+        """Pass on the rest, and let what the command left running go on writing."""
         if self._has_ended:
             return
         has_writers = not ready(broken=[pipe], timeout=0)
