@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import argument
+from ralx.checker.complaints import nearest
 from ralx.checker.expressions import spread_list
 from ralx.checker.signatures import AS_WRITTEN, OPTIONS_AT
 from ralx.checker.types import Type, find
@@ -170,8 +171,6 @@ def _brace_list(text: str) -> str | None:
 def _misspelling(inference: Inference, name: str) -> str:
     """The start of a hint, if a command that is given a structure may have been meant for a function."""
     from shutil import which
-
-    from ralx.checker.printing import nearest
 
     if which(name):
         return ""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import captured, join
+from ralx.checker.complaints import listed, offer
 from ralx.checker.types import Type, find
 from ralx.syntax.source import Span
 
@@ -119,12 +120,9 @@ def _covers(inference: Inference, term: core.Case, subject: Type) -> bool:
     surplus = [] if is_open else [tag for tag in arms if tag not in subject.fields]
     if not missing and not surplus:
         return True
-    from ralx.checker.mismatches import offer
-    from ralx.checker.printing import listed
-
     if surplus:
         message = f"`case` has an arm for `{surplus[0]}, a tag that this value cannot carry"
-        hint = offer(surplus[0], list(subject.fields), "tag")
+        hint = offer(surplus[0], subject.fields, "tag")
         inference.complaints.add("T0031", message, arms[surplus[0]].span, hint)
     else:
         absent, matched = listed([f"`{tag}" for tag in missing], "or"), listed([f"`{tag}" for tag in arms])

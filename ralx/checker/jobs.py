@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import argument
+from ralx.checker.complaints import offer
 from ralx.checker.expressions import spread_list
 from ralx.checker.job_options import INPUTS, PAR_OPTIONS, PLACES, RESOURCES, SPAWN_OPTIONS, read_option
 from ralx.checker.types import Type, find
@@ -47,9 +48,7 @@ def options(inference: Inference, owner: str, record: core.RecordOf) -> None:
     for position, (name, value) in enumerate(record.fields):
         errors, why = len(complaints.errors), f"option `{name}` of `{owner}`"
         if name not in known:
-            from ralx.checker.mismatches import offer
-
-            hint = offer(_ELSEWHERE.get(name, name), list(known), "option")
+            hint = offer(_ELSEWHERE.get(name, name), known, "option")
             complaints.add("T0076", f"`{owner}` has no option `{name}`", value.span, hint)
         elif name == "needs":
             value = _needs(inference, value)

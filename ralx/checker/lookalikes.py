@@ -19,7 +19,7 @@ def check_arguments(command: tree.Command, complaints: Complaints) -> None:
     if getattr(command.head, "value", "") == "command":
         _check_lookup(command, complaints)
     for arg in command.args:
-        if not isinstance(arg, tree.Literal) or arg.quote or not isinstance(word := arg.value, str):
+        if not isinstance(arg, tree.Const) or arg.quote or not isinstance(word := arg.value, str):
             continue
         if word.endswith("\\"):
             after = complaints.source.text[arg.span.end : arg.span.end + 1]
@@ -47,7 +47,7 @@ def _check_lookup(command: tree.Command, complaints: Complaints) -> None:
         complaints.warn("P0036", message, command.span, f"write `which {' '.join(names)}`")
 
 
-def check_text(text: tree.Literal, complaints: Complaints) -> None:
+def check_text(text: tree.Const, complaints: Complaints) -> None:
     """`text` stands between double quotes."""
     source, start = complaints.source.text, text.span.start
     if re.search(_FOR_A_SHELL, source[max(start - 200, 0) : start]):

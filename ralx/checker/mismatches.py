@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ralx.checker import types as t
-from ralx.checker.printing import Printer, describe_kind, listed, nearest
+from ralx.checker.complaints import cited, offer
+from ralx.checker.printing import Printer, describe_kind
 from ralx.checker.types import Type, find
 from ralx.checker.unify import Mismatch
 from ralx.syntax.diagnostics import Diagnostic
@@ -87,17 +88,5 @@ def _wrong_kind(variable: Type, other: Type, printer: Printer) -> tuple[str, str
 
 
 def _missing_label(row: Type, label: str, printer: Printer) -> tuple[str, str | None]:
-    noun, mark = ("field", "") if row.head == t.RECORD else ("tag", "`")
-    return f"{printer.show(row)} has no {noun} {_quoted(label, mark)}", offer(label, list(row.fields), noun)
-
-
-def _quoted(label: str, mark: str) -> str:
-    return f"{mark}{label}" if mark else f"`{label}`"
-
-
-def offer(word: str, choices: list[str], noun: str) -> str:
-    """A hint that lists the choices, with the nearest to `word` first."""
-    mark = "`" if noun == "tag" else ""
-    guess = "".join(f"did you mean {_quoted(near, mark)}? " for near in nearest(word, choices)[:1])
-    names = listed([_quoted(choice, mark) for choice in choices])
-    return f"{guess}the {noun}s are {names}" if len(choices) > 1 else f"the only {noun} is {names}"
+    noun = "field" if row.head == t.RECORD else "tag"
+    return f"{printer.show(row)} has no {noun} {cited(label, noun)}", offer(label, row.fields, noun)

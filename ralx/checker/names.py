@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ralx.checker import core
+from ralx.checker.complaints import listed, nearest
 from ralx.checker.schemes import Scheme
 from ralx.checker.signatures import Signature
 from ralx.syntax import tree
@@ -44,8 +45,6 @@ class Names:
 
     def advice(self, variable: tree.Variable, source: Source) -> str:
         """What the author of an undefined `$name` probably meant."""
-        from ralx.checker.printing import listed, nearest
-
         name = variable.name
         if name == "echo":
             return "`echo` is a command, not a value; wrap it in a block: `{ |x| echo $x }`"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ralx.checker import core
 from ralx.checker import types as t
 from ralx.checker.captures import argument
+from ralx.checker.complaints import offer
 from ralx.checker.control import body
 from ralx.checker.notation import read_value
 from ralx.checker.types import Type, find
@@ -29,9 +31,7 @@ GRANT_OPTIONS = tuple(_GRANT)
 WITHIN_OPTIONS = ("dir", "env", "handlers", "handler")
 
 
-def _unknown(inference: Inference, owner: str, name: str, known: list[str], span: Span) -> None:
-    from ralx.checker.mismatches import offer
-
+def _unknown(inference: Inference, owner: str, name: str, known: Collection[str], span: Span) -> None:
     inference.complaints.add("T0076", f"{owner} has no option `{name}`", span, offer(name, known, "option"))
 
 
@@ -55,7 +55,7 @@ def within(inference: Inference, term: core.Within) -> Type:
             elif name == "env":
                 inference.expect_kind(t.LABELLED, found, value.span, "`env` gives each variable a value")
             else:
-                _unknown(inference, "`within`", name, list(WITHIN_OPTIONS), value.span)
+                _unknown(inference, "`within`", name, WITHIN_OPTIONS, value.span)
         term.options[position] = (name, value)
     inference.handlers.scoped.append(handled)
     term.body, result = body(inference, term.body, "the body of `within`")
@@ -89,7 +89,7 @@ def profile(inference: Inference, last: core.Term, result: Type) -> None:
 def _field(inference: Inference, owner: str, name: str, found: Type, value: core.Term) -> None:
     expected = _GRANT.get(name)
     if expected is None:
-        _unknown(inference, owner, name, list(_GRANT), value.span)
+        _unknown(inference, owner, name, _GRANT, value.span)
     elif isinstance(expected, str):
         _ascribe(inference, expected, found, value, name)
     else:
@@ -111,7 +111,7 @@ def _table(inference: Inference, name: str, table: dict[str, str], found: Type, 
         if label in table:
             _ascribe(inference, table[label], field, term, f"{name}: {label}")
         else:
-            _unknown(inference, f"a grant's `{name}`", label, list(table), term.span)
+            _unknown(inference, f"a grant's `{name}`", label, table, term.span)
 
 
 def _ascribe(inference: Inference, notation: str, found: Type, term: core.Term, option: str) -> None:
@@ -141,18 +141,14 @@ def _hold(inference: Inference, expected: Type, found: Type, span: Span, why: st
         is_word = expected.head == "String" and found.head in ("Bool", "Int", "Float")
         hint = "to make it text, quote it, as in `name 'true' or `cwd '2024'" if is_word else None
         return inference.expect(expected, found, span, why, hint)
-    tags = list(expected.fields)
+    tags = expected.fields
     if found.head != t.VARIANT:
-        from ralx.checker.mismatches import offer
-
         message = f"{why}: expected a tag, found {inference.show(found)}"
         inference.complaints.add("T0010", message, span, offer("", tags, "tag"))
         return False
     t.tail(found)
     for tag, payload in list(found.fields.items()):
         if tag not in tags:
-            from ralx.checker.mismatches import offer
-
             inference.complaints.add("T0020", f"{why} has no tag `{tag}", span, offer(tag, tags, "tag"))
             return False
         if not _hold(inference, find(expected.fields[tag]), find(payload), span, f"`{tag} in {why}"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ralx.checker import types as t
+from ralx.checker.complaints import listed
 from ralx.checker.notation import read_computation
 from ralx.checker.schemes import Scheme, thaw
 from ralx.checker.signatures import Signature
@@ -52,19 +53,6 @@ def describe_kind(kind: int) -> str:
     if words := _KIND_WORDS.get(kind & t.HEADS):
         return words
     return listed([words for head, words in HEAD_WORDS.items() if kind & t.BIT[head]], "or")
-
-
-def listed(items: list[str], conjunction: str = "and", limit: int = 20) -> str:
-    if len(items) > limit:
-        items = [*items[:limit], f"{len(items) - limit} more"]
-    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
-
-
-def nearest(word: str, candidates: list[str]) -> list[str]:
-    """The candidates that `word` may be a misspelling of, likeliest first."""
-    from difflib import get_close_matches
-
-    return get_close_matches(word, candidates, cutoff=0.65)
 
 
 def show_type(root: Type) -> str:

@@ -1,11 +1,10 @@
 """A project's Git directories, and the paths in them that make Git run code. Git itself is not run."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ralx.runtime.grants.paths import pointed_to, text_of, working_tree
+from ralx.runtime.grants.paths import pointed_to, settings, text_of, working_tree
 from ralx_workers.sandbox.paths import is_under
 from ralx_workers.system import paths_in
 
@@ -59,10 +58,10 @@ def run_later(cwd: str, env: Mapping[str, str]) -> list[str]:
         found.append(f"{own}/modules/")
     for module in _modules(own):
         found += _in_directory(module)
-        for place in _settings(text_of(f"{module}/config"), "core", "worktree"):
+        for place in settings(text_of(f"{module}/config"), "core", "worktree"):
             checkout = os.path.realpath(os.path.join(module, place))
             found += [*_present([f"{checkout}/.git"]), *_configured(checkout, [f"{module}/config"], env)]
-    for place in _settings(text_of(f"{tree}/.gitmodules"), "submodule", "path"):
+    for place in settings(text_of(f"{tree}/.gitmodules"), "submodule", "path"):
         if os.path.isdir(embedded := os.path.join(tree, place, ".git")):
             found += _in_directory(embedded)
     return [*found, *named_by_settings(Repository(tree, own, common), env)]
@@ -93,7 +92,7 @@ def _in_worktree(own: str, common: str) -> list[str]:
 
 
 def _worktree_settings(common: str) -> list[str]:
-    is_read = _settings(text_of(f"{common}/config"), "extensions", "worktreeconfig")
+    is_read = settings(text_of(f"{common}/config"), "extensions", "worktreeconfig")
     return ["config.worktree"] if is_read or os.path.lexists(f"{common}/config.worktree") else []
 
 
@@ -117,27 +116,17 @@ def _configured(tree: str, files: list[str], env: Mapping[str, str]) -> Iterator
 
     for file in files:
         text = text_of(file)
-        for folder in (place(tree, value) for value in _settings(text, "core", "hookspath")):
+        for folder in (place(tree, value) for value in settings(text, "core", "hookspath")):
             if is_under(tree, folder):  # The whole project must not become read-only.
                 continue
             yield folder if os.path.lexists(folder) else f"{folder}/"
             yield from filter(os.path.islink, paths_in(folder))
         for included in (
-            place(os.path.dirname(file), value) for value in _settings(text, "include(if)?", "path")
+            place(os.path.dirname(file), value) for value in settings(text, "include(if)?", "path")
         ):
             if included not in files and len(files) < _MOST_FILES:
                 files.append(included)
                 yield included
-
-
-def _settings(text: str, section: str, key: str) -> list[str]:
-    """Every value of a key, whatever condition its section has. Matching across blank lines is slow."""
-    sections = re.finditer(
-        rf'(?ims)^[ \t]*\[{section}([ \t]+"[^\n]*?")?\](?P<body>.*?)(?=^[ \t]*\[|\Z)', text
-    )
-    line = rf'(?im)^[ \t]*{key}[ \t]*=[ \t]*((?:"[^"\0\n]*"|[^"#;\0\n])+)'
-    values = (value for found in sections for value in re.findall(line, found["body"]))
-    return [*filter(None, (value.strip().replace('"', "") for value in values))]
 
 
 def _present(paths: Iterable[str]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Final, TypeVar
 
 from ralx.checker.signatures import Signature
 from ralx.library.families import HOMES
-from ralx.library.registry import REGISTERED, BuiltinDefinition
+from ralx.library.registry import REGISTERED, Topic
 from ralx.runtime.values import Native
 
 T = TypeVar("T")
@@ -18,12 +18,12 @@ T = TypeVar("T")
 class _Column(Mapping[str, T]):
     """One part of each builtin's entry."""
 
-    def __init__(self, part: Callable[[BuiltinDefinition], T]) -> None:
+    def __init__(self, part: Callable[[Native, Topic], T]) -> None:
         self._part = part
 
     def __getitem__(self, name: str) -> T:
         import_module(HOMES[name])
-        return self._part(REGISTERED[name])
+        return self._part(*REGISTERED[name])
 
     def __contains__(self, name: object) -> bool:
         return name in HOMES
@@ -35,6 +35,6 @@ class _Column(Mapping[str, T]):
         return len(HOMES)
 
 
-ENTRIES: Final[Mapping[str, BuiltinDefinition]] = _Column(lambda entry: entry)
-SIGNATURES: Final[Mapping[str, Signature]] = _Column(lambda entry: entry.signature)
-NATIVES: Final[Mapping[str, Native]] = _Column(lambda entry: entry.native)
+TOPICS: Final[Mapping[str, Topic]] = _Column(lambda _, topic: topic)
+SIGNATURES: Final[Mapping[str, Signature]] = _Column(lambda _, topic: topic.signature)
+NATIVES: Final[Mapping[str, Native]] = _Column(lambda native, _: native)

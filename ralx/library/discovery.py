@@ -1,11 +1,9 @@
 """`help` and `explain`, which read the same table as the checker does."""
 
-from typing import NamedTuple
-
 from ralx.checker.signatures import Signature
-from ralx.library.catalogue import ENTRIES
+from ralx.library.catalogue import TOPICS
 from ralx.library.regexes import re_match
-from ralx.library.registry import builtin
+from ralx.library.registry import Topic, builtin
 from ralx.runtime.bindings import Bindings
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
@@ -13,29 +11,11 @@ from ralx.runtime.handlers import find_catch_all
 from ralx.runtime.paths import find_program
 
 
-class Topic(NamedTuple):
-    """One public name, as `help`, `explain` and the reference present it."""
-
-    call: str
-    signature: Signature
-    summary: str
-    family: str
-
-    @property
-    def type(self) -> str:
-        from ralx.checker.printing import show_signature
-
-        return show_signature(self.signature)
-
-
 def topics() -> dict[str, Topic]:
     """Every public name, in the order of the reference. `echo` is the runtime's, and so has no entry."""
     summary = "Write the arguments with spaces between, then LF. It has no options."
-    return {"echo": Topic("echo args…", Signature("[String] -> Command"), summary, "terminal")} | {
-        name: Topic(" ".join((name, *entry.params)), entry.signature, entry.summary, entry.family)
-        for name, entry in ENTRIES.items()
-        if not name.startswith("_")
-    }
+    echo = Topic("echo args…", Signature("[String] -> Command"), summary, "terminal")
+    return {"echo": echo} | {name: topic for name, topic in TOPICS.items() if not name.startswith("_")}
 
 
 @builtin("help", "Command", "List every builtin and prelude name, with a line on each.")
@@ -81,7 +61,7 @@ def _meanings(cx: Context, name: str, bindings: Bindings, topic: Topic | None) -
     if topic:
         details = [topic.summary, f"call: {topic.call}", f"type: {topic.type}"]
         origin = "prelude" if topic.signature.prelude else "builtin"
-        handlers.insert(0 if name in ENTRIES else len(handlers), (origin, details))
+        handlers.insert(0 if name in TOPICS else len(handlers), (origin, details))
     meanings += handlers
     if name and "\0" not in name and (program := find_program(cx, name)):
         if not meanings and "/" not in name and find_catch_all(cx.handlers):

@@ -11,16 +11,23 @@ from ralx.runtime.values import Map, Native, Value
 F = TypeVar("F", bound=Callable[..., Value])
 
 
-class BuiltinDefinition(NamedTuple):
-    native: Native
+class Topic(NamedTuple):
+    """One public name, as `help`, `explain` and the reference present it."""
+
+    call: str
     signature: Signature
     summary: str
-    params: tuple[str, ...]
     family: str
     """The module that defines it."""
 
+    @property
+    def type(self) -> str:
+        from ralx.checker.printing import show_signature
 
-REGISTERED: dict[str, BuiltinDefinition] = {}
+        return show_signature(self.signature)
+
+
+REGISTERED: dict[str, tuple[Native, Topic]] = {}
 
 
 def builtin(
@@ -38,13 +45,9 @@ def builtin(
         extras = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         function.__code__ = code.replace(co_name=BUILTIN + name)
         ARGUMENT_CHECKS[function.__code__] = partial(_fits, type, params)
-        REGISTERED[name] = BuiltinDefinition(
-            Native(name, function, len(params), extras),
-            Signature(type, checks_result="site" in extras, decoder=decoder, prelude=prelude),
-            summary,
-            params,
-            function.__module__.rpartition(".")[2],
-        )
+        signature = Signature(type, checks_result="site" in extras, decoder=decoder, prelude=prelude)
+        topic = Topic(" ".join((name, *params)), signature, summary, function.__module__.rpartition(".")[2])
+        REGISTERED[name] = Native(name, function, len(params), extras), topic
         return function
 
     return register

@@ -95,18 +95,7 @@ class Context:
         scope.subscribe(self._interrupt)
 
     def shell(self) -> ShellState:
-        return ShellState(
-            self.cwd,
-            self.env,
-            self.args,
-            self.recursion_limit,
-            self.handlers,
-            self.loading,
-            self.grant,
-            self.run,
-            self.env_set,
-            self.is_remote,
-        )
+        return ShellState(*[getattr(self, name) for name in ShellState._fields])
 
     def set_limit(self, limit: int) -> None:
         self.limit = limit

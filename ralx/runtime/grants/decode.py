@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping
 
-from ralx.checker.mismatches import offer
+from ralx.checker.complaints import offer
 from ralx.runtime.errors import Failure
 from ralx.runtime.grants import paths
 from ralx.runtime.grants.paths import ANCHORS, SELECTORS
@@ -139,12 +139,10 @@ def _real(paths: Iterable[str]) -> tuple[str, ...]:
 
 def _table(value: Value, where: str, labels: tuple[str, ...]) -> Map:
     if not isinstance(value, MAPS):
-        raise Failure(
-            f"{where} is a record, but this is {describe(value)}", hint=offer("", [*labels], "field")
-        )
+        raise Failure(f"{where} is a record, but this is {describe(value)}", hint=offer("", labels, "field"))
     for label in value:
         if label not in labels:
-            raise Failure(f"{where} has no field `{label}`", hint=offer(label, [*labels], "field"))
+            raise Failure(f"{where} has no field `{label}`", hint=offer(label, labels, "field"))
     return value
 
 
@@ -157,9 +155,9 @@ def _items(table: Map, label: str, where: str) -> Iterable[Value]:
 
 def _tag(value: Value, where: str, tags: Collection[str]) -> Variant:
     if not isinstance(value, Variant):
-        raise Failure(f"{where} needs a tag, but this is {describe(value)}", hint=offer("", [*tags], "tag"))
+        raise Failure(f"{where} needs a tag, but this is {describe(value)}", hint=offer("", tags, "tag"))
     if value.tag not in tags:
-        raise Failure(f"{where} has no tag `{value.tag}", hint=offer(value.tag, [*tags], "tag"))
+        raise Failure(f"{where} has no tag `{value.tag}", hint=offer(value.tag, tags, "tag"))
     return value
 
 

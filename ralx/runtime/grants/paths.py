@@ -132,12 +132,20 @@ def pointed_to(tree: str) -> str | None:
     if pointer := re.match(r"gitdir: ([^\0\r\n]+)", text_of(marker)):
         target = os.path.realpath(os.path.join(tree, pointer[1]))
         linked = re.findall(r"\A[^\0\r\n]+", text_of(f"{target}/gitdir"))
-        core = "".join(re.findall(r"(?ims)^[ \t]*\[core\](.*?)(?=^[ \t]*\[|\Z)", text_of(f"{target}/config")))
-        separate = re.findall(r'(?im)^[ \t]*worktree\s*=\s*"?([^\0\r\n]+?)"?\s*$', core)
+        separate = settings(text_of(f"{target}/config"), "core", "worktree", in_subsections=False)
         for claims, expected in ((linked, marker), (separate[-1:], tree)):
             if any(os.path.realpath(os.path.join(target, claim)) == expected for claim in claims):
                 return target
     return None
+
+
+def settings(text: str, section: str, key: str, *, in_subsections: bool = True) -> list[str]:
+    """Every value of a key, whatever condition its section has. Matching across blank lines is slow."""
+    name = section + (r'([ \t]+"[^\n]*?")?' if in_subsections else "")
+    sections = re.finditer(rf"(?ims)^[ \t]*\[{name}\](?P<body>.*?)(?=^[ \t]*\[|\Z)", text)
+    line = rf'(?im)^[ \t]*{key}[ \t]*=[ \t]*((?:"[^"\0\n]*"|[^"#;\0\n])+)'
+    values = (value for found in sections for value in re.findall(line, found["body"]))
+    return [*filter(None, (value.strip().replace('"', "") for value in values))]
 
 
 def text_of(path: str) -> str:

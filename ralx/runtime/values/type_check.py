@@ -7,6 +7,7 @@ from itertools import count, repeat
 from typing import TypeAlias
 
 from ralx.checker import types as t
+from ralx.checker.complaints import listed, nearest
 from ralx.checker.notation import read_computation
 from ralx.checker.schemes import Scheme, Shape, Site, freeze, thaw
 from ralx.checker.unify import Mismatch, Unifier
@@ -229,8 +230,6 @@ def _misused(name: str, scheme: Scheme, site: Site, place: int, mismatch: Mismat
 
 def _keys(missing: str, present: Mapping[str, object]) -> str:
     from heapq import nsmallest
-
-    from ralx.checker.printing import listed, nearest
 
     keys = nsmallest(_KEYS_COMPARED, present)
     shown = [_quoted(key) for key in keys[:_KEYS_SHOWN]]
