@@ -66,9 +66,9 @@ class Compactor:
     def size(self, messages: Sequence[Message]) -> int:
         """In tokens: the provider's latest count, and an estimate for what has been added since."""
         for at in reversed(range(len(messages))):
-            if isinstance(reply := messages[at], Reply) and reply.input_tokens:
+            if isinstance(reply := messages[at], Reply) and reply.usage.input_tokens:
                 added = length_of(messages[at + 1 :]) // _BYTES_PER_TOKEN
-                return reply.input_tokens + reply.output_tokens + added
+                return reply.usage.input_tokens + reply.usage.output_tokens + added
         return self._overhead + length_of(messages) // _BYTES_PER_TOKEN
 
     def can_help(self, messages: Sequence[Message]) -> bool:
@@ -85,7 +85,7 @@ class Compactor:
         if self._recap is None:
             least = self.size([Prompt(text) for text in self.requests[-1:]])
         else:
-            least = first.input_tokens or self.size(messages[:1])
+            least = first.usage.input_tokens or self.size(messages[:1])
         return self.size(messages) >= max(self.window * _FULL, max(least, self._failed_at) + self.window / 10)
 
     def overflowed(self, error: ContextFull, messages: Sequence[Message]) -> None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from ralx.agent.usage import Usage
 from ralx_workers import Cancellation
 
 
@@ -70,15 +71,9 @@ class Reply(NamedTuple):
     calls: tuple[Call, ...] = ()
     is_cut_short: bool = False
     """It reached the limit on a reply's length. A call that it left unfinished is not in `calls`."""
-    input_tokens: int = 0
-    """All of the input, including what was read from a cache or written to one."""
-    output_tokens: int = 0
+    usage: Usage = Usage(1)
     native: object = None
     """Whatever else the provider needs sent back with it, such as signed reasoning."""
-    cached_tokens: int = 0
-    """The part of the input that was read from the provider's cache."""
-    cache_write_tokens: int = 0
-    """The part of the input that was written to it."""
 
 
 class Answer(NamedTuple):

@@ -207,7 +207,7 @@ class Agent:
             )
         finally:
             self._view.replied()
-        self._count(Usage.of(reply), is_summary)
+        self._count(reply.usage, is_summary)
         return reply
 
     def _compact(self, scope: Cancellation, focus: str = "", keep: float = 1) -> None:

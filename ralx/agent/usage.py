@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ralx.agent.conversation import Reply
 from ralx.host.dispatch import SessionEvent
 from ralx_workers import Counted
 
@@ -11,15 +10,10 @@ from ralx_workers import Counted
 class Usage(NamedTuple):
     calls: int = 0
     input_tokens: int = 0
-    """With those of the next two fields."""
+    """With the next two: those that were read from the provider's cache, and those written to it."""
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int = 0
-
-    @staticmethod
-    def of(reply: Reply) -> "Usage":
-        counts = reply.input_tokens, reply.cached_tokens, reply.cache_write_tokens, reply.output_tokens
-        return Usage(1, *counts)
 
     def plus(self, counts: Iterable[int]) -> "Usage":
         return Usage(*map(sum, zip(self, counts, strict=True)))

@@ -9,10 +9,7 @@ from ralx.host.checking import check_script
 from ralx.host.session import HostSession
 from ralx.syntax.diagnostics import Diagnostic
 from ralx.syntax.source import Location, NotUtf8, Source
-
-
-class NotFound(Exception):
-    """A path names no script, or cannot be searched."""
+from ralx_workers import Refused
 
 
 class Shard(NamedTuple):
@@ -48,9 +45,9 @@ def find(paths: Sequence[str]) -> list[str]:
             os.stat(path)
             scripts = list(_below(path)) if os.path.isdir(path) else [path]
         except OSError as error:
-            raise NotFound(f"cannot read {error.filename or repr(path)}: {error.strerror}") from None
+            raise Refused(f"cannot read {error.filename or repr(path)}: {error.strerror}") from None
         if not scripts:
-            raise NotFound(f"no scripts found in {path}: it holds no file named *.ral")
+            raise Refused(f"no scripts found in {path}: it holds no file named *.ral")
         for script in scripts:
             real = os.path.realpath(script)
             found[real] = min(found.get(real, script), script, key=os.path.relpath)

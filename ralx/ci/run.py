@@ -2,10 +2,8 @@
 
 import os
 import signal
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from ralx.ci.discovery import Script
 from ralx.ci.masking import Mask
@@ -43,20 +41,15 @@ _PRELOAD = (
 )
 
 
-class Plan(NamedTuple):
-    jobs: int
-    timeout: float | None
-    fail_fast: bool
-
-
 class _QueuedScript:
     """The task queue calls `begin` and `end` on the collector's thread."""
 
-    def __init__(self, script: Script, context: CiContext, on_refusal: Callable[[str], None]) -> None:
+    def __init__(self, script: Script, context: CiContext, wakeup: Wakeup) -> None:
         self._script = script
         self._context = context
-        self._on_refusal = on_refusal
+        self._wakeup = wakeup
         self.state: ScriptState | None = None
+        self.refusal: Refused | None = None
 
     def begin(self) -> ScriptTask:
         self.state = ScriptState(self._script, context := self._context)
@@ -66,23 +59,25 @@ class _QueuedScript:
     def end(self, result: object) -> None:
         """This handles only a refusal. A script that ran is finished at the boundary, after all its news."""
         if isinstance(result, Refused):
-            self._on_refusal(str(result))
+            self.refusal = result
+            self._wakeup.ring()
 
 
 class CiRun:
-    def __init__(self, plan: Plan, context: CiContext, output: CiOutput) -> None:
-        self._plan = plan
+    def __init__(
+        self, context: CiContext, output: CiOutput, jobs: int, timeout: float | None, fail_fast: bool
+    ) -> None:
+        self._jobs, self._timeout, self._fail_fast = jobs, timeout or _NO_TIMEOUT, fail_fast
         self._context = context
         self._output = output
         self._wakeup = Wakeup()
         self._unfinished: dict[str, _QueuedScript] = {}
         """The key is the label of the script's worker."""
-        self._refusals: deque[tuple[str, str]] = deque()
         self._results: dict[str, ScriptResult] = {}
         self._stop: Stop | None = None
         self.fault: ExecutorFault | None = None
         """For the caller to raise, once it has written the reports."""
-        rules = Rules(Limits(plan.timeout or _NO_TIMEOUT), grace=SCRIPT_GRACE)
+        rules = Rules(Limits(self._timeout), grace=SCRIPT_GRACE)
         self._supervisor = Supervisor(self._observe, rules, _PRELOAD)
 
     def run(self, scripts: Sequence[Script], scope: Cancellation, kill: Cancellation) -> list[ScriptResult]:
@@ -90,7 +85,7 @@ class CiRun:
         for signalled in (scope, kill):
             signalled.subscribe(lambda _: self._wakeup.ring())
         try:
-            self._queue = self._supervisor.task_queue(self._plan.jobs)
+            self._queue = self._supervisor.task_queue(self._jobs)
             due = self._supervisor.fileno()
             for index, script in enumerate(() if scope.cause else scripts):
                 self._add(str(index), script)
@@ -117,11 +112,7 @@ class CiRun:
         ]
 
     def _add(self, label: str, script: Script) -> None:
-        def refused(why: str) -> None:
-            self._refusals.append((label, why))
-            self._wakeup.ring()
-
-        self._unfinished[label] = queued = _QueuedScript(script, self._context, refused)
+        self._unfinished[label] = queued = _QueuedScript(script, self._context, self._wakeup)
         # Output that is printed is read no faster than it is shown, and not on the collector's thread.
         self._queue.add(queued, SpawnOptions(label, output="printed" if self._context.stream else "kept"), [])
 
@@ -131,9 +122,9 @@ class CiRun:
         if self._wakeup.fd in ready(self._wakeup.fd, due, timeout=timeout):
             self._wakeup.silence()
         self._supervisor.deliver(self._receive)
-        while self._refusals:
-            label, why = self._refusals.popleft()
-            self._finish(label, Outcome("panic", 1), Stop("crashed", f"it could not start: {why}"))
+        for label, queued in list(self._unfinished.items()):
+            if why := queued.refusal:
+                self._finish(label, Outcome("panic", 1), Stop("crashed", f"it could not start: {why}"))
 
     def _receive(self, delivery: Delivery) -> None:
         state, outcome = self._unfinished[delivery.label].state, delivery.outcome
@@ -143,7 +134,7 @@ class CiRun:
             if state.will_fail:
                 self._on_failure(state.path)
         elif outcome.stopped is Cause.TIMED_OUT:
-            why = f"timed out after {show_duration(self._plan.timeout or _NO_TIMEOUT)}"
+            why = f"timed out after {show_duration(self._timeout)}"
             self._finish(delivery.label, outcome, Stop("timed out", why))
         else:
             self._finish(delivery.label, outcome, self._stop if outcome.is_quiet else None)
@@ -156,7 +147,7 @@ class CiRun:
             self._output.finished(result)
 
     def _on_failure(self, path: str) -> None:
-        if self._plan.fail_fast:
+        if self._fail_fast:
             self._stop_all(f"--fail-fast, after {path} failed")
 
     def _stop_all(self, why: str) -> None:

@@ -17,7 +17,7 @@ from ralx.ci.report import github
 from ralx.ci.report.console import open_output
 from ralx.ci.report.stream import LineStream
 from ralx.ci.results import Case, ScriptResult
-from ralx.ci.run import CiRun, Plan, result_without_running
+from ralx.ci.run import CiRun, result_without_running
 from ralx.ci.script_state import CiContext
 from ralx.ci.selection import Selection, is_selected
 from ralx.cli.session_flags import SessionFlags, with_env_file, with_recursion_limit, with_session_flags
@@ -106,7 +106,7 @@ def ci(
             _truncate(junit_path)
         cluster = _reached(session_flags.chosen_cluster())
         log = None if session_flags.events is None else EventLog(session_flags.events, warn)
-    except (discovery.NotFound, Refused) as error:
+    except Refused as error:
         warn(str(error))
         return 2
     except OSError as error:
@@ -134,7 +134,6 @@ def ci(
             if result.errors or result.warnings:
                 output.finished(result)
     else:
-        plan = Plan(jobs or system.cpu_count(), timeout, fail_fast)
         rules = checker.config.rules._replace(
             cluster=cluster, selects=partial(is_selected, only) if only else None
         )
@@ -149,7 +148,7 @@ def ci(
         context = CiContext(
             mask, log, count(1).__next__, config, session_flags.verbose, selection, lines, warn_once
         )
-        run = CiRun(plan, context, output)
+        run = CiRun(context, output, jobs or system.cpu_count(), timeout, fail_fast)
         results, fault = run.run(scripts, scope, second_signal), run.fault
         if all(result.own.verdict not in ("cancelled", "not run") for result in results):
             unmatched += selection.complaints(is_shard=shard is not None)

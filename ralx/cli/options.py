@@ -16,7 +16,7 @@ from ralx.runtime.environment import is_text
 from ralx.syntax.source import Source
 from ralx.ui.terminal import Terminal
 
-_LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, (_, summary) in SUBCOMMANDS.items())
+_LISTING = "\n".join(f"  ralx {name:8}{summary}" for name, summary in SUBCOMMANDS.items())
 
 
 @click.command(
@@ -84,11 +84,9 @@ def command(
             session_flags=script_run.session_flags._replace(session=None, cluster=None)
         )
     if not words and not from_stdin and (interactive or os.isatty(0)):
-        from ralx.cli.shell.loop import run_shell
+        from ralx.cli.shell.loop import Shell
 
-        return run_shell(
-            script_run.session_flags, login=login, norc=norc, surface=surface, wait=script_run.wait
-        )
+        return Shell(script_run.session_flags, surface, script_run.wait).run(login=login, norc=norc)
     if (bad := next((word for word in words if not is_text(word)), None)) is not None:
         Terminal().warn(f"an argument is not valid UTF-8: {os.fsencode(bad)!r}")
         return 2

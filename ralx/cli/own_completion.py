@@ -13,16 +13,14 @@ class _Root(click.Group):
     """`ralx` as click must see it. When it runs it is no group, since its first word may be a script."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        return (
-            subcommand(cmd_name)
-            if cmd_name in SUBCOMMANDS
-            else click.Command(cmd_name, add_help_option=False)
-        )
+        if cmd_name in SUBCOMMANDS:
+            return subcommand(cmd_name)
+        return click.Command(cmd_name, add_help_option=False)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         items = [
             CompletionItem(name, help=summary)
-            for name, (_, summary) in SUBCOMMANDS.items()
+            for name, summary in SUBCOMMANDS.items()
             if name.startswith(incomplete)
         ]
         if items:  # A shell cannot be asked for its own list of files beside these.

@@ -61,15 +61,15 @@ class SessionFlags(NamedTuple):
         flags = " ".join(f"--allow-{kind} {value}" for kind, values in allowed.items() for value in values)
         return ", ".join(self.capabilities) + (f", with {flags}" if flags else "")
 
-    def chosen_cluster(self, preload: tuple[str, ...] = RUNTIME_MODULES) -> Cluster | None:
+    def chosen_cluster(self) -> Cluster | None:
         """Raises `OSError`."""
-        return cluster_at(self.cluster, self.lost_after or LOST_AFTER, preload) if self.cluster else None
+        lost_after = self.lost_after or LOST_AFTER
+        return cluster_at(self.cluster, lost_after, RUNTIME_MODULES) if self.cluster else None
 
     def open(
         self,
         display: Display,
         observers: Sequence[Observer] = (),
-        preload: tuple[str, ...] = RUNTIME_MODULES,
         history: int = 0,
         sees_all: bool = False,
         **shell: Any,
@@ -81,7 +81,7 @@ class SessionFlags(NamedTuple):
                 shell["grant"] = grant
             limits = Limits(self.ceiling or CEILING, self.memory, self.max_processes)
             rules = Rules(limits, self.max_workers, binds_services=self.ceiling is not None, history=history)
-            rules = rules._replace(cluster=self.chosen_cluster(preload))
+            rules = rules._replace(cluster=self.chosen_cluster())
             start = starting_shell(recursion_limit=self.recursion_limit or RECURSION_LIMIT, **shell)
             if self.env_file:
                 from ralx.cli.env_file import read_env_files
@@ -89,7 +89,7 @@ class SessionFlags(NamedTuple):
                 start, refusal = with_variables(start, read_env_files(self.env_file, grant))
                 if refusal:
                     Terminal().warn(f"--env-file: {refusal}")
-            config = SessionConfig(start, rules, self.events, preload, attachment)
+            config = SessionConfig(start, rules, self.events, attachment=attachment)
             return HostSession(display, config, observers)
         except OSError as error:
             Terminal().warn(f"cannot open {error.filename or 'the working directory'}: {error.strerror}")

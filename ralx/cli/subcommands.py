@@ -7,19 +7,19 @@ if TYPE_CHECKING:
     import click
 
 SUBCOMMANDS = {
-    "agent": ("ralx.cli.agent", "Talk to a model that works in ral, and is woken by its workers."),
-    "ci": ("ralx.cli.ci", "Run scripts, or folders of them, as a CI job."),
-    "doctor": ("ralx.cli.doctor", "Check that ralx works on this machine, and what its sandbox can enforce."),
-    "job": ("ralx.cli.job", "Run jobs that outlive the terminal, and hear of each once, in any shell."),
-    "log": ("ralx.cli.log", "Replay a session's event log, or draw its workers' timeline."),
-    "lsp": ("ralx.cli.lsp", "Serve an editor with diagnostics, types and completion, over LSP."),
-    "mcp": ("ralx.cli.mcp", "Serve a session to the agent that you already use, over MCP."),
+    "agent": "Talk to a model that works in ral, and is woken by its workers.",
+    "ci": "Run scripts, or folders of them, as a CI job.",
+    "doctor": "Check that ralx works on this machine, and what its sandbox can enforce.",
+    "job": "Run jobs that outlive the terminal, and hear of each once, in any shell.",
+    "log": "Replay a session's event log, or draw its workers' timeline.",
+    "lsp": "Serve an editor with diagnostics, types and completion, over LSP.",
+    "mcp": "Serve a session to the agent that you already use, over MCP.",
 }
-"""Each subcommand's module and summary. The module has a click command of that name, and loads on use."""
+"""Each one's summary. The module of that name has a click command of that name, and loads on use."""
 
 
 def subcommand(name: str) -> "click.Command":
-    command: click.Command = getattr(import_module(SUBCOMMANDS[name][0]), name)
+    command: click.Command = getattr(import_module(f"ralx.cli.{name}"), name)
     return command
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
+from typing import Any
 
 from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
@@ -49,11 +51,16 @@ def serve(session: HostSession) -> int:
             due[uri].cancel()
         due[uri] = asyncio.get_running_loop().call_later(_PAUSE, publish, uri)
 
-    def cursor(
-        params: lsp.HoverParams | lsp.DefinitionParams | lsp.CompletionParams,
-    ) -> tuple[Document, int] | None:
-        document = workspace.open.get(params.text_document.uri)
-        return (document, document.offset(params.position)) if document else None
+    def answer(method: str, reply: Callable[..., object], options: object = None) -> None:
+        """`reply` gets the document, or for a request with a position, the workspace, document and offset."""
+
+        @server.feature(method, options)
+        def handle(params: Any) -> object:
+            if (document := workspace.open.get(params.text_document.uri)) is None:
+                return None
+            if hasattr(params, "position"):
+                return reply(workspace, document, document.offset(params.position))
+            return reply(document)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: lsp.DidOpenTextDocumentParams) -> None:
@@ -79,32 +86,15 @@ def serve(session: HostSession) -> int:
         workspace.open.pop(params.text_document.uri, None)
         check_soon(params.text_document.uri)
 
-    @server.feature(lsp.TEXT_DOCUMENT_HOVER)
-    def hover(params: lsp.HoverParams) -> lsp.Hover | None:
-        return navigation.hover(workspace, *at) if (at := cursor(params)) else None
-
-    @server.feature(lsp.TEXT_DOCUMENT_DEFINITION)
-    def definition(params: lsp.DefinitionParams) -> lsp.Location | None:
-        return navigation.definition(workspace, *at) if (at := cursor(params)) else None
-
-    @server.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=["$", "["]))
-    def complete(params: lsp.CompletionParams) -> lsp.CompletionList | None:
-        return completion(workspace, *at) if (at := cursor(params)) else None
-
-    @server.feature(lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, colours.LEGEND)
-    def tokens(params: lsp.SemanticTokensParams) -> lsp.SemanticTokens | None:
-        document = workspace.open.get(params.text_document.uri)
-        return colours.semantic_tokens(document) if document else None
-
-    @server.feature(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
-    def symbols(params: lsp.DocumentSymbolParams) -> list[lsp.DocumentSymbol] | None:
-        document = workspace.open.get(params.text_document.uri)
-        return navigation.symbols(document) if document else None
-
     @server.feature(lsp.SHUTDOWN)
     def shutdown(params: None) -> None:
         nonlocal status
         status = 0
 
+    answer(lsp.TEXT_DOCUMENT_HOVER, navigation.hover)
+    answer(lsp.TEXT_DOCUMENT_DEFINITION, navigation.definition)
+    answer(lsp.TEXT_DOCUMENT_COMPLETION, completion, lsp.CompletionOptions(trigger_characters=["$", "["]))
+    answer(lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, colours.semantic_tokens, colours.LEGEND)
+    answer(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL, navigation.symbols)
     server.start_io()
     return status

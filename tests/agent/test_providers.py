@@ -18,6 +18,7 @@ from agent.scripted import DROP, END, KEY, PROVIDERS, Fault, Gate, Raw, Refuse, 
 from ralx.agent.conversation import Answer, Call, ContextFull, ModelError, Prompt, Reply
 from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.retrying import PAUSES, RemoteModel
+from ralx.agent.usage import Usage
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
 
 
@@ -35,8 +36,8 @@ def test_a_reply_streams_and_its_calls_go_back_with_their_answers(provider):
         assert ask(model, Prompt("go"), pickle.loads(pickle.dumps(reply)), *answers).text == "Done."
     calls = (Call("call_1", "ral", json.dumps({"cmd": "ls 'é'"})), Call("call_2", "ral", "{}"))
     assert heard.tokens == ["Let me ", "look."]
-    assert reply[:5] == ("Let me look.", calls, False, 120, 7)
-    assert (reply.cached_tokens, reply.cache_write_tokens) == (90, 20)
+    assert reply[:3] == ("Let me look.", calls, False)
+    assert reply.usage == Usage(1, input_tokens=120, cached_tokens=90, cache_write_tokens=20, output_tokens=7)
     request = server.request(2)
     assert request.system == "Be brief."
     assert request.tools == {"ral": {"description": RAL.description, "schema": RAL.schema}}

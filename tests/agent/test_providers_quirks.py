@@ -52,7 +52,7 @@ def test_calls_are_told_apart_and_get_ids_of_their_own(style):
     calls = [call for reply in replies for call in reply.calls]
     assert [call[1:] for call in calls] == [("ral", A), ("ral", B)] * 2
     assert len({call.id for call in calls}) == 4
-    assert replies[0].input_tokens == 0
+    assert replies[0].usage.input_tokens == 0
 
 
 def test_a_made_up_call_reaches_the_agent_as_written_and_spoils_no_later_request():
@@ -68,7 +68,7 @@ def test_reasoning_that_is_only_in_the_total_counts_and_a_count_that_is_no_numbe
     replies = counting(completion_tokens=float("inf")), counting(completion_tokens=5, total_tokens=420)
     with Scripted([*replies], "openai") as server:
         reply = ask(hasty(server), Prompt("go"))
-    assert (reply.input_tokens, reply.output_tokens) == (20, 400)
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (20, 400)
 
 
 def test_content_may_come_in_parts():

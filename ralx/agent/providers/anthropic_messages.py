@@ -13,6 +13,7 @@ from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx.agent.providers.history import NO_TEXT, arguments_of, fix_surrogates, parsed
 from ralx.agent.providers.stops import check_stop
+from ralx.agent.usage import Usage
 
 _REASONING = ("thinking", "redacted_thinking")
 _SHORTEST_USEFUL_REPLY = 1024
@@ -151,13 +152,6 @@ class _ReplyBuilder:
             native.pop()
         text = fix_surrogates("".join(block.get("text") or "" for block in blocks))
         read = sum(count for name, count in self._usage.items() if name.endswith("input_tokens"))
-        return Reply(
-            text,
-            tuple(calls),
-            is_cut_short,
-            input_tokens=read,
-            output_tokens=self._usage.get("output_tokens", 0),
-            native=native,
-            cached_tokens=self._usage.get("cache_read_input_tokens", 0),
-            cache_write_tokens=self._usage.get("cache_creation_input_tokens", 0),
-        )
+        names = "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"
+        usage = Usage(1, read, *(self._usage.get(name, 0) for name in names))
+        return Reply(text, tuple(calls), is_cut_short, usage, native)

@@ -14,6 +14,7 @@ from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
 from ralx.agent.providers.errors import MALFORMED_CALL, FailureKind, RequestFailed
 from ralx.agent.providers.history import as_function, fix_surrogates, parsed
 from ralx.agent.providers.stops import check_stop
+from ralx.agent.usage import Usage
 
 _DONE = {"object": "done"}
 
@@ -87,19 +88,15 @@ def _call(call: Call) -> Json:
     return {"id": call.id, "type": "function", "function": as_function(call)}
 
 
-def _counts(usage: Json) -> dict[str, int]:
+def _usage(usage: Json) -> Usage:
     details = usage.get("prompt_tokens_details") or {}
     read, written, total = (
         int(usage.get(f"{name}_tokens") or 0) for name in ("prompt", "completion", "total")
     )
-    return {
-        "input_tokens": read,
-        # Gemini and xAI count reasoning only in the total.
-        "output_tokens": max(written, total - read),
-        # The second name is DeepSeek's.
-        "cached_tokens": int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
-        "cache_write_tokens": int(details.get("cache_write_tokens") or 0),
-    }
+    # The second name is DeepSeek's.
+    cached = int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0)
+    written = max(written, total - read)  # Gemini and xAI count reasoning only in the total.
+    return Usage(1, read, cached, int(details.get("cache_write_tokens") or 0), written)
 
 
 @dataclass
@@ -126,7 +123,7 @@ class _ReplyBuilder:
         self._text: list[str] = []
         self._calls: list[_PartialCall] = []
         self._reasoning: Json = {}
-        self._usage: dict[str, int] = {}
+        self._usage = Usage(1)
         self._refusal = ""
         self._stop: str | None = None
         self._is_done = False
@@ -136,7 +133,7 @@ class _ReplyBuilder:
         if event.get("error"):
             raise RequestFailed.in_stream(event["error"])
         if usage := event.get("usage"):
-            self._usage = _counts(usage)
+            self._usage = _usage(usage)
         if not event.get("choices"):
             return ""
         choice = event["choices"][0]
@@ -209,4 +206,4 @@ class _ReplyBuilder:
             for c in self._calls
         )
         reasoning = _Reasoning(self._reasoning, {call.id: call.extra for call in self._calls})
-        return Reply(text, calls, is_cut_short, native=reasoning, **self._usage)
+        return Reply(text, calls, is_cut_short, self._usage, reasoning)

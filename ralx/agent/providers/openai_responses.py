@@ -12,6 +12,7 @@ from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx.agent.providers.history import as_function, fix_surrogates, parsed
 from ralx.agent.providers.stops import check_stop
+from ralx.agent.usage import Usage
 
 _LONG_CACHES: Json = {"prompt_cache_options": {"ttl": "12h"}, "prompt_cache_retention": "24h"}
 """Newer models take the first, and older ones the second."""
@@ -149,16 +150,10 @@ class _ReplyBuilder:
             native.pop()
         usage = response.get("usage") or {}
         details = usage.get("input_tokens_details") or {}
-        return Reply(
-            _BETWEEN_MESSAGES.join(texts),
-            tuple(calls),
-            is_cut_short,
-            input_tokens=int(usage.get("input_tokens") or 0),
-            output_tokens=int(usage.get("output_tokens") or 0),
-            native=_Output(native),
-            cached_tokens=int(details.get("cached_tokens") or 0),
-            cache_write_tokens=int(details.get("cache_write_tokens") or 0),
-        )
+        cache = details.get("cached_tokens"), details.get("cache_write_tokens")
+        counts = (int(n or 0) for n in (usage.get("input_tokens"), *cache, usage.get("output_tokens")))
+        text = _BETWEEN_MESSAGES.join(texts)
+        return Reply(text, tuple(calls), is_cut_short, Usage(1, *counts), _Output(native))
 
 
 def _text(message: Json) -> str:

@@ -7,8 +7,6 @@ from ralx.agent.config import AgentConfig
 from ralx.agent.conversation import ModelError
 from ralx.agent.loop import MAX_STEPS
 from ralx.agent.providers.endpoint import PROVIDERS, choose
-from ralx.agent.usage import Meter
-from ralx.cli.agent.setup import AgentSetup
 from ralx.cli.agent.tty import disown_terminal
 from ralx.cli.session_flags import SessionFlags, with_session_flags, with_session_name
 from ralx.cli.shared_flags import DURATION
@@ -83,18 +81,18 @@ def agent(
     try:
         config = AgentConfig(choose(provider, model, base_url, max_reply_tokens), max_steps, context_window)
         prompt = None if prompt is None else _prompt_text(prompt)
-        setup = AgentSetup(session_flags.confined_by_default(), config, Meter())
+        flags = session_flags.confined_by_default()
     except ModelError as error:
         Terminal().warn(str(error))
         return 2
     disown_terminal(needs_foreground=prompt is None)
     if prompt is None:
-        from ralx.cli.agent.interactive import run_interactive
+        from ralx.cli.agent.interactive import Chat
 
-        return run_interactive(setup)
+        return Chat(flags).run(config)
     from ralx.cli.agent.headless import run_headless
 
-    return run_headless(setup, prompt, as_json=output_format == "json", timeout=timeout)
+    return run_headless(flags, config, prompt, as_json=output_format == "json", timeout=timeout)
 
 
 def _prompt_text(given: str) -> str:

@@ -29,7 +29,7 @@ class AgentDisplay(Console):
         self.unfinished = ""
         """The row that the model is writing."""
         self.doing = "thinking"
-        self._is_headless = is_headless
+        self.is_headless = is_headless
         self._is_mid_reply = False
 
     def announce(self, turn: BoundaryTurn) -> None:
@@ -41,13 +41,13 @@ class AgentDisplay(Console):
             super().announce(self._as_shown(turn))
 
     def watched(self, lines: bytes) -> None:
-        if self._is_headless:
+        if self.is_headless:
             self.paint([[("", readable(line))] for line in lines.split(b"\n")[:-1]])
         else:
             super().watched(lines)
 
     def token(self, text: str) -> None:
-        if self._is_headless or not text:
+        if self.is_headless or not text:
             return
         text = as_text(text)
         with self._lock:
@@ -82,7 +82,7 @@ class AgentDisplay(Console):
 
     def answered(self, call: Call, answer: Answer) -> None:
         self.doing = "thinking"
-        if self._is_headless and not (self._verbose or answer.is_error):
+        if self.is_headless and not (self._verbose or answer.is_error):
             return
         rows = answer.text.split("\n")
         if call.name == "ral" and rows[0] == "status: 0":
@@ -97,7 +97,7 @@ class AgentDisplay(Console):
 
     def notice_lines(self, turn: BoundaryTurn) -> list[Line]:
         lines = super().notice_lines(turn)
-        if self._is_headless and not self._verbose:
+        if self.is_headless and not self._verbose:
             return lines[:1]
         return [*lines, *self._quoted(turn.reply.splitlines(), "muted")]
 
@@ -115,7 +115,7 @@ class AgentDisplay(Console):
             self.token("\n")
 
     def _as_shown(self, turn: BoundaryTurn) -> BoundaryTurn:
-        is_muted = self._is_headless and not self._verbose
+        is_muted = self.is_headless and not self._verbose
         return turn._replace(items=[i for i in turn.items if isinstance(i, Card) or not is_muted])
 
     def _quoted(self, rows: Sequence[str], role: str) -> list[Line]:

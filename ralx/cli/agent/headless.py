@@ -4,15 +4,16 @@ import json
 import os
 from typing import NamedTuple
 
+from ralx.agent.config import AgentConfig
 from ralx.agent.conversation import ContextFull, ModelError
-from ralx.agent.instructions import read_instructions
 from ralx.agent.loop import Agent, OutOfSteps
 from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay, as_text
-from ralx.cli.agent.setup import AgentSetup
+from ralx.cli.agent.setup import host_agent
 from ralx.cli.messages import cut_short, still_running
 from ralx.cli.output import write_fully
 from ralx.cli.process import owning_children
+from ralx.cli.session_flags import SessionFlags
 from ralx.cli.signals import cancel_on_signals
 from ralx.cli.stalled_readers import discard_for_stalled_readers
 from ralx_workers import Cancellation, Cancelled, Cause
@@ -24,13 +25,15 @@ class _Ending(NamedTuple):
     error: str | None = None
 
 
-def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: float | None) -> int:
+def run_headless(
+    flags: SessionFlags, config: AgentConfig, prompt: str, as_json: bool, timeout: float | None
+) -> int:
     """The process's exit status."""
-    display, scope = AgentDisplay(verbose=setup.flags.verbose, is_headless=True), Cancellation()
-    session = setup.flags.open(display, [setup.meter.observe])
+    display, meter, scope = AgentDisplay(verbose=flags.verbose, is_headless=True), Meter(), Cancellation()
+    session = flags.open(display, [meter.observe])
     with owning_children(session):
         cancel_on_signals(scope)
-        agent = setup.agent(session, display, read_instructions(session, display.warn), is_headless=True)
+        agent, _ = host_agent(flags, config, session, display, meter)
         with scope.with_timeout(timeout) as timed:
             discard_for_stalled_readers(timed)
             if session.named is not None:
@@ -43,7 +46,7 @@ def run_headless(setup: AgentSetup, prompt: str, *, as_json: bool, timeout: floa
         elif not agent.answer:
             display.warn("the model finished without a word")
     if as_json:
-        output = json.dumps(_report(agent, setup.meter, ending, abandoned))
+        output = json.dumps(_report(agent, meter, ending, abandoned))
     else:
         output = as_text(agent.answer) if os.isatty(1) else agent.answer
     try:

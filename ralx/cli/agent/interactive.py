@@ -1,23 +1,20 @@
 """`ralx agent` at a prompt. It has the shell's editor, tabs and slash commands; entries go to the model."""
 
 import os
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ralx.agent.config import AgentConfig
 from ralx.agent.conversation import ContextFull, ModelError
-from ralx.agent.instructions import read_instructions
-from ralx.agent.loop import Agent, OutOfSteps
+from ralx.agent.loop import OutOfSteps
 from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay
-from ralx.cli.agent.setup import AgentSetup
+from ralx.cli.agent.setup import host_agent
 from ralx.cli.agent.turn_thread import AgentThread
-from ralx.cli.interactive_session import fit_to_session, is_editor_wanted, open_interactive
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
-from ralx.cli.shell.commands import CommandError, Commands, slash_command
-from ralx.cli.signals import ShellSignals
-from ralx.host.bus import Bus
-from ralx.host.session import HostSession
+from ralx.cli.prompt_host import PromptHost
+from ralx.cli.session_flags import SessionFlags
+from ralx.cli.shell.commands import Commands, slash_command
 from ralx.runtime.environment import is_text
 from ralx.ui.layout import Line, visible
 from ralx.ui.plain import PlainPrompt
@@ -40,52 +37,40 @@ _USAGE_HEADINGS = ["", "CALLS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT"]
 _ADVICE: list[Line] = [[("", "Anything else that you type goes to the model.")]]
 
 
-def run_interactive(setup: AgentSetup) -> int:
-    """The process's exit status."""
-    display, bus = AgentDisplay(verbose=setup.flags.verbose, is_headless=False), Bus()
-    can_edit = is_editor_wanted(display)
-    session = open_interactive(setup.flags, display, [setup.meter.observe], bus if can_edit else None)
-    fit_to_session(display, session)
-    signals = ShellSignals()
-    with owning_children(session):
-        instructions = read_instructions(session, display.warn)
-        agent = setup.agent(session, display, instructions, is_headless=False)
-        chat = _Chat(agent, setup.meter, session, display, bus, signals)
-        if os.isatty(0):
-            banner = f" · {', '.join(setup.flags.capabilities)} · /help lists the commands"
-            display.paint([[("strong", visible(setup.config.endpoint.model)), ("muted", visible(banner))]])
-            if paths := [os.path.relpath(path) for path in instructions.paths]:
-                display.paint([[("muted", visible(f"following {', '.join(paths)}"))]])
-        status = chat.run(can_edit=can_edit)
-    return status if signals.leaving.cause is None else signals.leaving.cause.status
-
-
 def _command(entry: str) -> tuple[str, str]:
     """Its name and argument, which are empty if the entry is for the model."""
     return slash_command(entry, _COMMANDS) or ("", "")
 
 
-@dataclass
-class _Chat:
+class Chat(PromptHost):
     """With an editor, exchanges run on the agent's thread. With plain lines, they run between prompts."""
 
-    agent: Agent
-    meter: Meter
-    session: HostSession
-    display: AgentDisplay
-    bus: Bus
-    signals: ShellSignals
+    console: AgentDisplay
 
-    def __post_init__(self) -> None:
-        self._commands = Commands(self.display, self.session, self.bus, _REWORDINGS, _ADVICE, _COMMANDS)
+    def __init__(self, flags: SessionFlags) -> None:
+        self._meter = Meter()
+        super().__init__(flags, AgentDisplay(verbose=flags.verbose, is_headless=False), [self._meter.observe])
+        self.fit_console()
+        self._commands = Commands(self.console, self.session, self.bus, _REWORDINGS, _ADVICE, _COMMANDS)
         self._agent_thread: AgentThread | None = None
         self._scope = self.signals.leaving
-        self._is_typed = os.isatty(0)
-        self._has_warned = False
         self._has_failed = False
 
-    def run(self, *, can_edit: bool) -> int:
-        prompt = self._editor() if can_edit else PlainPrompt(self.display, self, lambda _: False)
+    def run(self, config: AgentConfig) -> int:
+        """The process's exit status."""
+        with owning_children(self.session):
+            self.agent, followed = host_agent(self.flags, config, self.session, self.console, self._meter)
+            if self.was_typed:
+                model = "strong", visible(config.endpoint.model)
+                banner = f" · {', '.join(self.flags.capabilities)} · /help lists the commands"
+                self.console.paint([[model, ("muted", visible(banner))]])
+                if paths := ", ".join(map(os.path.relpath, followed)):
+                    self.console.paint([[("muted", visible(f"following {paths}"))]])
+            self._loop()
+        return self.exit_status(1 if self._has_failed and not self.was_typed else 0)
+
+    def _loop(self) -> None:
+        prompt = self._editor() if self.can_edit else PlainPrompt(self.console, self, lambda _: False)
         try:
             while self.signals.leaving.cause is None:
                 with self.signals.interruptible() as self._scope:
@@ -102,7 +87,6 @@ class _Chat:
                 self._agent_thread.stop(Cause.TERMINATED, GRACE)
                 if self._agent_thread.fault is not None:
                     raise self._agent_thread.fault
-        return 1 if self._has_failed and not self._is_typed else 0
 
     def fileno(self) -> int:
         return self.session.fileno()
@@ -117,11 +101,11 @@ class _Chat:
         from ralx.ui.editing.history import open_history
         from ralx.ui.editor import Editor
 
-        self.display.has_editor = True
+        self.console.has_editor = True
         self._commands.tabs = Tabs()
-        self._agent_thread = AgentThread(self.session, self.display, self._run_exchange, self.signals.leaving)
+        self._agent_thread = AgentThread(self.session, self.console, self._run_exchange, self.signals.leaving)
         return Editor(
-            self.display,
+            self.console,
             self.session,
             self.bus,
             self._commands.tabs,
@@ -129,15 +113,15 @@ class _Chat:
             style={},
             activity=self._agent_thread,
             completer=RalCompleter(self.session, self._commands.summaries),
-            history=open_history(self.display.warn, "agent-history"),
+            history=open_history(self.console.warn, "agent-history"),
         )
 
     def _handle_entry(self, entry: str) -> bool:
         """Whether the entry asks to leave."""
-        self._has_warned &= entry.partition(" ")[0] in ("", "/exit", "/jobs", "/log", "/usage")
+        self.has_warned &= entry.partition(" ")[0] in ("", "/exit", "/jobs", "/log", "/usage")
         try:
             if not is_text(entry):
-                raise CommandError("that entry is not valid UTF-8")
+                raise Refused("that entry is not valid UTF-8")
             name, argument = _command(entry)
             if entry == "/clear":
                 self._clear()
@@ -149,8 +133,8 @@ class _Chat:
                 self._agent_thread.submit(entry)
             elif entry:
                 self._run_exchange(entry, self._scope)
-        except (CommandError, Refused) as error:
-            self.display.warn(str(error))
+        except Refused as error:
+            self.console.warn(str(error))
         return entry == "/exit"
 
     def _run_exchange(self, text: str, scope: Cancellation) -> None:
@@ -167,25 +151,27 @@ class _Chat:
             return
         except Cancelled as stop:
             if self._agent_thread is None:
-                self.display.after_key()
-            self.display.paint([[("warn", f"[{stop.cause.message}]")]])
+                self.console.after_key()
+            self.console.paint([[("warn", f"[{stop.cause.message}]")]])
         except OutOfSteps as limit:
-            self.display.warn(f"{limit} (--max-steps); say something to go on")
+            self.console.warn(f"{limit} (--max-steps); say something to go on")
         except ContextFull as error:
-            self.display.warn(f"{error}; /clear starts a new conversation")
+            self.console.warn(f"{error}; /clear starts a new conversation")
         except (ModelError, Refused) as error:
-            self.display.warn(str(error))
+            self.console.warn(str(error))
         except ExecutorFault:
             raise
         except Exception as fault:  # The session goes on, because its workers may hold hours of work.
-            self.display.warn(f"internal error, please report it: {fault!a}")
+            self.console.warn(f"internal error, please report it: {fault!a}")
         self._has_failed = True
 
     def _usage(self, argument: str) -> None:
         if argument:
-            raise CommandError("/usage takes no argument")
+            raise Refused("/usage takes no argument")
         compactor = self.agent.compactor
-        self.display.paint(_usage_table(self.meter, compactor.size([*self.agent.messages]), compactor.window))
+        self.console.paint(
+            _usage_table(self._meter, compactor.size([*self.agent.messages]), compactor.window)
+        )
 
     def _clear(self) -> None:
         """The agent's thread is stopped first, so nothing from the old conversation reaches the new (D10)."""
@@ -201,12 +187,8 @@ class _Chat:
     def _may_leave(self) -> bool:
         is_busy = self._agent_thread is not None and self._agent_thread.is_busy()
         unfinished = still_running(self.session) or ("the model is still at work" if is_busy else "")
-        if not unfinished or self._has_warned:
-            return True
-        self._has_warned = self._has_failed = True
-        advice = "leave again to cancel" if self._is_typed else "cancelling; -p waits for workers"
-        self.display.warn(f"{unfinished}: {advice}")
-        return not self._is_typed
+        self._has_failed |= bool(unfinished)
+        return self.may_abandon(unfinished, "-p waits for workers")
 
 
 def _usage_table(meter: Meter, size: int, window: int) -> list[Line]:

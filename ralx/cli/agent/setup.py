@@ -1,10 +1,8 @@
 """Builds the agent for a session, in the same way for both modes of `ralx agent`."""
 
-from typing import NamedTuple
-
 from ralx.agent.config import AgentConfig
 from ralx.agent.guide import IN_A_NAMED_SESSION, guide
-from ralx.agent.instructions import Instructions
+from ralx.agent.instructions import read_instructions
 from ralx.agent.jobs_tool import Jobs
 from ralx.agent.loop import Agent
 from ralx.agent.usage import Meter
@@ -19,24 +17,20 @@ _HEADLESS = (
 )
 
 
-class AgentSetup(NamedTuple):
-    flags: SessionFlags
-    config: AgentConfig
-    meter: Meter
-    """It must be among the session's observers."""
-
-    def agent(
-        self, session: HostSession, display: AgentDisplay, instructions: Instructions, *, is_headless: bool
-    ) -> Agent:
-        confinement = self.flags.confinement() if session.shell.grant else "none"
-        system = (
-            f"{guide()}\n## This session\n\n"
-            f"It starts in {session.shell.cwd!r}. Capability profiles in force: {confinement}. "
-            f"{_HEADLESS if is_headless else _INTERACTIVE}\n"
-        )
-        if session.named is not None:
-            system += f"{IN_A_NAMED_SESSION}\n"
-        jobs = Jobs(session)
-        display.notices.way_to_log = jobs.way_to_log
-        config = self.config._replace(instructions=instructions.text)
-        return config.agent(session, display, system + instructions.text, self.meter.add, jobs.tool())
+def host_agent(
+    flags: SessionFlags, config: AgentConfig, session: HostSession, display: AgentDisplay, meter: Meter
+) -> tuple[Agent, list[str]]:
+    """The agent, and the files whose instructions it follows. `meter` must observe the session."""
+    paths, instructions = read_instructions(session, display.warn)
+    confinement = flags.confinement() if session.shell.grant else "none"
+    system = (
+        f"{guide()}\n## This session\n\n"
+        f"It starts in {session.shell.cwd!r}. Capability profiles in force: {confinement}. "
+        f"{_HEADLESS if display.is_headless else _INTERACTIVE}\n"
+    )
+    if session.named is not None:
+        system += f"{IN_A_NAMED_SESSION}\n"
+    jobs = Jobs(session)
+    display.notices.way_to_log = jobs.way_to_log
+    config = config._replace(instructions=instructions)
+    return config.agent(session, display, system + instructions, meter.add, jobs.tool()), paths

@@ -17,7 +17,7 @@ from ralx.ui.console import Console
 from ralx.ui.layout import Line, visible
 from ralx.ui.tabs import Tabs
 from ralx.ui.terminal import columns_now
-from ralx_workers import WorkerInfo, show_duration
+from ralx_workers import Refused, WorkerInfo, show_duration
 
 SUMMARIES = {
     "/jobs": "list the jobs",
@@ -48,10 +48,6 @@ _ADVICE: Sequence[Line] = (
     [("", "Start a worker: "), ("code", "let b = spawn { make }")],
     [("code", "help"), ("", " lists the language's builtins.")],
 )
-
-
-class CommandError(Exception):
-    """A slash command cannot be carried out, for the reason given."""
 
 
 def slash_command(entry: str, more: Collection[str] = ()) -> tuple[str, str] | None:
@@ -85,11 +81,11 @@ class Commands:
         }
 
     def perform(self, name: str, argument: str) -> None:
-        """Raises `CommandError` or `Refused`. For `/exit` it only checks the usage."""
+        """Raises `Refused`. For `/exit` it only checks the usage."""
         if name not in SUMMARIES:
-            raise CommandError(f"there is no command {name}; /help lists them")
+            raise Refused(f"there is no command {name}; /help lists them")
         if argument and name not in (*_TAKE_A_NAME, "/jobs"):
-            raise CommandError(f"{name} takes no argument")
+            raise Refused(f"{name} takes no argument")
         match name:
             case "/jobs":
                 self._jobs(argument)
@@ -108,7 +104,7 @@ class Commands:
 
     def _jobs(self, argument: str) -> None:
         if argument not in ("", "all"):
-            raise CommandError("/jobs takes no argument but `all`")
+            raise Refused("/jobs takes no argument but `all`")
         way_to_all, is_named = None if argument else "/jobs all", self.session.named is not None
         lines = job_listing(
             self._workers(), monotonic(), columns_now(), way_to_all=way_to_all, shows_time_left=is_named
@@ -117,7 +113,7 @@ class Commands:
 
     def _tab(self, name: str) -> None:
         if self.tabs is None:
-            raise CommandError("the plain line mode has no tabs; /log shows what a worker has written")
+            raise Refused("the plain line mode has no tabs; /log shows what a worker has written")
         self.tabs.hear(self.bus.take())
         kept = {tab.worker: tab for tab in self.tabs.kept()}
         # A named session still has the logs of the jobs that ended before this shell came.
@@ -141,14 +137,14 @@ class Commands:
             else:
                 self._say(f"'{visible(worker.label)}' has written nothing")
         except Failure as error:
-            raise CommandError(str(error)) from None
+            raise Refused(str(error)) from None
         except OSError as error:
-            raise CommandError(f"cannot show the log: {error.strerror}") from None
+            raise Refused(f"cannot show the log: {error.strerror}") from None
 
     def _restart(self, name: str) -> None:
         old, *others = self._named(name, self._workers(), "is known")
         if others:
-            raise CommandError(f"that could be any of {len(others) + 1} workers: give an id from /jobs")
+            raise Refused(f"that could be any of {len(others) + 1} workers: give an id from /jobs")
         new = self.session.restart(old.id) if old.is_own else self._restart_from_recipe(old)
         self._restarted_as[old.id] = new.id
         limit = ""
@@ -165,7 +161,7 @@ class Commands:
         assert named is not None
         recipe, cluster = recipe_of(named, old), self.session.config.rules.cluster
         if recipe.cluster not in (None, cluster and cluster.address):
-            raise CommandError(
+            raise Refused(
                 f"'{old.label}' ran on the cluster {recipe.cluster}, which is not this shell's: "
                 "use `ralx job restart`"
             )
@@ -176,7 +172,7 @@ class Commands:
         is_all = name == "all" and all(worker.label != name for worker in running)
         found = [w for w in running if w.is_own] if is_all else self._named(name, running, "is running")
         if len(found) > 1 and not is_all:
-            raise CommandError(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
+            raise Refused(f"that could be any of {len(found)} workers: give an id from /jobs, or `all`")
         # Those that wait go first, or one would take the seat of another, or be skipped for its sake.
         for worker in sorted(found, key=lambda worker: -worker.id if worker.waits_for else 0):
             self.session.cancel(worker.id)
@@ -222,7 +218,7 @@ class Commands:
         name = name.removeprefix("$").strip("'\"")
         labels = {id: [worker.label] for id, worker in by_id.items()}
         if not (found := find_workers(name, labels, by_prefix=bound is None)):
-            raise CommandError(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
+            raise Refused(f"no worker called '{name}' {condition}" if name else f"no worker {condition}")
         return [by_id[id] for id in found]
 
 

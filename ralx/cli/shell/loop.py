@@ -2,20 +2,16 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ralx.cli.interactive_session import fit_to_session, is_editor_wanted, open_interactive
 from ralx.cli.messages import still_running
 from ralx.cli.process import owning_children
+from ralx.cli.prompt_host import PromptHost
 from ralx.cli.session_flags import SessionFlags
 from ralx.cli.shell import project, variables
-from ralx.cli.shell.commands import CommandError, Commands, slash_command
+from ralx.cli.shell.commands import Commands, slash_command
 from ralx.cli.shell.entries import run_entry
-from ralx.cli.shell.startup import Settings, boot
-from ralx.cli.signals import ShellSignals
-from ralx.host.bus import Bus
-from ralx.host.session import HostSession
+from ralx.cli.shell.startup import boot
 from ralx.runtime.environment import is_text
 from ralx.syntax.diagnostics import StaticError
 from ralx.syntax.parser import parse
@@ -33,58 +29,45 @@ if TYPE_CHECKING:
     from ralx.ui.editor import Editor
 
 
-def run_shell(flags: SessionFlags, *, login: bool, norc: bool, surface: str | None, wait: bool) -> int:
-    """The process's exit status."""
-    console, bus = Console(verbose=flags.verbose), Bus()
-    was_typed, can_edit = os.isatty(0), is_editor_wanted(console)
-    bars, has_tabs = Bars(console), can_edit and surface != "minimal"
-    session = open_interactive(flags, console, bars.observers, bus if has_tabs else None)
-    signals = ShellSignals()
-
-    def was_terminated() -> bool:
-        # The end of input can come before the SIGHUP, so this also asks whether the terminal has gone.
-        return signals.leaving.cause is not None or (was_typed and not os.isatty(0))
-
-    with owning_children(session, kill_if=was_terminated):
-        settings = boot(
-            session,
-            console,
-            signals.interruptible,
-            login=login,
-            norc=norc,
-            recursion_limit=flags.recursion_limit,
-            sees_all=has_tabs,
-        )
-        fit_to_session(console, session)
-        if session.shell.grant:
-            session.trusted_env = session.shell.env
-        shell = _Shell(console, session, bus, bars, settings, signals, waits=wait)
-        if can_edit and (surface or settings.surface) != "minimal":
-            shell.use_editor()
-        status = shell.run()
-    return status if signals.leaving.cause is None else signals.leaving.cause.status
-
-
-@dataclass
-class _Shell:
-    console: Console
-    session: HostSession
-    bus: Bus
-    bars: Bars
-    settings: Settings
-    signals: ShellSignals
-    waits: bool
-
-    def __post_init__(self) -> None:
-        self._commands = Commands(self.console, self.session, self.bus, more=variables.SUMMARIES)
-        self._variables = variables.Variables(self.console, self.session)
+class Shell(PromptHost):
+    def __init__(self, flags: SessionFlags, surface: str | None, wait: bool) -> None:
+        console = Console(verbose=flags.verbose)
+        self._bars = Bars(console)
+        super().__init__(flags, console, self._bars.observers, is_plain=surface == "minimal")
+        self._surface, self._waits = surface, wait
+        self._commands = Commands(console, self.session, self.bus, more=variables.SUMMARIES)
         self._last_directory: str | None = None
-        self._plain = PlainPrompt(self.console, self.session, is_unfinished)
+        self._plain = PlainPrompt(console, self.session, is_unfinished)
         self._editor: Editor | None = None
         self._status = 0
-        self._has_warned = False
 
-    def use_editor(self) -> None:
+    def run(self, *, login: bool, norc: bool) -> int:
+        """The process's exit status."""
+        session = self.session
+        with owning_children(session, kill_if=self._was_terminated):
+            self._settings = boot(
+                session,
+                self.console,
+                self.signals.interruptible,
+                login=login,
+                norc=norc,
+                recursion_limit=self.flags.recursion_limit,
+                sees_all=self.can_edit,
+            )
+            self.fit_console()
+            if session.shell.grant:
+                session.trusted_env = session.shell.env
+            self._variables = variables.Variables(self.console, session)
+            if self.can_edit and (self._surface or self._settings.surface) != "minimal":
+                self._use_editor()
+            self._loop()
+        return self.exit_status(min(self._status, 255))
+
+    def _was_terminated(self) -> bool:
+        # The end of input can come before the SIGHUP, so this also asks whether the terminal has gone.
+        return self.signals.leaving.cause is not None or (self.was_typed and not os.isatty(0))
+
+    def _use_editor(self) -> None:
         from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
 
         from ralx.ui.editing.completion import RalCompleter
@@ -101,8 +84,8 @@ class _Shell:
             tabs,
             is_unfinished,
             style=STYLE,
-            bell=self.settings.bell,
-            vi_mode=self.settings.edit_mode == "vi",
+            bell=self._settings.bell,
+            vi_mode=self._settings.edit_mode == "vi",
             lexer=RalLexer(),
             history=open_history(self.console.warn, is_secret=self._variables.is_secret),
             completer=ProgramCompleter(self.session, RalCompleter(self.session, self._commands.summaries)),
@@ -110,7 +93,7 @@ class _Shell:
         )
         self.console.fresh_line()
 
-    def run(self) -> int:
+    def _loop(self) -> None:
         while self.signals.leaving.cause is None:
             try:
                 self.session.boundary()
@@ -118,18 +101,15 @@ class _Shell:
                 self.console.warn(str(refusal))
             try:
                 entry = self._read()
-            except Cancelled:
-                continue
-            except Refused:  # The boundary above says why.
+            except (Cancelled, Refused):  # The boundary above says why it was refused.
                 continue
             if entry is None and os.isatty(0):
                 self._status = 0
             if (entry is None or self._handle_entry(entry)) and self._may_leave():
                 break
-        return min(self._status, 255)
 
     def _read(self) -> str | None:
-        prompt = self.settings.prompt() or self._default_prompt()
+        prompt = self._settings.prompt() or self._default_prompt()
         with self.signals.interruptible() as scope:
             if self._editor is None:
                 return self._plain.read(prompt, scope)
@@ -148,7 +128,7 @@ class _Shell:
             return False
         try:
             is_leaving = self._perform(entry)
-        except (CommandError, Refused) as error:
+        except Refused as error:
             self.console.warn(str(error))
             is_leaving, self._status = False, 2
         except ExecutorFault:
@@ -156,21 +136,21 @@ class _Shell:
         except Exception as fault:  # The shell goes on, because its workers may hold hours of work.
             self.console.warn(f"internal error, please report it: {fault!a}")
             is_leaving, self._status = False, 70
-        self._has_warned &= is_leaving or entry.split()[0] in ("/jobs", "/log")
+        self.has_warned &= is_leaving or entry.split()[0] in ("/jobs", "/log")
         return is_leaving
 
     def _perform(self, entry: str) -> bool:
         if not is_text(entry):
-            raise CommandError("that entry is not valid UTF-8")
+            raise Refused("that entry is not valid UTF-8")
         if command := self._variables.command_in(entry):
             if command[0] != "/back":
                 with self.signals.interruptible() as scope:
                     self._status = self._variables.perform(*command, scope)
                 return False
             if command[1]:
-                raise CommandError("/back takes no argument")
+                raise Refused("/back takes no argument")
             if self._last_directory is None:
-                raise CommandError("this shell has been in no other directory")
+                raise Refused("this shell has been in no other directory")
             entry = f"cd {quoted(self._last_directory)}"
         elif entry.strip() == "cd" and "cd" not in self.session.bindings.values:
             entry = "cd ~"
@@ -182,24 +162,18 @@ class _Shell:
             variables.refuse_stray_secret(entry)
         cwd = self.session.shell.cwd
         with self.signals.interruptible() as scope:
-            result = run_entry(entry, self.session, self.console, self.bars, self.settings, scope)
+            result = run_entry(entry, self.session, self.console, self._bars, self._settings, scope)
         if self.session.shell.cwd != cwd:
             self._last_directory = cwd
         self._status = max(result.status, 1 if result.failure else 0)
         return result.exited
 
     def _may_leave(self) -> bool:
-        if self.waits:
-            with suppress(Cancelled), self.signals.interruptible() as scope, self.bars.waiting():
+        if self._waits:
+            with suppress(Cancelled), self.signals.interruptible() as scope, self._bars.waiting():
                 while self.session.boundary(None, scope):
                     scope.check()
-        if not (running := still_running(self.session)) or self._has_warned:
-            return True
-        self._has_warned = True
-        is_typed = os.isatty(0)  # A pipe cannot be asked again.
-        advice = "leave again to cancel" if is_typed else "cancelling; --wait lets workers finish"
-        self.console.warn(f"{running}: {advice}")
-        return not is_typed
+        return self.may_abandon(still_running(self.session), "--wait lets workers finish")
 
     def _default_prompt(self) -> Line:
         cwd, home = self.session.shell.cwd, self.session.shell.env.get("HOME", "").rstrip("/")

@@ -39,10 +39,6 @@ _PROFILES = ("/etc/ral/profile", "~/.ral_profile")
 _RC_FILES = ("xdg:config/ral/rc", "~/.ralrc")
 
 
-def _no_prompt() -> None:
-    return None
-
-
 @dataclass
 class Settings:
     edit_mode: str = "emacs"
@@ -51,7 +47,7 @@ class Settings:
     value_prefix: str = "=> "
     value_color: str = "yellow"
     """One of the eight ANSI colours by name, or `none`."""
-    prompt: Callable[[], str | None] = _no_prompt
+    prompt: Callable[[], str | None] = lambda: None
     """Runs the rc's prompt block, whose text may hold colour escapes. None if there is none or it fails.
 
     Call it on the main thread, once for each prompt, before the editor takes the terminal.

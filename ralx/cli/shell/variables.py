@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ralx.cli.shell import sourcing
-from ralx.cli.shell.commands import CommandError
 from ralx.cli.shell.sourcing import BashReport, Changes
 from ralx.host.config import with_variables
 from ralx.host.session import HostSession
 from ralx.runtime.handlers import find_named
 from ralx.ui.console import Console
 from ralx.ui.layout import visible
-from ralx_workers import Cancellation, Cause
+from ralx_workers import Cancellation, Cause, Refused
 from ralx_workers.sandbox.secret_variables import looks_secret
 
 SUMMARIES = {
@@ -43,7 +42,7 @@ def refuse_stray_secret(entry: str) -> None:
     """Bash's assignment among ral's statements could only fail, and the log would keep its text."""
     statement = rf"(?m)(?:^|;|&&)[ \t]*(?:/?export[ \t]+)?{_NAME}="
     if holds_secret(entry) and re.search(statement, _QUOTED.sub("_", entry)):
-        raise CommandError(
+        raise Refused(
             "that seems to set a secret, so nothing was run or recorded: give `export NAME=VALUE` an entry "
             "of its own"
         )
@@ -83,12 +82,12 @@ class Variables:
         return (_HABITS[head], rest) if head in _HABITS else None
 
     def perform(self, name: str, words: str, scope: Cancellation) -> int:
-        """The status. It raises `CommandError`."""
+        """The status. It raises `Refused`."""
         code = _QUOTED.sub("_", words)
         if name == "/export":
             code = re.sub(r"(?:[;\n]|&&)\s*export\s", " ", code)
         if re.search(r"[;&|<>\n\0]", code) or "\0" in words:
-            raise CommandError(f"{name} needs an entry of its own; quote any ; & | < or > in a value")
+            raise Refused(f"{name} needs an entry of its own; quote any ; & | < or > in a value")
         if name == "/export":
             return self._export(words, scope)
         if name == "/source":
@@ -96,25 +95,25 @@ class Variables:
         if name == "/unset":
             names = words.removeprefix("-v ").split()
             if not names or not all(re.fullmatch(_NAME, each) for each in names):
-                raise CommandError("/unset takes the names of variables, as in: /unset DEBUG")
+                raise Refused("/unset takes the names of variables, as in: /unset DEBUG")
             self._apply(dict.fromkeys(names))
         elif words:
-            raise CommandError(f"{name} takes no argument")
+            raise Refused(f"{name} takes no argument")
         elif not self._sourced:
-            raise CommandError("no file has been sourced")
+            raise Refused("no file has been sourced")
         else:
             self._undo(self._sourced.pop((self._venv() or 0) if name == "deactivate" else -1))
         return 0
 
     def _export(self, words: str, scope: Cancellation) -> int:
         if "=" not in words:
-            raise CommandError("write /export NAME=VALUE; `env` lists the variables")
+            raise Refused("write /export NAME=VALUE; `env` lists the variables")
         for name in re.findall(rf"\$[{{(]?({_NAME})", re.sub(r"'[^']*'|\$\(", "", words)):
             if name in self.session.bindings.values and name not in self.session.shell.env:
-                raise CommandError(f"/export sees variables and not bindings, so ${name} would be empty")
+                raise Refused(f"/export sees variables and not bindings, so ${name} would be empty")
         if plain := re.fullmatch(rf"({_NAME})=([\w./:,@%+=-]*)", words):
             if plain[1] in ("PWD", "OLDPWD"):
-                raise CommandError(f"{plain[1]} cannot be set: use `cd`")
+                raise Refused(f"{plain[1]} cannot be set: use `cd`")
             return self._apply({plain[1]: plain[2]})
         report = self._in_bash(sourcing.EXPORT, words, "/export", scope)
         return report if isinstance(report, int) else max(self._apply(report.changes), report.status)
