@@ -105,26 +105,28 @@ def _exact(numeral: str) -> int | _Opaque:
 def to_python(value: Any, scope: Cancellation) -> Any:
     """Convert to lists and dicts, to any depth. A variant becomes the dict that `to-json` writes."""
     root = [value]
-    places: list[tuple[Any, Any]] = [(root, 0)]
-    while places:
+    copies: list[Any] = [root]  # The parts of these are yet to be converted.
+    while copies:
         scope.check()
-        holder, key = places.pop()
-        value = holder[key]
-        if type(value) is Variant:
-            value = variant_fields(value)
-        if type(value) in MAPS:
-            holder[key] = fields = {}
-            for name in polled(in_order(value, scope), scope):
-                fields[name] = part = value[name]
-                if type(part) not in _SCALARS:
-                    places.append((fields, name))
-        elif isinstance(value, (List, list)):
-            holder[key] = items = list(polled(value, scope))
-            places += [
-                (items, at) for at, part in enumerate(polled(items, scope)) if type(part) not in _SCALARS
-            ]
-        elif isinstance(value, BigNumber):
-            holder[key] = _exact(value.numeral)
-        elif not isinstance(value, tuple(_SCALARS)):
-            holder[key] = _Opaque("handle" if isinstance(value, HandleValue) else "block")
+        holder = copies.pop()
+        for key in polled(holder if type(holder) is dict else range(len(holder)), scope):
+            if (kind := type(part := holder[key])) in _SCALARS:
+                continue
+            if kind is Variant:
+                kind, part = dict, variant_fields(part)
+            if kind in MAPS:
+                holder[key] = fields = {}
+                is_flat = True
+                for name in polled(in_order(part, scope), scope):
+                    fields[name] = field = part[name]
+                    is_flat = is_flat and type(field) in _SCALARS
+                if not is_flat:
+                    copies.append(fields)
+            elif isinstance(part, (List, list)):
+                holder[key] = items = list(polled(part, scope))
+                copies.append(items)
+            elif isinstance(part, BigNumber):
+                holder[key] = _exact(part.numeral)
+            elif not isinstance(part, tuple(_SCALARS)):
+                holder[key] = _Opaque("handle" if isinstance(part, HandleValue) else "block")
     return root[0]

@@ -23,15 +23,19 @@ _MAX_INT_BYTES = 1024
 _NONE, _TRUE, _FALSE, _INT, _FLOAT, _STR, _BYTES, _LIST, _DICT, _TAG, _TAGGED, _NUMPY = b"NTFifsbldtvn"
 _HEAD = Struct("<BI")
 """Every node opens with its type and a count, of bytes or of items."""
-_DOUBLE = Struct("<d")
 _head, _read_head, _HEAD_SIZE = _HEAD.pack, _HEAD.unpack_from, _HEAD.size
 _float, _short_int = Struct("<BId").pack, Struct("<BIi").pack
+_read_float, _read_short_int = Struct("<d").unpack_from, Struct("<i").unpack_from
+_CONSTANTS = {_NONE: None, _TRUE: True, _FALSE: False}
 
 _KINDS = (str, int, float, dict, list, bytes, Variant)
 _EXACT = frozenset((*_KINDS, tuple, bool, type(None)))
 
+_MOST_KEYS, _LONGEST_KEY = 256, 64
 _keys: dict[str, bytes] = {}
 """The first few short keys, encoded, since a flood of records repeats the same ones."""
+_names: dict[bytes, str] = {}
+"""The reverse, for decoding. The records then also share one copy of each key."""
 
 
 class Malformed(Exception):
@@ -105,7 +109,7 @@ def _key(key: object) -> bytes:
         raise Refused(f"a key of type {type(key).__name__} is not plain data: use a string")
     raw = key.encode("utf-8", "surrogatepass")
     node = _head(_STR, len(raw)) + raw
-    if len(_keys) < 256 and len(raw) <= 64 and type(key) is str:
+    if len(_keys) < _MOST_KEYS and len(raw) <= _LONGEST_KEY and type(key) is str:
         _keys[key] = node
     return node
 
@@ -115,58 +119,76 @@ def decode(source: Bytes, *, printable: bool = False, numpy: ReadNumpy | None = 
 
     A value that must be `printable` may hold no integer of more than 8,191 bits.
     """
+    found: list[Data] = []
     try:
-        return _read(source, 0, MAX_DEPTH, printable, numpy)
-    except (error, UnicodeDecodeError) as fault:
+        end = _read(source, 0, 1, found, MAX_DEPTH, printable, numpy)
+    except (error, IndexError, UnicodeDecodeError) as fault:
         raise Malformed(str(fault)) from None
+    return found[0], end
 
 
-def _read(source: Bytes, at: int, room: int, printable: bool, numpy: ReadNumpy | None) -> tuple[Data, int]:
-    if room < 0:
+def _read(
+    source: Any, at: int, count: int, into: Any, room: int, printable: bool, numpy: ReadNumpy | None
+) -> int:
+    """As in `_write`, one call reads all `count` items `into` a list or a dict. It gives where they end."""
+    if room < 0 and count:
         raise Malformed("nested too deeply")
-    kind, count = _read_head(source, at)
-    at += _HEAD_SIZE
-    if kind == _LIST:
-        items = []
-        for _ in range(count):
-            item, at = _read(source, at, room - 1, printable, numpy)
-            items.append(item)
-        return items, at
-    if kind == _DICT:
-        fields = {}
-        for _ in range(count):
-            kind, size = _read_head(source, at)
-            if kind != _STR:
-                raise Malformed("a key is not a string")
-            at += _HEAD_SIZE
-            # If the key is cut short, reading its value fails.
-            key = str(source[at : at + size], "utf-8", "surrogatepass")
-            fields[key], at = _read(source, at + size, room - 1, printable, numpy)
-        return fields, at
-    end = at + count
-    if end > len(source):
+    is_keyed, is_bytes, length = type(into) is dict, type(source) is bytes, len(source)
+    text: Any = bytes.decode if is_bytes else str  # The method takes half the time.
+    value: Data
+    while count:
+        count -= 1
+        if is_keyed:
+            end = at + _HEAD_SIZE + source[at + 1]  # One byte holds the size of any key that is remembered.
+            if not (is_bytes and (key := _names.get(source[at:end]))):
+                key, end = _read_key(source, at)
+            at = end
+        kind, size = _read_head(source, at)
+        start = at + _HEAD_SIZE
+        if kind == _DICT or kind == _LIST:
+            value = {} if kind == _DICT else []
+            at = _read(source, start, size, value, room - 1, printable, numpy)
+        elif (at := start + size) > length:
+            raise Malformed("cut short")
+        elif kind == _STR:
+            value = text(source[start:at], "utf-8", "surrogatepass")
+        elif kind == _INT and size == 4:
+            (value,) = _read_short_int(source, start)
+        elif kind == _INT:
+            if printable and size > _MAX_INT_BYTES:
+                raise Malformed("an integer is too long to show")
+            value = int.from_bytes(source[start:at], "little", signed=True)
+        elif kind == _FLOAT and size == 8:
+            (value,) = _read_float(source, start)
+        elif kind == _TAG or kind == _TAGGED:
+            parts = [text(source[start:at], "utf-8", "surrogatepass")]
+            at = _read(source, at, kind == _TAGGED, parts, room - 1, printable, numpy)
+            value = Variant(*parts)
+        elif kind in _CONSTANTS:
+            value = _CONSTANTS[kind]
+        elif kind == _BYTES:
+            value = bytes(source[start:at])
+        elif kind == _NUMPY and numpy:
+            value = numpy(source[start:at])
+        else:
+            raise Malformed(f"unknown type {kind}")
+        if is_keyed:
+            into[key] = value
+        else:
+            into.append(value)
+    return at
+
+
+def _read_key(source: Bytes, at: int) -> tuple[str, int]:
+    kind, size = _read_head(source, at)
+    if kind != _STR:
+        raise Malformed("a key is not a string")
+    if (end := at + _HEAD_SIZE + size) > len(source):
         raise Malformed("cut short")
-    raw = source[at:end]
-    if kind == _STR:
-        return str(raw, "utf-8", "surrogatepass"), end
-    if kind == _INT:
-        if printable and count > _MAX_INT_BYTES:
-            raise Malformed("an integer is too long to show")
-        return int.from_bytes(raw, "little", signed=True), end
-    if kind == _TAGGED:
-        payload, end = _read(source, end, room - 1, printable, numpy)
-        return Variant(str(raw, "utf-8", "surrogatepass"), payload), end
-    if kind == _TAG:
-        return Variant(str(raw, "utf-8", "surrogatepass")), end
-    if kind in (_NONE, _TRUE, _FALSE):
-        return None if kind == _NONE else kind == _TRUE, end
-    if kind == _FLOAT:
-        return _DOUBLE.unpack(raw)[0], end
-    if kind == _BYTES:
-        return bytes(raw), end
-    if kind == _NUMPY and numpy:
-        return numpy(raw), end
-    raise Malformed(f"unknown type {kind}")
+    key = str(source[at + _HEAD_SIZE : end], "utf-8", "surrogatepass")
+    if len(_names) < _MOST_KEYS and size <= _LONGEST_KEY:
+        _names[bytes(source[at:end])] = key
+    return key, end
 
 
 def encode_record(record: tuple[Any, ...]) -> bytes:
