@@ -299,7 +299,7 @@ def _refusing(kind: type[Exception] = RuntimeError) -> Iterator[None]:
         raise kind(str(refusal)) from None
 
 
-def _cards(items: list[Card | Io]) -> list[Any]:
+def _cards(items: Sequence[Card | Io]) -> list[Any]:
     cards: list[Any] = convert.to_python(
         [item.value for item in items if isinstance(item, Card)], Cancellation()
     )

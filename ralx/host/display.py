@@ -1,5 +1,6 @@
 """What a session asks of its front end."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from ralx.host.cards import Card, Io
@@ -14,7 +15,8 @@ class BoundaryTurn(NamedTuple):
     label: str
     outcome: Outcome | None
     """None unless it is a batch."""
-    items: list[Card | Io]
+    items: Sequence[Card | Io]
+    """Each reading decodes them again."""
     elapsed: float
     stderr_tail: bytes
     reply: str = ""

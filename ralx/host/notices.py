@@ -2,7 +2,7 @@
 
 from ralx.host.cards import decode
 from ralx.host.display import BoundaryTurn
-from ralx_workers import Cause, Delivery, Outcome, Variant, abridged, on_machine, show_duration
+from ralx_workers import Cause, Decoding, Delivery, Outcome, Variant, abridged, on_machine, show_duration
 
 _LONGEST_HINT = 2000
 
@@ -14,7 +14,7 @@ def boundary_turn(delivery: Delivery) -> BoundaryTurn:
     text = f"[{kind} '{label}' is ready]" if delivery.is_ready else notice(label, outcome, ceiling, kind)
     text += afterword(outcome, delivery.is_repeat)
     reply = outcome.message if is_agent and outcome is not None and outcome.kind == "ok" else ""
-    items = [decode(surfaced) for surfaced in values]
+    items = Decoding(decode, values)
     return BoundaryTurn(
         text, worker, label, outcome, items, elapsed, stderr_tail, reply, stdout_tail, delivery.is_retired
     )._replace(hint=_grants_hint(outcome))

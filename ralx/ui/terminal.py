@@ -58,8 +58,9 @@ class Terminal:
         self.paint(self.item_lines(item))
 
     def announce(self, turn: BoundaryTurn) -> None:
-        lines = [line for item in turn.items for line in self.item_lines(item)]
-        has_cards = any(isinstance(item, Card) for item in turn.items)
+        items = [*turn.items]
+        lines = [line for item in items for line in self.item_lines(item)]
+        has_cards = any(isinstance(item, Card) for item in items)
         if not turn.is_retired or has_cards or (lines and self._verbose):
             with self._lock:
                 failed_before = self._failed_writes

@@ -61,6 +61,15 @@ def test_what_only_equals_a_known_key_is_refused():
         encode({UserString("key"): 1})
 
 
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_a_key_is_not_taken_for_a_known_one_that_opens_alike(kind):
+    for key in "key", "key", "keys", "key" + "s" * 256, "":
+        assert decode(kind(encode({key: 1})))[0] == {key: 1}
+    for size in range(len(encoded := encode({"key": 1}))):
+        with pytest.raises(Malformed):
+            decode(kind(encoded[:size]))
+
+
 @seeded
 @given(data, st.data())
 def test_a_cut_encoding_is_malformed(value, draw):
@@ -75,7 +84,7 @@ def test_a_damaged_encoding_gives_plain_data_or_is_malformed(value, draw):
     damaged = bytearray(encode(value))
     damaged[draw.draw(st.integers(0, len(damaged) - 1))] = draw.draw(st.integers(0, 255))
     try:
-        decoded, _ = decode(damaged)
+        decoded, _ = decode(draw.draw(st.sampled_from([bytes, bytearray]))(damaged))
     except Malformed:
         return
     assert repr(decode(encode(decoded))[0]) == repr(decoded)

@@ -3,12 +3,14 @@
 Journals hold `Outcome`, `WorkerInfo` and `Delivery`. So a new field goes last, and has a default.
 """
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from ralx_workers.cancellation import Cause
 from ralx_workers.data import Data
 from ralx_workers.options import OutputMode
+
+T = TypeVar("T")
 
 TAIL_BYTES = 4096
 LOG_BYTES = 1 << 20
@@ -63,6 +65,33 @@ class Surfaced(NamedTuple):
     worker: int | None
     value: Data
     io: bool = False
+
+
+class Decoding(Sequence[T]):
+    """A list whose items are made each time that they are read.
+
+    A flood of values is then never held in each of its forms at once, for the garbage collector to walk.
+    """
+
+    def __init__(self, make: Callable[[Any], T], sources: Sequence[Any]) -> None:
+        self._make = make
+        self._sources = sources
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._make, self._sources)
+
+    def __getitem__(self, at: Any) -> Any:
+        found = self._sources[at]
+        return [*map(self._make, found)] if isinstance(at, slice) else self._make(found)
+
+    def __eq__(self, other: object) -> bool:
+        return [*self] == other
+
+    def __repr__(self) -> str:
+        return repr([*self])
 
 
 class WorkerInfo(NamedTuple):

@@ -97,24 +97,23 @@ def records(file: BinaryIO, damaged: Callable[[int], None]) -> Iterator[tuple[fl
 def shown(log: Iterable[tuple[float, ParsedLine]]) -> Iterator[Shown]:
     """What the sessions showed, with each boundary turn put together again."""
     turn: BoundaryTurn | None = None
+    items: list[Card | Io] = []
     for _, record in log:
-        if isinstance(record, (Spawned, Moved, Settled)):
-            continue
-        if isinstance(record, _Done):
-            if turn is not None:
-                yield turn._replace(outcome=record.outcome)
-            turn = None
-        elif isinstance(record, _Delivered):
-            if turn is None:
-                yield record.item
-            else:
-                turn.items.append(record.item)
-        else:
-            if turn is not None:
-                yield turn
-            turn = record if isinstance(record, BoundaryTurn) else None
-            if turn is None:
-                yield record
+        match record:
+            case Spawned() | Moved() | Settled():
+                pass
+            case _Delivered(item) if turn is not None:
+                items.append(item)
+            case _Delivered(item):
+                yield item
+            case _:
+                if turn is not None:
+                    yield turn._replace(outcome=record.outcome) if isinstance(record, _Done) else turn
+                turn = None
+                if isinstance(record, BoundaryTurn):
+                    turn = record._replace(items=(items := []))
+                elif not isinstance(record, _Done):
+                    yield record
     if turn is not None:
         yield turn
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ralx.host.cards import Card, Io
+from ralx.host.cards import Card, Io, decode
 from ralx.host.dispatch import Announced, Displayed, Entered, SessionEvent
 from ralx_workers import Born, Data, Died, Dropped, Outcome, Queued, Ready, Retrying, Surfaced, Via
 
@@ -47,8 +47,8 @@ def records_of(event: SessionEvent) -> Iterator[tuple[str, dict[str, Data]]]:
                     more["stdout"] = turn.stdout_tail.decode(errors="replace")
             opening = {"source": "boundary", "text": turn.notice, "worker": turn.worker}
             yield "turn", {**opening, "elapsed": turn.elapsed, **more}
-            for surfaced, item in zip(values, turn.items, strict=True):
-                yield _shown(surfaced, item, "boundary")
+            for surfaced in values:
+                yield _shown(surfaced, decode(surfaced), "boundary")
             if turn.outcome is not None:
                 names = {"worker": turn.worker, "label": turn.label}
                 yield "done", {**names, **ending(turn.outcome), "notice": turn.notice}

@@ -19,10 +19,11 @@ from ralx_workers.system import Wakeup
 from ralx_workers.wire import messages, process_settings
 from ralx_workers.wire import session_messages as session
 from ralx_workers.wire.codec import Malformed, decode
+from ralx_workers.wire.frames import with_values
 from ralx_workers.wire.journal_rows import unpack_info
 from ralx_workers.wire.pickling import pack, search_path
 from ralx_workers.wire.session_folder import SessionFolder
-from ralx_workers.worker.boundary import RemoteBoundary, RemoteHandOver, with_values
+from ralx_workers.worker.boundary import RemoteBoundary, RemoteHandOver
 from ralx_workers.worker.connection import Received, Request
 
 _LEAVING_PATIENCE = 5.0

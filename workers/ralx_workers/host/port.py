@@ -14,7 +14,7 @@ from ralx_workers.state.inbox import Claim
 from ralx_workers.state.record import Record, SpawnRequest, Wait
 from ralx_workers.state.restart import restart
 from ralx_workers.state.waits import Question
-from ralx_workers.wire.frames import surfaced
+from ralx_workers.wire.frames import surfaced, with_values
 from ralx_workers.wire.handles import WorkerHandle, id_of
 from ralx_workers.wire.pickling import Pickled, WorkerReport, pack, search_path
 
@@ -204,7 +204,7 @@ class HostHandOver(HandOver):
     def next(self) -> Delivery | None:
         for entry in self._claim.entries[self.taken : self.taken + 1]:
             if entry.is_current:
-                return entry.delivery._replace(values=[surfaced(item) for item in entry.contents])
+                return with_values(entry.delivery, entry.contents)
         return None
 
     def end(self) -> None:

@@ -1,6 +1,6 @@
 """Plain data and typed records to bytes and back, in any process. Decoding runs no code of the sender's."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from enum import Enum
 from functools import cache
 from struct import Struct, error
@@ -26,6 +26,7 @@ _HEAD = Struct("<BI")
 _head, _read_head, _HEAD_SIZE = _HEAD.pack, _HEAD.unpack_from, _HEAD.size
 _float, _short_int = Struct("<BId").pack, Struct("<BIi").pack
 _read_float, _read_short_int = Struct("<d").unpack_from, Struct("<i").unpack_from
+_CONTAINERS = frozenset((_LIST, _DICT))
 _CONSTANTS = {_NONE: None, _TRUE: True, _FALSE: False}
 
 _KINDS = (str, int, float, dict, list, bytes, Variant)
@@ -54,12 +55,12 @@ def encode(value: Data, numpy: WriteNumpy | None = None) -> bytes:
     return b"".join(parts)
 
 
-def _write(values: Iterable[Data], parts: list[bytes], room: int, numpy: WriteNumpy | None) -> None:
+def _write(values: Collection[Data], parts: list[bytes], room: int, numpy: WriteNumpy | None) -> None:
     """One call writes all the items of a list or a dict, as a call costs more than a scalar does."""
     keyed = values if isinstance(values, dict) else None
+    if room < 0 and values:
+        raise RecursionError
     for value in values:
-        if room < 0:
-            raise RecursionError
         if keyed is not None:
             parts.append((type(value) is str and _keys.get(value)) or _key(value))
             value = keyed[value]
@@ -145,7 +146,7 @@ def _read(
             at = end
         kind, size = _read_head(source, at)
         start = at + _HEAD_SIZE
-        if kind == _DICT or kind == _LIST:
+        if kind in _CONTAINERS:
             value = {} if kind == _DICT else []
             at = _read(source, start, size, value, room - 1, printable, numpy)
         elif (at := start + size) > length:
@@ -160,7 +161,7 @@ def _read(
             value = int.from_bytes(source[start:at], "little", signed=True)
         elif kind == _FLOAT and size == 8:
             (value,) = _read_float(source, start)
-        elif kind == _TAG or kind == _TAGGED:
+        elif kind in (_TAG, _TAGGED):
             parts = [text(source[start:at], "utf-8", "surrogatepass")]
             at = _read(source, at, kind == _TAGGED, parts, room - 1, printable, numpy)
             value = Variant(*parts)

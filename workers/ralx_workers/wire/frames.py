@@ -4,11 +4,12 @@ The body of a value frame is one encoded value, which the host keeps as it is. T
 one of the `messages`.
 """
 
+from collections.abc import Sequence
 from struct import Struct
 from typing import TypeAlias
 
 from ralx_workers.data import Data, Variant
-from ralx_workers.results import Surfaced
+from ralx_workers.results import Decoding, Delivery, Surfaced
 from ralx_workers.wire.codec import Bytes, Malformed, decode, encode
 
 GARBLED, CONTROL, CARD, IO, NOTIFY = range(5)
@@ -32,6 +33,10 @@ def surfaced(item: EncodedValue) -> Surfaced:
         return Surfaced(worker, decode(body, printable=True)[0], io)
     except Malformed as fault:
         return Surfaced(worker, Variant("unreadable", str(fault)))
+
+
+def with_values(delivery: Delivery, encoded: Sequence[EncodedValue]) -> Delivery:
+    return delivery._replace(values=Decoding(surfaced, encoded))
 
 
 class FrameReader:

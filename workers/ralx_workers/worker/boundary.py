@@ -4,11 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ralx_workers.cancellation import Cancellation
-from ralx_workers.data import Data
 from ralx_workers.port import BoundaryPort, HandOver, Port, Refused, Show
 from ralx_workers.results import Delivery, WorkerInfo
 from ralx_workers.wire import messages
-from ralx_workers.wire.frames import surfaced
+from ralx_workers.wire.frames import with_values
 from ralx_workers.worker.connection import HostConnection
 
 
@@ -86,7 +85,3 @@ class RemoteHandOver(HandOver):
 
     def end(self) -> None:
         self._host.end(messages.Acknowledge(self._lent.ask, self.taken))
-
-
-def with_values(delivery: Delivery, encoded: Data) -> Delivery:
-    return delivery._replace(values=[surfaced(item) for item in encoded])
