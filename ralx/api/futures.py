@@ -6,7 +6,6 @@ own code, which may be slow. They have a thread of their own, so that they delay
 
 import atexit
 import os
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -303,7 +302,7 @@ class Pool:
                 try:
                     self._complete(*ending)
                 except BaseException:  # A callback's `sys.exit` must not leave other futures unfinished.
-                    threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), self._thread)))
+                    system.report_exception()
                 del ending
             with suppress(ExecutorFault):  # Every affected future has already reported it.
                 self._supervisor.close()

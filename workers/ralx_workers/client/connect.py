@@ -76,8 +76,7 @@ def _start(
 ) -> socket.socket:
     from ralx_workers.client.starting import start_server
 
-    lock = open_private("start.lock", os.O_RDWR, directory)
-    try:
+    with system.closing_fd(open_private("start.lock", os.O_RDWR, directory)) as lock:
         is_ours = system.lock_within(lock, patience)
         if server := _dial(directory):
             if is_ours:
@@ -89,8 +88,6 @@ def _start(
                 f"it holds {folder.path}/start.lock"
             )
         start_server(folder, directory, lock, version, preload, patience)
-    finally:
-        os.close(lock)
     if server := _dial(directory):
         return server
     raise ConnectionResetError

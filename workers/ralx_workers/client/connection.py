@@ -1,9 +1,7 @@
 """A front end's end of its socket. If the server dies, it starts another and asks its questions again."""
 
 import os
-import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -154,7 +152,7 @@ class ServerConnection(HostConnection):
             self.send(attach)
 
     def _serve(self, peer: socket.socket) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGURG})
+        system.block_signals()
         was_stopped = False
         try:
             was_stopped = self._read_to_end(peer)
@@ -187,7 +185,7 @@ class ServerConnection(HostConnection):
         try:
             self._hear(message)
         except Exception:  # An observer's own, which must not cost the front end its answers.
-            threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), threading.current_thread())))
+            system.report_exception()
 
     def _recover(self, was_stopped: bool) -> None:
         why = f"the server of the session '{self._name}' {'was stopped' if was_stopped else 'died'}"

@@ -46,10 +46,8 @@ def start_server(
             os.ftruncate(errors, known := 0)
         report, far = os.pipe()
         stack.callback(os.close, report)
-        try:
+        with system.closing_fd(far):
             parent = _spawn(folder, [version, *preload], {2: errors, 3: far, 4: lock})
-        finally:
-            os.close(far)
         try:
             said = _read(report, 1, patience)
         finally:

@@ -6,19 +6,18 @@ Each remote worker has a socket and two pipes here too, so the collector treats 
 import os
 import socket
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from signal import SIGKILL
 from time import monotonic
 
+from ralx_workers import system
 from ralx_workers.cancellation import Cause
 from ralx_workers.cluster import Cluster
 from ralx_workers.host.backend import CollectorEvents
 from ralx_workers.host.dask_process import DaskProcess
 from ralx_workers.host.event_loop import EventLoop
-from ralx_workers.host.local_backend import make_room_for_files
 from ralx_workers.host.tickets import Load, Ticket, Tickets
 from ralx_workers.host.tunnel import Tunnel, Windows
 from ralx_workers.limits import Limits
@@ -267,30 +266,28 @@ class ClusterBackend:
                 self._events.exited(id, code)
 
     def _born(self, run: _Run, pid: int) -> None:
+        fds: list[int] = []
         try:
-            with ExitStack() as undo:
-
-                def kept(*fds: int) -> tuple[int, ...]:
-                    for fd in fds:
-                        undo.callback(os.close, fd)
-                    return fds
-
-                near, far = kept(*(end.detach() for end in socket.socketpair()))
-                (far_copy,), stdout, stderr = kept(os.dup(far)), kept(*os.pipe()), kept(*os.pipe())
-                undo.pop_all()
+            fds += [end.detach() for end in socket.socketpair()]
+            fds.append(os.dup(fds[1]))
+            fds += os.pipe()
+            fds += os.pipe()
         except OSError as fault:
+            for fd in fds:
+                os.close(fd)
             self._send(run.machine, messages.Signal(run.number, int(SIGKILL), 0))  # It has been sent no task.
             self._forget(run)
             self._events.failed(
                 run.record.id, f"{describe_fault(fault)}: await some workers, or raise the limit"
             )
             return
-        make_room_for_files(stderr[1])
+        system.make_room_for_files(fds[-1])
+        near, far, far_copy, stdout, to_stdout, stderr, to_stderr = fds
         send = partial(self._send, run.machine)
-        sinks = {0: far_copy, 1: stdout[1], 2: stderr[1]}
+        sinks = {0: far_copy, 1: to_stdout, 2: to_stderr}
         run.tunnel = Tunnel(self._loop, run.number, send, {0: far}, sinks, self._windows)
         run.record.machine = run.machine.name
-        self._events.born(run.record.id, pid, [near, stdout[0], stderr[0]])
+        self._events.born(run.record.id, pid, [near, stdout, stderr])
 
     def _forget(self, run: _Run) -> None:
         """The collector is given all that has arrived."""

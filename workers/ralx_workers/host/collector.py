@@ -11,7 +11,7 @@ from ralx_workers.cancellation import Cancellation
 from ralx_workers.cluster import Cluster
 from ralx_workers.events import ClusterTrouble, Event
 from ralx_workers.host.backend import Backend, LearningBackend, MakeBackend
-from ralx_workers.host.event_loop import EventLoop, report_exception
+from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.output import CallbackThread, OutputReader
 from ralx_workers.host.send_buffer import Gate
 from ralx_workers.host.worker_connection import WorkerConnection
@@ -21,7 +21,7 @@ from ralx_workers.port import ExecutorFault, Refused
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.outcome import Loss
 from ralx_workers.state.record import Record, SpawnRequest
-from ralx_workers.system import Wakeup
+from ralx_workers.system import Wakeup, report_exception
 from ralx_workers.text import shortage
 from ralx_workers.wire.joined_flags import JoinedFlags
 from ralx_workers.wire.messages import Imported, Importing

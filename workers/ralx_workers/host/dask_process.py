@@ -78,21 +78,17 @@ class DaskProcess:
 
 
 def _process(control: socket.socket, cluster: Cluster) -> "subprocess.Popen[bytes]":
-    host = system.open_process(os.getpid())
-    try:
-        with control:
-            return subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, str(host), *search_path()],
-                env={**os.environ, **dict(variable.split("=", 1) for variable in cluster.variables)},
-                cwd=cluster.cwd if os.path.isdir(cluster.cwd) else "/",
-                stdin=control.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[host],
-                start_new_session=True,
-            )
-    finally:
-        os.close(host)
+    with system.closing_fd(system.open_process(os.getpid())) as host, control:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, str(host), *search_path()],
+            env={**os.environ, **dict(variable.split("=", 1) for variable in cluster.variables)},
+            cwd=cluster.cwd if os.path.isdir(cluster.cwd) else "/",
+            stdin=control.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[host],
+            start_new_session=True,
+        )
 
 
 def _thread(control: socket.socket) -> threading.Thread:

@@ -5,8 +5,6 @@ waits. Until the thread is started, and after it has ended, callbacks run on whi
 """
 
 import selectors
-import signal
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -16,19 +14,6 @@ from ralx_workers import system
 from ralx_workers.system import Wakeup
 
 _LONGEST_SLEEP = 86_400.0
-
-
-def report_exception() -> None:
-    """Report the exception being handled as Python does for a thread, without ending this one."""
-    threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), threading.current_thread())))
-
-
-def block_signals() -> None:
-    """Leave signals to the program's own threads, whose waits they must interrupt.
-
-    SIGURG does nothing by default, and is the way to interrupt a write of this thread's.
-    """
-    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGURG})
 
 
 class EventLoop:
@@ -98,7 +83,7 @@ class EventLoop:
             self._selector.unregister(fd)
 
     def _run(self, wakeup: Wakeup) -> None:
-        block_signals()
+        system.block_signals()
         with self._lock:
             if self._wakeup is not wakeup:
                 return

@@ -25,15 +25,6 @@ if TYPE_CHECKING:
     from ralx_workers.sandbox.policy import Grant
 
 
-def make_room_for_files(highest: int) -> int:
-    """Raise the limit early, so that workers leave the program its descriptors. Returns the old one."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft < hard and highest > soft // 2:
-        with suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard), hard))
-    return soft
-
-
 class LocalBackend:
     def __init__(
         self,
@@ -174,7 +165,7 @@ class LocalBackend:
     def _forked(self, id: int, pid: int, fds: list[int]) -> None:
         self._has_forked, self._is_second_try = True, False
         del self._starting[id]
-        soft = make_room_for_files(max(fds) if len(fds) == 3 else sys.maxsize)
+        soft = system.make_room_for_files(max(fds) if len(fds) == 3 else sys.maxsize)
         if len(fds) == 3:
             self._running[id] = pid, system.boot_ticks()
             self._events.born(id, pid, fds)

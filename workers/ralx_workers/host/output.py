@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 
 from ralx_workers import system
 from ralx_workers.events import Output, Stream
-from ralx_workers.host.event_loop import EventLoop, block_signals
+from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.state.ledger import Ledger
 from ralx_workers.state.record import Record
+from ralx_workers.system import block_signals
 from ralx_workers.wire.frames import READ_SIZE
 
 if TYPE_CHECKING:

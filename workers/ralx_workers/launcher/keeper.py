@@ -9,7 +9,6 @@ import os
 import resource
 import select
 import signal
-import struct
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -83,9 +82,7 @@ def main() -> NoReturn:
     control = _socket.socket(fileno=os.dup(0))
     os.dup2(empty := os.open(os.devnull, os.O_RDONLY), 0)
     os.close(empty)
-    packet, [(_, _, rights)], _, _ = control.recvmsg(1 << 16, _socket.CMSG_LEN(8))
-    shared, host = struct.unpack("2i", rights)
-    os.set_inheritable(shared, False)
+    packet, (shared, host) = system.receive(control, 1 << 16)
     settings = from_packet(packet)
     assert isinstance(settings, Settings)
     resource.setrlimit(resource.RLIMIT_NOFILE, settings.open_files)

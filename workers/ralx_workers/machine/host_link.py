@@ -14,11 +14,12 @@ from time import monotonic
 from typing import Any, Literal, TypeAlias
 
 from ralx_workers.cancellation import Cause
-from ralx_workers.host.event_loop import EventLoop, report_exception
+from ralx_workers.host.event_loop import EventLoop
 from ralx_workers.host.local_backend import LocalBackend
 from ralx_workers.host.tunnel import Tunnel, Windows
 from ralx_workers.limits import Limits
 from ralx_workers.machine.relay_comm import RelayComm
+from ralx_workers.system import report_exception
 from ralx_workers.wire import cluster_messages as messages
 from ralx_workers.wire.joined_flags import JoinedFlags
 

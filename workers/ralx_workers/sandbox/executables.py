@@ -12,6 +12,7 @@ from ralx_workers.sandbox.judge import folded, judge_program
 from ralx_workers.sandbox.paths import common, is_under
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.sandbox.trees import SETTLED_NS, may_change
+from ralx_workers.system import closing_fd
 
 _LOADERS = (
     *("/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"),
@@ -107,18 +108,15 @@ def _interpreters(grant: Grant, file: str) -> Iterator[str]:
 
 
 def _interpreter(file: str) -> str | None:
-    with suppress(OSError, struct.error, OverflowError):
-        fd = os.open(file, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        try:
-            head = os.read(fd, _HEAD)
-            if line := _SHEBANG.match(head):
-                return os.fsdecode(line[1])
-            if head.startswith(b"\x7fELF\x02\x01"):
-                table, size, count = struct.unpack_from("<Q14xHH", head, 32)
-                for index in range(count):
-                    kind, offset, length = struct.unpack_from("<I4xQ16xQ", head, table + index * size)
-                    if kind == _PT_INTERP:
-                        return os.fsdecode(os.pread(fd, min(length, _HEAD), offset).partition(b"\0")[0])
-        finally:
-            os.close(fd)
+    flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+    with suppress(OSError, struct.error, OverflowError), closing_fd(os.open(file, flags)) as fd:
+        head = os.read(fd, _HEAD)
+        if line := _SHEBANG.match(head):
+            return os.fsdecode(line[1])
+        if head.startswith(b"\x7fELF\x02\x01"):
+            table, size, count = struct.unpack_from("<Q14xHH", head, 32)
+            for index in range(count):
+                kind, offset, length = struct.unpack_from("<I4xQ16xQ", head, table + index * size)
+                if kind == _PT_INTERP:
+                    return os.fsdecode(os.pread(fd, min(length, _HEAD), offset).partition(b"\0")[0])
     return None

@@ -73,8 +73,7 @@ def release() -> None:
             os.close(kept)
         if not (present := [path.rstrip("/") for path in listed if is_placeholder(path)]):
             continue
-        with suppress(OSError), ExitStack() as stack:
-            stack.callback(os.close, fd := _opened(folder))
+        with suppress(OSError), system.closing_fd(_opened(folder)) as fd:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for path in {*present} - system.mount_points_elsewhere():
                 (os.rmdir if os.path.isdir(path) else os.unlink)(os.path.basename(path), dir_fd=fd)

@@ -3,7 +3,6 @@
 Both the owner and that process use this.
 """
 
-import errno
 import os
 import signal
 import socket
@@ -13,8 +12,6 @@ from contextlib import suppress
 from ralx_workers.system import close_all_but, open_process, out_of_reach, reap_process, signal_process
 
 _PACKAGES = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
-_ROOM_FOR_DESCRIPTORS = socket.CMSG_SPACE(16)
-"""No message has more than four."""
 
 
 class SideProcess:
@@ -84,19 +81,3 @@ def only_owner() -> socket.socket:
     owner = socket.socket(fileno=0)
     owner.setblocking(True)
     return owner
-
-
-def receive(peer: socket.socket, size: int) -> tuple[bytes, list[int]]:
-    """A message and its descriptors. Unlike with `socket.recv_fds`, no program can inherit them."""
-    data, attached, flags, _ = peer.recvmsg(size, _ROOM_FOR_DESCRIPTORS, socket.MSG_CMSG_CLOEXEC)
-    return data, all_descriptors(attached, flags)
-
-
-def all_descriptors(attached: list[tuple[int, int, bytes]], flags: int) -> list[int]:
-    """From what `recvmsg` gave. The kernel drops those that there is no room for, and then this raises."""
-    fds = [fd for _, kind, data in attached if kind == socket.SCM_RIGHTS for fd in memoryview(data).cast("i")]
-    if flags & socket.MSG_CTRUNC:
-        for fd in fds:
-            os.close(fd)
-        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-    return fds

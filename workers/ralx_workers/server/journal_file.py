@@ -15,6 +15,7 @@ from typing import TypeVar
 from zlib import crc32
 
 from ralx_workers.port import Refused
+from ralx_workers.system import closing_fd
 from ralx_workers.text import one_line, visible
 from ralx_workers.wire.codec import Malformed
 from ralx_workers.wire.journal_rows import LAST_ID, Changes, Key
@@ -193,14 +194,11 @@ class JournalFile:
     def _create(self) -> None:
         """The file gets its name only once it is whole, so an empty journal is a corrupt one."""
         new = self._path + ".new"
-        fd = _fresh(new)
-        try:
+        with closing_fd(_fresh(new)) as fd:
             with closing(_connect(new, "mode=rw")) as database:
                 database.executescript(_CREATE)
             os.fsync(fd)
             os.rename(new, self._path)
-        finally:
-            os.close(fd)
         self._sync_folder()
         self._is_new = False
 
@@ -215,11 +213,8 @@ class JournalFile:
             self._reserved = reserved
 
     def _sync_folder(self) -> None:
-        fd = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
+        with closing_fd(os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)) as fd:
             os.fsync(fd)
-        finally:
-            os.close(fd)
 
     def _cause(self, error: Exception) -> OSError:
         """Python does not pass on SQLite's errno, so we find it by writing much as SQLite did."""

@@ -10,7 +10,9 @@ import re
 import stat
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
+
+from ralx_workers.system import closing_fd
 
 _NAME = r"(0|[1-9][0-9]{0,17})\.(0|[1-9][0-9]{0,17})(\.removed)?"
 _REMOVED = ".removed"
@@ -236,13 +238,8 @@ class LogFiles:
         log.kept += growth
         self._kept += growth
 
-    @contextmanager
-    def _opened(self, id: int, start: int, flags: int) -> Iterator[int]:
-        fd = os.open(self._path(id, start), flags | _PLAIN, 0o600)
-        try:
-            yield fd
-        finally:
-            os.close(fd)
+    def _opened(self, id: int, start: int, flags: int) -> AbstractContextManager[int]:
+        return closing_fd(os.open(self._path(id, start), flags | _PLAIN, 0o600))
 
     def _path(self, id: int, start: int) -> str:
         return f"{self._folder}/{id}.{start}"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ralx_workers.system.process_info import *  # noqa: F403
     from ralx_workers.system.requirements import *  # noqa: F403
     from ralx_workers.system.sealed_files import *  # noqa: F403
+    from ralx_workers.system.sockets import *  # noqa: F403
     from ralx_workers.system.terminals import *  # noqa: F403
     from ralx_workers.system.threads import *  # noqa: F403
     from ralx_workers.system.trees import *  # noqa: F403
@@ -31,8 +32,9 @@ else:
         "requirements": "Unsupported require_children require_for_workers require_memfd require_own_proc "
         "require_pidfd require_proc",
         "sealed_files": "map_privately sealed_file",
+        "sockets": "all_descriptors receive",
         "terminals": "TerminalUse",
-        "threads": "fit_to_stack start_thread",
+        "threads": "block_signals fit_to_stack report_exception start_thread",
         "trees": "adopting_nobody become_subreaper boot_ticks children has_ended host_pid kill_stray "
         "kill_trees note_host open_children signal_process stat_fields stop_tree sweep thread_children "
         "walk_trees",

@@ -4,7 +4,8 @@ import fcntl
 import os
 import resource
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 from ralx_workers.system.libc import SYS_MEMFD_CREATE, SYS_PIDFD_GETFD, SYS_PIDFD_OPEN, call_libc
@@ -37,6 +38,23 @@ class Wakeup:
     def __del__(self, close: Callable[[int], None] = os.close) -> None:
         if hasattr(self, "fd"):
             close(self.fd)
+
+
+@contextmanager
+def closing_fd(fd: int) -> Iterator[int]:
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def make_room_for_files(highest: int) -> int:
+    """Raise the limit early, so that its upper half is left for the program. Returns the old one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < hard and highest > soft // 2:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard), hard))
+    return soft
 
 
 def pass_between_pipes(source: int, target: int, count: int, *, keep: bool) -> int:

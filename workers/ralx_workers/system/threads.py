@@ -1,8 +1,9 @@
-"""Threads: starting them and recursing within this process's limits. Any process uses this."""
+"""Threads: starting them, their signals and faults, and the room on their stacks. Any process uses this."""
 
 import _thread
 import errno
 import resource
+import signal
 import sys
 from typing import TYPE_CHECKING
 
@@ -36,3 +37,18 @@ def start_thread(thread: "Thread") -> None:
         thread.start()
     except RuntimeError as error:
         raise OSError(errno.EAGAIN, f"{error} (see `ulimit -u`)") from None
+
+
+def report_exception() -> None:
+    """Report the exception being handled as Python does for a thread, without ending this one."""
+    import threading
+
+    threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), threading.current_thread())))
+
+
+def block_signals() -> None:
+    """Leave signals to the program's own threads, whose waits they must interrupt.
+
+    SIGURG does nothing by default, and is the way to interrupt a write of this thread's.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGURG})

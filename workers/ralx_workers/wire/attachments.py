@@ -7,13 +7,13 @@ worker has at most one descriptor in flight, and holds none. A remote worker is 
 
 import _socket
 import os
-import struct
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from ralx_workers import system
 from ralx_workers.results import TaskFailed
+from ralx_workers.system import closing_fd, receive
 from ralx_workers.wire.codec import Bytes
 from ralx_workers.wire.handles import Owner
 from ralx_workers.wire.messages import Fetch, control_frame
@@ -79,13 +79,10 @@ def _fetch(index: int, size: int, is_file: bool) -> Bytes:
 
 
 def _map(host: _socket.socket, size: int) -> Bytes:
-    if not (rights := b"".join(data for _, _, data in host.recvmsg(1, _socket.CMSG_LEN(4))[1])):
+    if not (fds := receive(host, 1)[1]):
         raise OSError("too many open files: raise `ulimit -n`")
-    (fd,) = struct.unpack("i", rights)
-    try:
+    with closing_fd(fds[0]) as fd:
         return system.map_privately(fd, size)
-    finally:
-        os.close(fd)
 
 
 def _read(host: _socket.socket, size: int) -> Bytes:

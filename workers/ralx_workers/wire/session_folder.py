@@ -2,10 +2,10 @@
 
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 
 from ralx_workers.port import Refused
+from ralx_workers.system import closing_fd
 
 _LONGEST_NAME = 255
 """In bytes, as for any file."""
@@ -53,20 +53,15 @@ class SessionFolder:
         """Whether something is due, or a server has died. The shells' hooks make the same test."""
         return os.path.islink(self.status) and not os.path.exists(self.status)
 
-    @contextmanager
-    def opened(self) -> Iterator[int]:
+    def opened(self) -> AbstractContextManager[int]:
         """Lend a descriptor of the folder. It is made if it is missing, and refused if it is unsafe."""
         try:
             _make(self.path)
             # Whoever can write the parent can put another folder in this one's place.
             os.close(self._open_private(os.path.dirname(self.path), 0))
-            fd = self._open_private(self.path, os.O_NOFOLLOW)
+            return closing_fd(self._open_private(self.path, os.O_NOFOLLOW))
         except OSError as error:
             raise self._refusal(f"{error.filename or self.path}: {error.strerror}") from None
-        try:
-            yield fd
-        finally:
-            os.close(fd)
 
     def _open_private(self, path: str, flags: int) -> int:
         fd = os.open(path, os.O_PATH | flags)

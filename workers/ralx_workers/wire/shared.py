@@ -6,7 +6,6 @@ sealed file, so an array in it is mapped and not copied.
 
 import resource
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import count
 from pickle import PickleBuffer
@@ -133,9 +132,5 @@ class _BlockWriter:
 
 def _has_descriptor_to_spare() -> bool:
     """The upper half of the limit is left for workers and the program. Below the hard limit, it is raised."""
-    next_number = system.Wakeup().fd
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if next_number > soft // 2:
-        with suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * next_number + 2, hard), hard))
+    system.make_room_for_files(next_number := system.Wakeup().fd)
     return next_number <= resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2

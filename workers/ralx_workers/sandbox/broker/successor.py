@@ -8,7 +8,8 @@ import pickle
 from typing import NoReturn
 
 from ralx_workers.sandbox.broker.loop import Broker
-from ralx_workers.sandbox.side_process import only_owner, receive
+from ralx_workers.sandbox.side_process import only_owner
+from ralx_workers.system import receive
 
 
 def main() -> NoReturn:

@@ -17,7 +17,8 @@ from ralx_workers.sandbox.forker.request import SIZE_OR_PID
 from ralx_workers.sandbox.forker.request import CommandRequest as CommandRequest
 from ralx_workers.sandbox.linux.base_rules import Abilities, BaseRules, base_rules_of
 from ralx_workers.sandbox.policy import Files, Layer, Tools, Unenforceable
-from ralx_workers.sandbox.side_process import SideProcess, receive
+from ralx_workers.sandbox.side_process import SideProcess
+from ralx_workers.system import closing_fd, receive
 
 _MOST_FORKERS = 8
 
@@ -62,16 +63,13 @@ def _ask(
     key = base_rules, tuple(os.fstat(fd).st_ino for fd in network)
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as pipe:
-        try:
-            with _lock, suppress(ProcessLookupError, ConnectionError):
-                if anew and key in _forkers:
-                    _forkers.pop(key).end()
-                _forkers[key] = _forkers.pop(key) if key in _forkers else _new_forker(base_rules, network)[0]
-                if len(_forkers) > _MOST_FORKERS:
-                    _forkers.pop(next(iter(_forkers))).end()
-                _send(_forkers[key], request, [writer, *streams])
-        finally:
-            os.close(writer)
+        with closing_fd(writer), _lock, suppress(ProcessLookupError, ConnectionError):
+            if anew and key in _forkers:
+                _forkers.pop(key).end()
+            _forkers[key] = _forkers.pop(key) if key in _forkers else _new_forker(base_rules, network)[0]
+            if len(_forkers) > _MOST_FORKERS:
+                _forkers.pop(next(iter(_forkers))).end()
+            _send(_forkers[key], request, [writer, *streams])
         return pipe.readall()
 
 

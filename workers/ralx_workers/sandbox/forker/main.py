@@ -22,9 +22,9 @@ from ralx_workers.sandbox.linux.base_rules import Abilities
 from ralx_workers.sandbox.linux.confinement import Confinement, or_unenforceable
 from ralx_workers.sandbox.linux.enforce import apply_base_rules
 from ralx_workers.sandbox.policy import Unenforceable
-from ralx_workers.sandbox.side_process import only_owner, receive
+from ralx_workers.sandbox.side_process import only_owner
 from ralx_workers.sandbox.trees import Trees
-from ralx_workers.system import unblock_signals
+from ralx_workers.system import receive, unblock_signals
 
 _CLONE_PARENT = 0x8000
 

@@ -14,7 +14,7 @@ from ralx_workers.sandbox.linux.syscalls import AT_EMPTY_PATH, AT_FDCWD, AT_SYML
 from ralx_workers.sandbox.paths import inside
 from ralx_workers.sandbox.policy import Unenforceable
 from ralx_workers.sandbox.trees import SHARED_MEMORY, TERMINALS, Mounts
-from ralx_workers.system import call_libc, is_mount_point
+from ralx_workers.system import call_libc, closing_fd, is_mount_point
 
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _CLONE, _FROM_DESCRIPTOR, _RECURSIVE = 1, 4, 0x8000
@@ -143,7 +143,5 @@ def _copy(path: str, attributes: int = 0) -> int:
 
 
 def _attach(mount: int, path: str) -> None:
-    try:
+    with closing_fd(mount):
         call_libc("syscall", _MOVE_MOUNT, mount, b"", AT_FDCWD, os.fsencode(path), _FROM_DESCRIPTOR)
-    finally:
-        os.close(mount)

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from ralx_workers.sandbox.network import variables
 from ralx_workers.sandbox.network.requests import LONGEST, text_of
 from ralx_workers.sandbox.policy import Grant, Unenforceable
-from ralx_workers.sandbox.side_process import SideProcess, receive
+from ralx_workers.sandbox.side_process import SideProcess
+from ralx_workers.system import receive
 
 _PATIENCE = 30.0
 """Longer than a gateway waits for another."""

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, NoReturn
 from ralx_workers.sandbox.network import meeting
 from ralx_workers.sandbox.network.requests import LONGEST, lists_of
 from ralx_workers.sandbox.policy import Unenforceable
-from ralx_workers.sandbox.side_process import only_owner, receive
+from ralx_workers.sandbox.side_process import only_owner
+from ralx_workers.system import receive
 
 if TYPE_CHECKING:
     from ralx_workers.sandbox.network.proxy import Proxy

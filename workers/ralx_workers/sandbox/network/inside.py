@@ -11,8 +11,7 @@ from threading import Lock
 from typing import NoReturn
 
 from ralx_workers.sandbox.linux import namespaces
-from ralx_workers.sandbox.side_process import receive
-from ralx_workers.system import close_all_but
+from ralx_workers.system import close_all_but, receive
 
 
 class Inside:

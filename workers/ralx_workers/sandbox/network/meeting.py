@@ -14,8 +14,7 @@ from zlib import adler32, crc32
 
 from ralx_workers.sandbox.linux import namespaces
 from ralx_workers.sandbox.policy import Unenforceable
-from ralx_workers.sandbox.side_process import all_descriptors
-from ralx_workers.system import compare_confinement
+from ralx_workers.system import all_descriptors, compare_confinement
 
 PATIENCE = 10.0
 """Seconds to wait for another gateway. One that is running answers at once."""
