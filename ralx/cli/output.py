@@ -1,12 +1,12 @@
 """How `ralx job` and `ralx log` write: results to stdout, where a failure counts, and remarks to stderr."""
 
 import os
-import select
 from contextlib import suppress
 
 import click
 
 from ralx_workers import Cause, visible
+from ralx_workers.system import write_fully
 
 
 def write_out(data: bytes) -> None:
@@ -29,13 +29,3 @@ def end_interrupted_line() -> None:
     """The terminal has echoed `^C`. bash ends that line only for a command that dies of the signal."""
     if os.isatty(2):
         say("", prefix="")
-
-
-def write_fully(fd: int, data: bytes) -> None:
-    """Raises `OSError`."""
-    left = memoryview(data)
-    while left:
-        try:
-            left = left[os.write(fd, left) :]
-        except BlockingIOError:  # Another program has made the shared descriptor non-blocking.
-            select.select([], [fd], [])

@@ -1,7 +1,6 @@
 """The display of a script run: everything of ralx's own goes to stderr, in colour where that is wanted."""
 
 import os
-import select
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
@@ -15,6 +14,7 @@ from ralx.ui.cards import card_lines
 from ralx.ui.diagnostics import diagnostic_lines, hint_lines
 from ralx.ui.layout import UNBOUNDED, Line, io_line, notice_line, outcome_role, plain, quoted, visible
 from ralx_workers import last_lines
+from ralx_workers.system import write_fully
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -194,13 +194,10 @@ def columns_now(fd: int = 2) -> int:
 
 def write_all(fd: int, data: bytes) -> bool:
     """Whether that worked. It raises nothing: where nobody is reading, there is nobody to tell."""
-    while data:
-        try:
-            data = data[os.write(fd, data) :]
-        except BlockingIOError:  # Another program has made the shared descriptor non-blocking.
-            select.select([], [fd], [])
-        except OSError:
-            return False
+    try:
+        write_fully(fd, data)
+    except OSError:
+        return False
     return True
 
 

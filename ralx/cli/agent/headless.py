@@ -11,12 +11,12 @@ from ralx.agent.usage import Meter
 from ralx.cli.agent.display import AgentDisplay, as_text
 from ralx.cli.agent.setup import host_agent
 from ralx.cli.messages import cut_short, still_running
-from ralx.cli.output import write_fully
 from ralx.cli.process import owning_children
 from ralx.cli.session_flags import SessionFlags
 from ralx.cli.signals import cancel_on_signals
 from ralx.cli.stalled_readers import discard_for_stalled_readers
 from ralx_workers import Cancellation, Cancelled, Cause
+from ralx_workers.system import write_fully
 
 
 class _Ending(NamedTuple):

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import resource
+import select
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -55,6 +56,16 @@ def make_room_for_files(highest: int) -> int:
         with suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard), hard))
     return soft
+
+
+def write_fully(fd: int, data: bytes) -> None:
+    """Raises `OSError`."""
+    left = memoryview(data)
+    while left:
+        try:
+            left = left[os.write(fd, left) :]
+        except BlockingIOError:  # Another program has made the shared descriptor non-blocking.
+            select.select([], [fd], [])
 
 
 def pass_between_pipes(source: int, target: int, count: int, *, keep: bool) -> int:
