@@ -36,13 +36,13 @@ class WorkerHandle:
         if handles is None:
             raise TypeError("a handle can only be pickled on its way to or from a worker")
         handles[self.id] = self
-        return _arrive, (self.id,)
+        return arrive, (self.id,)
 
     def __del__(self) -> None:
         self.owner(self.id)
 
 
-def _arrive(id: int) -> WorkerHandle:
+def arrive(id: int) -> WorkerHandle:
     return travelling.get()[id]
 
 

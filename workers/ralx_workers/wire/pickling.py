@@ -106,7 +106,7 @@ def _load_sparing_classes(body: Bytes, buffers: Sequence[memoryview]) -> object:
 
 
 @cache
-def _pickler() -> type:
+def pickler_class() -> type:
     """It is loaded on first use, since a task that brings its own pickler does without it."""
     from ralx_workers.wire.pickler import Pickler
 
@@ -129,7 +129,7 @@ def pack(
 ) -> Pickled:
     """Pickle `value`, or raise `Refused`, which calls it `what`. Its handles must be those of any `owner`.
 
-    A `file` has `write` and `getvalue`. If it has `adapt` too, that is given the pickler's class to adapt.
+    A `file` has `write` and `getvalue`.
     """
     file = file or (_CancellableFile(scope) if scope else io.BytesIO())
     handles: dict[int, WorkerHandle] = {}
@@ -138,7 +138,7 @@ def pack(
         if type(value) is WithPickler:
             value.pickler(file).dump(value.value)
         else:
-            (file.adapt(_pickler()) if hasattr(file, "adapt") else _pickler())(file).dump(value)
+            pickler_class()(file).dump(value)
     except Cancelled:
         raise
     except Exception as fault:

@@ -5,8 +5,6 @@ sealed file, so an array in it is mapped and not copied.
 """
 
 import resource
-from collections.abc import Callable
-from functools import partial
 from itertools import count
 from pickle import PickleBuffer
 from typing import Any
@@ -15,9 +13,9 @@ from ralx_workers import system
 from ralx_workers.wire.attachments import Attachment, is_packing_task
 from ralx_workers.wire.buffers import with_more_buffers
 from ralx_workers.wire.codec import Bytes
-from ralx_workers.wire.handles import travelling
+from ralx_workers.wire.handles import arrive, travelling
 from ralx_workers.wire.namespaces import is_in_shared_object
-from ralx_workers.wire.pickling import Pickled, pack
+from ralx_workers.wire.pickling import Pickled, WithPickler, pack, pickler_class
 
 _ALIGNMENT = 64
 _SMALLEST_ATTACHMENT = 64 << 10
@@ -35,7 +33,8 @@ class Shared:
     def __init__(self, value: object) -> None:
         """Raises `Refused` if the value cannot be pickled."""
         writer = _BlockWriter()
-        self._handles = pack(value, "the object to share", None, file=writer).handles
+        value_to_pack = WithPickler(value, _BlockWriter.pickler)
+        self._handles = pack(value_to_pack, "the object to share", None, file=writer).handles
         self._block = writer.block()
         self._name = type(value).__name__
 
@@ -71,7 +70,7 @@ class _Block:
             return _Arrived, (self._content, self._spans)
         handles: dict[int, Any] = travelling.get()
         handles[self.id] = self
-        return _find, (self.id,)
+        return arrive, (self.id,)
 
 
 class _Arrived:
@@ -80,10 +79,6 @@ class _Arrived:
     def __init__(self, content: Bytes, spans: list[tuple[int, int]]) -> None:
         self.parts = [memoryview(content)[start:end] for start, end in spans]
         self.value: object = None
-
-
-def _find(id: int) -> object:
-    return travelling.get()[id]
 
 
 def _load(block: _Arrived) -> object:
@@ -107,8 +102,8 @@ class _BlockWriter:
     def write(self, data: Bytes) -> None:
         self._parts.append(data)
 
-    def adapt(self, pickler: type) -> Callable[..., object]:
-        return partial(with_more_buffers(pickler), buffer_callback=self._take_buffer)
+    def pickler(self) -> Any:
+        return with_more_buffers(pickler_class())(self, buffer_callback=self._take_buffer)
 
     def _take_buffer(self, buffer: PickleBuffer) -> None:
         self._buffers.append(buffer.raw())
