@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
 from ralx.api.futures import Pool, TaskFuture
+from ralx.api.grants import Path
 from ralx.api.mapping import map_in_order
 from ralx.api.options import (
     Place,
@@ -26,7 +27,7 @@ from ralx.api.options import (
     seats_of,
     size_of,
 )
-from ralx.api.overrides import Overrides, Path, Variables
+from ralx.api.overrides import Overrides, Variables
 from ralx_workers import CEILING, LOST_AFTER, Limits, SpawnOptions
 from ralx_workers.sandbox.policy import Grant
 
@@ -74,7 +75,7 @@ class Executor(concurrent.futures.Executor):
         self._overrides = Overrides()
         self._confine(grant_of(capabilities, self._has_cluster))
         setup = None if initializer is None else partial(initializer, *initargs)
-        make_pool = partial(Pool, seats, modules, setup, bool(warm), grant=self._grant)
+        make_pool = partial(Pool, seats, modules, setup, bool(warm), grant=self._overrides.grant)
         if cluster is not None:
             from ralx.api.clusters import cluster_of
 
@@ -118,7 +119,7 @@ class Executor(concurrent.futures.Executor):
             output=options.output if capture is None else "kept" if capture else "redrawn",
         ).checked()
         view._overrides = self._overrides.changed(env, cwd)
-        view._confine(self._grant + grant_of(capabilities, self._has_cluster))
+        view._confine(self._overrides.grant + grant_of(capabilities, self._has_cluster))
         return view
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
@@ -208,7 +209,6 @@ class Executor(concurrent.futures.Executor):
         return self._pool.width
 
     def _confine(self, grant: Grant) -> None:
-        self._grant = grant
         self._overrides = self._overrides._replace(grant=grant)
         self._options = self._options._replace(grant=packed_grant(grant, self._has_cluster))
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from errno import ENOENT
-from typing import Any, TypeAlias, cast
+from typing import Any, Final, TypeAlias, cast
 
 from ralx_workers.sandbox.policy import PYTHON_GRANT, Files, Layer, Tools
 
@@ -15,7 +15,11 @@ class Grant:
     """What a task or a run may touch. Give it as `capabilities`, alone or in a list with profiles."""
 
     __module__ = "ralx"
-    __slots__ = ("_hosts", "_offline", "_origin", "_read", "_write")
+    _origin: str
+    read: Final[tuple[str, ...] | None]
+    write: Final[tuple[str, ...] | None]
+    hosts: Final[tuple[str, ...] | None]
+    offline: Final[bool]
 
     def __init__(
         self,
@@ -32,30 +36,21 @@ class Grant:
         """
         if not isinstance(offline, bool):
             raise TypeError(f"offline takes True or False, not {offline!r}")
-        self._read = None if read is None else _places(read, "read")
-        self._write = None if write is None else _places(write, "write")
-        self._hosts = None if hosts is None else _hosts(hosts)
+        self.read = None if read is None else _places(read, "read")
+        self.write = None if write is None else _places(write, "write")
+        self.hosts = None if hosts is None else _hosts(hosts)
         if offline and hosts is not None:
             raise ValueError("a grant cannot have both hosts and offline=True, which allows no connection")
-        self._offline = offline
+        self.offline = offline
         caller = sys._getframe(1)
         self._origin = f"{PYTHON_GRANT} at {os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
 
-    @property
-    def read(self) -> tuple[str, ...] | None:
-        return self._read
+    def __setattr__(self, name: str, value: object = None) -> None:
+        if "_origin" in vars(self):  # It is set last.
+            raise AttributeError("a ralx.Grant cannot be changed: make another")
+        vars(self)[name] = value
 
-    @property
-    def write(self) -> tuple[str, ...] | None:
-        return self._write
-
-    @property
-    def hosts(self) -> tuple[str, ...] | None:
-        return self._hosts
-
-    @property
-    def offline(self) -> bool:
-        return self._offline
+    __delattr__ = __setattr__
 
     def __eq__(self, other: object) -> bool:
         return self._given() == other._given() if isinstance(other, Grant) else NotImplemented
@@ -67,20 +62,9 @@ class Grant:
         shown = (f"{name}={value is True or [*value]!r}" for name, value in self._given().items())
         return f"ralx.Grant({', '.join(shown)})"
 
-    def __reduce__(self) -> tuple[object, ...]:
-        # Made again from its arguments, it would follow links that have appeared since.
-        return _restored, tuple(getattr(self, name) for name in Grant.__slots__)
-
     def _given(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in ("read", "write", "hosts", "offline")}
         return {name: value for name, value in values.items() if value not in (None, False)}
-
-
-def _restored(*values: object) -> Grant:
-    grant = object.__new__(Grant)
-    for name, value in zip(Grant.__slots__, values, strict=True):
-        setattr(grant, name, value)
-    return grant
 
 
 def layer_of(grant: Grant, has_cluster: bool) -> Layer:

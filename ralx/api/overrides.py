@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from ralx.api.grants import Path
 from ralx.api.in_worker import CallerEnvironment
 from ralx_workers.sandbox.policy import Grant
 from ralx_workers.wire.surroundings import variables_of
 
-Path: TypeAlias = str | os.PathLike[str]
 Variables: TypeAlias = Mapping[str, Path | None]
 
 

@@ -45,14 +45,10 @@ class Packer:
         now = settings.read(
             is_distant=is_distant, **{} if is_confined else self._trusted_settings(is_distant)
         )
-        if now != self._settings:  # So that the tasks in a long queue share one copy.
-            self._settings = now
-        else:
-            now = self._settings
-        loans, initializer = (
-            self._loans(is_confined, is_distant, is_for_one_process=not options.retries),
-            None,
-        )
+        # The tasks in a long queue share one copy.
+        now = self._settings = last if (last := self._settings) == now else now
+        loans = self._loans(is_confined, is_distant, is_for_one_process=not options.retries)
+        initializer = None
         if self._initializer is not None:
             initializer, first = self._packed_initializer(is_confined, is_distant)
             loans.sent = first.sending

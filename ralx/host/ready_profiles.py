@@ -53,22 +53,12 @@ def layer(name: str, cwd: str, allowed: Allowances, profile_files: Sequence[str]
 def without_effect(grant: Grant, allowed: Allowances) -> Iterator[str]:
     """A sentence for each allowance that does not do what it says."""
     ready = [layer for layer in grant if layer.is_ready]
-    wanted = (
-        (
-            "write",
-            allowed.write,
-            "files",
-            any(layer.fs or layer.guards_sockets for layer in ready),
-        ),
+    sockets = _agent_sockets(allowed.variables)
+    for flag, values, what, is_widened in (
+        ("write", allowed.write, "files", any(layer.fs or layer.guards_sockets for layer in ready)),
         ("host", allowed.hosts, "the network", any(layer.hosts is not None for layer in ready)),
-        (
-            "env",
-            allowed.variables,
-            "variables",
-            any(layer.secrets or _agent_sockets(allowed.variables) for layer in ready),
-        ),
-    )
-    for flag, values, what, is_widened in wanted:
+        ("env", allowed.variables, "variables", any(layer.secrets or sockets for layer in ready)),
+    ):
         if values and not is_widened:
             yield f"--allow-{flag} has no effect, since no ready profile in force restricts {what}"
     rules = FileRules(tuple(ready))

@@ -4,7 +4,7 @@ That data is part of the journal's format 1. Anyone who can write the journal ma
 """
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ralx.host.cluster import cluster_at
 from ralx.host.preload import RUNTIME_MODULES
@@ -12,10 +12,11 @@ from ralx_workers import CEILING, LONGEST, LOST_AFTER, Data, Limits, Rules, Spaw
 from ralx_workers.sandbox.policy import Files, Grant, Layer, Programs, Secrets, Tools
 
 _PRELOAD = (*RUNTIME_MODULES, "ralx.host.command_job")
-_OPTIONAL = ("cluster", "lost_after")
-"""These fields are stored only if they are set."""
-_OPTIONAL_IN_A_LAYER = ("hosts", "read_only", "secrets", "sockets", "tools", "is_ready", "placeholders")
-_NUMBER, _NONE = (int, float), type(None)
+_LATER = ("hosts", "read_only", "secrets", "sockets", "tools", "is_ready", "placeholders")
+_OPTIONAL = ("cluster", "lost_after", *_LATER)
+"""These are stored only if they are set. Any other must be there, as its default may restrict nothing."""
+_MAY_BE_NONE = ("code", "timeout", "ceiling", "memory", "cluster", "lost_after", "exec", "fs", "cache")
+_RECORDS = {"exec": Programs, "fs": Files, "secrets": Secrets, "tools": Tools}
 
 
 class Recipe(NamedTuple):
@@ -58,28 +59,12 @@ class Recipe(NamedTuple):
         )
 
     def to_data(self) -> Data:
-        return {
-            name: part for name, part in _plain(self).items() if part is not None or name not in _OPTIONAL
-        }
+        return _plain(self)
 
     @staticmethod
     def from_data(data: Data) -> "Recipe":
         """Raises `ValueError`, which names the field that is wrong."""
-        recipe = Recipe(
-            label=_field(data, "label", str),
-            cwd=_word("cwd", _field(data, "cwd", str)),
-            argv=_words(data, "argv"),
-            code=_field(data, "code", str, _NONE),
-            needs=_words(data, "needs"),
-            timeout=_seconds(data, "timeout"),
-            ceiling=_seconds(data, "ceiling"),
-            memory=_field(data, "memory", int, _NONE),
-            retries=_field(data, "retries", int),
-            service=_field(data, "service", bool),
-            grant=tuple(map(_layer, _field(data, "grant", list))),
-            cluster=None if data.get("cluster") is None else _word("cluster", data["cluster"]),
-            lost_after=_seconds(data, "lost_after") if "lost_after" in data else None,
-        )
+        recipe: Recipe = _record(Recipe, data)
         if not os.path.isabs(recipe.cwd):
             raise ValueError("its `cwd` is not an absolute path")
         if recipe.code is None and not recipe.argv:
@@ -88,81 +73,67 @@ class Recipe(NamedTuple):
         return recipe
 
 
-def _plain(value: object) -> Data:
-    if isinstance(value, Layer):
-        unset = {name for name in _OPTIONAL_IN_A_LAYER if getattr(value, name) == getattr(Layer(), name)}
-        return {name: _plain(part) for name, part in value._asdict().items() if name not in unset}
-    if isinstance(value, Recipe | Files | Programs | Secrets | Tools):
-        return {name: _plain(part) for name, part in value._asdict().items()}
+def _plain(value: Any) -> Data:
+    if hasattr(value, "_fields"):
+        return {
+            name: _plain(part)
+            for name, part in value._asdict().items()
+            if name not in _OPTIONAL or part != value._field_defaults[name]
+        }
     if isinstance(value, frozenset):
         return sorted(value)
     return [*map(_plain, value)] if isinstance(value, tuple) else value
 
 
-def _layer(data: Data) -> Layer:
-    """A field that is always stored must be there, since its default would restrict nothing."""
-    programs, files = _field(data, "exec", dict, _NONE), _field(data, "fs", dict, _NONE)
-    return Layer(
-        None if programs is None else Programs(*(_words(programs, name) for name in Programs._fields)),
-        None if files is None else Files(*(_words(files, name) for name in Files._fields)),
-        _field(data, "offline", bool),
-        frozenset(_words(data, "shell")),
-        frozenset(_words(data, "editor")),
-        _field(data, "origin", str),
-        hosts=_hosts(data) if "hosts" in data else None,
-        read_only=_paths(data, "read_only") if "read_only" in data else (),
-        secrets=_secrets(_field(data, "secrets", dict)) if "secrets" in data else None,
-        sockets=_paths(data, "sockets") if "sockets" in data else (),
-        tools=_tools(_field(data, "tools", dict)) if "tools" in data else None,
-        is_ready="is_ready" in data and _field(data, "is_ready", bool),
-        placeholders=_paths(data, "placeholders") if "placeholders" in data else (),
-    )
+def _record(kind: Any, data: Data) -> Any:
+    for name in kind._fields:
+        if type(data) is not dict or not (name in data or name in _OPTIONAL):
+            raise ValueError(f"it has no `{name}`")
+    return kind(**{name: _field(name, data[name]) for name in kind._fields if name in data})
 
 
-def _hosts(data: Data) -> tuple[str, ...]:
+def _field(name: str, value: Data) -> object:
+    """A name means the same in every record of a recipe."""
+
+    def typed(*kinds: type) -> Data:
+        if type(value) not in kinds:
+            raise ValueError(f"its `{name}` has the wrong type")
+        return value
+
+    if value is None and name in _MAY_BE_NONE:
+        return None
+    if name in _RECORDS:
+        return _record(_RECORDS[name], typed(dict))
+    match name:
+        case "label" | "code" | "origin":
+            return typed(str)
+        case "memory" | "retries":
+            return typed(int)
+        case "service" | "offline" | "is_ready":
+            return typed(bool)
+        case "timeout" | "ceiling" | "lost_after":
+            if not 0 < typed(int, float) <= LONGEST:
+                raise ValueError(f"its `{name}` is out of range")
+            return value
+        case "cwd" | "cluster":
+            return _word(name, typed(str))
+        case "cache":
+            return _path(name, typed(str))
+        case "read_only" | "sockets" | "placeholders" | "paths" | "git" | "guarded":
+            return tuple(_path(name, word) for word in typed(list))
+        case "grant":
+            return tuple(_record(Layer, layer) for layer in typed(list))
+    words = tuple(_word(name, word) for word in typed(list))
+    return _hosts(words) if name == "hosts" else frozenset(words) if name in ("shell", "editor") else words
+
+
+def _hosts(words: tuple[str, ...]) -> tuple[str, ...]:
     from ralx_workers.sandbox.network.hosts import normalised
 
-    hosts = _words(data, "hosts")
     try:
-        return tuple(map(normalised, hosts))
+        return tuple(map(normalised, words))
     except ValueError as error:
         raise ValueError(f"its `hosts` has a wrong entry: {error}") from None
-
-
-def _secrets(data: Data) -> Secrets:
-    return Secrets(
-        _paths(data, "paths"), _words(data, "allowed_variables"), _words(data, "removed_variables")
-    )
-
-
-def _tools(data: Data) -> Tools:
-    cache = _field(data, "cache", str, _NONE)
-    return Tools(
-        None if cache is None else _path("cache", cache), _paths(data, "git"), _paths(data, "guarded")
-    )
-
-
-def _field(data: Data, name: str, *kinds: type) -> Data:
-    if type(data) is not dict or name not in data:
-        raise ValueError(f"it has no `{name}`")
-    if type(data[name]) not in kinds:
-        raise ValueError(f"its `{name}` has the wrong type")
-    return data[name]
-
-
-def _seconds(data: Data, name: str) -> float | None:
-    seconds: float | None = _field(data, name, *_NUMBER, _NONE)
-    if seconds is not None and not 0 < seconds <= LONGEST:
-        raise ValueError(f"its `{name}` is out of range")
-    return seconds
-
-
-def _words(data: Data, name: str) -> tuple[str, ...]:
-    return tuple(_word(name, word) for word in _field(data, name, list))
-
-
-def _paths(data: Data, name: str) -> tuple[str, ...]:
-    return tuple(_path(name, word) for word in _field(data, name, list))
 
 
 def _path(name: str, word: Data) -> str:

@@ -1,16 +1,11 @@
 """How far a `par` has got, in words and as a bar."""
 
 from collections.abc import Sequence
-from functools import cache
 from math import ceil
-from typing import TYPE_CHECKING
 
 from ralx.host.pars import Par
 from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, visible, width
 from ralx_workers import Progress
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 _LONGEST_BAR = 30
 _SHORTEST_BAR = 6
@@ -58,19 +53,10 @@ def progress_line(par: Par, now: float, cells: int) -> Line:
 
 
 def _bar(progress: Progress, length: int) -> Line:
-    from rich.progress_bar import ProgressBar
-
-    bar = ProgressBar(progress.total, progress.done + progress.failed, length)
-    ended = "".join(segment.text for segment in _colourless().render(bar))
+    share = min(progress.done + progress.failed, progress.total)
+    cells, half = divmod(2 * length * share // progress.total if progress.total else 2 * length, 2)
+    ended = "━" * cells + "╸" * half
     return [("warn" if progress.failed else "ok", ended), ("muted", "─" * (length - len(ended)) + " ")]
-
-
-@cache
-def _colourless() -> "Console":
-    """Without colour, rich draws only the part of a bar that is complete."""
-    from rich.console import Console
-
-    return Console(color_system=None, width=_LONGEST_BAR, stderr=True)
 
 
 def _figures(progress: Progress, since: float = 0) -> Line:
