@@ -1,7 +1,7 @@
 """Crossing between bytes and values. A decoder reads all of its input; an encoder writes its argument."""
 
 from ralx.library.reading import refuse_terminal, utf8, whole
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, decoder, prelude
 from ralx.library.strings import all_lines, split_words
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
@@ -11,30 +11,28 @@ from ralx.runtime.values import List, Value
 from ralx.runtime.values.text import to_text
 
 
-@builtin("from-bytes", "Bytes", "The input, byte for byte.", decoder=True)
+@decoder("from-bytes", "Bytes", "The input, byte for byte.")
 def from_bytes(cx: Context) -> bytes:
     return whole(cx)
 
 
-@builtin("from-string", "String", "The input as UTF-8 text, with nothing removed.", decoder=True)
+@decoder("from-string", "String", "The input as UTF-8 text, with nothing removed.")
 def from_string(cx: Context) -> str:
     return utf8(whole(cx), "from-string")
 
 
-@builtin("from-line", "String", "All of the input as UTF-8 text, less one final LF or CRLF.", decoder=True)
+@decoder("from-line", "String", "All of the input as UTF-8 text, less one final LF or CRLF.")
 def from_line(cx: Context) -> str:
     return utf8(without_terminator(whole(cx)), "from-line")
 
 
-@builtin(
-    "from-lines", "[String]", "The input's lines, with U+FFFD for any bytes that are not UTF-8.", decoder=True
-)
+@decoder("from-lines", "[String]", "The input's lines, with U+FFFD for any bytes that are not UTF-8.")
 def from_lines(cx: Context) -> List:
     refuse_terminal(cx, "from-lines")
     return List(all_lines(cx, whole(cx).decode(errors="replace")))
 
 
-@builtin("from-words", "[String]", "The input as UTF-8 text, split at runs of white space.", prelude=True)
+@prelude("from-words", "[String]", "The input as UTF-8 text, split at runs of white space.")
 def from_words(cx: Context) -> List:
     return split_words(cx, utf8(whole(cx), "from-words"))
 
@@ -67,11 +65,8 @@ def to_lines(cx: Context, items: List) -> None:
     cx.write_text(joined("", (f"{to_text(item, cx.scope)}\n" for item in items), cx.scope))
 
 
-@builtin(
-    "bytes-to-string",
-    "Bytes -> String",
-    "Bytes as text, with nothing removed; fails unless they are UTF-8.",
-    prelude=True,
+@prelude(
+    "bytes-to-string", "Bytes -> String", "Bytes as text, with nothing removed; fails unless they are UTF-8."
 )
 def bytes_to_string(cx: Context, data: bytes) -> str:
     return utf8(data, "bytes-to-string")

@@ -1,6 +1,6 @@
 """Workers: starting them, waiting for them, and what they send to the host."""
 
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.spawning import failure_from, start, to_data
@@ -28,7 +28,7 @@ def watch(cx: Context, label: str, body: Value) -> HandleValue:
     return start(cx, SpawnOptions(label, output="watched"), body)
 
 
-@builtin("defer", "{graded a} -> Handle (Report a)", "Spawn a block under `audit`.", prelude=True)
+@prelude("defer", "{graded a} -> Handle (Report a)", "Spawn a block under `audit`.")
 def defer(cx: Context, body: Value) -> HandleValue:
     return start(cx, SpawnOptions(block_opening(body)), body, audited=True)
 
@@ -74,7 +74,7 @@ def poll(cx: Context, handle: HandleValue) -> Variant:
     return Variant("settled", {**output, "outcome": Variant("err", error)})
 
 
-@builtin("is-done", "Handle a -> Bool", "Whether a worker has settled, well or badly.", prelude=True)
+@prelude("is-done", "Handle a -> Bool", "Whether a worker has settled, well or badly.")
 def is_done(cx: Context, handle: HandleValue) -> bool:
     _refuse_cancelled(worker := cx.port.info(handle.worker))
     if worker.is_dormant:

@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Exit, Failure, is_recoverable, recovered
@@ -30,26 +30,26 @@ def quit_(cx: Context, status: int) -> NoReturn:
     raise Exit(_status(status, "quit"))
 
 
-@builtin("attempt", "{graded a} -> Unit", "Run a block, and go on even if it fails.", prelude=True)
+@prelude("attempt", "{graded a} -> Unit", "Run a block, and go on even if it fails.")
 def attempt(cx: Context, body: Value) -> None:
-    _completes(cx, body)
+    succeeds(cx, body)
 
 
-@builtin(
-    "succeeds",
-    "{graded a} -> Bool",
-    "Run a block, and say whether it got through without failing.",
-    prelude=True,
-)
+@prelude("succeeds", "{graded a} -> Bool", "Run a block, and say whether it got through without failing.")
 def succeeds(cx: Context, body: Value) -> bool:
-    return _completes(cx, body)
+    try:
+        caller(cx, body, 0)()
+    except Exception as error:
+        if not is_recoverable(error):
+            raise
+        return False
+    return True
 
 
-@builtin(
+@prelude(
     "retry",
     "Int -> {graded a} -> graded a",
     "Run a block until it succeeds, at most `times` times, with no pause.",
-    prelude=True,
 )
 def retry(cx: Context, times: int, body: Value) -> Value:
     run = caller(cx, body, 0)
@@ -62,17 +62,12 @@ def retry(cx: Context, times: int, body: Value) -> Value:
     raise Failure(last.message, status=last.status, hint=last.hint, cmd="fail", location=last.location)
 
 
-@builtin("succeeded", "Report a -> Bool", "Whether the body of an `audit` ended well.", prelude=True)
+@prelude("succeeded", "Report a -> Bool", "Whether the body of an `audit` ended well.")
 def succeeded(cx: Context, report: Map) -> bool:
     return bool(report["outcome"].tag == "ok")
 
 
-@builtin(
-    "commands",
-    "Report a -> [CommandRecord]",
-    "The external commands in an `audit` report, in order.",
-    prelude=True,
-)
+@prelude("commands", "Report a -> [CommandRecord]", "The external commands in an `audit` report, in order.")
 def commands(cx: Context, report: Map) -> List:
     return List([seen["what"].payload for seen in report["trail"] if seen["what"].tag == "command"])
 
@@ -81,13 +76,3 @@ def _status(status: int, who: str) -> int:
     if not -(2**31) <= status < 2**31:
         raise Failure(f"{who}: the status {status} is out of range: it must fit in 32 bits with a sign")
     return status
-
-
-def _completes(cx: Context, body: Value) -> bool:
-    try:
-        caller(cx, body, 0)()
-    except Exception as error:
-        if not is_recoverable(error):
-            raise
-        return False
-    return True

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ralx.library.paths import locate
 from ralx.library.reading import not_utf8
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.context import Context
 from ralx.runtime.files import file_access, permits, readable, writable
 from ralx.runtime.paths import resolve
@@ -89,11 +89,10 @@ def file_info(cx: Context, path: str) -> Map:
         }
 
 
-@builtin(
+@prelude(
     "file-empty",
     "String -> Bool",
     "Whether a file has no bytes, or a directory no entries; fails if it is missing.",
-    prelude=True,
 )
 def file_empty(cx: Context, path: str) -> bool:
     with readable(cx, locate(cx, path, "file-empty")) as file:
@@ -103,12 +102,7 @@ def file_empty(cx: Context, path: str) -> bool:
             return next(entries, None) is None
 
 
-@builtin(
-    "line-count",
-    "String -> Int",
-    "How many lines a UTF-8 file has, with or without a final newline.",
-    prelude=True,
-)
+@prelude("line-count", "String -> Int", "How many lines a UTF-8 file has, with or without a final newline.")
 def line_count(cx: Context, path: str) -> int:
     decoder = codecs.getincrementaldecoder("utf-8")()
     count, unfinished = 0, False

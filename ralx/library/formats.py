@@ -6,7 +6,7 @@ from typing import Any
 
 from ralx.library import jsontext
 from ralx.library.reading import document, refuse_terminal
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, decoder
 from ralx.library.strings import all_lines, excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
@@ -18,17 +18,12 @@ from ralx.syntax.words import first_surrogate
 _KEYS_SHOWN = 20
 
 
-@builtin("from-json", "a", "Decode one JSON document; `null` is `()`.", decoder=True)
+@decoder("from-json", "a", "Decode one JSON document; `null` is `()`.")
 def from_json(cx: Context, *, site: Any) -> Value:
     return _checked(cx, site, jsontext.decode(document(cx, "from-json"), "from-json", cx.scope), "from-json")
 
 
-@builtin(
-    "from-json-at",
-    "[String] -> a",
-    "Decode JSON, and follow a list of keys and indexes into it.",
-    decoder=True,
-)
+@decoder("from-json-at", "[String] -> a", "Decode JSON, and follow a list of keys and indexes into it.")
 def from_json_at(cx: Context, tokens: List, *, site: Any) -> Value:
     value = jsontext.decode(document(cx, "from-json-at"), "from-json-at", cx.scope)
     pointer = ""
@@ -38,7 +33,7 @@ def from_json_at(cx: Context, tokens: List, *, site: Any) -> Value:
     return _checked(cx, site, value, f"from-json-at: under `{pointer}`" if pointer else "from-json-at")
 
 
-@builtin("from-jsonl", "[a]", "Decode each line that is not blank as JSON.", decoder=True)
+@decoder("from-jsonl", "[a]", "Decode each line that is not blank as JSON.")
 def from_jsonl(cx: Context, *, site: Any) -> Value:
     refuse_terminal(cx, "from-jsonl")
     values = []
@@ -49,7 +44,7 @@ def from_jsonl(cx: Context, *, site: Any) -> Value:
     return _checked(cx, site, List(values), "from-jsonl")
 
 
-@builtin("from-csv", "[Map String]", "Decode CSV: one map a row, keyed by the header.", decoder=True)
+@decoder("from-csv", "[Map String]", "Decode CSV: one map a row, keyed by the header.")
 def from_csv(cx: Context) -> List:
     from ralx.library import csvtext
 

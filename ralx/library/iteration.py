@@ -3,7 +3,7 @@
 from itertools import islice
 
 from ralx.library.limits import check_items
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, IllTyped
@@ -18,7 +18,7 @@ def each(cx: Context, f: Value, items: List) -> None:
         call(item)
 
 
-@builtin("for", "[a] -> {a -> graded b} -> Unit", "`each`, with the list first.", prelude=True)
+@prelude("for", "[a] -> {a -> graded b} -> Unit", "`each`, with the list first.")
 def for_(cx: Context, items: List, f: Value) -> None:
     call = caller(cx, f)
     for item in items:
@@ -31,7 +31,7 @@ def map_(cx: Context, f: Value, items: List) -> List:
     return List([call(item) for item in items])
 
 
-@builtin("flat-map", "{a -> [b]} -> [a] -> [b]", "Map each item to a list, and join the lists.", prelude=True)
+@prelude("flat-map", "{a -> [b]} -> [a] -> [b]", "Map each item to a list, and join the lists.")
 def flat_map(cx: Context, f: Value, items: List) -> List:
     call = caller(cx, f)
     results: list[Value] = []
@@ -57,12 +57,7 @@ def fold(cx: Context, f: Value, initial: Value, items: List) -> Value:
     return result
 
 
-@builtin(
-    "reduce",
-    "{a -> a -> graded a} -> [a] -> a",
-    "`fold`, starting from the first item; fails on `[]`.",
-    prelude=True,
-)
+@prelude("reduce", "{a -> a -> graded a} -> [a] -> a", "`fold`, starting from the first item; fails on `[]`.")
 def reduce(cx: Context, f: Value, items: List) -> Value:
     if not items:
         raise Failure("reduce: the list is empty", hint="`fold` takes a value to start from")
@@ -73,12 +68,7 @@ def reduce(cx: Context, f: Value, items: List) -> Value:
     return result
 
 
-@builtin(
-    "first",
-    "{a -> Bool} -> [a] -> Option a",
-    "Search for the earliest item that passes a test.",
-    prelude=True,
-)
+@prelude("first", "{a -> Bool} -> [a] -> Option a", "Search for the earliest item that passes a test.")
 def first(cx: Context, test: Value, items: List) -> Variant:
     passes = caller(cx, test)
     for item in items:
@@ -87,38 +77,24 @@ def first(cx: Context, test: Value, items: List) -> Variant:
     return Variant("none")
 
 
-@builtin(
-    "take-while", "{a -> Bool} -> [a] -> [a]", "The items before the first that fails a test.", prelude=True
-)
+@prelude("take-while", "{a -> Bool} -> [a] -> [a]", "The items before the first that fails a test.")
 def take_while(cx: Context, test: Value, items: List) -> List:
     return List(list(islice(polled(items, cx.scope), _passing_prefix(cx, test, items))))
 
 
-@builtin(
-    "drop-while", "{a -> Bool} -> [a] -> [a]", "The items from the first that fails a test.", prelude=True
-)
+@prelude("drop-while", "{a -> Bool} -> [a] -> [a]", "The items from the first that fails a test.")
 def drop_while(cx: Context, test: Value, items: List) -> List:
     return items.dropped(_passing_prefix(cx, test, items))
 
 
-@builtin(
-    "cross",
-    "[a] -> [b] -> {a -> b -> e} -> [e]",
-    "`f x y` for every pair, `ys` changing fastest.",
-    prelude=True,
-)
+@prelude("cross", "[a] -> [b] -> {a -> b -> e} -> [e]", "`f x y` for every pair, `ys` changing fastest.")
 def cross(cx: Context, xs: List, ys: List, f: Value) -> List:
     check_items(len(xs) * len(ys), "cross")
     call = caller(cx, f, 2)
     return List([call(x, y) for x in xs for y in ys])
 
 
-@builtin(
-    "group-by",
-    "{a -> String} -> [a] -> Map [a]",
-    "Gather items under a key, keeping their order.",
-    prelude=True,
-)
+@prelude("group-by", "{a -> String} -> [a] -> Map [a]", "Gather items under a key, keeping their order.")
 def group_by(cx: Context, key: Value, items: List) -> Map:
     key_of = caller(cx, key)
     groups: dict[str, list[Value]] = {}

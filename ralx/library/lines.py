@@ -1,7 +1,7 @@
 """Working through input a line at a time, in bounded memory. Each line must be UTF-8."""
 
 from ralx.library.reading import input_lines
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.calls import caller
 from ralx.runtime.context import Context
 from ralx.runtime.values import Value
@@ -21,16 +21,14 @@ def fold_lines(cx: Context, f: Value, initial: Value) -> Value:
     return result
 
 
-@builtin(
-    "map-lines", "{String -> a} -> Unit", "Write what a block gives for each line, as a line.", prelude=True
-)
+@prelude("map-lines", "{String -> a} -> Unit", "Write what a block gives for each line, as a line.")
 def map_lines(cx: Context, f: Value) -> None:
     call = caller(cx, f)
     for line in input_lines(cx, "map-lines"):
         cx.write_text(f"{to_text(call(line), cx.scope)}\n")
 
 
-@builtin("filter-lines", "{String -> Bool} -> Unit", "Write the lines that pass a test.", prelude=True)
+@prelude("filter-lines", "{String -> Bool} -> Unit", "Write the lines that pass a test.")
 def filter_lines(cx: Context, test: Value) -> None:
     passes = caller(cx, test)
     for line in input_lines(cx, "filter-lines"):
@@ -38,9 +36,7 @@ def filter_lines(cx: Context, test: Value) -> None:
             cx.write_text(f"{line}\n")
 
 
-@builtin(
-    "each-line", "{String -> graded a} -> Unit", "Run a block on each line, for what it does.", prelude=True
-)
+@prelude("each-line", "{String -> graded a} -> Unit", "Run a block on each line, for what it does.")
 def each_line(cx: Context, f: Value) -> None:
     call = caller(cx, f)
     for line in input_lines(cx, "each-line"):

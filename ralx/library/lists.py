@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 
 from ralx.library.limits import check_items
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.polling import batches, in_order, polled
@@ -17,31 +17,31 @@ def range_(cx: Context, start: int, end: int) -> List:
     return List(range(start, end))
 
 
-@builtin("reverse", "[a] -> [a]", "The same items, last to first.", prelude=True)
+@prelude("reverse", "[a] -> [a]", "The same items, last to first.")
 def reverse(cx: Context, items: List) -> List:
     flat = list(polled(items, cx.scope))
     flat.reverse()
     return List(flat)
 
 
-@builtin("last", "[a] -> a", "The final item; fails on `[]`.", prelude=True)
+@prelude("last", "[a] -> a", "The final item; fails on `[]`.")
 def last(cx: Context, items: List) -> Value:
     if not items:
         raise Failure("last: the list is empty")
     return items[len(items) - 1]
 
 
-@builtin("take", "Int -> [a] -> [a]", "The first `count` items, or as many as there are.", prelude=True)
+@prelude("take", "Int -> [a] -> [a]", "The first `count` items, or as many as there are.")
 def take(cx: Context, count: int, items: List) -> List:
     return List(list(islice(polled(items, cx.scope), max(count, 0))))
 
 
-@builtin("drop", "Int -> [a] -> [a]", "Whatever follows the first `count` items.", prelude=True)
+@prelude("drop", "Int -> [a] -> [a]", "Whatever follows the first `count` items.")
 def drop(cx: Context, count: int, items: List) -> List:
     return items.dropped(min(max(count, 0), len(items)))
 
 
-@builtin("concat", "[[a]] -> [a]", "Join a list of lists end to end.", prelude=True)
+@prelude("concat", "[[a]] -> [a]", "Join a list of lists end to end.")
 def concat(cx: Context, lists: List) -> List:
     if not lists:
         return lists
@@ -54,36 +54,27 @@ def concat(cx: Context, lists: List) -> List:
     return head.appended(_flattened(cx, lists.dropped(1)), cx.scope)
 
 
-@builtin(
-    "zip", "[a] -> [a] -> [[a]]", "Pair items by position, as far as the shorter list goes.", prelude=True
-)
+@prelude("zip", "[a] -> [a] -> [[a]]", "Pair items by position, as far as the shorter list goes.")
 def zip_(cx: Context, xs: List, ys: List) -> List:
     return List([List([x, y]) for x, y in zip(polled(xs, cx.scope), ys, strict=False)])
 
 
-@builtin(
-    "enumerate",
-    "[a] -> [[index: Int, item: a]]",
-    "Each item with its position, counted from 0.",
-    prelude=True,
-)
+@prelude("enumerate", "[a] -> [[index: Int, item: a]]", "Each item with its position, counted from 0.")
 def enumerate_(cx: Context, items: List) -> List:
     return List([{"index": index, "item": item} for index, item in enumerate(polled(items, cx.scope))])
 
 
-@builtin("elem", "d -> [d] -> Bool", "Whether a value is among a list's items.", prelude=True)
+@prelude("elem", "d -> [d] -> Bool", "Whether a value is among a list's items.")
 def elem(cx: Context, item: Value, items: List) -> bool:
     return _holds(cx, items, item)
 
 
-@builtin(
-    "contains", "[d] -> d -> Bool", "`elem`, with the list first. For text, see `re-match`.", prelude=True
-)
+@prelude("contains", "[d] -> d -> Bool", "`elem`, with the list first. For text, see `re-match`.")
 def contains(cx: Context, items: List, item: Value) -> bool:
     return _holds(cx, items, item)
 
 
-@builtin("nub", "[d] -> [d]", "Remove repeats, keeping each value where it first appears.", prelude=True)
+@prelude("nub", "[d] -> [d]", "Remove repeats, keeping each value where it first appears.")
 def nub(cx: Context, items: List) -> List:
     seen: dict[Hashable, Value] = {}
     for item in items:
@@ -91,9 +82,7 @@ def nub(cx: Context, items: List) -> List:
     return List(list(seen.values()))
 
 
-@builtin(
-    "option-or", "a -> Option a -> a", "What a `some` carries, or the default for a `none`.", prelude=True
-)
+@prelude("option-or", "a -> Option a -> a", "What a `some` carries, or the default for a `none`.")
 def option_or(cx: Context, default: Value, option: Variant) -> Value:
     if option.tag == "none":
         return default

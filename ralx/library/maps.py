@@ -1,6 +1,6 @@
 """Maps, and the size of anything that has one."""
 
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.context import Context
 from ralx.runtime.polling import in_order, polled
 from ralx.runtime.values import List, Map, Value
@@ -12,7 +12,7 @@ def length(cx: Context, value: Value) -> int:
     return len(value)
 
 
-@builtin("is-empty", "z -> Bool", "Whether a value's `length` is 0.", prelude=True)
+@prelude("is-empty", "z -> Bool", "Whether a value's `length` is 0.")
 def is_empty(cx: Context, value: Value) -> bool:
     return not len(value)
 
@@ -22,12 +22,12 @@ def keys(cx: Context, map: Map) -> List:
     return List(in_order(map, cx.scope))
 
 
-@builtin("values", "Map a -> [a]", "A map's values, in the order of its keys.", prelude=True)
+@prelude("values", "Map a -> [a]", "A map's values, in the order of its keys.")
 def values(cx: Context, map: Map) -> List:
     return List([map[key] for key in polled(in_order(map, cx.scope), cx.scope)])
 
 
-@builtin("entries", "Map String -> [[String]]", "A map of text as sorted `[key, value]` lists.", prelude=True)
+@prelude("entries", "Map String -> [[String]]", "A map of text as sorted `[key, value]` lists.")
 def entries(cx: Context, map: Map) -> List:
     return List([List([key, map[key]]) for key in polled(in_order(map, cx.scope), cx.scope)])
 
@@ -37,19 +37,12 @@ def has(cx: Context, map: Map, key: str) -> bool:
     return key in map
 
 
-@builtin(
-    "get",
-    "Map a -> String -> a -> a",
-    "The value under a key, or the default if there is none.",
-    prelude=True,
-)
+@prelude("get", "Map a -> String -> a -> a", "The value under a key, or the default if there is none.")
 def get(cx: Context, map: Map, key: str, default: Value) -> Value:
     return map.get(key, default)
 
 
-@builtin(
-    "union", "Map a -> Map a -> Map a", "The entries of both maps; `right` wins a shared key.", prelude=True
-)
+@prelude("union", "Map a -> Map a -> Map a", "The entries of both maps; `right` wins a shared key.")
 def union(cx: Context, left: Map, right: Map) -> Map:
     # Growing the larger map keeps a loop that accumulates with `union` linear.
     if len(left) >= len(right):
@@ -57,18 +50,11 @@ def union(cx: Context, left: Map, right: Map) -> Map:
     return updated(right, {key: value for key, value in polled(left.items(), cx.scope) if key not in right})
 
 
-@builtin(
-    "intersection",
-    "Map a -> Map b -> Map a",
-    "The entries of `left` whose keys `right` has too.",
-    prelude=True,
-)
+@prelude("intersection", "Map a -> Map b -> Map a", "The entries of `left` whose keys `right` has too.")
 def intersection(cx: Context, left: Map, right: Map) -> Map:
     return {key: value for key, value in polled(left.items(), cx.scope) if key in right}
 
 
-@builtin(
-    "difference", "Map a -> Map b -> Map a", "The entries of `left` whose keys `right` lacks.", prelude=True
-)
+@prelude("difference", "Map a -> Map b -> Map a", "The entries of `left` whose keys `right` lacks.")
 def difference(cx: Context, left: Map, right: Map) -> Map:
     return {key: value for key, value in polled(left.items(), cx.scope) if key not in right}

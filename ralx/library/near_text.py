@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 from difflib import SequenceMatcher
@@ -105,11 +106,8 @@ def _nearest(wanted: list[str], text: str, lines: list[str], check: Callable[[],
 
 def _shared_start(mine: str, theirs: str) -> int:
     """The length of the longest start of `mine` that is somewhere in `theirs`."""
-    low, high = 0, min(len(mine), _COMPARED)
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if mine[:middle] in theirs else (low, middle - 1)
-    return low
+    lengths = range(1, min(len(mine), _COMPARED) + 1)
+    return bisect_left(lengths, True, key=lambda length: mine[:length] not in theirs)
 
 
 def _first_difference(mine: str, theirs: str) -> int:

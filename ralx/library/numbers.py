@@ -3,7 +3,7 @@
 import math
 import re
 
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.library.strings import WHITESPACE, excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
@@ -74,7 +74,7 @@ def trunc(cx: Context, number: float) -> int:
     return _in_range(math.trunc(number), number, "trunc")
 
 
-@builtin("sum", "[Int] -> Int", "Add up a list of Ints.", prelude=True)
+@prelude("sum", "[Int] -> Int", "Add up a list of Ints.")
 def sum_(cx: Context, numbers: List) -> int:
     total = 0
     for number in polled(numbers, cx.scope):

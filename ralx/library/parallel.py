@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ralx.checker.job_options import PAR_OPTIONS
 from ralx.library.job_options import job_options, read_options
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure, recovered
 from ralx.runtime.pickler import ValuePickler
@@ -28,11 +28,10 @@ _MAP = "{a -> b} -> [a] -> "
 _SETTLED = "[<ok b, err Error>]"
 
 
-@builtin(
+@prelude(
     "par",
     f"{_MAP}Int -> [b]",
     "Map with one worker an item, at most `jobs` at a time; 0 sets no bound. Options can replace the count.",
-    prelude=True,
 )
 def par(cx: Context, f: Value, items: List, jobs: int) -> List:
     return _Par(cx, "par", f, items, {"jobs": max(jobs, 0)}).run()

@@ -2,7 +2,7 @@
 
 import os
 
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime import environment
 from ralx.runtime.context import Context
 from ralx.runtime.environment import has_prefix
@@ -40,11 +40,10 @@ def abbreviate_home(cx: Context, path: str) -> str:
     return "~" + path[len(home) :] if home and f"{path}/".startswith(f"{home}/") else path
 
 
-@builtin(
+@prelude(
     "extension",
     "String -> Option String",
     "What follows the last dot of a file's name; a leading dot does not count.",
-    prelude=True,
 )
 def extension(cx: Context, path: str) -> Variant:
     name = path.rstrip("/").rpartition("/")[2]

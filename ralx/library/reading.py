@@ -2,12 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Final
 
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
-
-BOM: Final = "\ufeff"
 
 
 def whole(cx: Context) -> bytes:
@@ -37,7 +34,7 @@ def document(cx: Context, who: str) -> str:
     data = whole(cx)
     if b"\0\0" in (data[0:4:2], data[1:4:2]):
         raise _utf16(who)
-    return utf8(data, who).removeprefix(BOM)
+    return utf8(data, who).removeprefix("\ufeff")
 
 
 def split_lines(text: str) -> list[str]:

@@ -53,6 +53,11 @@ def builtin(
     return register
 
 
+prelude = partial(builtin, prelude=True)
+decoder = partial(builtin, decoder=True)
+"""See `Signature` for what these two kinds of builtin are."""
+
+
 def _fits(signature: str, params: tuple[str, ...], variables: Map) -> bool:
     from ralx.runtime.values.type_check import fits_signature
 

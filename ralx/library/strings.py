@@ -5,7 +5,7 @@ from typing import Final
 
 from ralx.library.limits import check_characters
 from ralx.library.reading import split_lines
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.polling import CHARACTERS, cut_after, joined, polled, sections
@@ -62,7 +62,7 @@ def lines(cx: Context, text: str) -> List:
     return List(all_lines(cx, text))
 
 
-@builtin("words", "String -> [String]", "Split at runs of white space.", prelude=True)
+@prelude("words", "String -> [String]", "Split at runs of white space.")
 def words(cx: Context, text: str) -> List:
     return split_words(cx, text)
 
@@ -89,11 +89,10 @@ def dedent(cx: Context, text: str) -> str:
     return kept.removesuffix("\r") if bottom + 1 < len(rows) else kept
 
 
-@builtin(
+@prelude(
     "indent",
     "Int -> String -> String",
     "Put spaces before each line that is not empty; drops a final newline.",
-    prelude=True,
 )
 def indent(cx: Context, width: int, text: str) -> str:
     rows = all_lines(cx, text)
@@ -101,26 +100,24 @@ def indent(cx: Context, width: int, text: str) -> str:
     return joined("\n", (row and " " * width + row for row in rows), cx.scope)
 
 
-@builtin("repeat", "Int -> a -> String", "A value's text form, `count` times over.", prelude=True)
+@prelude("repeat", "Int -> a -> String", "A value's text form, `count` times over.")
 def repeat(cx: Context, count: int, value: Value) -> str:
     return _copies(cx, count, value, "repeat")
 
 
-@builtin(
+@prelude(
     "pad-left",
     "Int -> a -> String -> String",
     "Put one `pad` before text for each character it is short of `width`.",
-    prelude=True,
 )
 def pad_left(cx: Context, width: int, pad: Value, text: str) -> str:
     return _copies(cx, width - len(text), pad, "pad-left") + text
 
 
-@builtin(
+@prelude(
     "pad-right",
     "Int -> a -> String -> String",
     "Put one `pad` after text for each character it is short of `width`.",
-    prelude=True,
 )
 def pad_right(cx: Context, width: int, pad: Value, text: str) -> str:
     return text + _copies(cx, width - len(text), pad, "pad-right")

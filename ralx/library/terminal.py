@@ -4,7 +4,7 @@ import os
 from typing import Final
 
 from ralx.library.reading import utf8
-from ralx.library.registry import builtin
+from ralx.library.registry import builtin, prelude
 from ralx.library.strings import excerpt
 from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
@@ -52,11 +52,10 @@ def ask(cx: Context, prompt: str) -> str:
     return utf8(without_terminator(answer), "ask")
 
 
-@builtin(
+@prelude(
     "styled",
     "String -> String -> String",
     f"Text in a style, if output is a colour terminal: {', '.join(_STYLES)}.",
-    prelude=True,
 )
 def styled(cx: Context, style: str, text: str) -> str:
     if not _shows_colour(cx):

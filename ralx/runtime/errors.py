@@ -50,7 +50,6 @@ class Failure(Exception):
         self.reason = reason
         self.cmd = cmd
         self.location = location
-        self.related: tuple[tuple[Location, str], ...] = ()
         self.causes: tuple[Diagnostic, ...] = ()
         """Diagnostics to show before this one, such as those of a module that did not compile."""
         self.subject = ""
@@ -89,7 +88,7 @@ class Failure(Exception):
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         output = tuple(last_lines(self.last_output))
         message = self.headline + on_machine(self.machine)
-        own = Diagnostic("R0001", message, self.location, self.hint, self.related, output=output)
+        own = Diagnostic("R0001", message, self.location, self.hint, output=output)
         return (*self.causes, own)
 
 
