@@ -1,8 +1,12 @@
 """Which workers fail their script. All the scripts run as one job, since a job takes a while to start."""
 
+from xml.etree import ElementTree
+
 import pytest
 
 from ci.jobs import blocks, ci, summary, verdicts, write
+from cli.test_doctor import MACHINES, run_on
+from harness import RALX
 
 PRELUDE = """let settle = { |h| if !{is-done $h} { () } else { sleep 0.01; settle $h } }
 let appear = { |path| sh -c 'until test -e "$0"; do sleep 0.01; done' $path }
@@ -123,3 +127,17 @@ try { once 'first' } { |e| once 'second' }""",
         for name, (_, lines) in shown.items()
     }
     assert endings == {"par": ["failed", "failed"], "tries": ["went", "failed"]}
+
+
+@pytest.mark.parametrize("machine", ["no-pidfd", "no-memfd"])
+def test_a_script_that_is_refused_a_process_has_crashed_and_says_why(tmp_path, machine):
+    way, _, cause = MACHINES[machine]
+    write(tmp_path, a="touch ran", b="touch ran")
+    # With --quiet there is no heartbeat, so only the refusal itself can wake the run.
+    ran = run_on(way, RALX, "ci", ".", "--jobs", "1", "--quiet", "--junit", "report.xml", cwd=tmp_path)
+    assert (ran.status, verdicts(ran.stdout), ran.stderr) == (1, {"a": "crashed", "b": "crashed"}, "")
+    why = f"it could not start: cannot start a worker: {cause}"
+    assert summary(ran.stdout).startswith(f"First failure: a.ral crashed\n  error: {why}")
+    errors = ElementTree.parse(tmp_path / "report.xml").findall("testsuite/testcase/error")
+    assert [error.get("message")[: len(why)] for error in errors] == [why, why]
+    assert not (tmp_path / "ran").exists()
