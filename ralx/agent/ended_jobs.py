@@ -55,11 +55,10 @@ class EndedJobs:
             case Output(worker, _, data) if worker.team is None:
                 self._logs.setdefault(worker.id, Ends()).write(data)
             case Died(worker, outcome) if worker.team is None:
-                log = self._logs.pop(worker.id, Ends()).text().encode()
+                log = self._logs.pop(worker.id, Ends())
                 if worker.is_current:
-                    self._query(
-                        "INSERT INTO ended VALUES (?, ?, ?, ?, ?)", *EndedJob.of(worker, outcome), log
-                    )
+                    job = EndedJob.of(worker, outcome)
+                    self._query("INSERT INTO ended VALUES (?, ?, ?, ?, ?)", *job, log.text().encode())
             case Cleared():
                 self._query("DELETE FROM ended")
 

@@ -195,16 +195,20 @@ class Agent:
         return self._reply(scope)
 
     def _reply(self, scope: Cancellation) -> Reply:
-        self._step(scope)
         has_jobs = bool(self._session.running())
         request = Request(self._system, [*self._tools.values()], self.messages, long_cache=has_jobs)
         return self._send(request, scope, is_summary=False)
 
     def _send(self, request: Request, scope: Cancellation, *, is_summary: bool) -> Reply:
+        scope.check()
+        if self.steps >= self._max_steps:
+            raise OutOfSteps(f"stopped at the limit of {self._max_steps} on model calls")
+        self.steps += 1
+        if is_summary:
+            self._view.summarising()
+        listener = _SummaryListener(self._view) if is_summary else self._view
         try:
-            reply = self._model.reply(
-                request, _SummaryListener(self._view) if is_summary else self._view, scope
-            )
+            reply = self._model.reply(request, listener, scope)
         finally:
             self._view.replied()
         self._count(reply.usage, is_summary)
@@ -212,20 +216,12 @@ class Agent:
 
     def _compact(self, scope: Cancellation, focus: str = "", keep: float = 1) -> None:
         def ask(text: str) -> Reply:
-            self._step(scope)
-            self._view.summarising()
             return self._send(Request(SUMMARISER, [], [Prompt(text)]), scope, is_summary=True)
 
         before = self.compactor.size(self.messages)
         self.messages = self.compactor.compacted(self.messages, ask, focus, keep=keep)
         after = self.compactor.size(self.messages)
         self._view.warn(f"summarised the conversation, from about {before:,} tokens to {after:,}")
-
-    def _step(self, scope: Cancellation) -> None:
-        scope.check()
-        if self.steps >= self._max_steps:
-            raise OutOfSteps(f"stopped at the limit of {self._max_steps} on model calls")
-        self.steps += 1
 
     def _answer(self, call: Call, scope: Cancellation) -> Answer:
         if scope.cause is not None:

@@ -163,12 +163,10 @@ class CiRun:
 
     def _observe(self, event: Event) -> None:
         """The supervisor's threads call this."""
-        if (
-            isinstance(event, Output)
-            and (queued := self._unfinished.get(event.worker.label))
-            and queued.state
-        ):
-            queued.state.output.add(event.stream, event.data)
+        if isinstance(event, Output):
+            queued = self._unfinished.get(event.worker.label)
+            if queued and queued.state:
+                queued.state.output.add(event.stream, event.data)
 
 
 def result_without_running(script: Script, why: str, mask: Mask) -> ScriptResult:

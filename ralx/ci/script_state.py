@@ -43,6 +43,7 @@ from ralx_workers.wire.codec import decode, decode_record
 if TYPE_CHECKING:
     from ralx.ci.report.stream import LineStream
 
+_NESTED = "it was spawned from within the worker that starts here"
 _KILLED = Outcome("panic", 137, "killed with its script", signal=9, stopped=Cause.TERMINATED)
 
 
@@ -92,8 +93,8 @@ class ScriptState:
         self._cut_short: dict[int, WorkerInfo] = {}
         """The workers that ended only because the script did, as they were until then."""
         self._needs: dict[int, list[int]] = {}
-        self._parents: dict[int | None, int | None] = {}
-        self._sites: dict[int | None, Location | None] = {}
+        self._sites: dict[int | None, tuple[Location | None, str | None]] = {}
+        """For each worker, the foreground's spawn that it descends from, and a hint if that is another's."""
         self._is_finished = False
         self.will_fail = False
         """Whether the script will fail, whatever its remaining workers do."""
@@ -161,9 +162,8 @@ class ScriptState:
             self._record("dropped", {"worker": id, "why": "closed"}, None)
         own = self.own
         if not self._is_finished or (stop is None and outcome.kind != "ok"):
-            stop = stop or Stop(
-                "crashed", self._context.mask(f"the script's process ended early: {outcome.message}")
-            )
+            crash = self._context.mask(f"the script's process ended early: {outcome.message}")
+            stop = stop or Stop("crashed", crash)
             if own.verdict != "failed":
                 own = own._replace(
                     verdict=stop.verdict,
@@ -173,13 +173,12 @@ class ScriptState:
                 )
             for id, worker in self._cut_short.items():
                 self.workers[id] = _stopped_with_script(self.workers[id], worker, stop)
-        own, *workers = self._observed.judged(own, self.workers)
+        cases = self._observed.judged(self.output.sealed(own), self.workers)
+        own, *workers = (case._replace(cards=self._cards[case.worker].cards()) for case in cases)
         return ScriptResult(
             self.path,
-            self.output.sealed(own)._replace(cards=self._cards[None].cards()),
-            tuple(
-                self._with_location(case)._replace(cards=self._cards[case.worker].cards()) for case in workers
-            ),
+            own,
+            tuple(map(self._with_location, workers)),
             elapsed,
             warnings=self._context.mask(self._script.warnings),
             pars=tuple(progress._replace(is_over=True) for progress in self.pars.values()),
@@ -193,9 +192,11 @@ class ScriptState:
     def _add(self, worker: WorkerInfo, site: Data) -> Case:
         mask = self._context.mask
         self._context.selection.note(worker)
-        self._parents[worker.id] = worker.parent
         self._observed.teams[worker.id] = worker.team and self._team(worker.parent, worker.team)
-        self._sites[worker.id] = mask(site and Location(*site)) if worker.parent is None else None
+        if worker.parent is None:
+            self._sites[worker.id] = mask(site and Location(*site)), None
+        else:
+            self._sites[worker.id] = self._sites[worker.parent][0], _NESTED
         self.unsettled[worker.id] = worker
         self.workers[worker.id] = case = Case(mask(worker.label), "not run", worker.id)
         return case
@@ -206,13 +207,8 @@ class ScriptState:
 
     def _with_location(self, case: Case) -> Case:
         """A crash has no place of its own, so it is shown at the foreground's spawn that it descends from."""
-        if case.location is not None:
-            return case
-        root = case.worker
-        while (parent := self._parents[root]) is not None:
-            root = parent
-        hint = None if root == case.worker else "it was spawned from within the worker that starts here"
-        return case._replace(location=self._sites.get(root), hint=case.hint or hint)
+        site, hint = self._sites[case.worker]
+        return case if case.location else case._replace(location=site, hint=case.hint or hint)
 
     def _ended(self, case: Case, worker: WorkerInfo, at: float, outcome: Outcome) -> Case:
         """The case with its verdict, and with the output of the attempt that was running, if one was."""
@@ -288,6 +284,5 @@ def _stopped_with_script(case: Case, worker: WorkerInfo, stop: Stop) -> Case:
         state = f"waiting for attempt {case.attempts + 1}" if case.ended_in_pause else state
         message = f"still {state} when the script {stop.message}"
         return case._replace(verdict=stop.verdict, status=Cause.TIMED_OUT.status, message=message)
-    return case._replace(
-        message="stopped when the script crashed" if stop.verdict == "crashed" else stop.message
-    )
+    message = "stopped when the script crashed" if stop.verdict == "crashed" else stop.message
+    return case._replace(message=message)

@@ -3,8 +3,8 @@
 import asyncio
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import count
 from typing import Any, cast
 
@@ -68,9 +68,8 @@ async def serve(
     transport = Transport(connection, tools.replies)
     for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, transport.end)
-    serving = asyncio.create_task(
-        _run_server(_server(tools, pace, confinement if tools.is_confined else ""), transport)
-    )
+    server = _server(tools, pace, confinement if tools.is_confined else "")
+    serving = asyncio.create_task(_run_server(server, transport))
     serving.add_done_callback(lambda _: transport.end())
     try:
         await transport.ended.wait()
@@ -89,26 +88,16 @@ async def _run_server(server: Server[Any], transport: Transport) -> None:
         await server.run(requests, replies, server.create_initialization_options())
 
 
-@asynccontextmanager
-async def _reporting_progress(context: ServerRequestContext[Any], interval: float) -> AsyncIterator[None]:
+async def _report_progress(context: ServerRequestContext[Any], interval: float) -> None:
     """The SDK sends nothing unless the call has a progress token, and keeps its messages in order."""
-
-    async def report() -> None:
-        for step in count(1):
-            await asyncio.sleep(interval)
-            await context.session.report_progress(step, message=f"running for {step * interval:g} s")
-
-    reporting = asyncio.create_task(report())
-    try:
-        yield
-    finally:
-        reporting.cancel()
+    for step in count(1):
+        await asyncio.sleep(interval)
+        await context.session.report_progress(step, message=f"running for {step * interval:g} s")
 
 
 def _server(tools: McpTools, pace: Pace, confinement: str) -> Server[Any]:
     listed = listed_tools(tools.topics, pace, is_named=tools.is_named)
     schemas = {tool.name: tool.input_schema for tool in listed}
-    performers = {name: getattr(tools, name) for name in schemas}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listed)
@@ -119,17 +108,19 @@ def _server(tools: McpTools, pace: Pace, confinement: str) -> Server[Any]:
         if call.name not in schemas:
             raise MCPError(types.INVALID_PARAMS, f"there is no such tool: call one of {', '.join(schemas)}")
         request, arguments, is_error = str(context.request_id), call.arguments or {}, False
+        reporting = asyncio.create_task(_report_progress(context, pace.progress))
         try:
             try:
                 refuse_unknown(arguments, schemas[call.name])
-                async with _reporting_progress(context, pace.progress):
-                    text = await performers[call.name](request, arguments)
+                text = await getattr(tools, call.name)(request, arguments)
             except (ToolError, Refused) as mistake:
                 text, is_error = str(mistake), True
                 with suppress(Refused):
                     tools.replies.fill(request)
         except ExecutorFault as fault:
             text, is_error, tools.fault = f"{fault}. Restart this server.", True, fault
+        finally:
+            reporting.cancel()
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
 
     return Server(

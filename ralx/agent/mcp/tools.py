@@ -20,16 +20,7 @@ from ralx.host.notices import notice
 from ralx.host.session import HostSession
 from ralx.runtime.process.streams import ready
 from ralx.ui.terminal import Terminal
-from ralx_workers import (
-    GRACE,
-    Awaited,
-    Cancellation,
-    Cause,
-    Died,
-    ExecutorFault,
-    Ready,
-    one_line,
-)
+from ralx_workers import GRACE, Awaited, Cancellation, Cause, Died, ExecutorFault, Ready, one_line
 
 OpenSession: TypeAlias = Callable[[Display, Sequence[Observer]], HostSession]
 
@@ -211,9 +202,8 @@ class McpTools:
             text = await self._loop.run_in_executor(self._thread, perform)
             if shown := self._cards.text():
                 text += f"\ncards:\n{shown}"
-                self._awaited.append(
-                    Paragraph(f"Cards from a `ral` call that was cancelled:\n{shown}", False)
-                )
+                kept = f"Cards from a `ral` call that was cancelled:\n{shown}"
+                self._awaited.append(Paragraph(kept, False))
             self.replies.fill(request, if_cancelled=self._awaited)
         return text
 

@@ -31,10 +31,9 @@ class Transport:
         self._read()  # A cancellation may have arrived that the loop has not read yet.
         match message := json.loads(line):
             case {"id": request, "result": {"content": [{"text": str(text)} as block]}}:
+                texts = [text, *self._replies.write(str(request))]
                 # Only a `wait` has no text of its own, and a newer call may just have taken its notices.
-                block["text"] = (
-                    "\n\n".join(filter(None, [text, *self._replies.write(str(request))])) or RELEASED
-                )
+                block["text"] = "\n\n".join(filter(None, texts)) or RELEASED
                 line = json.dumps(message, ensure_ascii=False) + "\n"
             case {"id": request, "error": _}:
                 self._replies.withdraw(str(request))

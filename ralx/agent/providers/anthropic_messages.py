@@ -9,7 +9,6 @@ import anthropic
 
 from ralx.agent.conversation import Answer, Call, Message, Prompt, Reply, Request
 from ralx.agent.providers.base import Json, ProviderApi, ReplyBuilder
-from ralx.agent.providers.endpoint import Endpoint
 from ralx.agent.providers.errors import FailureKind, RequestFailed
 from ralx.agent.providers.history import NO_TEXT, arguments_of, fix_surrogates, parsed
 from ralx.agent.providers.stops import check_stop
@@ -24,11 +23,8 @@ _LONGEST_REPLY = 32_000
 class AnthropicMessages(ProviderApi):
     sdk = anthropic
     client = anthropic.AsyncAnthropic
-
-    def __init__(self, endpoint: Endpoint, read_timeout: float) -> None:
-        super().__init__(endpoint, read_timeout)
-        self._longest_reply = endpoint.max_reply_tokens or _LONGEST_REPLY
-        self._has_long_cache = True
+    _has_long_cache = True
+    _stated_limit: int | None = None
 
     async def send(self, client: Any, **body: Any) -> Any:
         return await client.messages.create(**body)
@@ -49,7 +45,8 @@ class AnthropicMessages(ProviderApi):
         # server would miss if it lay more than 20 blocks back.
         for turn in turns[::2][-2:]:
             turn["content"][-1] |= cached
-        body: Json = {"model": self.endpoint.model, "max_tokens": self._longest_reply, "messages": turns}
+        limit = self._stated_limit or self.endpoint.max_reply_tokens or _LONGEST_REPLY
+        body: Json = {"model": self.endpoint.model, "max_tokens": limit, "messages": turns}
         if system.strip():
             body["system"] = [{"type": "text", "text": system, **cached}]
         if tools:
@@ -70,7 +67,7 @@ class AnthropicMessages(ProviderApi):
             return bool([mark.pop("ttl") for mark in marks if "ttl" in mark])
         room = 0
         if most := re.search(r"max_tokens: \d+ > (\d+)", error_text):
-            room = self._longest_reply = int(most[1])
+            room = self._stated_limit = int(most[1])
         elif sizes := re.search(r"exceed context limit: (\d+) \+ \d+ > (\d+)", error_text):
             room = int(sizes[2]) - int(sizes[1])
         if not _SHORTEST_USEFUL_REPLY <= room < body["max_tokens"]:
@@ -88,9 +85,8 @@ def _blocks(message: Message) -> list[Json]:
         return [result | {"content": text} if text else result]
     if isinstance(message.native, list):
         return message.native
-    return [{"type": "text", "text": message.text}] * bool(message.text.strip()) + [
-        *map(_tool_use, message.calls)
-    ]
+    said = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    return [*said, *map(_tool_use, message.calls)]
 
 
 def _tool_use(call: Call) -> Json:

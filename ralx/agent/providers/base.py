@@ -140,9 +140,7 @@ def _transport_failure(error: BaseException, headers: Mapping[str, str]) -> Requ
     unreachable = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
     if any(isinstance(link, unreachable) for link in chain):
         reasons = (str(link) for link in reversed(chain) if isinstance(link, OSError | httpx2.ProxyError))
-        is_refused = isinstance(chain[-1], ConnectionRefusedError)
-        return RequestFailed(
-            FailureKind.UNREACHABLE, "connection refused" if is_refused else next(reasons, "")
-        )
+        reason = "connection refused" if isinstance(chain[-1], ConnectionRefusedError) else next(reasons, "")
+        return RequestFailed(FailureKind.UNREACHABLE, reason)
     is_silent = any(isinstance(link, httpx2.TimeoutException) for link in chain)
     return RequestFailed(FailureKind.SILENT if is_silent else FailureKind.DROPPED, "", headers)

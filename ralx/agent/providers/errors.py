@@ -117,10 +117,9 @@ class RequestFailed(Exception):
         """
         if self._is_overflow or self._is_permanent or self.kind in _FINAL or self._should_retry == "false":
             return False
-        if self._should_retry == "true" and isinstance(self.kind, int):
-            return True
         if isinstance(self.kind, int):
-            return self.kind in (408, 409, 413, 429) or (self.kind >= 500 and self.kind != 501)
+            is_temporary = self.kind in (408, 409, 413, 429) or (self.kind >= 500 and self.kind != 501)
+            return is_temporary or self._should_retry == "true"
         if self.kind is FailureKind.UNREACHABLE:
             return has_replied or retries < 2
         return self.kind is FailureKind.DROPPED or retries < 2

@@ -89,9 +89,8 @@ class LiveOutput(CiOutput):
         if (now := time.monotonic()) >= self._next_redraw:
             columns, rows = shutil.get_terminal_size()
             spinner = ("path", _SPINNER[int(now / _REDRAW_SECONDS) % len(_SPINNER)] + " ")
-            lines = [
-                [spinner, *summary.activity(state, time.time())] for state in running[: max(rows - 2, 0)]
-            ]
+            shown = running[: max(rows - 2, 0)]
+            lines = [[spinner, *summary.activity(state, time.time())] for state in shown]
             total = self._done + len(running) + queued
             failed = ("bad", f", {self._failed} failed" if self._failed else "")
             lines.append([("muted", f"{self._done} of {total} done, {len(running)} running"), failed])

@@ -80,20 +80,16 @@ def _suite(result: ScriptResult, most: int) -> Element:
 
 
 def _fill(element: Element, result: ScriptResult, case: Case, most: int) -> None:
-    message = _message(case)
+    message, room = _message(case), max(most, _MESSAGE_MOST)
     if tag := _ELEMENTS.get(case.verdict):
         # GitLab shows the element's text, and not its message.
         details = failure_text(result, case) if case.has_failed else message
-        SubElement(element, tag, type=case.verdict, message=message).text = abridged(
-            details, max(most, _MESSAGE_MOST)
-        )
+        SubElement(element, tag, type=case.verdict, message=message).text = abridged(details, room)
     # These are Surefire's elements. A reader that does not know them sees only the last attempt.
     for attempt in case.retried if case.is_flaky or case.has_failed else ():
         tag = ("flaky" if case.is_flaky else "rerun") + _ELEMENTS.get(attempt.verdict, "error").title()
         rerun = SubElement(element, tag, type=attempt.verdict, message=_message(attempt))
-        SubElement(rerun, "stackTrace").text = abridged(
-            failure_text(result, attempt), max(most, _MESSAGE_MOST)
-        )
+        SubElement(rerun, "stackTrace").text = abridged(failure_text(result, attempt), room)
         _add_output(rerun, attempt, "", most)
     note = f"[handled by the script: {message}]" if case.verdict == "handled" else ""
     note = f"[flaky: {flaky_text(case)}]" if case.is_flaky else note

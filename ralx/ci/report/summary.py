@@ -44,12 +44,10 @@ def heading(result: ScriptResult) -> Line:
 def block(result: ScriptResult, mask: Mask, columns: int, detail: Detail) -> list[Line]:
     """What goes under the heading. Of workers with nothing to show, only the first few are named."""
     lines: list[Line] = []
-    for diagnostics, is_warning in (
-        (() if detail == "failures" else result.warnings, True),
-        (result.errors, False),
-    ):
-        for diagnostic in diagnostics:
-            lines += diagnostic_lines(diagnostic, is_warning=is_warning, columns=columns - 2)
+    for warning in () if detail == "failures" else result.warnings:
+        lines += diagnostic_lines(warning, is_warning=True, columns=columns - 2)
+    for error in result.errors:
+        lines += diagnostic_lines(error, columns=columns - 2)
     if not result.errors and (detail != "failures" or result.own.verdict != "passed"):
         lines += _contents(result.own, mask, columns - 2, has_output=detail != "streamed")
     silent: Counter[str] = Counter()
@@ -124,9 +122,8 @@ def summary(
     results: Sequence[ScriptResult], elapsed: float, unmatched: int, mask: Mask, columns: int
 ) -> list[Line]:
     """`unmatched` counts the labels of `--only` that matched nothing."""
-    failures = sorted(
-        ((result, case) for result in results for case in result.failures), key=lambda pair: pair[1].ended
-    )
+    cases = [(result, case) for result in results for case in result.cases]
+    failures = sorted((pair for pair in cases if pair[1].has_failed), key=lambda pair: pair[1].ended)
     lines: list[Line] = []
     if failures:
         result, first = failures[0]
@@ -135,7 +132,6 @@ def summary(
         if last := first.last_lines():
             lines += _indented([[("muted", "its last lines:")], *_quoted("\n".join(last).encode(), mask)])
     lines += _list("Other failures", "bad", failures[1:])
-    cases = [(result, case) for result in results for case in result.cases]
     lines += _list("Flaky", "warn", [pair for pair in cases if pair[1].is_flaky])
     unselected = sum(case.is_unselected for _, case in cases)
     cases = [(result, case) for result, case in cases if not case.is_unselected]
@@ -155,26 +151,22 @@ def summary(
 def _contents(case: Case, mask: Mask, columns: int, *, has_output: bool) -> list[Line]:
     lines: list[Line] = []
     for number, attempt in enumerate(case.retried, 1):
-        lines += [
-            attempt_line(attempt, number),
-            *_indented(_quoted(attempt.output if has_output else b"", mask)),
-        ]
-    lines += _quoted(case.output if has_output else b"", mask)
+        lines.append(attempt_line(attempt, number))
+        lines += _indented(_quoted(attempt.output, mask)) if has_output else []
+    lines += _quoted(case.output, mask) if has_output else []
     lines += [line for card in _new_cards(case) for line in card_lines(card, columns)]
     if case.has_failed:
         return lines + _reason(case, columns)
-    if case.verdict == "stopped":
+    if case.verdict in ("stopped", "handled"):
         subject = "the script stopped: " if case.worker is None else ""
-        return [*lines, [("muted", subject + entry(case.message))]]
-    return [*lines, [("muted", entry(case.message))]] if case.verdict == "handled" else lines
+        lines.append([("muted", subject + entry(case.message))])
+    return lines
 
 
 def _new_cards(case: Case) -> Sequence[Card]:
     """A worker's warning from ralx is also a card, for the hosts that do not show standard error."""
-    warnings = {
-        line for line in case.stderr.decode(errors="replace").split("\n") if line.startswith("ralx: ")
-    }
-    if not warnings:
+    stderr = case.stderr.decode(errors="replace")
+    if not (warnings := {line for line in stderr.split("\n") if line.startswith("ralx: ")}):
         return case.cards
     return [card for card in case.cards if plain_text(card_lines(card)).strip() not in warnings]
 
