@@ -171,6 +171,10 @@ def test_decorators_and_definitions_of_a_script(tmp_path):
     assert submit(lambda: Plugin.__subclasses__()) == [First]
     SIZES = [1, 2]
     assert submit(lambda name: globals()[name](eval("SIZES")), "descending") == [2, 1]
+    WIDTHS, DEPTHS = [3], [4]
+    assert submit(lambda: [globals().get(name) for name in ("SIZES", "WIDTHS")]) == [[1, 2], [3]]
+    assert submit(lambda: [data for name, data in globals().items() if name in {"DEPTHS", "?"}]) == [[4]]
+    assert submit(lambda a="WIDTHS", *, b="DEPTHS": [*map(globals().get, (a, b))]) == [[3], [4]]
     assert "NameError" in str(pool.with_options(capabilities="offline").submit(lambda: eval("T")).exception())
 
     class Pair(typing.NamedTuple):

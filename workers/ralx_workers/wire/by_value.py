@@ -57,9 +57,13 @@ def global_names(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def named_indirectly(code: CodeType, names: dict[str, Any]) -> dict[str, Any]:
+def named_indirectly(function: FunctionType) -> dict[str, Any]:
     """The globals that code may look up by a string. Data goes only if the code spells its name."""
-    is_reflective, words = _lookups(code)
+    names = function.__globals__
+    is_reflective, words = _lookups(function.__code__)
+    if is_reflective:
+        defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+        words += tuple(each for each in defaults if type(each) is str)
     found = {name: names[name] for name in words if name in names}
     for name, value in names.copy().items() if is_reflective else ():
         if _is_definition(value):
@@ -78,11 +82,11 @@ def _is_definition(value: object) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _lookups(code: CodeType) -> tuple[bool, tuple[str, ...]]:
-    codes = [code]
-    for each in codes:
-        codes += [inner for inner in each.co_consts if type(inner) is CodeType]
-    spelt = {name for each in codes for name in each.co_names}
-    text = " ".join(held for each in codes for held in each.co_consts if type(held) is str)
+    held: list[Any] = [code]
+    for each in held:  # The compiler folds a list, set or tuple of literals into one constant.
+        held += each if type(each) in (tuple, frozenset) else getattr(each, "co_consts", ())
+    spelt = {name for each in held if type(each) is CodeType for name in each.co_names}
+    text = " ".join(each for each in held if type(each) is str)
     if (
         not {"eval", "exec", "globals"}.isdisjoint(global_names(code))
         or not spelt.isdisjoint(("get_type_hints", "__main__", "__subclasses__"))

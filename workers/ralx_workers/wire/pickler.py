@@ -190,7 +190,7 @@ class Pickler(_pickle.Pickler):
             home = self._globals(names)
             used = {name: names[name] for name in by_value.global_names(code) if name in names}
             if self._sender is not None and self._sender.is_trusted and self._is_script(names):
-                used |= by_value.named_indirectly(code, names)
+                used |= by_value.named_indirectly(function)
         submodules = _cloudpickle()._find_imported_submodules(code, [*used.values(), *contents.values()])
         cells = tuple(self._stand_in(cell, Call(by_value.new_cell)) for cell in function.__closure__ or ())
         own = by_value.attributes_of(function), contents
