@@ -26,9 +26,8 @@ class Variant:
         return isinstance(other, Variant) and self.tag == other.tag and self.payload == other.payload
 
     def __repr__(self) -> str:
-        return (
-            f"Variant({self.tag!r})" if self.payload is BARE else f"Variant({self.tag!r}, {self.payload!r})"
-        )
+        payload = "" if self.payload is BARE else f", {self.payload!r}"
+        return f"Variant({self.tag!r}{payload})"
 
     def __reduce__(self) -> tuple[type["Variant"], tuple[str, Any]]:
         return Variant, (self.tag, self.payload)

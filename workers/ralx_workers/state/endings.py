@@ -59,8 +59,9 @@ class Endings:
         ledger = self._ledger
         records = [record for record in records if record.state not in ("settled", "refused")]
         unstarted = [record for record in records if record.state in ("waiting", "queued")]
+        stopped = outcomes.of_stop(cause)
         endings = [
-            (job, outcomes.unselected() if ledger.is_closed and job in ledger.needs.dormant else None)
+            (job, outcomes.UNSELECTED if ledger.is_closed and job in ledger.needs.dormant else stopped)
             for job in unstarted
             if job.has_handle
         ]
@@ -72,7 +73,7 @@ class Endings:
             ledger.reaper.stop(record, cause)
             if record.cluster and record.state == "starting":
                 ledger.effects.follow(record)
-        self.end_unstarted([(job, outcome or outcomes.of_stop(cause)) for job, outcome in endings])
+        self.end_unstarted(endings)
         for record in records:
             if record.state == "queued" and not record.has_handle:
                 self.refuse(record, why)

@@ -168,6 +168,5 @@ class FrontEndRequests(Requests):
 
     def _outstanding(self) -> int:
         shared = self._ledger.inbox.host
-        return self.front_end.boundary.outstanding + (
-            shared.outstanding if self._waits_for_all else len(shared.due)
-        )
+        others = shared.outstanding if self._waits_for_all else len(shared.due)
+        return self.front_end.boundary.outstanding + others

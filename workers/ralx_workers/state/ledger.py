@@ -264,10 +264,8 @@ class Ledger:
         for record in self.history.clear(front_end):
             self.endings.forget_task(record)
         if cancel:
-            records = [each for each in self.references.records.values() if each.front_end is front_end]
-            self.endings.stop(
-                [each for each in records if each.has_handle or each.id in self.live], Cause.CANCELLED
-            )
+            own = [each for each in self.references.records.values() if each.front_end is front_end]
+            self.endings.stop([job for job in own if job.has_handle or job.id in self.live], Cause.CANCELLED)
 
     def detach(self, front_end: FrontEnd) -> None:
         """Its workers go on, and report to whoever asks (D18). The items that a `par` has queued do not."""

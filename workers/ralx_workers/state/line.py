@@ -63,10 +63,8 @@ class Line:
 
     def resize(self, cluster: Cluster, slots: int) -> None:
         for roster in self._teams.resize(cluster, slots):
-            while self._admit(roster):
-                pass
+            self._admit(roster)
 
-    def _admit(self, roster: Roster) -> bool:
-        if record := roster.admit():
+    def _admit(self, roster: Roster) -> None:
+        while record := roster.admit():
             self._seats.request(record)
-        return record is not None

@@ -9,6 +9,9 @@ from ralx_workers.results import Outcome
 from ralx_workers.state.record import Record
 from ralx_workers.text import signal_name
 
+UNSELECTED = Outcome("err", 1, "skipped: it was not selected", stopped=Cause.TERMINATED, is_skipped=True)
+"""For a job that was still dormant when the session closed."""
+
 
 class Loss(NamedTuple):
     """The machine of an attempt, or the way to it, has failed (D20)."""
@@ -18,7 +21,7 @@ class Loss(NamedTuple):
     """Seconds until the process is surely gone. No further attempt starts sooner."""
 
 
-def of_report(reported: Outcome, stopped: Cause | None, is_service: bool = False) -> Outcome:
+def of_report(reported: Outcome, stopped: Cause | None, is_service: bool) -> Outcome:
     """From the worker's own account. `stopped` is why the session had told it to stop by then, if it had."""
     if reported.kind == "ok" and is_service:
         return of_stop(stopped) if stopped else Outcome("err", 1, "the service ended by itself")
@@ -56,11 +59,6 @@ def never_ready(record: Record) -> Outcome:
 def lost(why: str) -> Outcome:
     """The status is the one by which `env` and `timeout` say that the fault is not the command's."""
     return Outcome("panic", 125, why, is_lost=True)
-
-
-def unselected() -> Outcome:
-    """For a job that was still dormant when the session closed."""
-    return Outcome("err", 1, "skipped: it was not selected", stopped=Cause.TERMINATED, is_skipped=True)
 
 
 def skipped_for(need: Record) -> Outcome:

@@ -73,11 +73,12 @@ class Reaper:
         while self._heap:
             when, id = self._heap[0]
             planned = self._next.get(id)
-            if planned is not None and planned[0] == when and (left := when - self._clock()) > 0:
+            if planned is None or planned[0] != when:
+                heapq.heappop(self._heap)
+                continue
+            if (left := when - self._clock()) > 0:
                 return left
             heapq.heappop(self._heap)
-            if planned is None or planned[0] != when:
-                continue
             _, step, record = planned
             if step == "retry":
                 del self._next[id]

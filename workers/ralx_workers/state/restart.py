@@ -16,11 +16,8 @@ def restart(ledger: Ledger, old: Record, front_end: FrontEnd | None = None) -> R
         raise Refused(f"worker {old.id} has been restarted already, as worker {old.latest().id}")
     options = old.options._replace(is_job=True, held=False, team=None, limits=old.limits, narrows=False)
     generation = (front_end or ledger.host).generation
-    return replace(
-        ledger,
-        old,
-        old.request._replace(options=options, generation=generation, needs=(), front_end=front_end),
-    )
+    request = old.request._replace(options=options, generation=generation, needs=(), front_end=front_end)
+    return replace(ledger, old, request)
 
 
 def replace(ledger: Ledger, old: Record, request: SpawnRequest) -> Record:

@@ -159,19 +159,18 @@ def _closes_cycle(waiter: Record, targets: list[Record], is_needed: bool) -> boo
     """Whether no target can settle before `waiter` does. One target is enough to end a wait."""
     if not (waiter.waiters or waiter.readers or is_needed or waiter in targets):
         return False
-    blockers: dict[Record, list[list[Record]]] = {}
+    left: dict[Record, set[int]] = {}
+    blocks: dict[Record, list[tuple[Record, int]]] = {}
     frontier = list(targets)
     while frontier:
-        if (record := frontier.pop()) is not waiter and record not in blockers:
-            blockers[record] = record.blockers()
-            frontier += [target for any_of in blockers[record] for target in any_of]
+        if (record := frontier.pop()) is not waiter and record not in left:
+            left[record] = set()
+            for index, any_of in enumerate(record.blockers()):
+                left[record].add(index)
+                frontier += any_of
+                for blocker in any_of:
+                    blocks.setdefault(blocker, []).append((record, index))
     # Work back from those that nothing blocks. Each edge is followed once, since a chain may be long.
-    blocks: dict[Record, list[tuple[Record, int]]] = {}
-    left = {record: set(range(len(lists))) for record, lists in blockers.items()}
-    for record, lists in blockers.items():
-        for index, any_of in enumerate(lists):
-            for blocker in any_of:
-                blocks.setdefault(blocker, []).append((record, index))
     freed = [record for record, lists in left.items() if not lists]
     while freed:
         for record, index in blocks.pop(freed.pop(), ()):

@@ -37,11 +37,9 @@ class WorkerRequests(Requests):
             self._attachments, task = dict(enumerate(task.attachments)), task.body
         start = messages.Start(
             *(record.slot, request.path, request.handles, [*record.grants]),
-            *(
-                bool(self._attachments),
-                record.options.surroundings,
-                b"" if record.cluster else record.front_end.process_settings,
-            ),
+            has_attachments=bool(self._attachments),
+            surroundings=record.options.surroundings,
+            process_settings=b"" if record.cluster else record.front_end.process_settings,
             has_cluster=record.front_end.cluster is not None,
             is_remote=record.cluster is not None,
             host_environment=b"" if record.cluster else record.host_environment,
