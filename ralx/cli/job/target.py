@@ -1,8 +1,7 @@
 """The session that a `ralx job` command is about, and the jobs that its arguments name."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -31,19 +30,14 @@ class Target:
     def attached(self, rules: Rules = _RULES, *, starts: bool = True) -> "closing[NamedSession]":
         from ralx.host.named import attach
 
-        return closing(
-            attach(
-                self._name, warn=self._warn, rules=rules._replace(max_workers=self.max_workers), starts=starts
-            )
-        )
+        rules = rules._replace(max_workers=self.max_workers)
+        return closing(attach(self._name, warn=self._warn, rules=rules, starts=starts))
 
-    @contextmanager
-    def holding(self, name: str, rules: Rules = _RULES) -> Iterator["NamedSession"]:
+    def holding(self, name: str, rules: Rules = _RULES) -> "closing[NamedSession]":
         """Attach in order to look for a job. A session that does not exist has none, and is not created."""
         if not self.folder.exists():
             raise self._unknown(name)
-        with self.attached(rules) as session:
-            yield session
+        return self.attached(rules)
 
     def find(self, session: "NamedSession", name: str) -> WorkerInfo:
         """By id or label, or else by the program that a label starts with, if only one label does."""

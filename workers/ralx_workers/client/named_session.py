@@ -212,8 +212,8 @@ class NamedSession(RemoteBoundary):
             if received.tail:
                 write(bytes(received.tail))
             offset = part.next_offset
-            if part.is_settled or (end is None and not to_its_end):
-                end = part.size if end is None else end
+            if end is None and (part.is_settled or not to_its_end):
+                end = part.size
 
     def stop(self) -> int:
         """End the session, and count the jobs that this cancels. Their notices stay due."""

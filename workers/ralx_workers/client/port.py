@@ -1,12 +1,12 @@
 """The port of a named session's front end. It asks as a worker does, and shows as the host does."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.client.connection import ServerConnection
 from ralx_workers.data import Data
-from ralx_workers.events import Awaited, Event, Progressed
+from ralx_workers.events import Awaited, Progressed
 from ralx_workers.options import SpawnOptions
 from ralx_workers.port import BoundaryPort, Refused, Report, Show, Task, WorkerRef
 from ralx_workers.results import Progress, Surfaced
@@ -16,16 +16,12 @@ from ralx_workers.wire.codec import encode
 from ralx_workers.wire.frames import surfaced
 from ralx_workers.worker.port import WorkerPort, report_of
 
-
-class FrontEndBoundary(BoundaryPort, Protocol):
-    generation: int
-    has_cluster: bool
-    network: str
-    observe: Callable[[Event], None]
+if TYPE_CHECKING:
+    from ralx_workers.client.named_session import NamedSession
 
 
 class FrontEndPort(WorkerPort):
-    def __init__(self, boundary: FrontEndBoundary, server: ServerConnection, show: Show) -> None:
+    def __init__(self, boundary: "NamedSession", server: ServerConnection, show: Show) -> None:
         super().__init__(server, None)
         self.has_cluster, self.network = boundary.has_cluster, boundary.network
         self._boundary = boundary

@@ -4,7 +4,6 @@ import asyncio
 import os
 import socket
 import sys
-from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from importlib.resources import files
 from typing import Any, NoReturn
@@ -90,7 +89,12 @@ class _Client:
             raise Refused("a cluster needs Dask: in ralx's clone, run pip install '.[cluster]'") from None
         self._cluster = cluster
         self._dask, self._relay = await connect(cluster, self._name, _text_of("relay"), stack)
-        await _until_one_ends(self._from_host(), self._from_relay(), self._ping())
+        tasks = [*map(asyncio.create_task, (self._from_host(), self._from_relay(), self._ping()))]
+        try:
+            await asyncio.gather(*tasks)  # Each ends only by raising.
+        finally:
+            for task in tasks:
+                task.cancel()
 
     async def _from_host(self) -> None:
         while True:
@@ -175,13 +179,3 @@ class _Client:
 
 def _text_of(module: str) -> str:
     return files(__package__).joinpath(f"{module}.py").read_text(encoding="utf-8")
-
-
-async def _until_one_ends(*coroutines: Coroutine[Any, Any, None]) -> None:
-    tasks = [*map(asyncio.create_task, coroutines)]
-    try:
-        for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-            ended.result()
-    finally:
-        for task in tasks:
-            task.cancel()

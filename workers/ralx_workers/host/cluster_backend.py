@@ -39,7 +39,6 @@ class _Machine:
     id: str
     heard: float
     runs: dict[int, "_Run"] = field(default_factory=dict)
-    unsent: list[messages.ClusterMessage] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
@@ -72,7 +71,7 @@ class ClusterBackend:
         self._runs: dict[int, _Run] = {}
         """By the worker's id."""
         self._unsent: list[messages.ClusterMessage] = []
-        self._with_unsent: dict[_Machine, None] = {}
+        self._for_machines: dict[_Machine, list[messages.ClusterMessage]] = {}
         self._next_check = self._next_load = 0.0
 
     def reach(self, then: Callable[[str], None]) -> None:
@@ -111,7 +110,7 @@ class ClusterBackend:
         for run in self._runs.values():
             if run.tunnel is not None:
                 run.tunnel.close()
-        self._dask, self._machines, self._runs, self._with_unsent = None, {}, {}, {}
+        self._dask, self._machines, self._runs, self._for_machines = None, {}, {}, {}
 
     def follow(self, record: Record) -> None:
         """Call this whenever a worker is told to stop, or begins or ends a wait."""
@@ -135,12 +134,11 @@ class ClusterBackend:
         if now >= self._next_load:
             self._next_load = now + _LOAD_PAUSE
             self._tickets.see_load(self._load(now - _LOAD_PAUSE))
-        for machine in self._with_unsent:
-            self._unsent.append(messages.Relay(machine.link, messages.to_batch(machine.unsent)))
-            machine.unsent = []
+        for machine, batch in self._for_machines.items():
+            self._tell_dask(messages.Relay(machine.link, messages.to_batch(batch)))
         if self._unsent and self._dask is not None:
             self._dask.send(self._unsent)
-        self._unsent, self._with_unsent = [], {}
+        self._unsent, self._for_machines = [], {}
         due = min(self._next_check if self._machines else inf, self._next_load if self._tickets else inf)
         return max(due - now, 0) if due < inf else None
 
@@ -199,7 +197,7 @@ class ClusterBackend:
         self._tickets.see(None)
         for machine in [*self._machines.values()]:
             self._lose(machine, why)
-        self._unsent, self._with_unsent = [], {}
+        self._unsent, self._for_machines = [], {}
         if not was_reached:
             self._tickets.withdraw_all(why)
             self._tell_reached(why)
@@ -301,8 +299,8 @@ class ClusterBackend:
         if self._machines.get(machine.link) is not machine:
             return
         del self._machines[machine.link]
-        self._with_unsent.pop(machine, None)
-        self._unsent.append(messages.Relay(machine.link, b""))
+        self._for_machines.pop(machine, None)
+        self._tell_dask(messages.Relay(machine.link, b""))
         for run in [*machine.runs.values()]:
             self._forget(run)
             self._tell_dask(messages.Withdraw(run.ticket.number))
@@ -320,5 +318,4 @@ class ClusterBackend:
 
     def _send(self, machine: _Machine, message: messages.ClusterMessage) -> None:
         if self._machines.get(machine.link) is machine:
-            machine.unsent.append(message)
-            self._with_unsent[machine] = None
+            self._for_machines.setdefault(machine, []).append(message)

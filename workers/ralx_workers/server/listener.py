@@ -38,10 +38,7 @@ class Listener:
         self._arrivals = select.epoll()
         self._arrivals.register(self._socket, select.EPOLLIN | select.EPOLLET)
         self._spare: int | None = os.dup(folder)
-
-    def start(self) -> None:
-        if not self._arrivals.closed:
-            self._loop.watch(self._arrivals.fileno(), self._accept)
+        loop.post(loop.watch, self._arrivals.fileno(), self._accept)
 
     def stop(self) -> None:
         """A client that is cut off here finds no socket when it tries again, and starts the next server."""

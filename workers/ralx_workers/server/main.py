@@ -10,7 +10,6 @@ from typing import NoReturn
 
 from ralx_workers import system
 from ralx_workers.port import Refused
-from ralx_workers.server.listener import Listener
 from ralx_workers.server.server import Server
 from ralx_workers.wire.pickling import describe_fault
 from ralx_workers.wire.session_folder import SessionFolder, open_private
@@ -31,9 +30,7 @@ def main(report: int, start_lock: int, path: str, version: str, *preload: str) -
         with folder.opened() as lent:
             directory = os.dup(lent)
         _lock_for_life(folder, directory)
-        server = Server(folder, directory, preload)
-        listener = Listener(server.loop, directory, version, server.admit)
-        server.loop.submit(listener.start)
+        server = Server(folder, directory, version, preload)
     except (Refused, OSError) as fault:
         _report(report, start_lock, str(fault) if isinstance(fault, Refused) else describe_fault(fault))
         os._exit(1)
@@ -41,7 +38,7 @@ def main(report: int, start_lock: int, path: str, version: str, *preload: str) -
     gc.freeze()
     gc.enable()
     try:
-        server.run(listener.stop)
+        server.run()
     except BaseException:
         sys.excepthook(*sys.exc_info())
         os._exit(1)

@@ -76,19 +76,18 @@ class Saver:
         try:
             self._file.commit(changes)
         except Exception as fault:
-            self._loop.post(self._committed, waiting, changes, fault)
+            self._loop.post(self._failed, waiting, changes, fault)
         else:
-            self._loop.post(self._committed, waiting, {}, None)
+            self._loop.post(self._committed, waiting, "")
 
-    def _committed(
-        self, waiting: list[Callable[[], None]], unsaved: Changes, fault: Exception | None
-    ) -> None:
-        if not isinstance(fault, OSError | None):
+    def _failed(self, waiting: list[Callable[[], None]], unsaved: Changes, fault: Exception) -> None:
+        if not isinstance(fault, OSError):
             raise fault
-        self._is_busy, self._unsaved = False, unsaved
-        self.trouble = "" if fault is None else fault.strerror or str(fault)
-        if fault is not None:
-            self._save_by = monotonic() + _RETRY
+        self._unsaved, self._save_by = unsaved, monotonic() + _RETRY
+        self._committed(waiting, fault.strerror or str(fault))
+
+    def _committed(self, waiting: list[Callable[[], None]], trouble: str) -> None:
+        self._is_busy, self.trouble = False, trouble
         _call_each(waiting)
 
 

@@ -15,6 +15,7 @@ from ralx_workers.host.local_backend import LocalBackend
 from ralx_workers.limits import Rules
 from ralx_workers.server.attached import Attached, Shared
 from ralx_workers.server.journal_file import JournalFile
+from ralx_workers.server.listener import Listener
 from ralx_workers.server.log_files import LogFiles
 from ralx_workers.server.saving import Saver
 from ralx_workers.server.status_link import StatusLink
@@ -32,7 +33,7 @@ _RESTARTABLE = 100
 
 
 class Server:
-    def __init__(self, folder: SessionFolder, directory: int, preload: Sequence[str]) -> None:
+    def __init__(self, folder: SessionFolder, directory: int, version: str, preload: Sequence[str]) -> None:
         """The caller has the session's lock. `directory` is its folder. Raises `Refused` or `OSError`."""
         self._name, self._path = folder.name, folder.path
         self._file = JournalFile(folder.journal)
@@ -44,9 +45,9 @@ class Server:
         backend = partial(LocalBackend, preload=[*preload, process_settings.__name__])
         rules = Rules(history=_RESTARTABLE, network=folder.network())
         self._collector = Collector(self._observe, rules, backend, self._gate)
-        self._ledger, self.loop = self._collector.ledger, self._collector.loop
+        self._ledger, self._loop = self._collector.ledger, self._collector.loop
         self._journal = Journal(self._ledger, lambda: time.time() - time.monotonic(), self._logs.forget)
-        self._saver = Saver(self.loop, self._journal, self._file)
+        self._saver = Saver(self._loop, self._journal, self._file)
         self._attached: dict[int, Attached] = {}
         self._numbers = count(1)
         self._troubles = ["", ""]
@@ -54,7 +55,6 @@ class Server:
         self._is_due: bool | None = None
         self._leave_at: float | None = None
         self._is_leaving = self._has_ended = False
-        self._stop_listening: Callable[[], None] | None = None
         self._on_stopped: list[Callable[[], None]] = []
 
         self._collector.create_flags()
@@ -63,13 +63,14 @@ class Server:
         if not self._file.set_aside:
             self._logs.keep_only(self._journal.jobs)
         self._collector.steps += [self._tell_news, self._consider_leaving, self._saver.advance]
-        self.loop.start()
+        self._listener = Listener(self._loop, directory, version, self._admit)
+        self._loop.start()
         with suppress(OSError):  # The user may have no watches left.
             removals = system.watch_removals(os.path.dirname(folder.path))
-            self.loop.post(self.loop.watch, removals, partial(self._stop_if_removed, removals, directory))
+            self._loop.post(self._loop.watch, removals, partial(self._stop_if_removed, removals, directory))
 
-    def admit(self, peer: socket.socket, process: int) -> None:
-        """Call this on the loop, with a pidfd of the peer. Both are then the server's."""
+    def _admit(self, peer: socket.socket, process: int) -> None:
+        """`process` is a pidfd of the peer. Both are now the server's."""
         shared = Shared(self._collector, self._journal, self._logs, self._gate, self._stop)
         number = next(self._numbers)
         attached = Attached(shared, number, peer, process, partial(self._attached.__delitem__, number))
@@ -78,9 +79,8 @@ class Server:
         for text in filter(None, [set_aside, *self._troubles]):
             attached.send(session.Trouble(text))
 
-    def run(self, stop_listening: Callable[[], None]) -> None:
+    def run(self) -> None:
         """Return when the session is over. The front ends' sockets stay open until the process exits."""
-        self._stop_listening = stop_listening
         try:
             self._collector.until(lambda: self._has_ended)
         finally:
@@ -96,9 +96,11 @@ class Server:
 
     def _observe(self, event: Event) -> None:
         if isinstance(event, Output) and event.worker.output != "kept":
-            self.loop.post(self._pass_on, event)  # It comes on another thread.
+            self._loop.post(self._pass_on, event)  # It comes on another thread.
         elif isinstance(event, ClusterTrouble):
-            self._warn(event)
+            for attached in self._attached.values():
+                if attached.cluster == event.cluster:
+                    attached.send(session.Trouble(event.text))
         elif not self._has_ended:
             self._pass_on(event)
 
@@ -113,11 +115,6 @@ class Server:
             if record := self._ledger.references.records.get(id or 0):
                 for attached in self._attached.values():
                     attached.tell(event, record.front_end)
-
-    def _warn(self, trouble: ClusterTrouble) -> None:
-        for attached in self._attached.values():
-            if attached.cluster == trouble.cluster:
-                attached.send(session.Trouble(trouble.text))
 
     def _entry_changed(self, entry: Entry) -> None:
         if self._has_ended:
@@ -151,7 +148,7 @@ class Server:
 
     def _consider_leaving(self) -> float | None:
         ledger = self._ledger
-        if self._is_leaving or not (self._stop_listening or ledger.is_closed):
+        if self._is_leaving:
             return None
         is_in_use = bool(self._attached or self._saver.trouble) and not ledger.is_closed
         if is_in_use or ledger.unsettled or ledger.live:
@@ -168,7 +165,7 @@ class Server:
     # Leaving
 
     def _stop(self, then: Callable[[int], None]) -> None:
-        self._refuse_newcomers()  # Whoever comes now starts the next server, which waits for this one.
+        self._listener.stop()  # Whoever comes now starts the next server, which waits for this one.
         self._on_stopped.append(partial(then, len(self._ledger.unsettled)))
         self._ledger.close()
 
@@ -180,23 +177,18 @@ class Server:
         except OSError as error:
             is_removed = isinstance(error, FileNotFoundError)
         if is_removed:
-            self.loop.unwatch(removals)
+            self._loop.unwatch(removals)
             self._stop(lambda _: None)
 
     def _leave(self) -> None:
         self._is_leaving = True
-        self._refuse_newcomers()
+        self._listener.stop()
         for attached in self._attached.values():
             attached.send(session.Stopping())
         for tell in self._on_stopped:
             tell()
         self._saver.retry_now()
         self._gate(self._end)
-
-    def _refuse_newcomers(self) -> None:
-        if stop_listening := self._stop_listening:
-            self._stop_listening = None
-            stop_listening()
 
     def _end(self) -> None:
         self._saver.end()

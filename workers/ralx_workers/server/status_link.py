@@ -20,11 +20,10 @@ class StatusLink:
         self._anchor = f"anchor-{os.fstat(self._folder).st_ino:x}-{crc32(os.fsencode(path)):x}"
         self._target = f"/proc/{os.readlink('/proc/self')}/fd/{self._switch}/{self._anchor}"
         self._shown: bool | None = None
-        self._is_closed = False
 
     def show(self, is_due: bool) -> None:
         """If the link cannot be made, the next call tries again."""
-        if is_due == self._shown or self._is_closed:
+        if is_due == self._shown:
             return
         self._shown = None
         with suppress(OSError):
@@ -34,14 +33,11 @@ class StatusLink:
             self._shown = is_due
 
     def close(self, is_due: bool) -> None:
-        if self._is_closed:
-            return
         if is_due:
             self.show(True)
         else:
             with suppress(OSError):  # If the folder was removed, the path may be another session's by now.
                 os.unlink(os.path.basename(self._path), dir_fd=self._folder)
-        self._is_closed = True
         for fd in (self._switch, self._nothing, self._folder):
             os.close(fd)
 
