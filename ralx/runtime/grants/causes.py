@@ -231,9 +231,8 @@ class _Judge:
                 if os.geteuid() not in (0, os.stat(f"/proc/{pid}").st_uid):
                     return None
         is_of_group = re.search(r"killpg|kill\W{1,4}(\w+ )?0($|[);,'])", f"{complaint.text}\n{self._line}")
-        return (shortfalls.about("signal a group") if is_of_group else None) or shortfalls.about(
-            "outside signal"
-        )
+        of_group = shortfalls.about("signal a group") if is_of_group else None
+        return of_group or shortfalls.about("outside signal")
 
     def _of_socket(self, complaint: Complaint) -> str | None:
         named = [*self._paths(complaint), *re.findall(r"""(?<![^\s'"=:])/[^\s'"]+""", self._line)[:8]]
@@ -250,9 +249,8 @@ class _Judge:
             if found := self._of_write(real, changes_folder=True):
                 return found
         is_plain = any(layer.fs and not layer.tools for layer in self._layers)
-        if (is_plain or "SOCK_DGRAM" in complaint.text + self._line) and (
-            found := shortfalls.about("datagram")
-        ):
+        is_datagram = "SOCK_DGRAM" in complaint.text + self._line
+        if (is_plain or is_datagram) and (found := shortfalls.about("datagram")):
             return found
         is_client = "connect" in complaint.text and not complaint.paths
         return shortfalls.about("unix server") or (shortfalls.about("outside socket") if is_client else None)
@@ -303,9 +301,8 @@ def _first(hints: Iterable[str | None]) -> str | None:
 
 def _of_device(topic: Topic) -> str | None:
     """The broker gives most of what a namespace would, if this machine has one."""
-    return shortfalls.about(topic) or shortfalls.about(
-        "terminal by name" if topic == "terminal" else "shared folder"
-    )
+    rest: Topic = "terminal by name" if topic == "terminal" else "shared folder"
+    return shortfalls.about(topic) or shortfalls.about(rest)
 
 
 def _is_socket(real: str) -> bool:

@@ -41,6 +41,11 @@ _PHRASES = {
         *("eai_again", "getaddrinfo enotfound", "dns error", "no such host", "unknownhostexception"),
     ),
 }
+_ALL_PHRASES = [
+    (phrase.lower(), error)
+    for error in _ERRORS
+    for phrase in (os.strerror(error), *_PHRASES.get(error, ()), f" {errorcode[error]}")
+]
 _ACTS: dict[Act, str] = {
     "shared memory": r"semlock|shm_open|sem_open",
     "terminal": r"pseudo-?terminal|openpty|forkpty|pty",
@@ -86,7 +91,7 @@ def complaints(output: Sequence[bytes], env: Mapping[str, str]) -> Iterator[Comp
         for translated, english in _translations(env).items():
             text = text.replace(translated, english)
         folded = text.lower()
-        phrases = [(phrase, error) for phrase, error in _phrases() if phrase in folded]
+        phrases = [(phrase, error) for phrase, error in _ALL_PHRASES if phrase in folded]
         lines = [line.strip() for line in text.splitlines() if line.strip()] if phrases else []
         seen: set[str] = set()
         for at in reversed(range(len(lines))):
@@ -113,12 +118,6 @@ def address_in(text: str) -> tuple[str, int] | None:
 def act_in(code: str) -> Act | None:
     """What a traceback or a command line does, other than with a file."""
     return _act(_ACTS, code)
-
-
-def _phrases() -> Iterator[tuple[str, int]]:
-    for error in _ERRORS:
-        for phrase in (os.strerror(error), *_PHRASES.get(error, ()), f" {errorcode[error]}"):
-            yield phrase.lower(), error
 
 
 def _translations(env: Mapping[str, str]) -> dict[str, str]:

@@ -57,9 +57,8 @@ def _files(value: Value, cwd: str, env: Mapping[str, str]) -> Files:
         return [path for item in _items(table, label, where) for path in _place(item, where, label, cwd, env)]
 
     denied = listed("deny")
-    return Files(
-        _real(listed("read")), _real(listed("write")), tuple(dict.fromkeys((*denied, *_real(denied))))
-    )
+    denied += _real(denied)
+    return Files(_real(listed("read")), _real(listed("write")), tuple(dict.fromkeys(denied)))
 
 
 def _programs(value: Value, cwd: str, env: Mapping[str, str]) -> Programs:
@@ -87,17 +86,16 @@ def _targets(
             if target.payload is BARE:
                 raise Failure(f"{where}: `dir needs a place or a selector", hint="as in `dir `system")
             inner = _tag(target.payload, f"{where}: `dir", (*ANCHORS, *SELECTORS))
-            is_selector = inner.tag in SELECTORS
-            dirs += (
-                paths.selected(_bare(inner, where)) if is_selector else _place(inner, where, label, cwd, env)
-            )
+            if inner.tag in SELECTORS:
+                dirs += paths.selected(_bare(inner, where))
+            else:
+                dirs += _place(inner, where, label, cwd, env)
         else:
             files += (found := _place(target, where, label, cwd, env))
             if any(map(os.path.isdir, found)):
                 written = f"`{target.tag} {argument(target.payload)}"
-                raise Failure(
-                    f"{where}: {written} is a directory", hint=f"for all under it, write `dir {written}"
-                )
+                hint = f"for all under it, write `dir {written}"
+                raise Failure(f"{where}: {written} is a directory", hint=hint)
     return _real(files), _real(dirs), tuple(dict.fromkeys(names))
 
 

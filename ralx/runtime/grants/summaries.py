@@ -42,10 +42,8 @@ def _exceptions(layer: Layer) -> Iterator[str]:
     if layer.read_only:
         yield f"never writes {_listed(layer.read_only)}"
     if layer.secrets is not None:
-        kept = layer.secrets.allowed_variables
-        yield "no credential files, and no variables that look secret" + (
-            f" but {_listed(kept)}" if kept else ""
-        )
+        but = f" but {_listed(kept)}" if (kept := layer.secrets.allowed_variables) else ""
+        yield f"no credential files, and no variables that look secret{but}"
 
 
 def programs(layer: Layer) -> Iterator[str]:

@@ -137,9 +137,7 @@ def _is_usable(grant: Grant, path: str) -> bool:
 
 def _may_write(grant: Grant, real: str) -> bool:
     return all(
-        inside(real, writable(layer)) and not inside(real, layer.fs.deny)
-        for layer in grant
-        if layer.fs is not None
+        inside(real, writable(layer)) and not inside(real, layer.fs.deny) for layer in grant if layer.fs
     )
 
 
@@ -172,9 +170,8 @@ def _made(folder: str) -> Iterator[int]:
         for name in filter(None, folder.split("/")):
             with suppress(OSError):  # If it is not there, opening it fails.
                 os.mkdir(name, 0o700, dir_fd=fd)
-            stack.callback(
-                os.close, fd := os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
-            )
+            fd = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
+            stack.callback(os.close, fd)
         if os.fstat(fd).st_uid != os.geteuid():
             raise PermissionError(f"{folder} belongs to another user")
         yield fd

@@ -121,18 +121,16 @@ def listed(env: Mapping[str, str], cwd: str) -> tuple[str, ...]:
     """Each path as written and as resolved."""
     homes = [*dict.fromkeys(home for home in (env.get("HOME", ""), _own_home()) if os.path.isabs(home))]
     always = [*_places(_ALWAYS, homes[:1], env)]
-    homes += _other_homes() if os.geteuid() == 0 else ()
+    if os.geteuid() == 0:
+        homes += filter(os.path.isdir, ("/root", *paths_in("/home")))
     maybe = [*_places(_ALWAYS, homes, env), *_places(_IF_PRESENT, homes, env), *_of_the_machine(env)]
     # A value that names no file may be the secret itself, and a journal keeps this list.
-    maybe += [
-        os.path.join(cwd, part)
-        for name in _VARIABLES.split()
-        for part in env.get(name, "").split(":")
-        if part
-    ]
+    for name in _VARIABLES.split():
+        maybe += [os.path.join(cwd, part) for part in env.get(name, "").split(":") if part]
     found = [*always, *filter(_may_be_there, maybe)]
     found += filter(_holds_a_login, _places(_IF_THEY_HOLD_A_LOGIN, homes, env))
-    found += [target for home in homes for target in _linked_from(f"{home}/.ssh")]
+    for home in homes:  # Keys are often links into a repository of dotfiles.
+        found += [key for key in paths_in(f"{home}/.ssh") if os.path.islink(key) and os.path.isfile(key)]
     spellings = {spelling for path in found for spelling in (os.path.normpath(path), os.path.realpath(path))}
     # A history is often a link to /dev/null, and a variable may name a folder that holds far more.
     needed = (os.devnull, *map(os.path.realpath, homes))
@@ -167,10 +165,6 @@ def _own_home() -> str:
         return ""
 
 
-def _other_homes() -> list[str]:
-    return [*filter(os.path.isdir, ("/root", *paths_in("/home")))]
-
-
 def _of_the_machine(env: Mapping[str, str]) -> Iterator[str]:
     runtime = env.get("XDG_RUNTIME_DIR", "")
     runtime = runtime if os.path.isabs(runtime) else f"/run/user/{os.geteuid()}"
@@ -184,11 +178,6 @@ def _of_the_machine(env: Mapping[str, str]) -> Iterator[str]:
         with suppress(OSError):
             if stat.S_ISBLK(os.lstat(path).st_mode) and os.access(path, os.R_OK):
                 yield path
-
-
-def _linked_from(folder: str) -> list[str]:
-    """Keys are often links into a repository of dotfiles."""
-    return [path for path in paths_in(folder) if os.path.islink(path) and os.path.isfile(path)]
 
 
 def _may_be_there(path: str) -> bool:

@@ -10,16 +10,10 @@ AGENT_SOCKETS = (
     *("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "GNOME_KEYRING_CONTROL", "DBUS_SESSION_BUS_ADDRESS"),
     *("VSCODE_GIT_IPC_HANDLE", "VSCODE_IPC_HOOK_CLI"),
 )
-_NAMES = frozenset(
-    (
-        *AGENT_SOCKETS,
-        "SSH_AGENT_PID",
-        "KRB5CCNAME",
-        "XAUTHORITY",
-        "BW_SESSION",
-        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    )
-)
+_NAMES = {
+    *AGENT_SOCKETS,
+    *("SSH_AGENT_PID", "KRB5CCNAME", "XAUTHORITY", "BW_SESSION", "AWS_CONTAINER_CREDENTIALS_FULL_URI"),
+}
 _NAME = re.compile(
     r"PASSWORD|PASSWD|PASSPHRASE|SECRET(?!AR)|CREDENTIAL|TOKEN(?!I[SZ])|^OP_SESSION_|_PWD$"
     r"|(API|ACCESS|PRIVATE|AUTH|LICENSE|MASTER|SIGNING|ENCRYPTION|SSH|APP)KEY|(SSH|DB)PASS"
@@ -42,9 +36,8 @@ _VALUE = re.compile(
 
 def looks_secret(name: str, value: str) -> bool:
     words = re.sub(r"[^A-Z0-9]", "_", name.upper())
-    return name in _NAMES or bool(
-        (_NAME.search(words) and not _SETTING.search(words)) or _VALUE.search(value)
-    )
+    by_name = name in _NAMES or (_NAME.search(words) and not _SETTING.search(words))
+    return bool(by_name or _VALUE.search(value))
 
 
 def hidden(grant: Grant, env: Mapping[str, str]) -> set[str]:

@@ -53,9 +53,14 @@ def this_machine() -> Machine:
     return Machine(landlock.abi(), found.no_namespaces, found.lacking)
 
 
-def shortfalls(machine: Machine) -> list[Shortfall]:
+def shortfalls(machine: Machine) -> Iterator[Shortfall]:
     """At most one for each topic."""
-    return [*_without_broker(machine), *_without_namespaces(machine), *_by_landlock(machine)]
+    for duty, reason in machine.lacking:
+        topic, work, fix = _BY_DUTY[duty]
+        yield Shortfall(topic, work, reason, f"remove that cause, or {fix}")
+    if machine.no_namespaces is not None:
+        yield from _without_namespaces(f"this machine refuses user namespaces ({machine.no_namespaces})")
+    yield from _by_landlock(machine)
 
 
 def about(topic: Topic) -> str | None:
@@ -66,10 +71,7 @@ def about(topic: Topic) -> str | None:
         return None
 
 
-def _without_namespaces(machine: Machine) -> Iterator[Shortfall]:
-    if machine.no_namespaces is None:
-        return
-    cause = f"this machine refuses user namespaces ({machine.no_namespaces})"
+def _without_namespaces(cause: str) -> Iterator[Shortfall]:
     yield Shortfall(
         "git",
         "change a repository from a subdirectory or a linked worktree",
@@ -91,12 +93,6 @@ def _without_namespaces(machine: Machine) -> Iterator[Shortfall]:
     yield Shortfall(
         "shared folder", "make folders or plain files in /dev/shm", cause, f"use TMPDIR, or {HOW_TO_PERMIT}"
     )
-
-
-def _without_broker(machine: Machine) -> Iterator[Shortfall]:
-    for duty, reason in machine.lacking:
-        topic, work, fix = _BY_DUTY[duty]
-        yield Shortfall(topic, work, reason, f"remove that cause, or {fix}")
 
 
 def _by_landlock(machine: Machine) -> Iterator[Shortfall]:

@@ -21,12 +21,11 @@ class SideProcess:
         self.socket, far = socket.socketpair(type=kind)
         self.socket.setblocking(True)
         try:
-            self._pidfd = open_process(_spawn(module, far.fileno()))
+            with far:
+                self._pidfd = open_process(_spawn(module, far.fileno()))
         except BaseException:
             self.socket.close()
             raise
-        finally:
-            far.close()
 
     def resume(self) -> None:
         """It may have been stopped, and would then never answer."""

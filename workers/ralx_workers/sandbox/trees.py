@@ -84,20 +84,16 @@ def _mounts(grant: Grant, files: Trees, guarded: list[str], private: list[str]) 
     guarded = outside(_read_only(guarded, files.git), files.write)
     read_only = outside(outermost(needed_read_only + guarded + links), masked)
     above = {ancestor for path in masked + read_only for ancestor in ancestors(path)} - {"/"}
+    needs = [f"a `deny` inside an allowed tree ({path})" for path in needed_masks]
+    needs += [f"keeping {path} read-only" for path in needed_read_only]
     return Mounts(
         masked=tuple(masked),
         read_only=tuple(read_only),
         pinned=tuple(sorted(path for path in above if inside(os.path.dirname(path), write))),
         private=tuple(private),
         shows_shared_memory=SHARED_MEMORY in private and inside(SHARED_MEMORY, files.read),
-        needed_for=_in_words(needed_masks, needed_read_only),
+        needed_for=needs[0] if needs else "",
     )
-
-
-def _in_words(masks: list[str], read_only: list[str]) -> str:
-    if masks:
-        return f"a `deny` inside an allowed tree ({masks[0]})"
-    return f"keeping {read_only[0]} read-only" if read_only else ""
 
 
 def hides_terminals(grant: Grant) -> bool:
@@ -130,9 +126,7 @@ def _private(grant: Grant) -> list[str]:
     if not grant:
         return []
     _, write, _ = _allowed(grant)
-    named = [
-        path for layer in grant if layer.fs for path in (*layer.fs.write, *layer.fs.read, *layer.fs.deny)
-    ]
+    named = [path for layer in grant if layer.fs for paths in layer.fs for path in paths]
     tmux = os.path.realpath(f"{os.environ.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}")
     folders = outside((SHARED_MEMORY, TERMINALS), write) + within([tmux], write)
     return [

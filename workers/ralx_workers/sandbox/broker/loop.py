@@ -15,7 +15,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -67,27 +67,22 @@ os.register_at_fork(after_in_child=_brokers.clear)
 class Broker:
     def __init__(self, base_rules: BaseRules, abilities: Abilities, forker: int, fds: Sequence[int]) -> None:
         self._base_rules, self._abilities, self._forker = base_rules, abilities, forker
-        self._fds = [*map(hold, fds)]
+        self._fds, self._listener = [*map(hold, fds)], fds[0]
         self._answering = threading.Lock()
         _brokers.add(self)
         self._handlers: dict[str, list[_Handler]] = {}
         self._closers: list[Callable[[], None]] = []
         self._waits: list[_Wait] = []
 
-    @property
-    def _listener(self) -> int:
-        return self._fds[0]
-
     def run(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         with suppress(OSError):  # From Linux 6.6, caller and broker then hand one core back and forth.
             fcntl.ioctl(self._listener, _SET_FLAGS, _SYNC_WAKE_UP)
-        try:
-            # With root's other capabilities, a `connect` would reach further than the caller's own.
-            with capabilities.only(self._capabilities()):
-                self._serve()
-        finally:
-            self.close()
+        # With root's other capabilities, a `connect` would reach further than the caller's own.
+        kept = capabilities.SYS_PTRACE | (capabilities.DAC_OVERRIDE if self._base_rules.tools else 0)
+        kept |= capabilities.FOR_METADATA if "metadata" in self._abilities.duties else 0
+        with closing(self), capabilities.only(kept):
+            self._serve()
 
     def close(self) -> None:
         """From now on the kernel fails these calls with ENOSYS."""
@@ -114,10 +109,6 @@ class Broker:
                 socket.send_fds(successor.socket, [state], self._fds)
             finally:
                 successor.disown()
-
-    def _capabilities(self) -> int:
-        kept = capabilities.SYS_PTRACE | (capabilities.DAC_OVERRIDE if self._base_rules.tools else 0)
-        return kept | (capabilities.FOR_METADATA if "metadata" in self._abilities.duties else 0)
 
     def _serve(self) -> None:
         next_look = 0.0
@@ -160,11 +151,9 @@ class Broker:
     def _dispatch(self, call: Call) -> int | Verdict | Waiting:
         """A duty passes only a call that Landlock will judge."""
         if not self._handlers:
-            handlers: dict[str, list[_Handler]] = {}
-            for names, handler in self._load():
+            for names, handler in [*self._load()]:  # If one cannot be loaded, none is kept.
                 for name in names:
-                    handlers.setdefault(name, []).append(handler)
-            self._handlers = handlers
+                    self._handlers.setdefault(name, []).append(handler)
         for handler in self._handlers[call.name]:
             if (answer := handler(call)) is not None:
                 return answer

@@ -9,6 +9,7 @@ import os
 import stat
 import struct
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 from ralx_workers.sandbox.broker import paths, terminals
@@ -34,10 +35,7 @@ def change(writable: tuple[str, ...], call: Call) -> Answer:
         raise failure(errno.EPERM)
     is_nested = call.is_nested
     call.confirm()
-    if is_nested:
-        with capabilities.only(~capabilities.FOR_METADATA):
-            act(descriptor_path(shown))
-    else:
+    with capabilities.only(~capabilities.FOR_METADATA) if is_nested else nullcontext():
         act(descriptor_path(shown))
     return 0
 

@@ -39,10 +39,8 @@ class Sockets:
     def connect(self, call: Call) -> Answer:
         if landlock.abi() < landlock.UNIX_ABI:
             end, address = _socket_of(call), _address(call)
-            is_judged = _is_unix(end) and address.startswith(_UNIX)
-            return _connect(
-                call, end, partial(self._judge_alone if is_judged else _attempt, call, end, address)
-            )
+            attempt = self._judge_alone if _is_unix(end) and address.startswith(_UNIX) else _attempt
+            return _connect(call, end, partial(attempt, call, end, address))
         with suppress(OSError):
             if (address := _address(call)).startswith(_UNIX) and _is_unix(end := _socket_of(call)):
                 return _connect(call, end, partial(self._add_to_landlock, call, end, address))

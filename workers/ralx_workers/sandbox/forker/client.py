@@ -22,7 +22,6 @@ from ralx_workers.system import closing_fd, receive
 
 _MOST_FORKERS = 8
 
-
 _lock = allocate_lock()
 _forkers: dict[tuple[BaseRules, tuple[int, ...]], SideProcess] = {}
 """By their rules and the inodes of their network. The one that was used last is last."""
@@ -35,10 +34,22 @@ def start(command: CommandRequest, streams: Sequence[int], network: Sequence[int
     """
     files = trees.fold(command.grant)
     base_rules, request = base_rules_of(command.grant, files), pickle.dumps((command, files))
+    key = base_rules, tuple(os.fstat(fd).st_ino for fd in network)
+
+    def ask(*, anew: bool) -> bytes:
+        reader, writer = os.pipe()
+        with open(reader, "rb", buffering=0) as pipe:
+            with closing_fd(writer), _lock, suppress(ProcessLookupError, ConnectionError):
+                if anew and key in _forkers:
+                    _forkers.pop(key).end()
+                _forkers[key] = _forkers.pop(key) if key in _forkers else _new_forker(base_rules, network)[0]
+                if len(_forkers) > _MOST_FORKERS:
+                    _forkers.pop(next(iter(_forkers))).end()
+                _send(_forkers[key], request, [writer, *streams])
+            return pipe.readall()
+
     # No report means that nothing ran. A forker that was killed while idle may have taken the request.
-    asked = base_rules, network, request, streams
-    report = _ask(*asked) or _ask(*asked, anew=True)
-    if not report:
+    if not (report := ask(anew=False) or ask(anew=True)):
         raise Unenforceable("the process that starts confined commands ended unexpectedly")
     pid: int = SIZE_OR_PID.unpack_from(report)[0]
     if len(report) == SIZE_OR_PID.size:
@@ -52,50 +63,24 @@ def start(command: CommandRequest, streams: Sequence[int], network: Sequence[int
             raise Unenforceable(why)
 
 
-def _ask(
-    base_rules: BaseRules,
-    network: Sequence[int],
-    request: bytes,
-    streams: Sequence[int],
-    *,
-    anew: bool = False,
-) -> bytes:
-    key = base_rules, tuple(os.fstat(fd).st_ino for fd in network)
-    reader, writer = os.pipe()
-    with open(reader, "rb", buffering=0) as pipe:
-        with closing_fd(writer), _lock, suppress(ProcessLookupError, ConnectionError):
-            if anew and key in _forkers:
-                _forkers.pop(key).end()
-            _forkers[key] = _forkers.pop(key) if key in _forkers else _new_forker(base_rules, network)[0]
-            if len(_forkers) > _MOST_FORKERS:
-                _forkers.pop(next(iter(_forkers))).end()
-            _send(_forkers[key], request, [writer, *streams])
-        return pipe.readall()
-
-
 def _new_forker(base_rules: BaseRules, network: Sequence[int]) -> tuple[SideProcess, Abilities]:
     forker = SideProcess("ralx_workers.sandbox.forker.main")
     try:
-        return forker, _set_up(forker, base_rules, network)
+        _send(forker, pickle.dumps((base_rules, _terminal())), network)
+        answer, for_broker = receive(forker.socket, 1 << 16)
+        if not answer:
+            raise ConnectionResetError
+        if isinstance(outcome := pickle.loads(answer), str):
+            raise Unenforceable(outcome)
+        abilities, pid = outcome
+        if abilities.duties:
+            from ralx_workers.sandbox.broker import loop
+
+            loop.start(base_rules, abilities, pid, for_broker)
     except BaseException:
         forker.end()
         raise
-
-
-def _set_up(forker: SideProcess, base_rules: BaseRules, network: Sequence[int]) -> Abilities:
-    _send(forker, pickle.dumps((base_rules, _terminal())), network)
-    answer, for_broker = receive(forker.socket, 1 << 16)
-    if not answer:
-        raise ConnectionResetError
-    outcome: tuple[Abilities, int] | str = pickle.loads(answer)
-    if isinstance(outcome, str):
-        raise Unenforceable(outcome)
-    abilities, pid = outcome
-    if abilities.duties:
-        from ralx_workers.sandbox.broker import loop
-
-        loop.start(base_rules, abilities, pid, for_broker)
-    return abilities
+    return forker, abilities
 
 
 def _send(forker: SideProcess, request: bytes, fds: Sequence[int]) -> None:

@@ -11,7 +11,7 @@ import os
 import pickle
 import signal
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, NoReturn
 
 from ralx_workers.sandbox import caches
@@ -84,14 +84,11 @@ def _restore_signals() -> None:
 
 def _start(command: CommandRequest, files: Trees, abilities: Abilities, report: int, *streams: int) -> None:
     try:
-        confinement = Confinement(command.grant, files, abilities, command.path, streams)
-        try:
+        with closing(Confinement(command.grant, files, abilities, command.path, streams)) as confinement:
             if syscalls.call("clone", _CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) == 0:
                 _become(command, confinement, report, streams)
-        finally:
-            confinement.close()
     except (Unenforceable, OSError) as error:
-        _tell(report, 0, error)
+        _tell(report, error, SIZE_OR_PID.pack(0))
 
 
 def _become(
@@ -109,12 +106,12 @@ def _become(
         unblock_signals()
         os.execve(command.path, command.argv, command.env)
     except BaseException as error:
-        _tell(report, None, error)
+        _tell(report, error)
     finally:
         os._exit(126)
 
 
-def _tell(report: int, pid: int | None, error: BaseException) -> None:
+def _tell(report: int, error: BaseException, pid: bytes = b"") -> None:
     why = (error.errno, error.filename) if isinstance(error, OSError) else str(error)
     with suppress(OSError):
-        os.write(report, (b"" if pid is None else SIZE_OR_PID.pack(pid)) + marshal.dumps(why))
+        os.write(report, pid + marshal.dumps(why))

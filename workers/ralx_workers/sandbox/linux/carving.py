@@ -14,6 +14,7 @@ from functools import cache, lru_cache
 from ralx_workers.sandbox.linux import landlock
 from ralx_workers.sandbox.paths import ancestors, inside
 from ralx_workers.sandbox.trees import CONSOLE, SETTLED_NS
+from ralx_workers.system import paths_in
 
 _RIGHTS = landlock.READ_FILE | landlock.REMOVE | landlock.REFER
 
@@ -43,10 +44,7 @@ def forget() -> None:
 @cache
 def consoles() -> list[str]:
     """The machine's own screens and keyboards, where this user can read them."""
-    with suppress(OSError):
-        paths = (f"/dev/{name}" for name in os.listdir("/dev"))
-        return [path for path in paths if re.fullmatch(CONSOLE, path) and os.access(path, os.R_OK)]
-    return []
+    return [path for path in paths_in("/dev") if re.fullmatch(CONSOLE, path) and os.access(path, os.R_OK)]
 
 
 @lru_cache(maxsize=1)

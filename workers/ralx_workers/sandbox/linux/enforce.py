@@ -74,16 +74,11 @@ def apply_base_rules(
 
 def _enter_namespaces(base_rules: BaseRules, network: Sequence[int]) -> str | None:
     """Why this process stays in those that it has, or None once it may mount."""
-    if not base_rules.network:
-        return _try_user_namespace(base_rules)
-    if len(network) != 2:
-        raise Unenforceable("the session's private network cannot be joined from here")
-    namespaces.join(network)
-    return None
-
-
-def _try_user_namespace(base_rules: BaseRules) -> str | None:
-    """Only what a mount is `needed_for` makes a refusal an error."""
+    if base_rules.network:
+        if len(network) != 2:
+            raise Unenforceable("the session's private network cannot be joined from here")
+        namespaces.join(network)
+        return None
     needed_for = base_rules.mounts.needed_for
     if not needed_for and namespaces.would_lose_a_group(base_rules.writable):
         return "the project's group would be lost in one"
@@ -93,7 +88,7 @@ def _try_user_namespace(base_rules: BaseRules) -> str | None:
     try:
         (user,) = namespaces.create(network=False)
     except namespaces.NoNamespaces as refusal:
-        if needed_for:
+        if needed_for:  # Other mounts can be done without.
             raise namespaces.NoNamespaces(refusal.reason, needed_for) from None
         return refusal.reason
     namespaces.join([user])

@@ -83,12 +83,11 @@ def bring_in(fd: int, mounts: Mounts) -> None:
     if flags & os.O_ACCMODE != os.O_RDONLY or not stat.S_ISREG(status.st_mode):
         return
     if inside(path := os.readlink(f"/proc/self/fd/{fd}"), mounts.read_only):
-        again = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        if not os.path.samestat(os.fstat(again), status):
-            raise Unenforceable(f"{path} was replaced after it had been opened")
-        os.lseek(again, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
-        os.dup2(again, fd)
-        os.close(again)
+        with closing_fd(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as again:
+            if not os.path.samestat(os.fstat(again), status):
+                raise Unenforceable(f"{path} was replaced after it had been opened")
+            os.lseek(again, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
+            os.dup2(again, fd)
 
 
 def _own_terminals(terminal: str | None) -> None:

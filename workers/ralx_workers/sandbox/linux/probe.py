@@ -37,14 +37,11 @@ def findings() -> list[Finding]:
         file.touch(0o700)
         no_files, offline = Layer(fs=Files()), Layer(offline=True)
         carved = Layer(fs=Files(read=(folder,), deny=(str(file),)))
-
-        def run() -> None:
-            os.execv(file, [str(file)])  # Empty, so where it is not refused it fails for its format.
-
         return [
             Finding("fs: read", _attempt(no_files, file.read_bytes), True),
             Finding("fs: write", _attempt(no_files, lambda: file.write_bytes(b"")), True),
-            Finding("exec", _attempt(Layer(exec=Programs()), run), True),
+            # The file is empty, so where it is not refused it fails for its format.
+            Finding("exec", _attempt(Layer(exec=Programs()), lambda: os.execv(file, [str(file)])), True),
             Finding("net: offline", _attempt(offline, socket.socket), True),
             Finding("fs: deny inside an allowed tree", _attempt(carved, file.read_bytes), False),
             Finding("signals to other processes", _signalling(offline), False),
@@ -71,11 +68,8 @@ def _signalling(layer: Layer) -> str | None:
         finally:
             os._exit(0)
     try:
-        return _attempt(
-            layer,
-            lambda: os.kill(bystander, 0),
-            "only ralx's own process ids are guarded; guarding all needs Landlock ABI 6 (Linux 6.12)",
-        )
+        problem = "only ralx's own process ids are guarded; guarding all needs Landlock ABI 6 (Linux 6.12)"
+        return _attempt(layer, lambda: os.kill(bystander, 0), problem)
     finally:
         os.kill(bystander, signal.SIGKILL)
         os.waitpid(bystander, 0)

@@ -57,10 +57,7 @@ class Dialler(NamedTuple):
     def _on_loopback(self, target: Target, *, is_listed: bool) -> Link:
         """The machine's server if the port is listed and has one, and otherwise the session's."""
         literals = [target.host] if hosts.is_address(target.host) else ["127.0.0.1", "::1"]
-        addresses = [
-            (socket.AF_INET6 if ":" in literal else socket.AF_INET, (literal, target.port))
-            for literal in literals
-        ]
+        addresses = [(socket.AF_INET6 if ":" in ip else socket.AF_INET, (ip, target.port)) for ip in literals]
         failure = _not_listed(target)
         if is_listed:
             try:

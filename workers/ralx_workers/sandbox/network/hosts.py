@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -148,9 +149,7 @@ def _name(text: str) -> str:
 
 
 def _in_ascii(name: str) -> str:
-    try:
-        if not any(char in name for char in _READ_IN_TWO_WAYS):
+    if not any(char in name for char in _READ_IN_TWO_WAYS):
+        with suppress(UnicodeError):
             return name.encode("idna").decode()
-    except UnicodeError:
-        pass
     raise ValueError("write this name in its ASCII form, which starts with xn--")

@@ -17,16 +17,15 @@ class Passes:
     def __init__(self) -> None:
         self._lock = Lock()
         self._lists: dict[str, Lists] = {}
-        self._passwords: dict[Lists, str] = {}
         self._refused: dict[str, list[str]] = {}
 
     def issue(self, lists: Lists) -> str:
         """A password outlasts its command, for the sake of what that leaves running."""
         with self._lock:
-            password = self._passwords.setdefault(lists, os.urandom(16).hex())
+            password = next((old for old in self._lists if self._lists[old] == lists), os.urandom(16).hex())
             self._lists[password] = self._lists.pop(password, lists)
             if len(self._lists) > MOST_LISTS:
-                del self._passwords[self._lists.pop(next(iter(self._lists)))]
+                del self._lists[next(iter(self._lists))]
             return password
 
     def lists_for(self, password: str) -> Lists | None:
@@ -38,7 +37,6 @@ class Passes:
     def revoke_all(self) -> None:
         with self._lock:
             self._lists.clear()
-            self._passwords.clear()
 
     def note_refusal(self, command: str, target: Target) -> None:
         with self._lock:
