@@ -2,6 +2,7 @@
 
 from _queue import Empty, SimpleQueue  # `queue` loads `threading`, whose hook slows every fork.
 from _thread import TIMEOUT_MAX
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from ralx_workers.cancellation import Cancellation, Cancelled, Cause
@@ -18,6 +19,13 @@ class OneShot(Generic[T]):
     def __init__(self) -> None:
         self._queue: SimpleQueue[T | Refused | ExecutorFault | Cause] = SimpleQueue()
         self.give = self._queue.put
+
+    def attempt(self, step: Callable[[], object]) -> None:
+        """Take a step towards the answer. If it is refused, that is the answer."""
+        try:
+            step()
+        except Refused as refusal:
+            self.give(refusal)
 
     def wait(self, scope: Cancellation | None = None, timeout: float | None = None) -> T:
         """Raises `Cancelled`, `TimeoutError`, or a copy of the exception that was given as the answer."""

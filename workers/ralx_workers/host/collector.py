@@ -98,14 +98,8 @@ class Collector:
             self.on_fault.pop(answer.give, None)
 
     def call(self, callback: Callable[[], T]) -> T:
-        def run() -> None:
-            try:
-                answer.give(callback())
-            except Refused as refusal:
-                answer.give(refusal)
-
         with self.expecting() as answer:
-            self.loop.submit(run)
+            self.loop.submit(answer.attempt, lambda: answer.give(callback()))
             result: T = answer.wait()
         return result
 

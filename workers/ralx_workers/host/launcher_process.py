@@ -45,11 +45,8 @@ def start(
     with far, ExitStack() as undo:
         undo.enter_context(near)
         far.setblocking(True)
-        host = system.open_process(os.getpid())
-        try:
+        with system.closing_fd(system.open_process(os.getpid())) as host:
             socket.send_fds(near, [to_packet(settings)], [shared, host])
-        finally:
-            os.close(host)
         seed = {} if "PYTHONHASHSEED" in os.environ else {"PYTHONHASHSEED": _HASH_SEED}
         boot = f"import os; del os.environ['PYTHONHASHSEED']; {_BOOT}" if seed else _BOOT
         # -P keeps the cwd off the path. -u is there because a worker that is killed flushes nothing.

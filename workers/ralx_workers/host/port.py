@@ -55,12 +55,6 @@ class HostRequests:
         def tell(id: int | Refused | None) -> None:
             answer.give(WorkerHandle(id, collector.owner) if isinstance(id, int) else id)
 
-        def place(request: SpawnRequest) -> None:
-            try:
-                placed.append(collector.spawn(request))
-            except Refused as refusal:
-                tell(refusal)
-
         def withdraw() -> None:
             for record in placed:
                 ledger.endings.withdraw(record)
@@ -70,7 +64,7 @@ class HostRequests:
         )
         with collector.expecting() as answer:
             try:
-                collector.loop.submit(place, request)
+                collector.loop.submit(answer.attempt, lambda: placed.append(collector.spawn(request)))
                 handle: WorkerHandle = answer.wait(scope)
             except BaseException as fault:
                 collector.loop.submit(withdraw)
@@ -95,18 +89,9 @@ class HostRequests:
             if winner.entry is not None:
                 inbox.set_flag(claim, winner.entry)
                 inbox.lend_if_won(claim, winner.entry)
-            try:
-                answer.give((index, report_of(collector, winner), ledger.info(winner)))
-            except Refused as refusal:
-                answer.give(refusal)
+            answer.attempt(lambda: answer.give((index, report_of(collector, winner), ledger.info(winner))))
 
         wait = Wait(None, tell)
-
-        def begin() -> None:
-            try:
-                ledger.waits.join(wait, ids)
-            except Refused as refusal:
-                answer.give(refusal)
 
         def end() -> None:
             inbox.acknowledge(claim, taken, shown)
@@ -115,7 +100,7 @@ class HostRequests:
         # Ended on both ways out, so an interrupt that lands on the first `end` still leaves the second.
         with collector.expecting() as answer:
             try:
-                collector.loop.submit(begin)
+                collector.loop.submit(answer.attempt, lambda: ledger.waits.join(wait, ids))
                 index, report, info = answer.wait(scope)
                 for entry in claim.entries:
                     for item in entry.items:
@@ -143,17 +128,10 @@ class HostRequests:
     def _attend(self, question: Callable[[], Question[T]], scope: Cancellation) -> T:
         collector, waits = self.collector, self._ledger.waits
         wait = Wait(None)
-
-        def begin() -> None:
-            try:
-                waits.attend(wait, question(), answer.give)
-            except Refused as refusal:
-                answer.give(refusal)
-
         scope.check()
         with collector.expecting() as answer:
             try:
-                collector.loop.submit(begin)
+                collector.loop.submit(answer.attempt, lambda: waits.attend(wait, question(), answer.give))
                 result: T = answer.wait(scope)
                 if wait.source is not None:
                     collector.loop.submit(waits.leave, wait)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
+from ralx_workers.system.descriptors import closing_fd
 from ralx_workers.system.libc import SYS_STATX, call_libc
 
 _HELD = "/proc/self/fd"
@@ -135,14 +136,10 @@ def held_name(real: str) -> Iterator[str]:
 @contextmanager
 def held_file(real: str) -> Iterator[str]:
     """A path to the file that is at `real` now, even if another takes that name later."""
-    with held_name(real) as name:
-        fd = os.open(name, os.O_PATH | os.O_NOFOLLOW)
-        try:
-            if stat.S_ISLNK(os.fstat(fd).st_mode):
-                raise _swapped(real)
-            yield descriptor_path(fd)
-        finally:
-            os.close(fd)
+    with held_name(real) as name, closing_fd(os.open(name, os.O_PATH | os.O_NOFOLLOW)) as fd:
+        if stat.S_ISLNK(os.fstat(fd).st_mode):
+            raise _swapped(real)
+        yield descriptor_path(fd)
 
 
 def _swapped(real: str) -> OSError:
