@@ -43,11 +43,8 @@ def read_only(array: Any) -> object:
 def _mapped(
     kind: Any, lent: LentDescriptor, size: int, offset: int, shape: Any, dtype: Any, layout: Any, facts: Any
 ) -> object:
-    fd = lent.detach()
-    try:
+    with system.closing_fd(lent.detach()) as fd:
         memory = mmap.mmap(fd, min(size, os.fstat(fd).st_size - offset), offset=offset)
-    finally:
-        os.close(fd)
     array = kind.__mro__[-2].__new__(kind, shape, dtype, memory, *layout)
     if facts:
         vars(array).update(facts, _mmap=memory)

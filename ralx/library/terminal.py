@@ -10,6 +10,7 @@ from ralx.runtime.context import Context
 from ralx.runtime.errors import Failure
 from ralx.runtime.process.streams import FileSink, chunks, without_terminator
 from ralx.runtime.values.text import to_bytes
+from ralx_workers.system import closing_fd
 
 _STYLES: Final = {
     "reset": "0",
@@ -38,15 +39,12 @@ def ask(cx: Context, prompt: str) -> str:
             "ask: there is no terminal to ask on", hint="read standard input with `from-line` instead"
         ) from None
     answer = b""
-    try:
-        with cx.reading(terminal):
-            FileSink(terminal).write(to_bytes(prompt), cx.scope)
-            for chunk in chunks(terminal, cx.scope):
-                answer += chunk
-                if answer.endswith(b"\n"):
-                    break
-    finally:
-        os.close(terminal)
+    with closing_fd(terminal), cx.reading(terminal):
+        FileSink(terminal).write(to_bytes(prompt), cx.scope)
+        for chunk in chunks(terminal, cx.scope):
+            answer += chunk
+            if answer.endswith(b"\n"):
+                break
     if not answer:
         raise Failure("ask: the input ended (EOF) before any answer")
     return utf8(without_terminator(answer), "ask")
