@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from types import FrameType
+from traceback import walk_stack
 from typing import Any
 
 from ralx.api.exceptions import pickled_exception
@@ -142,7 +142,5 @@ def _skip_repeated_setup(logger: logging.Logger, kinds: list[str]) -> None:
 
 
 def _is_importing() -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
-        frame = frame.f_back
-    return frame is not None
+    frames = walk_stack(sys._getframe())
+    return any(frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in frames)

@@ -8,6 +8,7 @@ import marshal
 import select
 import threading
 import time
+from contextlib import suppress
 from multiprocessing import util
 from multiprocessing.connection import Connection
 from multiprocessing.synchronize import Lock, RLock
@@ -115,11 +116,8 @@ class QueueWriter:
                     self._is_writing = False
                     return
             item, written = self._items.get()
-            try:
-                with self._queue._wlock:
-                    self._queue._writer.send_bytes(item)
-            except OSError:
-                pass  # Its owner has closed the queue.
+            with suppress(OSError), self._queue._wlock:  # Its owner may have closed the queue.
+                self._queue._writer.send_bytes(item)
             written.set()
 
 
