@@ -46,6 +46,11 @@ class News:
     ended: float = 0
     """When it ended, if there is an outcome."""
 
+    def add(self, data: bytes) -> None:
+        self.output += data
+        self.skipped += max(0, len(self.output) - OUTPUT_KEPT)
+        del self.output[:-OUTPUT_KEPT]
+
 
 class Taken(NamedTuple):
     was_cleared: bool
@@ -90,11 +95,11 @@ class Bus:
                 case Queued(worker) | Born(worker) | Ready(worker) if worker.is_current:
                     self._news(worker)
                 case Output(worker, _, data) if self._is_followed(worker.id):
-                    self._add_output(self._news(worker), data)
+                    self._news(worker).add(data)
                 case Retrying(worker, outcome) if self._is_followed(worker.id):
                     news = self._news(worker._replace(pid=0, is_ready=False, waits_for="its next attempt"))
                     why = one_line(outcome.message, _LONGEST_REASON)
-                    self._add_output(news, f"\n[attempt {worker.attempt} failed: {why}]\n".encode())
+                    news.add(f"\n[attempt {worker.attempt} failed: {why}]\n".encode())
                 case Died(worker, outcome) if self._is_followed(worker.id):
                     news = self._news(worker)
                     news.outcome, news.ended = outcome, monotonic()
@@ -131,12 +136,6 @@ class Bus:
         if not self._has_rung:
             self._has_rung = True
             self._wakeup.ring()
-
-    @staticmethod
-    def _add_output(news: News, data: bytes) -> None:
-        news.output += data
-        news.skipped += max(0, len(news.output) - OUTPUT_KEPT)
-        del news.output[:-OUTPUT_KEPT]
 
 
 def is_worth_keeping(worker: WorkerInfo, outcome: Outcome) -> bool:

@@ -1,7 +1,6 @@
 """Checking a script and the modules that it names, for `--check` and `ralx ci`. Nothing is run."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -107,7 +106,8 @@ class _Check:
         loading = cx.loading if load.is_certain else ()
         modules.check_nesting(file, loading, self._depth + 1)
         with readable(cx, file) as held:
-            source = None if file in self.programs else Source.read(held, self._name(file))
+            name = file.removeprefix(self._session.shell.cwd.rstrip("/") + "/")
+            source = None if file in self.programs else Source.read(held, name)
         if source is not None:
             self.programs[file] = None
             try:
@@ -122,9 +122,6 @@ class _Check:
             self._depth -= 1
         if module := self.programs[file]:
             _check_exports(load.use.site, module, cx.scope)
-
-    def _name(self, file: str) -> str:
-        return file.removeprefix(self._session.shell.cwd.rstrip("/") + "/")
 
 
 def _enter(cx: Context, load: Load, path: str) -> None:
@@ -171,9 +168,8 @@ def _constant(term: core.Term | None, shell: ShellState) -> Value:
     raise _Computed
 
 
-def _top_level(body: core.Sequence) -> Iterator[tuple[core.Term, core.Binder]]:
-    for statement in body.statements:
-        yield from ((statement, binder) for binder in bound_by(statement))
+def _top_level(body: core.Sequence) -> list[tuple[core.Term, core.Binder]]:
+    return [(statement, binder) for statement in body.statements for binder in bound_by(statement)]
 
 
 def _visible(body: core.Sequence, load: Load, outer: Bindings) -> Bindings:

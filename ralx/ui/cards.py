@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ralx.host.cards import Card, is_lines
 from ralx.runtime.values import from_data
 from ralx.runtime.values.text import leaf_text, to_text
-from ralx.ui.layout import INDENT, UNBOUNDED, Line, line_width, lines_of, width
+from ralx.ui.layout import INDENT, UNBOUNDED, Line, line_width, lines_of, padded, width
 from ralx_workers import Cancellation, Data, Variant, visible
 
 _ROLES = ("", "path", "code", "ok", "warn", "bad", "muted", "strong")
@@ -108,7 +108,7 @@ def _fields(rows: list[tuple[str, list[Line] | _Measure]], room: int) -> list[Li
     lines = []
     for label, mark in rows:
         first, *others = [_measure(mark, bar)] if isinstance(mark, _Measure) else mark
-        lines.append([("muted", label + " " * (column - width(label))), *first])
+        lines.append([("muted", padded(label, column)), *first])
         lines += [[("", " " * column), *other] for other in others]
     return lines
 

@@ -72,10 +72,8 @@ class Console(Terminal):
 
     def watched(self, lines: bytes) -> None:
         with self._lock:
-            is_held = self._held_size >= _HELD_MOST
-            while not (is_late := self._is_answer_late(is_held)) and is_held:
+            while not (is_late := self._is_answer_late()) and self._held_size >= _HELD_MOST:
                 self._room.wait(_PATIENCE if self._answer_delay else None)
-                is_held = self._held_size >= _HELD_MOST
             if is_late:
                 self._left_out += len(lines)
                 return
@@ -112,9 +110,9 @@ class Console(Terminal):
             write_all(2, b"\n")
         super().write_bytes(fd, data)
 
-    def _is_answer_late(self, is_held: bool) -> bool:
+    def _is_answer_late(self) -> bool:
         """A file or a pipe loses no line merely for being slow."""
-        if self._answer_delay is None or not (is_held or os.isatty(1)):
+        if self._answer_delay is None or not (self._held_size >= _HELD_MOST or os.isatty(1)):
             return False
         return self._answer_delay() > _PATIENCE
 

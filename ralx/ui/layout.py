@@ -60,6 +60,11 @@ def clipped(text: str, cells: int) -> str:
     return text + "…"
 
 
+def padded(text: str, cells: int, *, to_right: bool = False) -> str:
+    padding = " " * (cells - width(text))
+    return padding + text if to_right else text + padding
+
+
 def fitted(line: Line, cells: int) -> Line:
     kept: Line = []
     for role, text in line:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import ceil
 
 from ralx.host.pars import Par
-from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, visible, width
+from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, padded, visible, width
 from ralx_workers import Progress
 
 _LONGEST_BAR = 30
@@ -18,15 +18,20 @@ def progress_text(progress: Progress) -> str:
     return ", ".join(text for _, text in _figures(progress))
 
 
+def foot_height(rows: int) -> int:
+    """How much of a window the bars or the strip may take."""
+    return max(min(rows // 4, _MOST_ROWS), 1)
+
+
 def par_lines(pars: Sequence[Par], now: float, cells: int, rows: int) -> list[Line]:
     """A row for each `par`, in at most a quarter of the window."""
-    height = max(min(rows // 4, _MOST_ROWS), 1)
+    height = foot_height(rows)
     shown = pars if len(pars) <= height else pars[: max(height - 1, 1)]
     names = [clipped(par_name(par, cells), max(cells // 5, 6)) for par in shown]
     lines = []
     for par, name in zip(shown, names, strict=True):
-        padding = " " * (max(map(width, names)) - width(name))
-        lead: Line = [("path", f"● {name}{padding}"), ("muted", f" {elapsed_text(par.age(now)):>3}  ")]
+        name = padded(name, max(map(width, names)))
+        lead: Line = [("path", f"● {name}"), ("muted", f" {elapsed_text(par.age(now)):>3}  ")]
         lines.append([*lead, *progress_line(par, now, cells - line_width(lead))])
     if len(shown) < min(len(pars), height):
         lines.append([("muted", f"  and {len(pars) - len(shown):,} more")])

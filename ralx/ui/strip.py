@@ -9,13 +9,12 @@ from rich.cells import chop_cells
 from ralx.host.pars import Par
 from ralx.ui.job_states import attempts_text, state_text
 from ralx.ui.layout import Line, clipped, elapsed_text, fitted, line_width, outcome_role, visible, width
-from ralx.ui.progress import par_name, progress_line
+from ralx.ui.progress import foot_height, par_name, progress_line
 from ralx.ui.tabs import Tab, Tabs
 
 HUES = ("ansicyan", "ansimagenta", "ansiyellow", "ansibrightblue", "ansibrightcyan", "ansibrightmagenta")
 """The colours of the roles `hue0` and on. Green and red are left to outcomes."""
 
-_MOST_ROWS = 6
 _STATES = {
     "running": ("strong", "●"),
     "failed": ("bad", "✗"),
@@ -32,7 +31,7 @@ _SEARCH_KEYS = ("↑ older · ↓ newer · Esc ends", "")
 def tab_lines(tabs: Tabs, columns: int, rows: int, pars: Sequence[Par] = ()) -> list[Line]:
     """All that stands above the prompt. The last column stays free, so that no terminal wraps a line."""
     columns = max(columns - 1, 2)
-    lines = _strip(tabs, pars, columns, _strip_height(rows))
+    lines = _strip(tabs, pars, columns, foot_height(rows))
     if tabs.opened is not None:
         lines = _pane(tabs, tabs.opened, columns, _pane_height(rows)) + lines
     return [fitted(line, columns) for line in lines]
@@ -56,12 +55,8 @@ def scroll(tabs: Tabs, pages: int, columns: int, rows: int) -> None:
     tabs.bottom = None if bottom >= numbers[-1] else bottom
 
 
-def _strip_height(rows: int) -> int:
-    return max(min(rows // 4, _MOST_ROWS), 1)
-
-
 def _pane_height(rows: int) -> int:
-    return max(rows - _strip_height(rows) - 6, 1)
+    return max(rows - foot_height(rows) - 6, 1)
 
 
 def _strip(tabs: Tabs, pars: Sequence[Par], columns: int, height: int) -> list[Line]:
@@ -85,8 +80,8 @@ def _strip(tabs: Tabs, pars: Sequence[Par], columns: int, height: int) -> list[L
     for tab, name, age in zip([*showing, None], names, ages, strict=False):
         line: Line = [_mark(tab), (_hue(tab), name)] if tab else [("path", f"● {name}")]
         line.append(("muted", f"{' ' * (name_width - width(name))} {age:>{age_width}}  "))
-        line += _state(tab) if tab else []
-        lead = "· " if tab and _state(tab) else ""
+        line += (state := _state(tab) if tab else [])
+        lead = "· " if state else ""
         if par := par_of.get(tab.worker if tab else None):
             line += [("muted", lead), *progress_line(par, now, columns - line_width(line) - len(lead))]
         elif tab and (latest := tab.latest()):
@@ -140,9 +135,7 @@ def _marked(rows: list[str], pattern: re.Pattern[str] | None) -> list[Line]:
 def _bottom(tabs: Tabs, tab: Tab) -> int:
     """A flood can carry off the lines in view, and then the oldest that are kept take their place."""
     last = tab.numbers.stop - 1
-    if tabs.bottom is None:
-        return last
-    return min(max(tabs.bottom, tab.numbers.start), last)
+    return last if tabs.bottom is None else min(max(tabs.bottom, tab.numbers.start), last)
 
 
 def _filling(tab: Tab, numbers: range, columns: int, height: int) -> list[list[str]]:

@@ -80,8 +80,8 @@ class Tabs:
         """The line at which the search stands."""
         self._search_start: int | None = None
         self._tabs: dict[int, Tab] = {}
-        self._finished: deque[int] = deque()
-        self._failed_items: deque[int] = deque()
+        self._finished: deque[Tab] = deque()
+        self._failed_items: deque[Tab] = deque()
         self._next_update = 0.0
         self._may_waits_differ = False
 
@@ -102,15 +102,12 @@ class Tabs:
             if news.outcome is None:
                 continue
             if is_worth_keeping(news.worker, news.outcome):
-                (self._failed_items if tab.is_item else self._finished).append(tab.worker)
+                (self._failed_items if tab.is_item else self._finished).append(tab)
             else:
                 del self._tabs[tab.worker]
-        while len(self._failed_items) > FINISHED_KEPT:
-            del self._tabs[self._failed_items.popleft()]
-        while len(self._finished) > FINISHED_KEPT and not self._is_showing(
-            self._tabs[self._finished[0]], now
-        ):
-            del self._tabs[self._finished.popleft()]
+        for ended in (self._failed_items, self._finished):
+            while len(ended) > FINISHED_KEPT and not self._is_showing(ended[0], now):
+                del self._tabs[ended.popleft().worker]
 
     def update_waits(self, running: Callable[[], Iterable[WorkerInfo]]) -> None:
         """What a job waits for changes with no news of its own, but only with news of some other."""
@@ -166,7 +163,7 @@ class Tabs:
     def open_next(self) -> None:
         """Step through the strip, and then close. With an empty strip, open the tab that ended last."""
         after = self.opened.worker if self.opened else -1
-        choices = self.showing() or [self._tabs[worker] for worker in list(self._finished)[-1:]]
+        choices = self.showing() or list(self._finished)[-1:]
         self.open(next((tab for tab in choices if tab.worker > after), None))
 
     @staticmethod

@@ -10,7 +10,7 @@ from math import ceil
 from ralx.host.log.history import History, Life
 from ralx.runtime.values.text import counted
 from ralx.ui.job_states import attempts_text, ending_text
-from ralx.ui.layout import Line, clipped, elapsed_text, line_width, outcome_role, visible, width
+from ralx.ui.layout import Line, clipped, elapsed_text, line_width, outcome_role, padded, visible, width
 from ralx_workers import Cause
 
 FOLDED_ABOVE = 50
@@ -57,7 +57,7 @@ def timeline(history: History, columns: int, *, fold: bool = True) -> list[Line]
         used.update(marks)
         lines.append(
             [
-                ("", name + " " * (name_cells - width(name) + 1)),
+                ("", padded(name, name_cells + 1)),
                 *[(_ROLES.get(mark, role), "".join(run)) for mark, run in groupby(marks)],
                 ("muted", f" {time:>{time_cells}} "),
                 (role, ending),

@@ -8,7 +8,7 @@ from ralx.runtime.values import BARE, MAPS, HandleValue, List, Map, Value, Varia
 from ralx.runtime.values.text import counted, leaf_text
 from ralx.syntax.quoting import label, quoted
 from ralx.ui import layout
-from ralx.ui.layout import Line, clipped, line_width, lines_of, unstyled, visible
+from ralx.ui.layout import Line, clipped, line_width, lines_of, padded, unstyled, visible
 
 _LINES = 100
 """After this many, each container that is still open says how much of it is left, and closes."""
@@ -85,9 +85,8 @@ class _Page:
                 return shown
             before = len(self.lines)
             self.add(item, [], ",", depth)
-            room = (
-                self.width - line_width(self.lines[-1]) if is_small and len(self.lines) == before + 1 else 0
-            )
+            is_shared = is_small and len(self.lines) == before + 1
+            room = self.width - line_width(self.lines[-1]) if is_shared else 0
         return len(items)
 
 
@@ -168,21 +167,16 @@ def _table(value: Value, room: int, most: int) -> list[Line] | None:
     keys = sorted(rows[0], key=lambda key: (key != "name", key))
     columns = []
     for key in keys:
-        cells = [_cell(row[key]) for row in rows]
-        if None in cells:
+        if None in (cells := [_cell(key), *(_cell(row[key]) for row in rows)]):
             return None
-        columns.append([_cell(key) or "", *filter(None, cells)])
+        columns.append([*filter(None, cells)])
     widths = _shared([max(map(layout.width, column)) for column in columns], room)
-    lines: list[Line] = [[] for _ in columns[0]]
-    for key, column, cells_wide in zip(keys, columns, widths, strict=False):
+    aligned = []
+    for key, column, wide in zip(keys, columns, widths, strict=False):
         is_number = all(type(row[key]) in (int, float) for row in rows)
-        for at, (line, text) in enumerate(zip(lines, column, strict=True)):
-            text = clipped(text, cells_wide)
-            padding = " " * (cells_wide - layout.width(text))
-            text = padding + text if is_number else text + padding
-            line.append(("" if at else "strong", (_GAP if line else "") + text))
-    for line in lines:
-        line[-1] = (line[-1][0], line[-1][1].rstrip(" "))
+        aligned.append([padded(clipped(text, wide), wide, to_right=is_number) for text in column])
+    heading, *body = (_GAP.join(texts).rstrip(" ") for texts in zip(*aligned, strict=True))
+    lines: list[Line] = [[("strong", heading)], *([("", text)] for text in body)]
     if len(rows) < len(value):
         lines.append([_more(len(value) - len(rows), "row")])
     if hidden := keys[len(widths) :]:
