@@ -286,29 +286,6 @@ def test_locks_files_and_connections_among_the_globals(tmp_path):
     check(program, tmp_path)
 
 
-def test_a_thread_local_keeps_the_arguments_for_its_new_threads(tmp_path):
-    program = """
-    import concurrent.futures, sqlite3, threading
-
-    class Local(threading.local):
-        __slots__ = ("shared",)
-
-        def __init__(self, *args, **keywords):
-            self.shared, self.given = ("slot",), (args, keywords)
-
-    each = [Local(), Local(1, (2,)), Local(size=3), Local({"a": 4}, size=5)]
-    unsendable = Local(sqlite3.connect(":memory:"))
-    given = lambda: [local.given for local in each]
-    expected, each[1].given, unsendable.given = given(), "changed", "usable"
-
-    def task():
-        return given()[1], unsendable.given, concurrent.futures.ThreadPoolExecutor(1).submit(given).result()
-
-    assert submit(task) == ("changed", "usable", expected)
-    """
-    check(program, tmp_path)
-
-
 def test_pipes_sockets_and_proxies(tmp_path):
     program = """
     import errno, multiprocessing as mp, os, socket, threading

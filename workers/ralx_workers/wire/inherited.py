@@ -101,7 +101,7 @@ def reduce(value: Any) -> Reduced | None:
     if kind in (weakref.WeakKeyDictionary, weakref.WeakValueDictionary):
         return kind, (), None, None, iter(list(value.items()))
     if issubclass(kind, threading.local):
-        return _local, (kind, *_arguments_of(value)), dict(vars(value)), None, None, update
+        return _local, (kind,), dict(vars(value)), None, None, update
     names = {f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__[:-1]}
     if "_csv.writer" in names and (writes := [each for each in gc.get_referents(value) if _is_write(each)]):
         return _csv_writer, (writes[0].__self__, {name: getattr(value.dialect, name) for name in _DIALECT})
@@ -148,19 +148,8 @@ def _logger(name: str, kind: Any) -> object:
     return logger
 
 
-def _arguments_of(local: _thread._local) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """What each new thread passes to its `__init__`. Only the collector shows them.
-
-    It lists any slots, then the arguments, the keywords if there are any, and a dict keyed by thread.
-    """
-    held = gc.get_referents(local)
-    at = max(index for index, each in enumerate(held) if type(each) is tuple)
-    tables = [each for each in held[at:] if type(each) is dict]
-    return held[at], tables[0] if len(tables) > 1 else {}
-
-
-def _local(kind: type[_thread._local], args: tuple[Any, ...], keywords: dict[str, Any]) -> object:
-    return _thread._local.__new__(kind, *args, **keywords)
+def _local(kind: type[_thread._local]) -> object:
+    return _thread._local.__new__(kind)
 
 
 def _value_of(variable: ContextVar[Any], context: Context | None) -> tuple[object, ...]:
