@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ralx.ui.job_states import attempts_text, ending_text, place_text, state_text
-from ralx.ui.layout import Line, clipped, elapsed_text, outcome_role, visible, width
+from ralx.ui.layout import Line, clipped, elapsed_text, outcome_role, padded, visible, width
 from ralx_workers import WorkerInfo, system
 
 FINISHED_SHOWN = 10
@@ -65,9 +65,8 @@ def job_table(
     for row, worker in zip(rows, [None, *workers], strict=True):
         line: Line = []
         for at, (cell, room) in enumerate(zip(row, widths, strict=False)):
-            padding = " " * (room - width(text := clipped(cell, room)))
             role = "muted" if worker is None else _role(worker) if at == _STATE else ""
-            line.append((role, (gap if at else "") + (text + padding if at < _AGE else padding + text)))
+            line.append((role, (gap if at else "") + padded(clipped(cell, room), room, to_right=at >= _AGE)))
         lines.append(line)
     return lines
 

@@ -10,7 +10,7 @@ from ralx.cli.job_table import job_listing, time_left
 from ralx.cli.output import write_out
 from ralx.host.named import known_jobs
 from ralx.ui.job_states import ending_text
-from ralx.ui.layout import Line, visible, width
+from ralx.ui.layout import Line, padded, visible, width
 from ralx.ui.terminal import columns_now
 from ralx_workers import Data, Refused, WorkerInfo
 from ralx_workers.client.named_session import NotRunning
@@ -64,8 +64,7 @@ def list_sessions(as_json: bool) -> int:
     for row in rows:
         counts = [f"{row[kind]} {kind}" for kind in ("running", "waiting") if row[kind]]
         state = row["message"] or ", ".join([*(counts or [row["state"]]), *["notices due"] * row["due"]])
-        name = visible(row["name"])
-        lines.append([("", name + " " * (room - width(name))), ("", visible(state))])
+        lines.append([("", padded(visible(row["name"]), room)), ("", visible(state))])
     Page().paint(lines)
     return 0
 

@@ -4,6 +4,7 @@ import fcntl
 import os
 import threading
 
+from ralx_workers.system.descriptors import closing_fd
 from ralx_workers.system.threads import start_thread
 
 
@@ -18,11 +19,9 @@ def lock_within(fd: int, seconds: float) -> bool:
     copy, taken = os.dup(fd), threading.Event()
 
     def wait() -> None:
-        try:
+        with closing_fd(copy):
             fcntl.flock(copy, fcntl.LOCK_EX)
             taken.set()
-        finally:
-            os.close(copy)
 
     try:
         start_thread(threading.Thread(target=wait, name="ralx-lock", daemon=True))

@@ -38,9 +38,8 @@ class RemoteBoundary(BoundaryPort):
         self._host.send(messages.Cancel(worker))
 
     def _describe(self) -> messages.Described:
-        described: messages.Described = (
-            self._host.ask(messages.Describe(self._host.new_ask(), None)).wait().message
-        )
+        request = messages.Describe(self._host.new_ask(), None)
+        described: messages.Described = self._host.ask(request).wait().message
         return described
 
 
