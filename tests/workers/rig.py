@@ -168,13 +168,17 @@ def wait_gone(pid):
 
 
 def wait_stopped(pid):
+    wait_in_state(pid, "T")
+
+
+def wait_in_state(pid, letter):
     """Only a parent is told of a stop, so anyone else has to look."""
     deadline = time.monotonic() + PATIENCE
     while True:
         with open(f"/proc/{pid}/stat") as stat:
-            if stat.read().rpartition(")")[2].split()[0] == "T":
+            if stat.read().rpartition(")")[2].split()[0] == letter:
                 return
-        assert time.monotonic() < deadline, f"process {pid} never stopped"
+        assert time.monotonic() < deadline, f"process {pid} never came to state {letter}"
         time.sleep(0.002)
 
 

@@ -1,10 +1,11 @@
-"""Sharing the imports of tasks. The clock stands still, so a second task waits for a warm launcher."""
+"""Sharing the imports of tasks. The clock hardly moves, so a second task waits for a warm launcher."""
 
 import os
 import sys
 import warnings
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -13,11 +14,12 @@ import pytest
 from ralx_workers.cancellation import Cancellation
 from ralx_workers.events import SlowImport
 from ralx_workers.host.supervisor import Supervisor
+from ralx_workers.host.warming import BETWEEN_IMPORTS
 from ralx_workers.limits import Limits, Rules
 from ralx_workers.options import SpawnOptions, Team
 from ralx_workers.wire.pickling import search_path
 from ralx_workers.wire.surroundings import Surroundings
-from workers.rig import PATIENCE, Gate, idle, wait_gone
+from workers.rig import PATIENCE, Gate, idle, wait_gone, wait_in_state
 
 QUIET = "import warnings; warnings.filterwarnings('ignore', 'noise'); os.times = int"
 IN_LAUNCHER = "os.getsid(0) != os.getpid()"
@@ -35,14 +37,18 @@ class Rig:
     def install(self, name, source="", where="site-packages"):
         (self.folder / where / f"{name}.py").write_text(f"import os\npid = os.getpid()\n{source}\n")
 
-    def start(self, work, label="task", variables=(), **options):
+    def start(self, work, label="task", variables=(), then=None, **options):
         variables = {**os.environb, **dict(variables)}
         environment = b"\0".join(map(b"=".join, variables.items()))
         packed = Surroundings.pack(os.getcwd(), environment, search_path(), ["program"])
 
         def task(port, scope):
             Surroundings.unpack(packed).enter(Surroundings.here())
-            return work() if work else idle(port, scope)
+            value = work() if work else idle(port, scope)
+            if then:
+                port.report_readiness()
+                then.wait()
+            return value
 
         options = SpawnOptions(label, team=self.team, is_job=True, surroundings=packed, **options)
         return self.port.spawn(task, options)
@@ -51,6 +57,7 @@ class Rig:
         with Cancellation().with_timeout(PATIENCE) as scope:
             report = self.port.join([handle], scope)[1]
         assert report.outcome.kind == "ok", report.outcome
+        self.now += BETWEEN_IMPORTS
         return report.value()
 
     def run(self, work, **options):
@@ -59,10 +66,13 @@ class Rig:
     def pair(self, work, meanwhile=lambda: None, **options):
         """Run the first two tasks of a function. Returns the second's value."""
         before, after = next(self.gates), next(self.gates)
-        first = self.start(lambda: (before.wait(), work(), after.wait()), **options)
+        first = self.start(lambda: (before.wait(), work()), then=after, ready_timeout=1000, **options)
         second = self.start(work, **options)
         before.open()
         meanwhile()
+        with Cancellation().with_timeout(PATIENCE) as scope:
+            self.port.wait_ready(first, scope)
+        self.now += BETWEEN_IMPORTS
         value = self.value(second)
         after.open()
         self.value(first)
@@ -209,6 +219,27 @@ def test_an_import_that_hangs_in_a_launcher_costs_only_the_warmth(rig):
     rig.now += 1000
     rig.supervisor.fileno()
     wait_gone(rig.launcher)
+
+
+def test_a_launcher_that_is_ahead_of_the_first_task_stays_for_its_next_import(rig):
+    os.mkfifo("launcher")
+    os.mkfifo("task")
+    rig.install("following")
+    rig.install(
+        "package",
+        f"if not ({IN_LAUNCHER}): open('task').close()\n"
+        "elif os.path.exists('launcher'):\n with open('launcher', 'w') as f: f.write(str(pid))",
+    )
+
+    def meanwhile():
+        rig.launcher = int(Path("launcher").read_text())
+        os.remove("launcher")
+        wait_in_state(rig.launcher, "S")
+        rig.supervisor.fileno()
+        open("task", "w").close()
+
+    both = shared("package", "following")
+    assert rig.pair(lambda: (both(), os.getppid()), meanwhile) == ([True, True], rig.launcher)
 
 
 def test_a_task_that_waits_for_a_warm_launcher_can_be_cancelled(rig):

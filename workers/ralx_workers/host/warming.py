@@ -23,6 +23,8 @@ from ralx_workers.wire.messages import Imported, Importing
 
 HEAD_START = 0.05
 """Seconds that a function's first task has to begin an import."""
+BETWEEN_IMPORTS = 0.02
+"""Seconds that a task has to begin its next. A launcher that was ready sooner would have to be replaced."""
 LONGEST_HOLD = 10.0
 SLOW = 0.5
 _SLOW_TASKS = 3
@@ -68,6 +70,7 @@ class _Warmth:
     refused: dict[str, str] = field(default_factory=dict)
     paid: float = 0.0
     """By all tasks, since the last launcher became ready."""
+    may_want_until: float = 0.0
     ready: _Launcher | None = None
     coming: _Launcher | None = None
     is_over: bool = False
@@ -163,6 +166,10 @@ class WarmingBackend(LearningBackend):
                 if deadline <= now:
                     self._refuse(warmth, Shared(coming.importing, "its import hangs in a launcher", []))
                 due = min(due, max(deadline, now))
+            elif coming and warmth.may_want_until > now:
+                due = min(due, warmth.may_want_until)
+            else:
+                self._go_on(warmth)
         for function in list(self._holding.values()):
             for id in list(function.held):
                 if function.held_until <= now or self._ledger.live[id].cause:
@@ -243,6 +250,8 @@ class WarmingBackend(LearningBackend):
             task.importing.pop(name, None)
             function.must_be_cold |= report.came_too_early
             if report.is_shareable:
+                if warmth.wanted.get(name) == math.inf:
+                    warmth.may_want_until = now + BETWEEN_IMPORTS
                 warmth.wanted[name] = report.seconds
                 function.imports.add(name)
                 function.paid = task.paid = task.paid + report.seconds
@@ -282,7 +291,7 @@ class WarmingBackend(LearningBackend):
         if name := next((name for name in warmth.wanted if name not in coming.asked), None):
             coming.asked[name], coming.importing, coming.since = None, name, self._now()
             coming.backend.share(name)
-        elif math.inf not in warmth.wanted.values():
+        elif math.inf not in warmth.wanted.values() and warmth.may_want_until <= self._now():
             if warmth.ready:
                 self._retired.append(warmth.ready.backend)
             coming.cost = self._now() - coming.began
