@@ -32,18 +32,12 @@ def quit_(cx: Context, status: int) -> NoReturn:
 
 @prelude("attempt", "{graded a} -> Unit", "Run a block, and go on even if it fails.")
 def attempt(cx: Context, body: Value) -> None:
-    succeeds(cx, body)
+    _completes(cx, body)
 
 
 @prelude("succeeds", "{graded a} -> Bool", "Run a block, and say whether it got through without failing.")
 def succeeds(cx: Context, body: Value) -> bool:
-    try:
-        caller(cx, body, 0)()
-    except Exception as error:
-        if not is_recoverable(error):
-            raise
-        return False
-    return True
+    return _completes(cx, body)
 
 
 @prelude(
@@ -76,3 +70,13 @@ def _status(status: int, who: str) -> int:
     if not -(2**31) <= status < 2**31:
         raise Failure(f"{who}: the status {status} is out of range: it must fit in 32 bits with a sign")
     return status
+
+
+def _completes(cx: Context, body: Value) -> bool:
+    try:
+        caller(cx, body, 0)()
+    except Exception as error:
+        if not is_recoverable(error):
+            raise
+        return False
+    return True

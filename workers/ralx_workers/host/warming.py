@@ -71,6 +71,7 @@ class _Warmth:
     paid: float = 0.0
     """By all tasks, since the last launcher became ready."""
     may_want_until: float = 0.0
+    """No launcher becomes ready before this, since a task may be between two imports."""
     ready: _Launcher | None = None
     coming: _Launcher | None = None
     is_over: bool = False

@@ -61,9 +61,8 @@ class Sharing:
                 importlib.import_module(name)
             imports.intercept(None)
             new = {key: module for key, module in sys.modules.items() if key not in known}
-            drawn = (
-                generators.fault()
-            )  # It touches every new object, which is dearer once `_held` has forked.
+            # First, since it touches every new object, which is dearer once `_held` has forked.
+            drawn = generators.fault()
             why = _own_module(new) or next(iter(_held() - held), "") or drawn
         except BaseException as fault:
             why = f"it fails with {describe_fault(fault)}"

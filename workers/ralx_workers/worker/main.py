@@ -89,13 +89,12 @@ class Worker:
         if type(value) is FinalMessage:
             outcome, value = Outcome("ok", 0, value.message), None
         try:
-            return outcome, _plain(value) if start.grants else pack(
-                value, "the return value", self._host.owner
-            )
+            result = _plain(value) if start.grants else pack(value, "the return value", self._host.owner)
         except Refused as refusal:
             return Outcome("err", 1, str(refusal), detail={"stage": "result"}), _NOTHING
         except SystemExit as escape:
             return _exit_in_pickling(escape), _NOTHING
+        return outcome, result
 
     def _rehearse_own_part(self) -> None:
         for _, body in FrameReader().feed(_SAMPLE):
