@@ -52,6 +52,16 @@ def test_a_running_worker_outlives_a_stray_signal_to_its_launcher():
         assert running.result() == "fine"
 
 
+def test_a_worker_has_left_its_launchers_group_by_the_time_that_it_is_born(folder, monkeypatch):
+    (folder / "slow.py").write_text(
+        "import os, time; os.register_at_fork(after_in_child=lambda: time.sleep(0.2))"
+    )
+    monkeypatch.syspath_prepend(folder)
+    with ralx.Session(preload=["slow"]) as session:
+        running = session.spawn(signal.pause)
+        assert os.getpgid(running.pid) == running.pid
+
+
 def test_a_signal_that_lands_on_another_thread_still_ends_the_wait_of_the_main_one():
     program = """if True:
         import signal, threading

@@ -9,7 +9,7 @@ import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, sleep
 from typing import NamedTuple, NoReturn
 
 from ralx_workers import on_demand, system
@@ -24,6 +24,7 @@ _MOST_ALONE = 4
 _BURST_STEP = 16
 """Each time that a burst has grown by this many spawns, one more spare is forked at a time."""
 _MOST_SPARES = 8
+_PATIENCE = 1.0
 
 
 class Spare(NamedTuple):
@@ -39,6 +40,15 @@ def _close(fds: Sequence[int]) -> None:
         os.close(fd)
 
 
+def _once_apart(pid: int) -> int:
+    """Until a new fork has its own session, it gets the launcher's group's signals."""
+    if os.getsid(pid) != pid:
+        deadline = monotonic() + _PATIENCE
+        while os.getsid(pid) != pid and monotonic() < deadline:
+            sleep(0.0001)
+    return pid
+
+
 class Spares:
     def __init__(self, flags: JoinedFlags, private: Sequence[int], wishes: int) -> None:
         """No worker may keep the `private` descriptors. Each names what it imports on demand to `wishes`."""
@@ -51,10 +61,11 @@ class Spares:
 
     def first(self) -> Spare:
         """It stays a spare until `replace_first`. One that a signal has reached while idle is not used."""
-        while self._ready and system.pending_signals(self._ready[0].pid):
+        while self._ready and system.pending_signals(_once_apart(self._ready[0].pid)):
             self._discard_first()
         if not self._ready:
             self._fork(1)
+            _once_apart(self._ready[0].pid)
         os.kill(self._ready[0].pid, signal.SIGCONT)
         return self._ready[0]
 
